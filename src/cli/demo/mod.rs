@@ -1,0 +1,96 @@
+//! `fanline demo`.
+
+mod community;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+
+use self::community::{Community, POPULAR, PULL_FOLLOWERS, READER};
+use super::data_folder::DataFolder;
+use super::serve::{Listen, Server};
+use super::settings::Sources;
+use super::{feed, terminal};
+use crate::clock::Clock;
+use crate::http;
+use crate::settings::Settings;
+use crate::store::{Import, ImportPart, Store, Write};
+use crate::write::Writer;
+
+const POST_EVERY: Duration = Duration::from_millis(200);
+const TOKEN_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
+const SAMPLE_POSTS: u8 = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    listen: Listen,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let folder = tempfile::Builder::new().prefix("fanline-demo-").tempdir();
+    let folder = folder.context("cannot make a temporary folder")?;
+    let mut defaults = Settings::default();
+    defaults.fanout.pull_followers = PULL_FOLLOWERS;
+    let mut settings = Sources::default().load_over(&defaults)?;
+    settings.store.data = folder.path().into();
+    // The demo prints a token, which must not be good for a real server.
+    settings.auth = defaults.auth;
+
+    Runtime::new()?.block_on(async {
+        let mut community = Community::new()?;
+        populate(&settings, &mut community).await?;
+        let server = Server::start(settings.clone(), args.listen).await?;
+        let token =
+            http::mint(&server.secret, &settings.auth, &READER.parse()?, None, TOKEN_LIFETIME)?;
+        let (address, writer) = (server.address.to_string(), server.engine.writer.clone());
+        let live = async {
+            let data = settings.store.data.display().to_string();
+            tokio::task::spawn_blocking(move || introduce(&address, &token, &data)).await??;
+            keep_posting(community, writer).await
+        };
+        tokio::select! {
+            stopped = server.run() => stopped,
+            failed = live => failed,
+        }
+    })
+}
+
+async fn populate(settings: &Settings, community: &mut Community) -> Result<()> {
+    let (_lock, store) = DataFolder::of(settings).open()?;
+    let clock = Clock::system();
+    let (sender, parts) = mpsc::channel(3);
+    sender.send(ImportPart::Follows(community.follows())).await?;
+    sender.send(ImportPart::Posts(community.history(clock.now_ms())?)).await?;
+    sender.send(ImportPart::End).await?;
+    store.import(Import { parts, progress: Box::new(drop), clock }).await?;
+    Ok(())
+}
+
+fn introduce(address: &str, token: &str, data: &str) -> Result<()> {
+    let sample = feed::describe(&feed::fetch(address, token, SAMPLE_POSTS)?)?;
+    let popular = POPULAR.join(", ");
+    Ok(terminal::print(format_args!(
+        "Fanline is serving a generated community at http://{address}\n\
+         Its members keep posting. Most are pushed to their followers' timelines;\n\
+         {popular} have so many followers that they are pulled.\n\n\
+         The home feed of {READER}:\n\n{sample}\n\n\
+         Read it yourself:\n\n\
+         curl -H 'Authorization: Bearer {token}' 'http://{address}/v1/feed/home?limit=5'\n\n\
+         For other users' feeds and tokens, give `fanline feed` or `fanline token` --data {data}\n\
+         Ctrl-C stops the demo and removes that folder."
+    ))?)
+}
+
+async fn keep_posting(mut community: Community, writer: Writer) -> Result<()> {
+    loop {
+        tokio::time::sleep(POST_EVERY).await;
+        let (author, draft) = community.post()?;
+        if let Err(error) = writer.write(Write::Post { author, draft, idempotency_key: None }).await
+        {
+            tracing::warn!(%error, "a generated post was not written");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads `created_at`. It never guesses: a form that has two readings needs `--date-format`.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::fmt::strtime;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+
+use crate::clock::Clock;
+
+/// Forms beside ISO 8601 that have one reading, as spreadsheets and databases write them.
+const YEAR_FIRST: [&str; 6] = [
+    "%Y-%m-%d %H:%M:%S%.f %z",
+    "%Y-%m-%d %H:%M:%S%.f %:z",
+    "%Y-%m-%d %H:%M:%S%.f",
+    "%Y-%m-%d %H:%M",
+    "%Y-%m-%d %I:%M:%S %p",
+    "%Y-%m-%d",
+];
+
+pub struct Dates {
+    pub format: Option<String>,
+    pub clock: Clock,
+}
+
+impl Dates {
+    pub fn unix_ms(&self, text: &str) -> Result<u64, String> {
+        let time = match &self.format {
+            Some(format) => with_format(format, text)
+                .map_err(|cause| format!("{text:?} does not fit --date-format: {cause}"))?,
+            None => unambiguous(text).ok_or_else(|| {
+                format!(
+                    "{text:?} is not a date like 2024-01-31T10:00:00Z; if it is another valid form, \
+                     describe it with --date-format, such as '%d/%m/%Y %H:%M' or %s"
+                )
+            })?,
+        };
+        match u64::try_from(time.as_millisecond()) {
+            Ok(unix_ms) if unix_ms <= self.clock.now_ms() => Ok(unix_ms),
+            Ok(_) => Err(format!("{text} is in the future")),
+            Err(_) => Err(format!("{text} is before 1970")),
+        }
+    }
+}
+
+fn unambiguous(text: &str) -> Option<Timestamp> {
+    let (year, rest) = text.split_at_checked(4)?;
+    if !year.bytes().all(|byte| byte.is_ascii_digit()) || !rest.starts_with(['-', '/']) {
+        return None;
+    }
+    let text = text.trim_end_matches(" UTC").trim_end_matches(" GMT");
+    let Ok(pieces) = Pieces::parse(text) else {
+        let dashed = text.replace('/', "-");
+        return YEAR_FIRST.into_iter().find_map(|format| with_format(format, &dashed).ok());
+    };
+    let offset = match (pieces.to_numeric_offset(), pieces.time_zone_annotation()) {
+        (None, Some(_)) => return None,
+        (offset, _) => offset.unwrap_or(Offset::UTC),
+    };
+    offset.to_timestamp(DateTime::from_parts(pieces.date(), pieces.time().unwrap_or_default())).ok()
+}
+
+fn with_format(format: &str, text: &str) -> Result<Timestamp, jiff::Error> {
+    let parts = strtime::parse(format, text)?;
+    match parts.timestamp() {
+        Some(time) => Ok(time),
+        None => parts.offset().unwrap_or(Offset::UTC).to_timestamp(parts.to_datetime()?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEN_O_CLOCK_MS: u64 = 1_704_189_600_000;
+
+    fn read(format: Option<&str>, text: &str) -> Result<u64, String> {
+        let clock = Clock::new(|| 1_800_000_000_000);
+        Dates { format: format.map(Into::into), clock }.unix_ms(text)
+    }
+
+    #[test]
+    fn every_unambiguous_spelling_is_the_same_time() {
+        for text in [
+            "2024-01-02T10:00:00Z",
+            "2024-01-02T10:00:00.000999z",
+            "2024-01-02 10:00:00+00",
+            "2024-01-02 15:30:00+05:30",
+            "2024-01-02 05:00:00 -0500",
+            "2024-01-02 11:00:00.000 +01:00",
+            "2024-01-02 10:00:00 UTC",
+            "2024-01-02 10:00",
+            "2024/1/2 10:00:00",
+            "2024-01-02 10:00:00 AM",
+        ] {
+            assert_eq!(read(None, text), Ok(TEN_O_CLOCK_MS), "{text}");
+        }
+        assert_eq!(read(None, "2024-01-02"), Ok(TEN_O_CLOCK_MS - 10 * 3_600_000));
+    }
+
+    #[test]
+    fn other_forms_need_their_format() {
+        for (format, text) in [
+            ("%d/%m/%Y %H:%M", "02/01/2024 10:00"),
+            ("%d-%m-%y %H", "02-01-24 10"),
+            ("%s", "1704189600"),
+        ] {
+            assert!(read(None, text).unwrap_err().contains("--date-format"), "{text}");
+            assert_eq!(read(Some(format), text), Ok(TEN_O_CLOCK_MS), "{text}");
+        }
+    }
+
+    #[test]
+    fn impossible_dates_and_unknown_zones_are_refused() {
+        for text in [
+            "2024-02-30",
+            "2099-01-01",
+            "1969-12-31",
+            "2024-01-02 10:00 CET",
+            "2024-01-02T10:00[Asia/Tokyo]",
+        ] {
+            assert!(read(None, text).is_err(), "{text}");
+        }
+    }
+}

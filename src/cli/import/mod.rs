@@ -1,0 +1,175 @@
+//! `fanline import`.
+
+mod dates;
+mod edges;
+mod feeder;
+mod json_lines;
+mod lines;
+mod record;
+mod rows;
+mod table;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+
+use self::dates::Dates;
+use self::feeder::Feeder;
+use self::lines::{BadLine, Lines};
+use self::record::{Columns, Record};
+use self::rows::Kind;
+use super::data_folder::DataFolder;
+use super::settings::Sources;
+use super::terminal;
+use crate::clock::Clock;
+use crate::settings::Limits;
+use crate::store::{Import, Store};
+
+const PARTS_IN_FLIGHT: usize = 8;
+/// A row may be this many times `limits.body`, which leaves room for escapes and ignored columns.
+const BODIES_PER_ROW: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What the file holds
+    kind: Kind,
+    /// The file, gzipped or not, or - for standard input
+    file: PathBuf,
+    /// The file's format [default: by its name]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Report invalid rows and import the others
+    #[arg(long)]
+    skip_invalid: bool,
+    /// Columns of the file to leave out
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// How created_at is written, like '%d/%m/%Y %H:%M' or %s [default: ISO 8601]
+    #[arg(long, value_name = "FORMAT")]
+    date_format: Option<String>,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Jsonl,
+    Csv,
+    Tsv,
+    /// `follower followee` on each line
+    Edges,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Args { kind, file, format, skip_invalid, ignore, date_format, sources } = args;
+    let settings = sources.load()?;
+    let is_stdin = file == Path::new("-");
+    let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
+    let (input, bar) = open(&file, is_stdin).with_context(|| format!("cannot read {name}"))?;
+    let format = choose_format(format, kind, &file, is_stdin)?;
+    let max_row = settings.limits.body.max(Limits::default().body) as usize * BODIES_PER_ROW;
+    let lines = Lines::new(bar.wrap_read(input), max_row);
+    let mut lines = lines.with_context(|| format!("cannot read {name}"))?;
+    let (_lock, store) = DataFolder::of(&settings).open()?;
+
+    let runtime = Runtime::new()?;
+    let clock = Clock::system();
+    let (sender, parts) = mpsc::channel(PARTS_IN_FLIGHT);
+    let writing = ProgressBar::hidden();
+    let progress = Box::new({
+        let writing = writing.clone();
+        move |rows| writing.set_position(rows)
+    });
+    let import = Import { parts, progress, clock: clock.clone() };
+    let storing = runtime.spawn(async move { store.import(import).await });
+
+    let dates = Dates { format: date_format, clock };
+    let mut feeder = Feeder::new(kind, sender, dates, settings.limits.clone());
+    let mut take = |line, record: Result<&Record<'_>, String>| {
+        let Err(cause) = feeder.add(record) else { return Ok(feeder.is_heard()) };
+        if !skip_invalid {
+            return Err(BadLine::new(
+                line,
+                format!("{cause} (--skip-invalid leaves such rows out)"),
+            ));
+        }
+        bar.suspend(|| terminal::note(format_args!("skipped {name}, line {line}: {cause}")));
+        Ok(true)
+    };
+    let columns = kind.columns(&ignore);
+    let read = read(format, &mut lines, &columns, &mut take);
+    bar.finish_and_clear();
+    let tally = feeder.finish(read.is_ok());
+    show(&writing, tally.valid, "writing {wide_bar} {human_pos}/{human_len} rows, {eta} left");
+    let stored = runtime.block_on(storing)?;
+    writing.finish_and_clear();
+
+    read.map_err(|BadLine { line, cause }| {
+        anyhow!("{name}, line {line}: {cause}. Nothing was imported")
+    })?;
+    let added =
+        stored.map_err(|cause| anyhow!("the store failed: {cause}. Nothing was imported"))?;
+    Ok(terminal::print(tally.summary(kind, added))?)
+}
+
+fn read(
+    format: Format,
+    lines: &mut Lines,
+    columns: &Columns,
+    take: record::Take<'_>,
+) -> Result<(), BadLine> {
+    match format {
+        Format::Jsonl => json_lines::read(lines, columns, take),
+        Format::Csv | Format::Tsv => table::read(lines, columns, take),
+        Format::Edges => edges::read(lines, columns, take),
+    }
+}
+
+fn choose_format(given: Option<Format>, kind: Kind, file: &Path, is_stdin: bool) -> Result<Format> {
+    let name = file.to_string_lossy().to_lowercase();
+    let extension = name.trim_end_matches(".gz").rsplit_once('.').map(|(_, extension)| extension);
+    Ok(match (given, extension) {
+        (Some(Format::Edges), _) if kind != Kind::Follows => {
+            bail!("only follows can be an edge list")
+        }
+        (Some(format), _) => format,
+        (None, _) if is_stdin => bail!("standard input needs --format"),
+        (None, Some("jsonl" | "ndjson" | "json")) => Format::Jsonl,
+        (None, Some("csv")) => Format::Csv,
+        (None, Some("tsv")) => Format::Tsv,
+        (None, _) if kind == Kind::Follows => Format::Edges,
+        (None, _) => {
+            bail!("cannot tell the format of {} by its name; give --format", file.display())
+        }
+    })
+}
+
+/// The input, and a bar for reading it that shows only on a terminal.
+fn open(path: &Path, is_stdin: bool) -> io::Result<(Box<dyn Read>, ProgressBar)> {
+    let (input, size): (Box<dyn Read>, _) = if is_stdin {
+        (Box::new(io::stdin()), 0)
+    } else {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        (Box::new(file), size)
+    };
+    let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
+    match size {
+        0 => show(&bar, 0, "reading {spinner} {bytes}"),
+        _ => show(&bar, size, "reading {wide_bar} {bytes}/{total_bytes}, {eta} left"),
+    }
+    Ok((input, bar))
+}
+
+fn show(bar: &ProgressBar, length: u64, template: &str) {
+    bar.set_style(ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar()));
+    bar.set_length(length);
+    bar.reset_eta();
+    bar.set_draw_target(ProgressDrawTarget::stderr());
+}

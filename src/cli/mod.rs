@@ -1,0 +1,60 @@
+//! The command line.
+
+mod data_folder;
+mod demo;
+mod feed;
+mod import;
+mod serve;
+mod settings;
+mod terminal;
+mod token;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A feed server: exact home timelines from one binary
+#[derive(Parser)]
+#[command(name = "fanline", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the HTTP API
+    Serve(serve::Args),
+    /// Serve a generated community that keeps posting, from a throwaway folder
+    Demo(demo::Args),
+    /// Print a token for a user
+    Token(token::Args),
+    /// Print a user's home feed from a running server
+    Feed(feed::Args),
+    /// Load follows or posts from a file
+    Import(import::Args),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    let result = match cli.command {
+        Command::Serve(args) => serve::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Token(args) => token::run(args),
+        Command::Feed(args) => feed::run(args),
+        Command::Import(args) => import::run(args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

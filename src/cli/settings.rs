@@ -1,0 +1,83 @@
+//! Gathers the settings: defaults, then the file, then variables, then flags.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use config::{Config, ConfigError, File, FileFormat};
+
+use super::terminal;
+use crate::settings::Settings;
+
+#[derive(clap::Args, Default)]
+pub struct Sources {
+    /// The data folder [default: ./fanline-data]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Sources {
+    pub fn load(self) -> Result<Settings> {
+        self.load_over(&Settings::default())
+    }
+
+    pub fn load_over(self, defaults: &Settings) -> Result<Settings> {
+        let mut layers = Config::builder().add_source(Config::try_from(defaults)?);
+        if let Some(path) = &self.config {
+            layers = layers.add_source(read_file(path)?);
+        }
+        for (key, value) in variables(defaults)? {
+            layers = layers.set_override(key, value)?;
+        }
+        let mut settings: Settings = serde_path_to_error::deserialize(layers.build()?)
+            .map_err(|error| anyhow!("bad setting {}: {}", error.path(), cause(error.inner())))?;
+        settings.check().map_err(|cause| anyhow!("bad setting: {cause}"))?;
+        if let Some(data) = self.data {
+            settings.store.data = data;
+        }
+        Ok(settings)
+    }
+}
+
+fn cause(error: &ConfigError) -> String {
+    match error {
+        ConfigError::At { error, .. } => cause(error),
+        ConfigError::Type { unexpected, expected, .. } => format!("{unexpected} is not {expected}"),
+        other => other.to_string(),
+    }
+}
+
+fn read_file(path: &Path) -> Result<Config> {
+    let text = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read the settings file {}", path.display()))?;
+    Config::builder().add_source(File::from_str(&text, FileFormat::Toml)).build().map_err(|error| {
+        // Between its first and last line the parser quotes the file, which may hold a secret.
+        let report = error.to_string();
+        let mut lines = report.lines();
+        let (place, cause) = (lines.next().unwrap_or_default(), lines.last().unwrap_or_default());
+        anyhow!("{}: {place}: {cause}", path.display())
+    })
+}
+
+/// The settings that the environment gives. An unknown variable is no error, because platforms such
+/// as Kubernetes make their own from a service's name; one that names a section earns a warning.
+fn variables(defaults: &Settings) -> Result<Vec<(String, String)>> {
+    let known = serde_json::to_value(defaults)?;
+    let mut found = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        let Some(setting) = name.strip_prefix("FANLINE_").map(str::to_lowercase) else { continue };
+        let Some((section, key)) = setting.split_once('_') else { continue };
+        match known.get(section).map(|keys| keys.get(key)) {
+            Some(Some(_)) => {
+                let value = value.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
+                found.push((format!("{section}.{key}"), value));
+            }
+            Some(None) => terminal::note(format_args!("warning: {name} is not a setting")),
+            None => {}
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,30 @@
+//! The wall clock, as a value that is handed to whoever needs the date.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+/// It may step in either direction, so nothing that must be ordered or exact relies on it.
+#[derive(Clone)]
+pub struct Clock(Arc<dyn Fn() -> u64 + Send + Sync>);
+
+impl Clock {
+    pub fn new(unix_ms: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
+        Self(Arc::new(unix_ms))
+    }
+
+    pub fn system() -> Self {
+        Self::new(|| SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis))
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        (self.0)()
+    }
+
+    pub fn ago_ms(&self, age: Duration) -> u64 {
+        self.now_ms().saturating_sub(millis(age))
+    }
+}
+
+pub fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

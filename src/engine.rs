@@ -1,0 +1,120 @@
+//! Puts the parts together on a store and timelines, and runs their background work.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use crate::clock::Clock;
+use crate::fanout::Fanout;
+use crate::feed::{Feed, Rebuilder};
+use crate::model::{Lane, Position};
+use crate::settings::Settings;
+use crate::store::{self, IDEMPOTENCY_WINDOW, Rules, Store};
+use crate::timelines::{self, Timelines};
+use crate::view::{Render, View};
+use crate::write::Writer;
+
+const UPKEEP_EVERY: Duration = Duration::from_secs(60);
+/// Small enough that a write never waits long behind a trim.
+const ROWS_PER_TRIM: usize = 2_000;
+
+pub struct Engine {
+    pub feed: Feed,
+    pub writer: Writer,
+    pub fanout: Arc<Fanout>,
+}
+
+/// The engine's background tasks. None ends by itself, and dropping the set stops them. They may
+/// stop at any moment, since nothing that was acknowledged depends on them.
+pub type Tasks = JoinSet<()>;
+
+impl Engine {
+    pub async fn start(
+        store: Arc<dyn Store>,
+        timelines: Arc<dyn Timelines>,
+        clock: Clock,
+        render: Render,
+        settings: &Settings,
+    ) -> store::Result<(Self, Tasks)> {
+        let mut tasks = Tasks::new();
+        let view = Arc::new(View::open(store.clone(), &settings.cache, render).await?);
+
+        let policy = settings.fanout.policy();
+        let rules = Rules { policy, max_followees: settings.limits.followees };
+        let (writer, committing) = Writer::new(store.clone(), view.clone(), rules, clock.clone());
+        tasks.spawn(committing);
+
+        let fanout =
+            Fanout::new(store.clone(), timelines.clone(), view.clone(), clock.clone(), settings);
+        let fanout = Arc::new(fanout);
+        for lane in Lane::BOTH {
+            tasks.spawn(fanout.clone().run_lane(lane));
+        }
+
+        let cap = settings.timelines.cap;
+        let rebuilder =
+            Rebuilder::new(view.clone(), store.clone(), timelines.clone(), clock.clone(), cap);
+        let rebuilder = Arc::new(rebuilder);
+        for _ in 0..settings.timelines.rebuilds {
+            tasks.spawn(rebuilder.clone().run());
+        }
+
+        let feed = Feed { view, store, timelines, rebuilder, clock, mode: policy.mode, cap };
+        let engine = Self { feed, writer, fanout };
+        engine.schedule(&mut tasks, settings);
+        Ok((engine, tasks))
+    }
+
+    fn schedule(&self, tasks: &mut Tasks, settings: &Settings) {
+        let Feed { store, timelines, clock, .. } = &self.feed;
+        let (retention, idle) = (settings.log.retention, settings.timelines.idle);
+        tasks.spawn(repeat(
+            "applying the pull thresholds",
+            settings.fanout.policy_interval,
+            (self.fanout.clone(), self.writer.clone()),
+            |(fanout, writer)| async move { fanout.apply_thresholds(&writer).await },
+        ));
+        tasks.spawn(repeat(
+            "trimming the log",
+            UPKEEP_EVERY.min(retention),
+            (store.clone(), clock.clone()),
+            move |(store, clock)| trim_log(store, clock, retention),
+        ));
+        tasks.spawn(repeat(
+            "dropping idle timelines",
+            UPKEEP_EVERY.min(idle),
+            (timelines.clone(), clock.clone()),
+            move |(timelines, clock)| drop_idle(timelines, clock.ago_ms(idle)),
+        ));
+    }
+}
+
+/// Runs a job at once, and then again after each rest.
+async fn repeat<T: Clone, E: Display, Job: Future<Output = Result<(), E>>>(
+    name: &'static str,
+    rest: Duration,
+    with: T,
+    job: impl Fn(T) -> Job,
+) {
+    loop {
+        if let Err(error) = job(with.clone()).await {
+            tracing::warn!(%error, "{name} failed and will be tried again");
+        }
+        tokio::time::sleep(rest).await;
+    }
+}
+
+async fn trim_log(store: Arc<dyn Store>, clock: Clock, retention: Duration) -> store::Result<()> {
+    let below = |age| Position::at(clock.ago_ms(age));
+    while store.trim(below(retention), below(IDEMPOTENCY_WINDOW), ROWS_PER_TRIM).await? {}
+    Ok(())
+}
+
+async fn drop_idle(timelines: Arc<dyn Timelines>, since_ms: u64) -> timelines::Result<()> {
+    for bucket in timelines.buckets().all() {
+        timelines.remove_idle(bucket, since_ms).await?;
+    }
+    Ok(())
+}

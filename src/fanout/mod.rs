@@ -1,0 +1,54 @@
+//! Fan-out: deciding who is pushed, and delivering their posts to timelines.
+
+mod policy;
+mod round;
+mod status;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+
+use self::policy::Survey;
+use self::round::Sizes;
+pub use self::status::{AuthorReport, LaneStatus, Status};
+use crate::clock::Clock;
+use crate::model::{PerLane, Policy};
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::timelines::Timelines;
+use crate::view::View;
+
+pub struct Fanout {
+    store: Arc<dyn Store>,
+    timelines: Arc<dyn Timelines>,
+    view: Arc<View>,
+    clock: Clock,
+    policy: Policy,
+    sizes: Sizes,
+    counters: PerLane<Counters>,
+    survey: Mutex<Survey>,
+}
+
+#[derive(Default)]
+struct Counters {
+    inserts: AtomicU64,
+    retries: AtomicU64,
+}
+
+impl Fanout {
+    pub fn new(
+        store: Arc<dyn Store>,
+        timelines: Arc<dyn Timelines>,
+        view: Arc<View>,
+        clock: Clock,
+        settings: &Settings,
+    ) -> Self {
+        let policy = settings.fanout.policy();
+        let sizes =
+            Sizes { cap: settings.timelines.cap, call_entries: settings.fanout.call_entries };
+        let (counters, survey) = Default::default();
+        Self { store, timelines, view, clock, policy, sizes, counters, survey }
+    }
+}

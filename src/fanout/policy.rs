@@ -1,0 +1,54 @@
+//! Applies the pull thresholds to every author.
+
+use std::cmp::Reverse;
+
+use futures_util::future::try_join_all;
+
+use super::Fanout;
+use crate::model::{Position, PostId, RATE_WINDOW, UserKey};
+use crate::store::Write;
+use crate::write::{WriteError, Writer};
+
+const AUTHORS_PER_READ: usize = 512;
+const COSTLIEST: usize = 10;
+
+/// What the last pass over the authors found.
+#[derive(Clone, Default)]
+pub struct Survey {
+    pub followed_authors: u64,
+    /// With their daily writes, largest first.
+    pub costliest: Vec<(u64, UserKey)>,
+}
+
+impl Fanout {
+    pub async fn apply_thresholds(&self, writer: &Writer) -> Result<(), WriteError> {
+        let mut survey = Survey::default();
+        let mut after = None;
+        loop {
+            let authors =
+                self.store.followed_authors(after, self.recent_above(), AUTHORS_PER_READ).await?;
+            let changes = authors.iter().filter_map(|author| {
+                let over = self.policy.is_over_threshold(author);
+                let write = Write::SetOverThreshold { author: author.key, over };
+                (over != author.standing.over_threshold).then(|| writer.write(write))
+            });
+            try_join_all(changes).await?;
+
+            survey.followed_authors += authors.len() as u64;
+            let costs = authors.iter().filter(|author| author.recent_posts > 0);
+            survey.costliest.extend(costs.map(|author| (author.daily_writes(), author.key)));
+            survey.costliest.sort_unstable_by_key(|&cost| Reverse(cost));
+            survey.costliest.truncate(COSTLIEST);
+
+            after = authors.get(AUTHORS_PER_READ - 1).map(|last| last.key);
+            if after.is_none() {
+                *self.survey.lock() = survey;
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) fn recent_above(&self) -> PostId {
+        Position::at(self.clock.ago_ms(RATE_WINDOW))
+    }
+}

@@ -1,0 +1,120 @@
+//! What an operator can see of fan-out.
+
+use std::cmp::Reverse;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Fanout;
+use crate::model::{
+    AuthorFigures, FanoutMode, Lane, PerLane, Policy, Position, Route, Span, Standing, UserId,
+    UserKey,
+};
+use crate::store::Result;
+use crate::view::Progress;
+
+/// How far into a backlog the search for a lane's oldest event goes.
+const EVENTS_SEARCHED: usize = 4_096;
+
+pub struct Status {
+    pub progress: Progress,
+    pub policy: Policy,
+    pub lanes: PerLane<LaneStatus>,
+    pub pulled_authors: u64,
+    pub costliest: Vec<AuthorReport>,
+}
+
+pub struct LaneStatus {
+    /// The lowest mark of any bucket.
+    pub mark: Position,
+    /// 0 exactly when nothing waits.
+    pub oldest_pending_ms: u64,
+    pub inserts: u64,
+    pub retries: u64,
+}
+
+pub struct AuthorReport {
+    pub id: UserId,
+    pub standing: Standing,
+    pub posts_per_day: f64,
+    pub daily_writes: u64,
+    /// How their next post will travel.
+    pub route: Route,
+}
+
+impl Fanout {
+    pub async fn status(&self) -> Result<Status> {
+        let progress = self.view.progress();
+        let marks = self.lowest_marks(progress.position).await;
+        let lanes = PerLane {
+            small: self.lane_status(Lane::Small, marks.small, progress.position).await?,
+            large: self.lane_status(Lane::Large, marks.large, progress.position).await?,
+        };
+        let survey = self.survey.lock().clone();
+        let pulled_authors = match self.policy.mode {
+            FanoutMode::Hybrid => self.store.count_pulled().await?,
+            FanoutMode::Push => 0,
+            FanoutMode::Pull => survey.followed_authors,
+        };
+        let mut costliest =
+            self.reports(survey.costliest.iter().map(|&(_, key)| key).collect()).await?;
+        costliest.sort_by_key(|author| Reverse(author.daily_writes));
+        Ok(Status { progress, policy: self.policy, lanes, pulled_authors, costliest })
+    }
+
+    pub async fn author(&self, id: &UserId) -> Result<AuthorReport> {
+        let known = self.reports(self.view.user_key(id).await?.into_iter().collect()).await?.pop();
+        Ok(known.unwrap_or_else(|| AuthorReport {
+            id: id.clone(),
+            standing: Standing::default(),
+            posts_per_day: 0.0,
+            daily_writes: 0,
+            route: self.policy.route(Standing::default()),
+        }))
+    }
+
+    async fn reports(&self, authors: Vec<UserKey>) -> Result<Vec<AuthorReport>> {
+        let report = |author: AuthorFigures| AuthorReport {
+            standing: author.standing,
+            posts_per_day: author.posts_per_day(),
+            daily_writes: author.daily_writes(),
+            route: self.policy.route(author.standing),
+            id: author.id,
+        };
+        Ok(self
+            .store
+            .authors(authors, self.recent_above())
+            .await?
+            .into_iter()
+            .map(report)
+            .collect())
+    }
+
+    /// A bucket without a state has no timelines, so nothing is owed to it. One that does not answer
+    /// may be owed anything.
+    async fn lowest_marks(&self, head: Position) -> PerLane<Position> {
+        let mut lowest = PerLane::both(head);
+        for bucket in self.timelines.buckets().all() {
+            let marks = match self.timelines.state(bucket).await {
+                Ok(Some(state)) => state.positions(),
+                Ok(None) => continue,
+                Err(_) => return PerLane::both(Position::ZERO),
+            };
+            for lane in Lane::BOTH {
+                lowest[lane] = lowest[lane].min(marks[lane]);
+            }
+        }
+        lowest
+    }
+
+    async fn lane_status(&self, lane: Lane, mark: Position, head: Position) -> Result<LaneStatus> {
+        let span = Span { above: mark, through: head };
+        let events = self.store.log(span, EVENTS_SEARCHED).await?.value;
+        // If the search ends first, the last event searched is as old as a pending one can be.
+        let oldest = events.iter().find(|event| event.lane() == Some(lane));
+        let oldest_pending_ms = oldest
+            .or(events.get(EVENTS_SEARCHED - 1))
+            .map_or(0, |event| self.clock.now_ms().saturating_sub(event.position.unix_ms()).max(1));
+        let counters = &self.counters[lane];
+        let (inserts, retries) = (counters.inserts.load(Relaxed), counters.retries.load(Relaxed));
+        Ok(LaneStatus { mark, oldest_pending_ms, inserts, retries })
+    }
+}

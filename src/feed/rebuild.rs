@@ -1,0 +1,76 @@
+//! Builds missing timelines in the background.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use tokio::sync::{Mutex, mpsc};
+
+use super::merge::Newest;
+use crate::clock::Clock;
+use crate::model::{Span, UserKey};
+use crate::store::Store;
+use crate::timelines::{self, Timelines};
+use crate::view::{Source, View};
+
+/// A request that finds the queue full is dropped, and the reader's next read makes it again.
+const MAX_WAITING: usize = 10_000;
+
+pub struct Rebuilder {
+    view: Arc<View>,
+    store: Arc<dyn Store>,
+    timelines: Arc<dyn Timelines>,
+    clock: Clock,
+    cap: usize,
+    /// Readers who are in the queue or being rebuilt.
+    pending: parking_lot::Mutex<HashSet<UserKey>>,
+    requests: mpsc::Sender<UserKey>,
+    queue: Mutex<mpsc::Receiver<UserKey>>,
+}
+
+impl Rebuilder {
+    pub fn new(
+        view: Arc<View>,
+        store: Arc<dyn Store>,
+        timelines: Arc<dyn Timelines>,
+        clock: Clock,
+        cap: usize,
+    ) -> Self {
+        let (requests, queue) = mpsc::channel(MAX_WAITING);
+        let (pending, queue) = (Default::default(), Mutex::new(queue));
+        Self { view, store, timelines, clock, cap, pending, requests, queue }
+    }
+
+    pub fn request(&self, reader: UserKey) {
+        let mut pending = self.pending.lock();
+        if !pending.contains(&reader) && self.requests.try_send(reader).is_ok() {
+            pending.insert(reader);
+        }
+    }
+
+    /// Rebuilds one timeline at a time, forever. Run it as many times as rebuilds may overlap.
+    pub async fn run(self: Arc<Self>) {
+        loop {
+            let Some(reader) = self.queue.lock().await.recv().await else { return };
+            if let Err(error) = self.rebuild(reader).await {
+                tracing::warn!(%error, "could not rebuild a timeline");
+            }
+            self.pending.lock().remove(&reader);
+        }
+    }
+
+    async fn rebuild(&self, key: UserKey) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let Some(token) = self.timelines.begin_rebuild(key, self.clock.now_ms()).await? else {
+            return Ok(());
+        };
+        // Deliveries land in the timeline from here on, and the barrier covers all earlier ones.
+        let now = self.view.barrier();
+        let reader = self.view.reader(key).await?;
+        let followees = reader.followees.iter().copied().map(Source::any_post_of).collect();
+        let mut newest = Newest::new(Span::ALL.through(now), self.cap + 1);
+        newest.merge(followees, &self.view, &*self.store).await?;
+        let (ids, floor) = timelines::fit(newest.ids(), self.cap);
+        self.timelines.finish_rebuild(key, token, ids, floor).await?;
+        Ok(())
+    }
+}

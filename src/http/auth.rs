@@ -1,0 +1,78 @@
+//! Who is calling, and whether their token allows the request.
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use percent_encoding::percent_decode;
+
+use super::error::{Code, Problem};
+use super::extract::single_header;
+use super::token::{ADMIN_SCOPE, READ_SCOPE};
+use super::{Api, Shared};
+use crate::model::UserId;
+
+const ACT_AS: &str = "Fanline-User";
+
+/// The user that a request acts as.
+pub struct Caller {
+    pub user: UserId,
+    pub is_admin: bool,
+}
+
+/// Proof that the token has the admin scope.
+pub struct Admin;
+
+impl FromRequestParts<Shared> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
+        let (user, is_admin) = authenticate(request, api)?;
+        Ok(Self { user: user.ok_or_else(|| unauthorized("the token has no `sub`"))?, is_admin })
+    }
+}
+
+impl FromRequestParts<Shared> for Admin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
+        let (_, is_admin) = authenticate(request, api)?;
+        is_admin.then_some(Self).ok_or_else(|| needs_admin("this route"))
+    }
+}
+
+pub fn needs_admin(what: &str) -> Problem {
+    Problem::new(Code::Forbidden, format_args!("{what} needs a token with the scope {ADMIN_SCOPE}"))
+}
+
+fn unauthorized(cause: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::Unauthorized, format_args!("Authorization: {cause}"))
+}
+
+/// Returns the user, whom an admin token need not name, and whether the token is one.
+fn authenticate(request: &Parts, api: &Api) -> Result<(Option<UserId>, bool), Problem> {
+    let token = single_header(&request.headers, "Authorization")?
+        .and_then(|value| value.split_at_checked("Bearer ".len()))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
+        .map(|(_, token)| token.trim_ascii())
+        .ok_or_else(|| unauthorized("send `Bearer <token>`"))?;
+    let claims = api.verifier.verify(token).map_err(unauthorized)?;
+    let is_admin = claims.has_scope(ADMIN_SCOPE);
+    let subject = claims.sub.as_deref().map(str::parse).transpose();
+    let subject =
+        subject.map_err(|cause| unauthorized(format_args!("the token's `sub`: {cause}")))?;
+
+    // Going by the method, no route can forget the check.
+    if claims.has_scope(READ_SCOPE) && !request.method.is_safe() {
+        let detail = format_args!("a token with the scope {READ_SCOPE} cannot write");
+        return Err(Problem::new(Code::Forbidden, detail));
+    }
+    let user = match single_header(&request.headers, ACT_AS)? {
+        None => subject,
+        Some(_) if !is_admin => return Err(needs_admin(ACT_AS)),
+        Some(encoded) => {
+            let id = percent_decode(encoded).decode_utf8();
+            let id = id.map_err(|_| Problem::invalid(ACT_AS, "must be percent-encoded UTF-8"))?;
+            Some(id.parse().map_err(|cause| Problem::invalid(ACT_AS, cause))?)
+        }
+    };
+    Ok((user, is_admin))
+}

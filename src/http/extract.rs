@@ -1,0 +1,106 @@
+//! Reads the parts of a request, and names the part and the cause when one is bad.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use axum::body::{Bytes, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::Shared;
+use super::error::{Code, Problem};
+
+pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Problem> {
+    text.parse().map_err(|cause| Problem::invalid(field, cause))
+}
+
+/// Refuses a repeated header, which a proxy might read differently than we do.
+pub fn single_header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a [u8]>, Problem> {
+    let mut values = headers.get_all(name).into_iter();
+    match (values.next(), values.next()) {
+        (value, None) => Ok(value.map(|value| value.as_bytes())),
+        _ => Err(Problem::invalid(name, "is given more than once")),
+    }
+}
+
+/// The route's one path parameter.
+pub struct Id<T>(pub T);
+
+impl<T: FromStr<Err: Display>> FromRequestParts<Shared> for Id<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
+        let parameters = RawPathParams::from_request_parts(request, api).await;
+        let parameters =
+            parameters.map_err(|_| Problem::invalid("path", "must be percent-encoded UTF-8"))?;
+        let (name, value) = parameters.iter().next().unwrap_or_default();
+        parse(name, value).map(Self)
+    }
+}
+
+/// Unknown parameters are ignored.
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Shared> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, _: &Shared) -> Result<Self, Problem> {
+        let query = request.uri.query().unwrap_or_default();
+        let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+        serde_path_to_error::deserialize(pairs).map(Self).map_err(|error| at_path("query", &error))
+    }
+}
+
+/// A body within the size limit. It is read as JSON whatever its `Content-Type`.
+pub struct Body(Bytes);
+
+impl FromRequest<Shared> for Body {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, api: &Shared) -> Result<Self, Problem> {
+        let (body, limit) = (request.into_body(), api.limits.body);
+        let too_large = || {
+            Problem::new(
+                Code::BodyTooLarge,
+                format_args!("body: the limit is {limit} bytes (limits.body)"),
+            )
+        };
+        if body.size_hint().lower() > limit {
+            return Err(too_large());
+        }
+        let reading = Limited::new(body, limit as usize).collect();
+        match tokio::time::timeout(api.body_timeout, reading).await {
+            Ok(Ok(whole)) => Ok(Self(whole.to_bytes())),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+            Ok(Err(error)) => Err(Problem::invalid("body", error)),
+            Err(_) => {
+                Err(Problem::new(Code::RequestTimeout, "body: too slow (http.client_timeout)"))
+            }
+        }
+    }
+}
+
+impl Body {
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Problem> {
+        // Serde would also fill a struct from an array.
+        if !self.0.trim_ascii_start().starts_with(b"{") {
+            return Err(Problem::invalid("body", "must be a JSON object"));
+        }
+        let mut json = serde_json::Deserializer::from_slice(&self.0);
+        let value =
+            serde_path_to_error::deserialize(&mut json).map_err(|error| at_path("body", &error))?;
+        json.end().map_err(|error| Problem::invalid("body", error))?;
+        Ok(value)
+    }
+}
+
+fn at_path(whole: &str, error: &serde_path_to_error::Error<impl Display>) -> Problem {
+    match error.path().to_string().as_str() {
+        "." | "?" => Problem::invalid(whole, error.inner()),
+        field => Problem::invalid(field, error.inner()),
+    }
+}

@@ -1,0 +1,203 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Answer, apply};
+use crate::fanout::{self, AuthorReport};
+use crate::http::Shared;
+use crate::http::auth::Admin;
+use crate::http::extract::{Body, Id};
+use crate::model::{AuthorMode, FanoutMode, Route, UserId};
+use crate::store::Write;
+
+#[derive(Serialize, ToSchema)]
+pub struct Status {
+    version: &'static str,
+    /// The position of the last event in the log.
+    log_position: String,
+    fanout: FanoutStatus,
+}
+
+#[derive(Serialize, ToSchema)]
+struct FanoutStatus {
+    mode: FanoutMode,
+    paused: bool,
+    /// The age of the oldest event that is not delivered; 0 when all are.
+    oldest_pending_ms: u64,
+    lanes: Lanes,
+    pulled_authors: u64,
+    /// The authors who cost, or would cost, the most timeline writes.
+    costliest_authors: Vec<AuthorStatus>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Lanes {
+    small: LaneStatus,
+    large: LaneStatus,
+}
+
+#[derive(Serialize, ToSchema)]
+struct LaneStatus {
+    /// The log position up to which the lane has delivered everything.
+    mark: String,
+    oldest_pending_ms: u64,
+    /// Ids added to timelines since the server started.
+    inserts: u64,
+    /// Deliveries that failed or were refused since the server started.
+    retries: u64,
+}
+
+impl From<fanout::LaneStatus> for LaneStatus {
+    fn from(lane: fanout::LaneStatus) -> Self {
+        let fanout::LaneStatus { mark, oldest_pending_ms, inserts, retries } = lane;
+        Self { mark: mark.to_string(), oldest_pending_ms, inserts, retries }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AuthorStatus {
+    id: String,
+    mode: AuthorMode,
+    effective: EffectiveMode,
+    follower_count: u64,
+    /// The mean of the last seven days.
+    posts_per_day: f64,
+    /// Followers times posts a day.
+    daily_writes: u64,
+}
+
+/// How the author's next post will travel.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum EffectiveMode {
+    Push,
+    Pull,
+}
+
+impl From<AuthorReport> for AuthorStatus {
+    fn from(author: AuthorReport) -> Self {
+        Self {
+            id: author.id.to_string(),
+            mode: author.standing.mode,
+            effective: match author.route {
+                Route::Pushed(_) => EffectiveMode::Push,
+                Route::Pulled => EffectiveMode::Pull,
+            },
+            follower_count: author.standing.followers,
+            posts_per_day: author.posts_per_day,
+            daily_writes: author.daily_writes,
+        }
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ModeChoice {
+    mode: AuthorMode,
+}
+
+/// Read the server's status
+#[utoipa::path(
+    get, path = "/v1/admin/status", tag = "admin",
+    responses((status = 200, description = "The status", body = Status))
+)]
+pub async fn get_status(State(api): State<Shared>, _: Admin) -> Answer<Json<Status>> {
+    let status = api.engine.fanout.status().await?;
+    let lanes = Lanes { small: status.lanes.small.into(), large: status.lanes.large.into() };
+    Ok(Json(Status {
+        version: env!("CARGO_PKG_VERSION"),
+        log_position: status.progress.position.to_string(),
+        fanout: FanoutStatus {
+            mode: status.policy.mode,
+            paused: status.progress.paused,
+            oldest_pending_ms: lanes.small.oldest_pending_ms.max(lanes.large.oldest_pending_ms),
+            lanes,
+            pulled_authors: status.pulled_authors,
+            costliest_authors: status.costliest.into_iter().map(Into::into).collect(),
+        },
+    }))
+}
+
+/// Pause fan-out
+///
+/// Feeds stay exact. The pause lasts across restarts.
+#[utoipa::path(
+    post, path = "/v1/admin/fanout/pause", tag = "admin",
+    responses((status = 204, description = "Fan-out is paused"))
+)]
+pub async fn pause_fanout(State(api): State<Shared>, _: Admin) -> Answer<StatusCode> {
+    apply(&api, Write::SetPaused(true)).await
+}
+
+/// Resume fan-out
+#[utoipa::path(
+    post, path = "/v1/admin/fanout/resume", tag = "admin",
+    responses((status = 204, description = "Fan-out is running"))
+)]
+pub async fn resume_fanout(State(api): State<Shared>, _: Admin) -> Answer<StatusCode> {
+    apply(&api, Write::SetPaused(false)).await
+}
+
+/// Read an author's mode
+#[utoipa::path(
+    get, path = "/v1/admin/authors/{id}/mode", tag = "admin",
+    params(("id" = String, Path, description = "The author's id")),
+    responses((status = 200, description = "The mode and its figures", body = AuthorStatus))
+)]
+pub async fn get_author_mode(
+    State(api): State<Shared>,
+    _: Admin,
+    Id(author): Id<UserId>,
+) -> Answer<Json<AuthorStatus>> {
+    Ok(Json(api.engine.fanout.author(&author).await?.into()))
+}
+
+/// Set an author's mode
+///
+/// It holds from their next post.
+#[utoipa::path(
+    put, path = "/v1/admin/authors/{id}/mode", tag = "admin", request_body = ModeChoice,
+    params(("id" = String, Path, description = "The author's id")),
+    responses(
+        (status = 200, description = "The mode and its figures", body = AuthorStatus),
+        (status = 408), (status = 413),
+    )
+)]
+pub async fn set_author_mode(
+    State(api): State<Shared>,
+    admin: Admin,
+    Id(author): Id<UserId>,
+    body: Body,
+) -> Answer<Json<AuthorStatus>> {
+    let ModeChoice { mode } = body.json()?;
+    apply(&api, Write::SetMode { author: author.clone(), mode }).await?;
+    get_author_mode(State(api), admin, Id(author)).await
+}
+
+/// Drop all timelines
+///
+/// Also empties the caches. Everything is rebuilt on demand.
+#[utoipa::path(
+    delete, path = "/v1/admin/timelines", tag = "admin",
+    responses((status = 204, description = "No earlier timeline is used again"))
+)]
+pub async fn drop_timelines(State(api): State<Shared>, _: Admin) -> Answer<StatusCode> {
+    apply(&api, Write::Reset).await
+}
+
+/// Drop one user's timeline
+#[utoipa::path(
+    delete, path = "/v1/admin/timelines/{user}", tag = "admin",
+    params(("user" = String, Path, description = "The reader's id")),
+    responses((status = 204, description = "They have no timeline"))
+)]
+pub async fn drop_timeline(
+    State(api): State<Shared>,
+    _: Admin,
+    Id(user): Id<UserId>,
+) -> Answer<StatusCode> {
+    api.engine.feed.drop_timeline(&user).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,114 @@
+use std::fmt;
+use std::str::FromStr;
+
+/// The application's own id for a user.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UserId(Box<str>);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum InvalidUserId {
+    #[error("a user id is 1 to 128 bytes long, and this one has {0}")]
+    Length(usize),
+    #[error("a user id cannot contain control characters")]
+    Control,
+}
+
+impl UserId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for UserId {
+    type Err = InvalidUserId;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if !(1..=128).contains(&text.len()) {
+            return Err(InvalidUserId::Length(text.len()));
+        }
+        if text.chars().any(char::is_control) {
+            return Err(InvalidUserId::Control);
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl fmt::Display for UserId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A user's interned id, given by the store at the first mention and never changed.
+///
+/// Keys are scattered evenly over 31 bits. A bucket is therefore a plain range of keys, and an
+/// author's followers in key order are grouped by bucket, whatever the number of buckets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UserKey(u32);
+
+impl UserKey {
+    pub const BITS: u32 = 31;
+
+    pub fn new(value: u32) -> Option<Self> {
+        (value < 1 << Self::BITS).then_some(Self(value))
+    }
+
+    /// The key of the store's `n`th user. The factor is 2^31 over the golden ratio, which spreads
+    /// any run of numbers evenly, and odd, so no two numbers share a key.
+    pub fn nth(n: u32) -> Option<Self> {
+        Self::new(n).map(|_| Self(n.wrapping_mul(1_327_217_885) % (1 << Self::BITS)))
+    }
+
+    pub fn get(self) -> u32 {
+        self.0
+    }
+}
+
+/// A user as one viewer sees them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub id: UserId,
+    pub follower_count: u64,
+    pub following_count: u64,
+    pub post_count: u64,
+    /// The viewer follows this user.
+    pub following: bool,
+    /// This user follows the viewer.
+    pub followed_by: bool,
+}
+
+impl Profile {
+    /// Someone who has never been mentioned.
+    pub fn unseen(id: UserId) -> Self {
+        Self {
+            id,
+            follower_count: 0,
+            following_count: 0,
+            post_count: 0,
+            following: false,
+            followed_by: false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_measured_in_bytes_and_hold_no_controls() {
+        assert!("é".repeat(64).parse::<UserId>().is_ok());
+        assert_eq!("é".repeat(65).parse::<UserId>(), Err(InvalidUserId::Length(130)));
+        assert_eq!("".parse::<UserId>(), Err(InvalidUserId::Length(0)));
+        assert_eq!("a\u{85}".parse::<UserId>(), Err(InvalidUserId::Control));
+    }
+
+    #[test]
+    fn consecutive_users_spread_evenly() {
+        let mut per_range = [0; 64];
+        for n in 1..=6_400 {
+            per_range[(UserKey::nth(n).unwrap().get() >> 25) as usize] += 1;
+        }
+        assert!(per_range.iter().all(|count| (95..=105).contains(count)), "{per_range:?}");
+    }
+}

@@ -1,0 +1,148 @@
+//! The truth: the tables, and the ordered log of what changed them.
+
+mod import;
+pub mod sqlite;
+mod write;
+
+use std::error::Error;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use self::import::{DatedPost, Import, ImportPart};
+pub use self::write::{Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write};
+use crate::model::{AuthorFigures, Event, Position, Post, PostId, Profile, Span, UserId, UserKey};
+
+/// The store did not answer. A write that fails this way may or may not have been committed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct StoreError(Arc<dyn Error + Send + Sync>);
+
+impl StoreError {
+    pub fn new(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self(cause.into().into())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// Where the log stands. Positions are sparse, so only this can tell a reader that it missed some.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LogState {
+    /// The position of the last event.
+    pub head: Position,
+    /// The position of the last event that was trimmed.
+    pub trimmed_through: Position,
+    pub last_reset: Position,
+    pub paused: bool,
+}
+
+impl LogState {
+    /// State derived up to a position below this cannot be brought up to date from the log.
+    pub fn void_below(&self) -> Position {
+        self.trimmed_through.max(self.last_reset)
+    }
+}
+
+/// An answer, and the log's state in the same snapshot: it reflects exactly the events up to the head.
+#[derive(Debug)]
+pub struct Seen<T> {
+    pub log: LogState,
+    pub value: T,
+}
+
+impl<T> Seen<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Seen<U> {
+        Seen { log: self.log, value: change(self.value) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Followers,
+    Following,
+}
+
+/// A durable home for the tables and the log.
+///
+/// - A commit is atomic, and durable against power loss before it returns.
+/// - Positions rise in commit order, across processes and whatever their clocks say.
+/// - Every call reads one snapshot, which holds every commit that returned before the call began.
+/// - Every call stands for one round trip, so reads take their keys in batches, and answer in the
+///   order of those keys. Each is a lookup or a range under one key.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The secret that signs cursors. It is made with the store, so every node shares it.
+    fn cursor_key(&self) -> [u8; 32];
+
+    /// Applies the writes in order in one transaction, and appends an event for each one that changes
+    /// a feed. A refused write changes nothing and does not affect the others.
+    async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed>;
+
+    /// Adds what is not there yet, and appends a reset if that is anything. Writes nothing unless
+    /// the parts close with [`ImportPart::End`]. Returns the number of rows added.
+    async fn import(&self, import: Import) -> Result<u64>;
+
+    /// Forgets up to `limit` events below `events_below`, and as many idempotency keys of posts
+    /// below `keys_below`. Returns whether there may be more.
+    async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool>;
+
+    /// The first `limit` events in the span that have not been trimmed.
+    async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>>;
+
+    async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>>;
+
+    /// `None` for a post that is deleted or unknown.
+    async fn posts(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<Post>>>>;
+
+    /// For each author, their newest `limit` posts in the span that are not deleted, newest first.
+    async fn post_ids(
+        &self,
+        authors: Vec<UserKey>,
+        span: Span,
+        limit: usize,
+    ) -> Result<Seen<Vec<Vec<PostId>>>>;
+
+    /// Everyone whom each reader follows, in key order.
+    async fn followees(&self, readers: Vec<UserKey>) -> Result<Seen<Vec<Vec<UserKey>>>>;
+
+    /// Each author's followers in key order, those of the first author from above `after`. Stops at
+    /// `limit` followers in all: then the last list may be cut short, and later authors have none.
+    async fn followers(
+        &self,
+        authors: Vec<UserKey>,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Vec<Vec<UserKey>>>;
+
+    /// The `limit` authors who most recently had a post pulled, each with that post, newest first.
+    async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>>;
+
+    async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Option<Profile>>;
+
+    /// One side of a user's graph, in key order from above `after`.
+    async fn neighbours(
+        &self,
+        user: UserKey,
+        side: Side,
+        viewer: Option<UserKey>,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Vec<(UserKey, Profile)>>;
+
+    /// The figures of those of these authors who exist. Posts above `recent_above` are recent.
+    async fn authors(&self, keys: Vec<UserKey>, recent_above: PostId)
+    -> Result<Vec<AuthorFigures>>;
+
+    /// The figures of everyone who has followers or is over the threshold, in key order from above
+    /// `after`.
+    async fn followed_authors(
+        &self,
+        after: Option<UserKey>,
+        recent_above: PostId,
+        limit: usize,
+    ) -> Result<Vec<AuthorFigures>>;
+
+    /// How many authors a hybrid deployment pulls.
+    async fn count_pulled(&self) -> Result<u64>;
+}

@@ -1,0 +1,217 @@
+//! The embedded store: one SQLite file in WAL mode, with one writer and a few readers.
+
+mod columns;
+mod commit;
+mod follows;
+mod import;
+mod log;
+mod pool;
+mod posts;
+mod schema;
+mod users;
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use self::pool::Pool;
+pub use self::schema::OpenError;
+use super::{Committed, Import, Result, Rules, Seen, Side, Store, StoreError, Write};
+use crate::model::{AuthorFigures, Event, Position, Post, PostId, Profile, Span, UserId, UserKey};
+
+/// Enough that both lanes and the policy can be busy while a request still finds one.
+const READERS: usize = 6;
+const READER_CACHE_KIB: i64 = 8 << 10;
+const WRITER_CACHE_KIB: i64 = 64 << 10;
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+const CHECKPOINT_WAIT: Duration = Duration::from_millis(20);
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+pub struct SqliteStore {
+    readers: Pool,
+    writer: Pool,
+    cursor_key: [u8; 32],
+}
+
+impl SqliteStore {
+    pub fn open(path: &Path) -> std::result::Result<Self, OpenError> {
+        let mut writer = connect(path, WRITER_CACHE_KIB)?;
+        // `fullfsync` makes a sync reach the disk on macOS. `secure_delete` overwrites the bytes of
+        // a deleted post instead of leaving them in free space.
+        writer.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
+        )?;
+        schema::migrate(&mut writer)?;
+        writer.pragma_update(None, "journal_mode", "WAL")?;
+        let cursor_key = writer.query_one("SELECT cursor_key FROM state", [], |row| row.get(0))?;
+        let readers = (0..READERS)
+            .map(|_| connect(path, READER_CACHE_KIB))
+            .collect::<rusqlite::Result<_>>()?;
+        Ok(Self { readers: Pool::new(readers), writer: Pool::new(vec![writer]), cursor_key })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.readers.run(|db| Ok(query(&*db.transaction()?)?)).await
+    }
+
+    async fn read_seen<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<Seen<T>> {
+        self.read(|db| Ok(Seen { log: log::state(db)?, value: query(db)? })).await
+    }
+}
+
+fn connect(path: &Path, cache_kib: i64) -> rusqlite::Result<Connection> {
+    // Joined to ".", a path that begins with "file:" is not taken for a URI.
+    let db = Connection::open(Path::new(".").join(path))?;
+    db.busy_timeout(LOCK_WAIT)?;
+    db.pragma_update(None, "cache_size", -cache_kib)?;
+    // Otherwise SQLite plans `LIMIT ?` with the bound value, and compiles it anew on every call.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    db.set_prepared_statement_cache_capacity(64);
+    Ok(db)
+}
+
+fn begin_write(db: &mut Connection) -> rusqlite::Result<Transaction<'_>> {
+    db.transaction_with_behavior(TransactionBehavior::Immediate)
+}
+
+/// Empties the WAL if readers allow it soon. Automatic checkpoints never shrink it, and cannot
+/// restart it while reads overlap without a break.
+fn checkpoint(db: &Connection) -> rusqlite::Result<()> {
+    db.busy_timeout(CHECKPOINT_WAIT)?;
+    let result = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+    db.busy_timeout(LOCK_WAIT).and(result)
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    fn cursor_key(&self) -> [u8; 32] {
+        self.cursor_key
+    }
+
+    async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed> {
+        let work = move |db: &mut Connection| {
+            let tx = begin_write(db)?;
+            let committed = commit::apply(&tx, writes, rules, now_ms)?;
+            tx.commit()?;
+            Ok(committed)
+        };
+        self.writer.run(work).await
+    }
+
+    async fn import(&self, import: Import) -> Result<u64> {
+        self.writer.run(|db| import::run(begin_write(db)?, import)).await
+    }
+
+    async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool> {
+        let work = move |db: &mut Connection| {
+            let tx = begin_write(db)?;
+            let more = log::trim(&tx, events_below, keys_below, limit)?;
+            tx.commit()?;
+            if !more {
+                checkpoint(db)?;
+            }
+            Ok(more)
+        };
+        self.writer.run(work).await
+    }
+
+    async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>> {
+        self.read_seen(move |db| log::events(db, span, limit)).await
+    }
+
+    async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
+        let id = id.clone();
+        self.read(move |db| users::key(db, &id)).await
+    }
+
+    async fn posts(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<Post>>>> {
+        self.read_seen(|db| ids.into_iter().map(|id| posts::get(db, id)).collect()).await
+    }
+
+    async fn post_ids(
+        &self,
+        authors: Vec<UserKey>,
+        span: Span,
+        limit: usize,
+    ) -> Result<Seen<Vec<Vec<PostId>>>> {
+        self.read_seen(move |db| posts::ids(db, &authors, span, limit)).await
+    }
+
+    async fn followees(&self, readers: Vec<UserKey>) -> Result<Seen<Vec<Vec<UserKey>>>> {
+        self.read_seen(|db| {
+            let followees = |reader| follows::side(db, reader, Side::Following, None, usize::MAX);
+            readers.into_iter().map(followees).collect()
+        })
+        .await
+    }
+
+    async fn followers(
+        &self,
+        authors: Vec<UserKey>,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Vec<Vec<UserKey>>> {
+        self.read(move |db| follows::followers(db, &authors, after, limit)).await
+    }
+
+    async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>> {
+        self.read_seen(move |db| users::last_pulled(db, limit)).await
+    }
+
+    async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Option<Profile>> {
+        self.read(move |db| users::profile(db, user, viewer)).await
+    }
+
+    async fn neighbours(
+        &self,
+        user: UserKey,
+        side: Side,
+        viewer: Option<UserKey>,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Vec<(UserKey, Profile)>> {
+        self.read(move |db| {
+            let mut found = Vec::new();
+            for key in follows::side(db, user, side, after, limit)? {
+                found.extend(users::profile(db, key, viewer)?.map(|profile| (key, profile)));
+            }
+            Ok(found)
+        })
+        .await
+    }
+
+    async fn authors(
+        &self,
+        keys: Vec<UserKey>,
+        recent_above: PostId,
+    ) -> Result<Vec<AuthorFigures>> {
+        self.read(move |db| users::figures(db, &keys, recent_above)).await
+    }
+
+    async fn followed_authors(
+        &self,
+        after: Option<UserKey>,
+        recent_above: PostId,
+        limit: usize,
+    ) -> Result<Vec<AuthorFigures>> {
+        self.read(move |db| users::followed(db, after, recent_above, limit)).await
+    }
+
+    async fn count_pulled(&self) -> Result<u64> {
+        self.read(users::count_pulled).await
+    }
+}

@@ -1,0 +1,45 @@
+//! Creates a database, or brings an older one up to date.
+
+use rusqlite::{Connection, TransactionBehavior};
+
+/// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes.
+const MIGRATIONS: &[&str] = &[include_str!("sql/001_initial.sql")];
+
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Fanl");
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "it has format version {0} and this Fanline reads up to {known}; use a newer release",
+        known = MIGRATIONS.len()
+    )]
+    Newer(u32),
+    #[error("it is another program's database")]
+    Foreign,
+    #[error("{0}")]
+    Sqlite(rusqlite::Error),
+}
+
+impl From<rusqlite::Error> for OpenError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+/// Runs every missing migration in one transaction. A database that it refuses is left untouched.
+pub fn migrate(db: &mut Connection) -> Result<(), OpenError> {
+    let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let application: i32 = tx.pragma_query_value(None, "application_id", |row| row.get(0))?;
+    let version: u32 = tx.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let is_blank = !tx.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? && version == 0;
+    if application != APPLICATION_ID && !is_blank {
+        return Err(OpenError::Foreign);
+    }
+    let missing = MIGRATIONS.get(version as usize..).ok_or(OpenError::Newer(version))?;
+    for (reached, migration) in (version + 1..).zip(missing) {
+        tx.execute_batch(migration)?;
+        tx.pragma_update(None, "user_version", reached)?;
+        tx.pragma_update(None, "application_id", APPLICATION_ID)?;
+    }
+    Ok(tx.commit()?)
+}

@@ -1,0 +1,67 @@
+//! Readers are grouped into buckets, and each bucket records how far it has been delivered.
+
+use crate::model::{PerLane, Position, UserKey};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bucket(pub usize);
+
+/// A division of the user keys into equal ranges.
+#[derive(Clone, Copy, Debug)]
+pub struct Buckets(pub u32);
+
+impl Buckets {
+    pub fn of(self, reader: UserKey) -> Bucket {
+        Bucket(((u64::from(reader.get()) * u64::from(self.0)) >> UserKey::BITS) as usize)
+    }
+
+    pub fn all(self) -> impl Iterator<Item = Bucket> {
+        (0..self.0 as usize).map(Bucket)
+    }
+}
+
+/// Random, so that a bucket which starts over never repeats one, whatever it has forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BucketState {
+    pub generation: Generation,
+    pub marks: PerLane<Mark>,
+}
+
+impl BucketState {
+    pub fn positions(&self) -> PerLane<Position> {
+        PerLane { small: self.marks.small.position(), large: self.marks.large.position() }
+    }
+}
+
+/// How far a lane has delivered. A lane works in order of event and then of reader, so a mark can
+/// stand in the middle of a post with many followers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    event: Position,
+    /// The last reader who has the event, or a value above every key when all have it.
+    reader: u32,
+}
+
+impl Mark {
+    /// Everything up to and including this position is delivered.
+    pub fn through(event: Position) -> Self {
+        Self { event, reader: u32::MAX }
+    }
+
+    /// All earlier events are delivered, and this one as far as this reader.
+    pub fn within(event: Position, reader: UserKey) -> Self {
+        Self { event, reader: reader.get() }
+    }
+
+    /// The position up to which everything is delivered. It is all that a read may rely on.
+    pub fn position(self) -> Position {
+        if self.reader == u32::MAX { self.event } else { self.event.previous() }
+    }
+
+    /// The last reader who has `event`, if the mark stands within it.
+    pub fn last_reader_of(self, event: Position) -> Option<UserKey> {
+        UserKey::new(self.reader).filter(|_| self.event == event)
+    }
+}

@@ -1,0 +1,80 @@
+//! One reader's timeline: a sorted ring of ids.
+
+use std::collections::VecDeque;
+
+use crate::model::{PostId, Span};
+use crate::timelines::RebuildToken;
+
+/// What a timeline costs beside its ids: its slot in the bucket's table, at a typical load.
+const OVERHEAD_BYTES: usize = 128;
+
+#[derive(Clone)]
+pub struct Timeline {
+    /// Oldest first, all above the floor.
+    ids: VecDeque<PostId>,
+    floor: PostId,
+    pub building: Option<RebuildToken>,
+    /// When it was last read, or begun.
+    pub used_ms: u64,
+}
+
+impl Timeline {
+    pub fn begin(token: RebuildToken, now_ms: u64) -> Self {
+        Self { ids: VecDeque::new(), floor: PostId::ZERO, building: Some(token), used_ms: now_ms }
+    }
+
+    pub fn floor(&self) -> PostId {
+        self.floor
+    }
+
+    pub fn bytes(&self) -> usize {
+        OVERHEAD_BYTES + self.ids.capacity() * size_of::<PostId>()
+    }
+
+    pub fn newest(&self, span: Span, limit: usize) -> Vec<PostId> {
+        let end = match self.ids.back() {
+            Some(&last) if last > span.through => {
+                self.ids.partition_point(|&id| id <= span.through)
+            }
+            _ => self.ids.len(),
+        };
+        let mut ids = Vec::with_capacity(limit.min(end) + 1);
+        ids.extend(self.ids.range(..end).rev().take(limit).take_while(|&&id| id > span.above));
+        ids
+    }
+
+    /// Returns whether the timeline gained the id.
+    pub fn insert(&mut self, id: PostId, cap: usize) -> bool {
+        if id <= self.floor {
+            return false;
+        }
+        let mut index = self.ids.len();
+        if self.ids.back().is_some_and(|&last| id <= last) {
+            let Err(gap) = self.ids.binary_search(&id) else { return false };
+            index = gap;
+        }
+        if self.ids.len() < cap {
+            self.reserve(1 + self.ids.len() / 4, cap);
+        } else if index == 0 {
+            self.floor = id;
+            return false;
+        } else if let Some(oldest) = self.ids.pop_front() {
+            self.floor = oldest;
+            index -= 1;
+        }
+        self.ids.insert(index, id);
+        true
+    }
+
+    /// Grows a full ring by about `more`, never past the cap. Doubling would waste up to half.
+    pub fn reserve(&mut self, more: usize, cap: usize) {
+        if self.ids.len() == self.ids.capacity() {
+            self.ids.reserve_exact(more.max(8).min(cap - self.ids.len()));
+        }
+    }
+
+    pub fn raise_floor(&mut self, floor: PostId) {
+        self.floor = self.floor.max(floor);
+        self.ids.drain(..self.ids.partition_point(|&id| id <= floor));
+    }
+}

@@ -1,0 +1,124 @@
+//! Precomputed home timelines, which know how far they are complete.
+
+mod bucket;
+pub mod memory;
+
+use std::error::Error;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub use self::bucket::{Bucket, BucketState, Buckets, Generation, Mark};
+use crate::model::{Lane, PerLane, Position, PostId, Span, UserKey};
+
+/// A rebuild that has not finished after this long counts as abandoned.
+pub const REBUILD_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The timelines did not answer. The call may or may not have taken effect.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct TimelinesError(pub Box<dyn Error + Send + Sync>);
+
+pub type Result<T> = std::result::Result<T, TimelinesError>;
+
+/// Part of a timeline, and the state that says what it is good for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slice {
+    /// Newest first, all above the floor.
+    pub ids: Vec<PostId>,
+    pub floor: PostId,
+    /// The position up to which each lane has delivered everything.
+    pub marks: PerLane<Position>,
+}
+
+/// Everything that one lane owes a bucket between two marks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub bucket: Bucket,
+    pub lane: Lane,
+    pub generation: Generation,
+    pub from: Mark,
+    pub to: Mark,
+    pub inserts: Vec<(UserKey, PostId)>,
+    /// Floors to raise, for readers whose backfill left posts out.
+    pub floors: Vec<(UserKey, PostId)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivered {
+    /// `inserted` counts the ids that were new to an existing timeline.
+    Applied { inserted: u64 },
+    /// Nothing changed. This is the bucket's state, if it has one.
+    Refused(Option<BucketState>),
+}
+
+/// Names one attempt at a rebuild.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RebuildToken(pub u64);
+
+/// A home for timelines. With its callers, it keeps this invariant:
+///
+/// > A timeline holds every pushed post of its reader's followees whose id is above the floor and
+/// > not above its lane's mark, except from follows newer than the small lane's mark. It may hold more.
+///
+/// - Every call is atomic, and concerns one bucket, so it can be one round trip to one server.
+/// - Nothing is durable. At any time a back end may lose a whole timeline or a bucket's state, or
+///   return a bucket to an earlier moment, marks and timelines together. It never loses part of one.
+/// - A timeline holds at most the cap. Trimming raises its floor, and a floor never falls.
+#[async_trait]
+pub trait Timelines: Send + Sync {
+    fn buckets(&self) -> Buckets;
+
+    async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>>;
+
+    /// Returns the bucket's state. If it has none, or a mark below `void_below`, first gives it a new
+    /// generation, without timelines and with both marks at `head`.
+    async fn open(
+        &self,
+        bucket: Bucket,
+        void_below: Position,
+        head: Position,
+    ) -> Result<BucketState>;
+
+    /// Applies the delivery if the generation matches and the lane's mark equals `from`. Inserts into
+    /// the timelines that exist, those being built included, and creates none.
+    async fn deliver(&self, delivery: &Delivery) -> Result<Delivered>;
+
+    /// The newest `limit` ids in the span. `None` if the timeline is missing or being built.
+    /// Reading keeps a timeline from going idle.
+    async fn read(
+        &self,
+        reader: UserKey,
+        span: Span,
+        limit: usize,
+        now_ms: u64,
+    ) -> Result<Option<Slice>>;
+
+    /// Creates an empty timeline that takes deliveries but cannot be read yet. `None` if the bucket
+    /// has no state, the timeline is ready, or another attempt began within [`REBUILD_TIMEOUT`].
+    async fn begin_rebuild(&self, reader: UserKey, now_ms: u64) -> Result<Option<RebuildToken>>;
+
+    /// If the timeline is still the one that the token began, adds the ids, raises the floor and
+    /// makes it readable. Returns whether it did.
+    async fn finish_rebuild(
+        &self,
+        reader: UserKey,
+        token: RebuildToken,
+        ids: &[PostId],
+        floor: PostId,
+    ) -> Result<bool>;
+
+    async fn remove(&self, reader: UserKey) -> Result<()>;
+
+    /// Removes the bucket's timelines that have been neither read nor begun since this time.
+    async fn remove_idle(&self, bucket: Bucket, since_ms: u64) -> Result<()>;
+}
+
+/// Splits up to `cap + 1` ids, newest first, into those that fit a timeline and the floor that says
+/// what was left out.
+pub fn fit(newest: &[PostId], cap: usize) -> (&[PostId], PostId) {
+    match newest.get(cap) {
+        Some(&left_out) => (&newest[..cap], left_out),
+        None => (newest, PostId::ZERO),
+    }
+}

@@ -1,0 +1,84 @@
+//! How the view follows the log.
+
+use super::{State, View};
+use crate::model::{Change, Event, Position, Route, Span};
+use crate::store::{Applied, Committed, Result, Seen, StoreError};
+
+const EVENTS_PER_READ: usize = 4_096;
+
+impl View {
+    /// Applies this node's own commit, and caches its posts for their first readers.
+    pub async fn committed(&self, commit: &Committed) -> Result<()> {
+        self.catch_up(commit.after).await?;
+        self.advance(&commit.events).await?;
+
+        let posts = commit.outcomes.iter().filter_map(|outcome| match outcome {
+            Ok(Applied::Posted(post)) => Some((post.id, Some(self.posts.kind.render(post)))),
+            _ => None,
+        });
+        // A later write of the same batch may have deleted one, so they count as read before it.
+        self.install(&self.posts, &posts.collect::<Vec<_>>(), commit.after);
+        Ok(())
+    }
+
+    /// Reads the log until the view has reached a position that is known to be committed.
+    pub async fn catch_up(&self, target: Position) -> Result<()> {
+        loop {
+            let position = self.progress().position;
+            if position >= target {
+                return Ok(());
+            }
+            self.advance(&self.store.log(Span::ALL.above(position), EVENTS_PER_READ).await?)
+                .await?;
+            if self.progress().position == position {
+                return Err(StoreError::new(format!("the log ends before position {target}")));
+            }
+        }
+    }
+
+    /// Takes events that continue from the view's position or from before it.
+    async fn advance(&self, events: &Seen<Vec<Event>>) -> Result<()> {
+        if self.progress().position < events.log.void_below() {
+            self.start_over().await?;
+        }
+        self.apply(&events.value);
+        self.advanced.send_replace(());
+        Ok(())
+    }
+
+    /// After a reset, or when the log was trimmed past the view. The new tail does not reach back to
+    /// the loads that are in flight, so none of them is cached.
+    async fn start_over(&self) -> Result<()> {
+        let pulled = self.store.last_pulled(self.settings.pulled_authors + 1).await?;
+        let fresh = State::new(pulled, &self.settings);
+        let mut state = self.state.write();
+        if state.progress.position < fresh.progress.position {
+            *state = fresh;
+            self.keys.clear();
+            self.posts.clear();
+            self.authors.clear();
+            self.followees.clear();
+        }
+        Ok(())
+    }
+
+    fn apply(&self, events: &[Event]) {
+        let state = &mut *self.state.write();
+        let applied = state.progress.position;
+        for event in events.iter().filter(|event| event.position > applied) {
+            self.posts.apply(event);
+            self.authors.apply(event);
+            self.followees.apply(event);
+            match event.change {
+                Change::Post { author, route: Route::Pulled } => {
+                    state.pulled.record(author, event.position);
+                }
+                Change::Pause => state.progress.paused = true,
+                Change::Resume => state.progress.paused = false,
+                _ => {}
+            }
+            state.tail.push(*event);
+            state.progress.position = event.position;
+        }
+    }
+}

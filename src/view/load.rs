@@ -1,0 +1,84 @@
+//! How the view fills its caches.
+
+use foldhash::HashMap;
+
+use super::View;
+use super::cache::{Cache, Kind};
+use crate::model::Position;
+use crate::store::Result;
+
+impl View {
+    /// One value for each key, in order.
+    pub(super) async fn get<K: Kind>(
+        &self,
+        cache: &Cache<K>,
+        keys: &[K::Key],
+    ) -> Result<Vec<K::Value>> {
+        let mut values: Vec<_> = keys.iter().map(|key| cache.get(key)).collect();
+        if values.iter().any(Option::is_none) {
+            // Boxed, so that a warm read does not carry this future's state.
+            Box::pin(self.fill(cache, keys, &mut values)).await?;
+        }
+        Ok(values.into_iter().map_while(|value| value).collect())
+    }
+
+    /// Loads the misses in one batch, except those that someone else is loading. Their results are
+    /// taken from the cache, never from the load itself, which may have begun before our barrier.
+    /// What is still missing then is loaded without waiting for anyone, so this cannot starve.
+    async fn fill<K: Kind>(
+        &self,
+        cache: &Cache<K>,
+        keys: &[K::Key],
+        values: &mut [Option<K::Value>],
+    ) -> Result<()> {
+        let missing = |values: &[Option<K::Value>]| -> Vec<K::Key> {
+            keys.iter()
+                .zip(values)
+                .filter(|(_, value)| value.is_none())
+                .map(|(key, _)| *key)
+                .collect()
+        };
+        let place = |values: &mut [Option<K::Value>], loaded: HashMap<K::Key, K::Value>| {
+            for (key, value) in keys.iter().zip(values).filter(|(_, value)| value.is_none()) {
+                *value = loaded.get(key).cloned().or_else(|| cache.get(key));
+            }
+        };
+
+        let claim = cache.claim(&missing(values));
+        let loaded = self.load(cache, claim.keys.clone()).await?;
+        claim.wait_for_others().await;
+        place(values, loaded);
+        let loaded = self.load(cache, missing(values)).await?;
+        place(values, loaded);
+        Ok(())
+    }
+
+    async fn load<K: Kind>(
+        &self,
+        cache: &Cache<K>,
+        keys: Vec<K::Key>,
+    ) -> Result<HashMap<K::Key, K::Value>> {
+        if keys.is_empty() {
+            return Ok(HashMap::default());
+        }
+        let seen = cache.kind.load(&*self.store, keys.clone()).await?;
+        // A value from the view's future would show a follow that the tail does not have.
+        self.catch_up(seen.log.head).await?;
+        let loaded: Vec<_> = keys.into_iter().zip(seen.value).collect();
+        self.install(cache, &loaded, seen.log.head);
+        Ok(loaded.into_iter().collect())
+    }
+
+    /// Caches values that were read at `seen`, if the tail can bring them up to date.
+    pub(super) fn install<K: Kind>(
+        &self,
+        cache: &Cache<K>,
+        loaded: &[(K::Key, K::Value)],
+        seen: Position,
+    ) {
+        let state = self.state.read();
+        if state.tail.reaches(seen) {
+            cache.install(loaded, state.tail.after(seen));
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What this node knows of the store, kept current from the log.
+//!
+//! The view stands at one position. Whatever it returns reflects at least the events up to the
+//! position it had when it was asked, and no event that it has not applied by the time it answers.
+
+mod advance;
+mod cache;
+mod kinds;
+mod load;
+mod pulled;
+mod tail;
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use tokio::sync::watch;
+
+use self::cache::{Cache, Weighted};
+use self::kinds::{Authors, Followees, Posts};
+pub use self::kinds::{Recent, Render, RenderedPost};
+use self::pulled::Pulled;
+use self::tail::Tail;
+use crate::model::{PerLane, Position, PostId, Reader, UserId, UserKey};
+use crate::settings;
+use crate::store::{Result, Seen, Store};
+
+pub struct View {
+    store: Arc<dyn Store>,
+    settings: settings::Cache,
+    /// Events change the caches only under the write lock, and loads fill them only under the read
+    /// lock, so a loaded value cannot slip in behind an event.
+    state: RwLock<State>,
+    advanced: watch::Sender<()>,
+    /// A key never changes, so this needs no events. Unknown ids are not cached.
+    keys: Weighted<UserId, UserKey>,
+    posts: Cache<Posts>,
+    authors: Cache<Authors>,
+    followees: Cache<Followees>,
+}
+
+struct State {
+    progress: Progress,
+    tail: Tail,
+    pulled: Pulled,
+}
+
+/// Where the view stands.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub position: Position,
+    pub paused: bool,
+}
+
+/// An author whose posts must be merged into a page.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    pub author: UserKey,
+    /// None of the posts that are wanted from them is newer.
+    pub newest: PostId,
+}
+
+impl Source {
+    pub fn any_post_of(author: UserKey) -> Self {
+        Self { author, newest: PostId::MAX }
+    }
+}
+
+/// What a reader's timeline may lack.
+pub struct Gaps {
+    pub sources: Vec<Source>,
+    /// Nothing is known at or below this id.
+    pub floor: PostId,
+}
+
+impl State {
+    fn new(pulled: Seen<Vec<(UserKey, PostId)>>, settings: &settings::Cache) -> Self {
+        Self {
+            progress: Progress { position: pulled.log.head, paused: pulled.log.paused },
+            tail: Tail::new(pulled.log.head, settings.tail_events),
+            pulled: Pulled::new(pulled.value, settings.pulled_authors),
+        }
+    }
+}
+
+impl View {
+    pub async fn open(
+        store: Arc<dyn Store>,
+        settings: &settings::Cache,
+        render: Render,
+    ) -> Result<Self> {
+        let pulled = store.last_pulled(settings.pulled_authors + 1).await?;
+        Ok(Self {
+            store,
+            settings: settings.clone(),
+            state: RwLock::new(State::new(pulled, settings)),
+            advanced: watch::Sender::new(()),
+            keys: cache::weighted(settings.users, 16, |id: &UserId, _| id.as_str().len()),
+            posts: Cache::new(Posts(render), settings.posts),
+            authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),
+            followees: Cache::new(Followees, settings.readers),
+        })
+    }
+
+    /// A position that includes every write acknowledged before the call. It needs no waiting,
+    /// because the only writer applies its events to the view before it acknowledges them.
+    pub fn barrier(&self) -> Position {
+        self.progress().position
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.state.read().progress
+    }
+
+    /// Changes whenever the view advances.
+    pub fn watch(&self) -> watch::Receiver<()> {
+        self.advanced.subscribe()
+    }
+
+    /// `None` for someone who has never been mentioned.
+    pub async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
+        if let Some(key) = self.keys.get(id) {
+            return Ok(Some(key));
+        }
+        Ok(self.store.user_key(id).await?.inspect(|&key| self.keys.insert(id.clone(), key)))
+    }
+
+    pub async fn reader(&self, key: UserKey) -> Result<Reader> {
+        let followees = self.get(&self.followees, &[key]).await?.pop().unwrap_or_default();
+        Ok(Reader { key, followees })
+    }
+
+    /// In the order of the ids. `None` for a post that is deleted or unknown.
+    pub async fn posts(&self, ids: &[PostId]) -> Result<Vec<Option<RenderedPost>>> {
+        self.get(&self.posts, ids).await
+    }
+
+    /// In the order of the authors.
+    pub async fn recent(&self, authors: &[UserKey]) -> Result<Vec<Recent>> {
+        self.get(&self.authors, authors).await
+    }
+
+    /// The followees whose posts above `above` may be missing from a timeline with these marks:
+    /// those who were pulled, and those who posted or were followed after the marks. `None` if the
+    /// tail does not reach back to the marks.
+    pub fn gaps(&self, reader: &Reader, marks: PerLane<Position>, above: PostId) -> Option<Gaps> {
+        let State { progress, tail, pulled } = &*self.state.read();
+        let oldest_mark = marks.small.min(marks.large);
+        if !tail.reaches(oldest_mark) {
+            return None;
+        }
+        let mut sources = Vec::new();
+        pulled.among_followees(reader, above, |author, newest| {
+            sources.push(Source { author, newest });
+        });
+        if oldest_mark < progress.position {
+            sources.extend(reader.followees.iter().filter_map(|&author| {
+                Some(Source { author, newest: tail.undelivered_post(author, marks)? })
+            }));
+            let followed = tail.followed_after(reader.key, marks.small);
+            sources.extend(followed.filter(|&key| reader.follows(key)).map(Source::any_post_of));
+        }
+        Some(Gaps { sources, floor: pulled.floor() })
+    }
+}

@@ -1,0 +1,64 @@
+//! Who has posts that no timeline received.
+
+use foldhash::HashMap;
+
+use crate::model::{PostId, Reader, UserKey};
+
+/// Each author's last pulled post. An author stays here after returning to push, because their
+/// pulled posts never enter a timeline.
+pub struct Pulled {
+    last: HashMap<UserKey, PostId>,
+    capacity: usize,
+    floor: PostId,
+}
+
+impl Pulled {
+    /// Takes the `capacity + 1` most recent authors, or all if there are fewer.
+    pub fn new(authors: Vec<(UserKey, PostId)>, capacity: usize) -> Self {
+        let mut pulled =
+            Self { last: authors.into_iter().collect(), capacity, floor: PostId::ZERO };
+        pulled.fit();
+        pulled
+    }
+
+    /// Authors whose last pulled post is not above this have been forgotten, so no timeline can be
+    /// trusted from here down.
+    pub fn floor(&self) -> PostId {
+        self.floor
+    }
+
+    pub fn record(&mut self, author: UserKey, post: PostId) {
+        self.last.insert(author, post);
+        self.fit();
+    }
+
+    fn fit(&mut self) {
+        if self.last.len() > self.capacity {
+            let mut posts: Vec<_> = self.last.values().copied().collect();
+            self.floor = *posts.select_nth_unstable(self.capacity / 4).1;
+            self.last.retain(|_, &mut post| post > self.floor);
+        }
+    }
+
+    /// Calls `found` with each followee whose last pulled post is above `above`.
+    pub fn among_followees(
+        &self,
+        reader: &Reader,
+        above: PostId,
+        mut found: impl FnMut(UserKey, PostId),
+    ) {
+        if self.last.len() < reader.followees.len() {
+            for (&author, &post) in &self.last {
+                if post > above && reader.follows(author) {
+                    found(author, post);
+                }
+            }
+        } else {
+            for author in reader.followees.iter() {
+                if let Some(&post) = self.last.get(author).filter(|&&post| post > above) {
+                    found(*author, post);
+                }
+            }
+        }
+    }
+}

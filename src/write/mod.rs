@@ -1,0 +1,81 @@
+//! The write path: validation, then a group commit.
+
+mod draft;
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+pub use self::draft::{InvalidPost, PostFields};
+use crate::clock::Clock;
+use crate::store::{Applied, Refusal, Rules, Store, StoreError, Write};
+use crate::view::View;
+
+const MAX_WAITING: usize = 8_192;
+const MAX_BATCH: usize = 512;
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// Nothing was written.
+    #[error("too many writes are waiting")]
+    Overloaded,
+    /// The write may or may not have been committed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+type Reply = oneshot::Sender<Result<Applied, WriteError>>;
+
+/// A handle to this node's one writer.
+#[derive(Clone)]
+pub struct Writer(mpsc::Sender<(Write, Reply)>);
+
+impl Writer {
+    /// Returns the handle, and the task that commits whatever is waiting as one batch.
+    pub fn new(
+        store: Arc<dyn Store>,
+        view: Arc<View>,
+        rules: Rules,
+        clock: Clock,
+    ) -> (Self, impl Future<Output = ()>) {
+        let (sender, mut queue) = mpsc::channel(MAX_WAITING);
+        let task = async move {
+            let mut waiting = Vec::new();
+            while queue.recv_many(&mut waiting, MAX_BATCH).await > 0 {
+                let (writes, replies): (_, Vec<Reply>) = waiting.drain(..).unzip();
+                let batch = async {
+                    let commit = store.commit(writes, rules, clock.now_ms()).await?;
+                    view.committed(&commit).await?;
+                    Ok(commit.outcomes)
+                };
+                answer(replies, batch.await);
+            }
+        };
+        (Self(sender), task)
+    }
+
+    /// Returns once the write is durable and every later read on this node reflects it.
+    pub async fn write(&self, write: Write) -> Result<Applied, WriteError> {
+        let (reply, outcome) = oneshot::channel();
+        self.0.try_send((write, reply)).map_err(|_| WriteError::Overloaded)?;
+        outcome.await.map_err(|_| StoreError::new("the writer has stopped"))?
+    }
+}
+
+/// A caller that has gone away needs no answer.
+fn answer(replies: Vec<Reply>, batch: Result<Vec<Result<Applied, Refusal>>, StoreError>) {
+    match batch {
+        Ok(outcomes) => {
+            for (reply, outcome) in replies.into_iter().zip(outcomes) {
+                drop(reply.send(outcome.map_err(Into::into)));
+            }
+        }
+        Err(error) => {
+            for reply in replies {
+                drop(reply.send(Err(error.clone().into())));
+            }
+        }
+    }
+}

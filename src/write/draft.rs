@@ -155,7 +155,10 @@ mod tests {
 
     #[test]
     fn the_fingerprint_is_stable() {
-        assert_eq!(fingerprint([Some("Shipped it."), None, Some("{}")]), -6_155_897_257_219_931_664);
+        assert_eq!(
+            fingerprint([Some("Shipped it."), None, Some("{}")]),
+            -6_155_897_257_219_931_664
+        );
     }
 
     #[test]

@@ -38,7 +38,8 @@ impl Columns {
         if self.ignored.as_ref().is_some_and(is_ignored) {
             return Ok(None);
         }
-        match self.names.iter().position(|known| same_name(name, known)) {
+        let exact = self.names.iter().position(|&known| known == name);
+        match exact.or_else(|| self.names.iter().position(|known| same_name(name, known))) {
             None if self.ignored.is_some() => Err(format!(
                 "unknown column {name:?}; rename it to one of {}, or leave it out with --ignore",
                 self.names.join(", ")

@@ -26,6 +26,7 @@ use crate::model::{AuthorFigures, Event, Position, Post, PostId, Profile, Span, 
 const READERS: usize = 6;
 const READER_CACHE_KIB: i64 = 8 << 10;
 const WRITER_CACHE_KIB: i64 = 64 << 10;
+const IMPORT_CACHE_KIB: i64 = 16 << 10;
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const CHECKPOINT_WAIT: Duration = Duration::from_millis(20);
 
@@ -113,7 +114,15 @@ impl Store for SqliteStore {
     }
 
     async fn import(&self, import: Import) -> Result<u64> {
-        self.writer.run(|db| import::run(begin_write(db)?, import)).await
+        let work = |db: &mut Connection| {
+            // The cache's size also sets that of a sort's runs, and short runs sort faster.
+            db.pragma_update(None, "cache_size", -IMPORT_CACHE_KIB)?;
+            db.pragma_update(None, "threads", 2)?;
+            let added = import::run(begin_write(db)?, import);
+            db.pragma_update(None, "cache_size", -WRITER_CACHE_KIB)?;
+            added
+        };
+        self.writer.run(work).await
     }
 
     async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool> {

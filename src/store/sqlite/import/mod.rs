@@ -2,12 +2,15 @@
 //!
 //! Rows are put in key order first, because a B-tree takes them many times faster that way.
 
+mod sorter;
+
 use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, Transaction};
 
+use self::sorter::Sorter;
 use super::users::{self, Counts};
-use super::{columns, follows, log, posts};
-use crate::model::{Change, Content, Draft, Position, PostId, UserId, UserKey};
+use super::{follows, log, posts};
+use crate::model::{Change, Draft, Position, PostId, UserId, UserKey};
 use crate::store::{DatedPost, Import, ImportPart, Result, StoreError};
 
 /// Bounds on what is held in memory: at most about 100 MB and 32 MB.
@@ -19,15 +22,16 @@ const PROGRESS_STEP: u64 = 4_096;
 pub fn run(tx: Transaction<'_>, import: Import) -> Result<u64> {
     let Import { mut parts, progress, clock } = import;
     let mut loader = Loader::new(&tx, progress)?;
+    let mut sorter = Sorter::new()?;
     loop {
         match parts.blocking_recv() {
             Some(ImportPart::Follows(follows)) => loader.stage_follows(&follows)?,
-            Some(ImportPart::Posts(posts)) => loader.stage_posts(&posts)?,
+            Some(ImportPart::Posts(posts)) => loader.stage_posts(&mut sorter, &posts)?,
             Some(ImportPart::End) => break,
             None => return Ok(0),
         }
     }
-    let added = loader.finish()?;
+    let added = loader.finish(sorter)?;
     if added > 0 {
         // Readers look no further than the head, so it must pass every imported id.
         let mut state = log::state(&tx)?;
@@ -45,6 +49,7 @@ fn newest_post(db: &Connection) -> Result<PostId> {
 
 struct Loader<'a> {
     db: &'a Connection,
+    newest_stored: PostId,
     progress: Box<dyn Fn(u64) + Send>,
     keys: HashMap<UserId, UserKey>,
     counts: HashMap<UserKey, Counts>,
@@ -55,18 +60,15 @@ struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     fn new(db: &'a Connection, progress: Box<dyn Fn(u64) + Send>) -> Result<Self> {
-        db.execute_batch(
-            "CREATE TEMP TABLE staged (created_ms, author, fingerprint, external_id, text, media, data)",
-        )?;
+        let newest_stored = newest_post(db)?;
         let (keys, counts, follows) = Default::default();
-        Ok(Self { db, progress, keys, counts, follows, placed: 0, added: 0 })
+        Ok(Self { db, newest_stored, progress, keys, counts, follows, placed: 0, added: 0 })
     }
 
-    fn finish(mut self) -> Result<u64> {
+    fn finish(mut self, sorter: Sorter) -> Result<u64> {
         self.place_follows()?;
-        self.place_posts()?;
+        self.place_posts(sorter)?;
         self.save_counts()?;
-        self.db.execute_batch("DROP TABLE staged")?;
         Ok(self.added)
     }
 
@@ -111,57 +113,76 @@ impl<'a> Loader<'a> {
     fn place_follows(&mut self) -> Result<()> {
         let mut pairs = std::mem::take(&mut self.follows);
         pairs.sort_unstable();
-        let mut previous = None;
-        for pair @ (follower, followee) in pairs {
-            if previous.replace(pair) != Some(pair) && follows::insert(self.db, follower, followee)?
-            {
-                self.counts(follower)?.following += 1;
-                self.counts(followee)?.followers += 1;
-                self.added += 1;
+        let rows = pairs.len();
+        pairs.dedup();
+        self.placed += (rows - pairs.len()) as u64;
+        with_many_inserts(self.db, "follows", pairs.len() as u64, || {
+            for (follower, followee) in pairs {
+                if follows::insert(self.db, follower, followee)? {
+                    self.counts(follower)?.following += 1;
+                    self.counts(followee)?.followers += 1;
+                    self.added += 1;
+                }
+                self.advance();
             }
-            self.advance();
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
-    fn stage_posts(&mut self, posts: &[DatedPost]) -> Result<()> {
-        let mut stage =
-            self.db.prepare_cached("INSERT INTO staged VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+    fn stage_posts(&mut self, sorter: &mut Sorter, posts: &[DatedPost]) -> Result<()> {
         for DatedPost { author, created_ms, draft } in posts {
-            let Draft { external_id, content: Content { text, media, data }, fingerprint } = draft;
-            let (created_ms, author) = (created_ms.cast_signed(), self.key(author)?);
-            stage.execute((created_ms, author, fingerprint, external_id, text, media, data))?;
+            if self.newest_stored > PostId::ZERO
+                && posts::holder_of_external_id(self.db, draft)?.is_some()
+            {
+                self.advance();
+            } else {
+                sorter.add(*created_ms, self.key(author)?, draft)?;
+            }
         }
         Ok(())
     }
 
-    fn place_posts(&mut self) -> Result<()> {
+    fn place_posts(&mut self, sorter: Sorter) -> Result<()> {
         let db = self.db;
-        let newest_stored = newest_post(db)?;
         let mut instant = Instant::default();
-        let mut sorted = db.prepare("SELECT * FROM staged ORDER BY created_ms, rowid")?;
-        let mut rows = sorted.query([])?;
-        while let Some(row) = rows.next()? {
-            let (created_ms, author) = (columns::count(row, 0)?, row.get(1)?);
-            let draft = Draft {
-                fingerprint: row.get(2)?,
-                external_id: row.get(3)?,
-                content: Content { text: row.get(4)?, media: row.get(5)?, data: row.get(6)? },
-            };
-            instant.move_to(db, created_ms, newest_stored)?;
-            let is_stored = match draft.external_id {
-                Some(_) => posts::holder_of_external_id(db, &draft)?.is_some(),
-                None => instant.posts.contains(&(author, draft.fingerprint)),
-            };
-            if !is_stored {
-                posts::insert(db, instant.add(created_ms, author, &draft)?, author, &draft)?;
-                self.counts(author)?.posts += 1;
-                self.added += 1;
-            }
-            self.advance();
-        }
-        Ok(())
+        with_many_inserts(db, "posts", sorter.rows, || {
+            sorter.drain(|created_ms, author, draft| {
+                instant.move_to(db, created_ms, self.newest_stored)?;
+                if draft.external_id.is_some()
+                    || !instant.posts.contains(&(author, draft.fingerprint))
+                {
+                    posts::insert(db, instant.add(created_ms, author, &draft)?, author, &draft)?;
+                    self.counts(author)?.posts += 1;
+                    self.added += 1;
+                }
+                self.advance();
+                Ok(())
+            })
+        })
     }
+}
+
+/// Runs inserts that are in the table's order but in none of its indexes'. If they will more than
+/// double the table, building the indexes anew afterwards is much faster than keeping them up.
+fn with_many_inserts(
+    db: &Connection,
+    table: &str,
+    rows: u64,
+    insert: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let is_larger = format!("SELECT 1 FROM {table} LIMIT 1 OFFSET ?");
+    if rows == 0 || db.prepare(&is_larger)?.exists([rows.cast_signed()])? {
+        return insert();
+    }
+    let indexes: Vec<(String, String)> = db
+        .prepare("SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND tbl_name = ? AND sql NOT NULL")?
+        .query_map([table], |row| row.try_into())?
+        .collect::<rusqlite::Result<_>>()?;
+    for (name, _) in &indexes {
+        db.execute_batch(&format!("DROP INDEX \"{}\"", name.replace('"', "\"\"")))?;
+    }
+    insert()?;
+    Ok(indexes.iter().try_for_each(|(_, create)| db.execute_batch(create))?)
 }
 
 /// The posts of the millisecond that is being filled.
@@ -177,7 +198,9 @@ impl Instant {
         if self.unix_ms == Some(unix_ms) {
             return Ok(());
         }
-        *self = Self { unix_ms: Some(unix_ms), ..Self::default() };
+        (self.unix_ms, self.last_id) = (Some(unix_ms), PostId::ZERO);
+        self.posts.clear();
+        self.posts.shrink_to(16);
         if unix_ms > newest_stored.unix_ms() {
             return Ok(());
         }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::model::{FanoutMode, Policy};
 
@@ -59,6 +60,7 @@ section!(Log {
 });
 
 section!(Fanout {
+    #[serde(deserialize_with = "choice")]
     mode: FanoutMode = FanoutMode::Hybrid,
     pull_followers: u64 = 100_000,
     pull_daily_writes: u64 = 200_000,
@@ -163,6 +165,11 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// By way of a string, so that the error lists the choices.
+fn choice<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+    T::deserialize(String::deserialize(from)?.into_deserializer())
 }
 
 mod duration {

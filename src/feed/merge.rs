@@ -64,7 +64,7 @@ impl Newest {
         store: &dyn Store,
     ) -> Result<()> {
         // The sources with the newest posts usually fill the page, and then the rest stay closed.
-        sources.sort_unstable_by_key(|source| Reverse(source.newest));
+        sources.sort_unstable_by_key(|source| (Reverse(source.newest), source.author));
         let unranked = sources.partition_point(|source| source.newest > self.span.through);
         let (likely, rest) = sources.split_at(sources.len().min(unranked + self.limit));
 

@@ -28,6 +28,7 @@ struct Shard {
     state: Option<BucketState>,
     timelines: HashMap<UserKey, Timeline>,
     bytes: usize,
+    turns: u64,
 }
 
 impl MemoryTimelines {
@@ -77,7 +78,7 @@ impl Shard {
             return;
         }
         let mut by_age: Vec<_> =
-            self.timelines.iter().map(|(&reader, timeline)| (timeline.used_ms, reader)).collect();
+            self.timelines.iter().map(|(&reader, timeline)| (timeline.used_turn, reader)).collect();
         by_age.sort_unstable();
         for (_, reader) in by_age {
             self.remove(reader);
@@ -147,7 +148,8 @@ impl Timelines for MemoryTimelines {
         let shard = &mut *self.shard_of(reader);
         Ok(match (shard.state, shard.timelines.get_mut(&reader)) {
             (Some(state), Some(timeline)) if timeline.building.is_none() => {
-                timeline.used_ms = now_ms;
+                shard.turns += 1;
+                (timeline.used_ms, timeline.used_turn) = (now_ms, shard.turns);
                 let ids = timeline.newest(span, limit);
                 Some(Slice { ids, floor: timeline.floor(), marks: state.positions() })
             }
@@ -165,7 +167,8 @@ impl Timelines for MemoryTimelines {
             return Ok(None);
         }
         let token = RebuildToken(fastrand::u64(..));
-        let timeline = Timeline::begin(token, now_ms);
+        shard.turns += 1;
+        let timeline = Timeline::begin(token, now_ms, shard.turns);
         shard.remove(reader);
         shard.bytes += timeline.bytes();
         shard.timelines.insert(reader, timeline);

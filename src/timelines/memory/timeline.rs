@@ -16,11 +16,19 @@ pub struct Timeline {
     pub building: Option<RebuildToken>,
     /// When it was last read, or begun.
     pub used_ms: u64,
+    /// The same by its bucket's count of uses, which no clock step reorders.
+    pub used_turn: u64,
 }
 
 impl Timeline {
-    pub fn begin(token: RebuildToken, now_ms: u64) -> Self {
-        Self { ids: VecDeque::new(), floor: PostId::ZERO, building: Some(token), used_ms: now_ms }
+    pub fn begin(token: RebuildToken, now_ms: u64, turn: u64) -> Self {
+        Self {
+            ids: VecDeque::new(),
+            floor: PostId::ZERO,
+            building: Some(token),
+            used_ms: now_ms,
+            used_turn: turn,
+        }
     }
 
     pub fn floor(&self) -> PostId {

@@ -1,0 +1,82 @@
+//! What every back end must do. To hold a new one to it, add a line here.
+
+mod store;
+mod timelines;
+
+use std::sync::Arc;
+
+use fanline::store::Store;
+use fanline::store::sqlite::SqliteStore;
+use fanline::timelines::memory::MemoryTimelines;
+use tempfile::TempDir;
+
+store::suite!(sqlite, super::SqliteFolder::new());
+timelines::suite!(memory, super::MemoryTimelines::new(&super::timelines::settings()));
+
+struct SqliteFolder(TempDir);
+
+impl SqliteFolder {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+}
+
+impl store::Backend for SqliteFolder {
+    async fn connect(&self) -> Arc<dyn Store> {
+        Arc::new(SqliteStore::open(&self.0.path().join("db")).unwrap())
+    }
+}
+
+mod particular {
+    //! What only one back end promises.
+
+    use fanline::model::{Position, Span, UserKey};
+    use fanline::settings;
+    use fanline::timelines::{Bucket, Timelines};
+
+    use super::*;
+
+    #[test]
+    fn sqlite_refuses_newer_and_foreign_data_and_leaves_it_alone() {
+        for (is_ours, change, refusal) in [
+            (true, "PRAGMA user_version = 99", "format version 99"),
+            (false, "CREATE TABLE invoices (id)", "another program's database"),
+        ] {
+            let folder = TempDir::new().unwrap();
+            let path = folder.path().join("db");
+            if is_ours {
+                SqliteStore::open(&path).unwrap();
+            }
+            rusqlite::Connection::open(&path).unwrap().execute_batch(change).unwrap();
+            let before = std::fs::read(&path).unwrap();
+            let error = SqliteStore::open(&path).err().unwrap().to_string();
+            assert!(error.contains(refusal), "{error}");
+            assert!(std::fs::read(&path).unwrap() == before);
+        }
+    }
+
+    #[tokio::test]
+    async fn memory_evicts_the_least_recently_read_whatever_the_clock_says() {
+        let (cap, fitting) = (100, 10);
+        let memory = (fitting * (cap * 8 + 128) + 400) as u64;
+        let timelines = MemoryTimelines::new(&settings::Timelines {
+            cap,
+            memory,
+            buckets: 1,
+            ..Default::default()
+        });
+        timelines.open(Bucket(0), Position::ZERO, Position::ZERO).await.unwrap();
+        let ids: Vec<_> = (1..=cap as u64).rev().map(Position::at).collect();
+        let readers: Vec<_> = (0..30).map(|n| UserKey::nth(n).unwrap()).collect();
+        let exists =
+            async |reader| timelines.read(reader, Span::ALL, 1, 0).await.unwrap().is_some();
+        for (&reader, now_ms) in readers.iter().zip((0..1_000).rev()) {
+            let token = timelines.begin_rebuild(reader, now_ms).await.unwrap().unwrap();
+            assert!(timelines.finish_rebuild(reader, token, &ids, Position::ZERO).await.unwrap());
+            assert!(exists(readers[0]).await);
+        }
+        for (index, &reader) in readers.iter().enumerate().skip(1) {
+            assert_eq!(exists(reader).await, index > readers.len() - fitting, "reader {index}");
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! All integration tests, in one binary to keep builds quick.
+
+mod contracts;
+mod model;
+mod scenarios;
+mod server;
+mod support;

@@ -1,0 +1,62 @@
+//! Faults as short scripts. `runner.rs` lists the commands.
+//!
+//! Every script runs three times, with `bo` in the small lane, in the large lane and pulled, and
+//! must give the same answers each time.
+
+mod runner;
+
+use self::runner::Travel;
+
+macro_rules! scenarios {
+    ($($name:ident,)*) => {
+        $(#[test]
+        fn $name() {
+            for travel in [Travel::SmallLane, Travel::LargeLane, Travel::Pulled] {
+                runner::run(include_str!(concat!("scripts/", stringify!($name), ".txt")), travel);
+            }
+        })*
+
+        #[test]
+        fn every_script_is_listed() {
+            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/scenarios/scripts");
+            assert_eq!(std::fs::read_dir(folder).unwrap().count(), [$(stringify!($name)),*].len());
+        }
+    };
+}
+
+scenarios! {
+    new_posts_do_not_shift_a_walk,
+    a_poll_larger_than_a_page,
+    polling_while_fanout_is_paused,
+    walking_past_the_cap,
+    push_then_pull_then_push,
+    following_without_a_timeline,
+    a_rebuild_dies_halfway,
+    deleted_before_its_fanout,
+    the_clock_steps_back,
+    neighbouring_ids,
+    one_key_sent_twenty_times,
+    imported_history_takes_its_place,
+    a_reset_voids_timelines_and_caches,
+    a_reset_overtakes_a_load,
+    an_event_overtakes_a_load,
+    a_load_from_the_future,
+    the_log_is_trimmed_past_the_view,
+    the_log_is_trimmed_past_the_marks,
+    the_tail_does_not_reach_the_marks,
+    a_backfill_raises_the_floor,
+    a_floor_never_falls,
+    an_outdated_rebuild_cannot_finish,
+    a_post_arrives_during_a_rebuild,
+    a_large_post_is_split,
+    a_worker_reads_the_followers_of_now,
+    the_large_lane_does_not_delay_the_small,
+    each_slice_has_its_own_marks,
+    timelines_are_lost_or_rolled_back,
+    a_timeline_of_dead_posts_is_rebuilt,
+    an_idle_timeline_is_dropped,
+    thresholds_apply_on_a_schedule,
+    a_warm_read_leaves_the_store_alone,
+    misses_are_loaded_once,
+    a_page_gives_up_after_many_hidden,
+}

@@ -1,0 +1,326 @@
+//! Runs a script: one command on each line, and after `=>` what it must print.
+//!
+//! A post is named by its text, and `p9..p1` stands for a run of numbered posts. After each command
+//! the engine comes to rest, except for what is held.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use fanline::feed::{HomePage, Path, Walk};
+use fanline::model::{Position, PostId, Route, Span};
+use fanline::settings::Settings;
+use fanline::store::{Applied, ImportPart, Write};
+use fanline::timelines::Timelines;
+use fanline::timelines::memory::MemoryTimelines;
+use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::task::JoinHandle;
+
+use crate::support::gate::{Call, Hold, Parked};
+use crate::support::rig::{Rig, id_and_text};
+use crate::support::{dated, draft, follow, import, post, rest, unfollow, user, virtual_time};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Travel {
+    SmallLane,
+    LargeLane,
+    Pulled,
+}
+
+pub fn run(script: &str, travel: Travel) {
+    let mut settings = json!(Settings::default());
+    if travel == Travel::LargeLane {
+        settings["fanout"]["large_followers"] = json!(1);
+    }
+    for line in script.lines().filter_map(|line| line.strip_prefix("set ")) {
+        let (key, value) = line.split_once(' ').unwrap();
+        let (section, key) = key.split_once('.').unwrap();
+        settings[section][key] = json!(number(value));
+    }
+    let settings = config::Config::try_from(&settings).unwrap().try_deserialize().unwrap();
+
+    virtual_time().block_on(async {
+        let mut runner = Runner::new(Rig::start(settings).await);
+        if travel == Travel::Pulled {
+            runner.command(&["mode", "bo", "pull"]).await;
+        }
+        for (line, text) in (1..).zip(script.lines()) {
+            let (command, expected) = text.split_once(" => ").unwrap_or((text, ""));
+            let printed = runner.command(&command.split(' ').collect::<Vec<_>>()).await;
+            assert_eq!(printed, expected, "line {line}, `{command}`, with bo in {travel:?}");
+            rest(10).await;
+            runner.rig.reap();
+        }
+    });
+}
+
+struct Runner {
+    rig: Rig,
+    ids: BTreeMap<String, PostId>,
+    newest_ids: BTreeMap<String, PostId>,
+    /// The reader, limit and answer of the last home page.
+    last: Option<(String, usize, HomePage)>,
+    begun: Option<JoinHandle<HomePage>>,
+    held: VecDeque<Parked>,
+    snapshot: Option<MemoryTimelines>,
+}
+
+fn number(text: &str) -> usize {
+    text.parse().unwrap()
+}
+
+fn named<T: DeserializeOwned>(name: &str) -> T {
+    serde_json::from_value(json!(name)).unwrap()
+}
+
+impl Runner {
+    fn new(rig: Rig) -> Self {
+        let (ids, newest_ids, held) = Default::default();
+        Self { rig, ids, newest_ids, last: None, begun: None, held, snapshot: None }
+    }
+
+    async fn command(&mut self, words: &[&str]) -> String {
+        if let Some(printed) = self.query(words).await {
+            return printed;
+        }
+        let known = self.write(words).await.is_some() || self.fault(words).await.is_some();
+        assert!(known || ["set", "#"].contains(&words[0]), "unknown command {words:?}");
+        String::new()
+    }
+
+    async fn commit(&mut self, write: Write) {
+        if let Applied::Posted(post) = self.rig.engine.writer.write(write).await.unwrap() {
+            self.ids.insert(post.content.text.unwrap(), post.id);
+        }
+    }
+
+    async fn write(&mut self, words: &[&str]) -> Option<()> {
+        let (writer, clock) = (self.rig.engine.writer.clone(), self.rig.around.clock());
+        match *words {
+            ["post", author, text] => self.commit(post(author, text)).await,
+            ["posts", author, prefix, count] => {
+                for n in 1..=number(count) {
+                    self.commit(post(author, &format!("{prefix}{n}"))).await;
+                }
+            }
+            ["post-many", author, count] => {
+                let posts = (0..number(count)).map(|_| writer.write(post(author, "many")));
+                assert!(join_all(posts).await.iter().all(Result::is_ok));
+            }
+            ["post-elsewhere", author, text] => {
+                self.rig.write_elsewhere(post(author, text)).await.unwrap();
+            }
+            ["delete", author, text] => {
+                self.commit(Write::Delete { actor: user(author), post: self.ids[text] }).await;
+            }
+            ["follow", follower, followee] => self.commit(follow(follower, followee)).await,
+            ["begin-follow", follower, followee] => {
+                let write = follow(follower, followee);
+                self.rig.tasks.spawn(async move { drop(writer.write(write).await.unwrap()) });
+            }
+            ["unfollow", follower, followee] => self.commit(unfollow(follower, followee)).await,
+            // So many followers, each with a timeline.
+            ["crowd", prefix, count, followee] => {
+                for n in 1..=number(count) {
+                    self.commit(follow(&format!("{prefix}{n}"), followee)).await;
+                    self.warm(&format!("{prefix}{n}")).await;
+                }
+            }
+            ["mode", author, mode] => {
+                self.commit(Write::SetMode { author: user(author), mode: named(mode) }).await;
+            }
+            ["pause"] => self.commit(Write::SetPaused(true)).await,
+            ["resume"] => self.commit(Write::SetPaused(false)).await,
+            ["import", author, text, ms_ago] => {
+                let post = dated(author, clock.now_ms() - number(ms_ago) as u64, draft(text, None));
+                import(
+                    self.rig.store(),
+                    clock,
+                    vec![ImportPart::Posts(vec![post]), ImportPart::End],
+                )
+                .await;
+            }
+            ["import-follow", follower, followee] => {
+                let follows = ImportPart::Follows(vec![(user(follower), user(followee))]);
+                import(self.rig.store(), clock, vec![follows, ImportPart::End]).await;
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    async fn fault(&mut self, words: &[&str]) -> Option<()> {
+        let around = &self.rig.around;
+        self.held.extend(around.gate.parked.lock().drain(..));
+        match *words {
+            // Stops the next task at a pause point. `release` and `fail` let the earliest one go on.
+            ["hold", when, call] => {
+                *around.gate.hold.lock() = Hold::Next((named(when), named(call)))
+            }
+            ["release"] => self.held.pop_front().expect("nothing is held").release(),
+            ["fail"] => self.held.pop_front().expect("nothing is held").fail(),
+            ["clock", ms] => around.step_clock(ms.parse().unwrap()),
+            ["rest"] => rest(2_000).await,
+            ["rest", ms] => rest(number(ms) as u64).await,
+            ["restart"] => self.rig.restart().await,
+            ["trim-log"] => self.rig.trim_whole_log().await,
+            ["snapshot"] => self.snapshot = Some(around.snapshot()),
+            ["roll-back"] => around.restore(self.snapshot.take().unwrap()),
+            ["lose-timelines"] => around.lose_timelines(),
+            ["evict", reader] => self.rig.engine.feed.drop_timeline(&user(reader)).await.unwrap(),
+            ["rebuild-elsewhere", reader] => self.rig.rebuild_elsewhere(reader).await,
+            ["warm", reader] => self.warm(reader).await,
+            ["begin-home", reader, limit] => {
+                self.begun = Some(self.spawn_home(reader, number(limit)))
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    async fn query(&mut self, words: &[&str]) -> Option<String> {
+        let engine = self.rig.engine.clone();
+        Some(match *words {
+            ["home", reader, limit] => self.home(reader, Walk::FROM_THE_TOP, number(limit)).await,
+            ["end-home"] => describe(&self.begun.take().unwrap().await.unwrap()),
+            ["more"] => {
+                let (reader, limit, page) = self.last.take().unwrap();
+                self.home(&reader, page.next.unwrap(), limit).await
+            }
+            ["poll", reader, limit] => {
+                let since = self.newest_ids.get(reader).copied().unwrap_or(Position::ZERO);
+                let printed =
+                    self.home(reader, Walk::FROM_THE_TOP.since(since), number(limit)).await;
+                self.newest_ids.insert(reader.into(), self.page().newest_id);
+                printed
+            }
+            ["walk", reader, limit] => {
+                let (mut all, mut next) = (Vec::new(), Some(Walk::FROM_THE_TOP));
+                while let Some(walk) = next {
+                    self.home(reader, walk, number(limit)).await;
+                    all.extend(texts(self.page()));
+                    next = self.page().next;
+                }
+                runs(all)
+            }
+            ["source"] => self.source(),
+            ["crowd-reads", prefix, count] => {
+                let mut seen = BTreeMap::<_, usize>::new();
+                for n in 1..=number(count) {
+                    let page = self.home(&format!("{prefix}{n}"), Walk::FROM_THE_TOP, 20).await;
+                    *seen.entry(format!("{page}, {}", self.source())).or_default() += 1;
+                }
+                seen.iter().map(|(page, count)| format!("{count} times {page}")).collect()
+            }
+            ["timeline", reader] => self.timeline(reader).await,
+            ["pending"] => {
+                let lanes = engine.fanout.status().await.unwrap().lanes;
+                let oldest = lanes.small.oldest_pending_ms.max(lanes.large.oldest_pending_ms);
+                if oldest > 0 { "yes" } else { "no" }.into()
+            }
+            ["effective", author] => {
+                let route = engine.fanout.author(&user(author)).await.unwrap().route;
+                if route == Route::Pulled { "pull" } else { "push" }.into()
+            }
+            ["id-gap", older, newer] => {
+                assert!(self.ids[older].get() > 1 << 53);
+                (self.ids[newer].get() - self.ids[older].get()).to_string()
+            }
+            ["post-at-once", author, text, count] => {
+                let (author, draft) = (user(author), draft(text, None));
+                let write = Write::Post { author, draft, idempotency_key: Some(text.into()) };
+                let answers =
+                    join_all((0..number(count)).map(|_| engine.writer.write(write.clone()))).await;
+                let id = |answer| match answer {
+                    Ok(Applied::Posted(post)) => post.id,
+                    other => panic!("{other:?}"),
+                };
+                let count = answers.len();
+                format!(
+                    "{count} answers, {} id",
+                    answers.into_iter().map(id).collect::<BTreeSet<_>>().len()
+                )
+            }
+            ["store-calls", reader, limit] => {
+                self.rig.around.gate.calls.lock().clear();
+                self.home(reader, Walk::FROM_THE_TOP, number(limit)).await;
+                self.count_calls(Call::is_to_store).to_string()
+            }
+            ["loads-at-once", reader, count] => {
+                self.rig.around.gate.calls.lock().clear();
+                let reads = (0..number(count)).map(|_| self.spawn_home(reader, 20));
+                assert!(join_all(reads).await.iter().all(Result::is_ok));
+                let [followees, post_ids, posts] = [Call::Followees, Call::PostIds, Call::Posts]
+                    .map(|kind| self.count_calls(|call| call == kind));
+                format!("{followees} of followees, {post_ids} of post-ids, {posts} of posts")
+            }
+            _ => return None,
+        })
+    }
+
+    fn count_calls(&self, counts: impl Fn(Call) -> bool) -> usize {
+        self.rig.around.gate.calls.lock().iter().filter(|&&call| counts(call)).count()
+    }
+
+    fn spawn_home(&self, reader: &str, limit: usize) -> JoinHandle<HomePage> {
+        let (engine, reader) = (self.rig.engine.clone(), user(reader));
+        tokio::spawn(
+            async move { engine.feed.home(&reader, Walk::FROM_THE_TOP, limit).await.unwrap() },
+        )
+    }
+
+    async fn home(&mut self, reader: &str, walk: Walk, limit: usize) -> String {
+        let page = self.rig.engine.feed.home(&user(reader), walk, limit).await.unwrap();
+        describe(&self.last.insert((reader.into(), limit, page)).2)
+    }
+
+    fn page(&self) -> &HomePage {
+        &self.last.as_ref().unwrap().2
+    }
+
+    fn source(&self) -> String {
+        format!("{:?}", self.page().path).to_lowercase()
+    }
+
+    /// Reads until the reader's timeline serves their first page.
+    async fn warm(&mut self, reader: &str) {
+        for _ in 0..3 {
+            self.home(reader, Walk::FROM_THE_TOP, 1).await;
+            if self.page().path == Path::Precomputed {
+                return;
+            }
+            rest(10).await;
+        }
+        panic!("{reader} gets no timeline");
+    }
+
+    async fn timeline(&self, reader: &str) -> String {
+        let key = self.rig.store().user_key(&user(reader)).await.unwrap().unwrap();
+        let now_ms = self.rig.around.clock().now_ms();
+        let slice = self.rig.around.timelines.read(key, Span::ALL, 100, now_ms).await.unwrap();
+        let text = |id| self.ids.iter().find(|(_, known)| **known == id).unwrap().0.clone();
+        slice.map_or("missing".into(), |slice| runs(slice.ids.into_iter().map(text).collect()))
+    }
+}
+
+fn texts(home: &HomePage) -> Vec<String> {
+    home.page.posts.iter().map(|post| id_and_text(post).1).collect()
+}
+
+fn describe(home: &HomePage) -> String {
+    runs(texts(home)) + if home.next.is_some() { " +more" } else { "" }
+}
+
+/// Writes `p3 p2 p1` as `p3..p1`.
+fn runs(texts: Vec<String>) -> String {
+    let comes_next = |newer: &String, older: &String| {
+        let prefix = older.trim_end_matches(|c: char| c.is_ascii_digit());
+        older[prefix.len()..].parse().is_ok_and(|n: usize| *newer == format!("{prefix}{}", n + 1))
+    };
+    let run = |run: &[String]| match run {
+        [first, .., last] => format!("{first}..{last}"),
+        single => single.concat(),
+    };
+    let runs: Vec<_> = texts.chunk_by(comes_next).map(run).collect();
+    if runs.is_empty() { "nothing".into() } else { runs.join(" ") }
+}

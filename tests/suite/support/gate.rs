@@ -1,0 +1,114 @@
+//! Pause points. The engine waits only for its store and its timelines, so stopping before and
+//! after those calls reaches every interleaving of its tasks, with no hook in the engine itself.
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::oneshot;
+use tokio::task;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Call {
+    Commit,
+    Trim,
+    Log,
+    UserKey,
+    Posts,
+    PostIds,
+    Followees,
+    Followers,
+    LastPulled,
+    /// Any other read of the store.
+    Figures,
+    Open,
+    Deliver,
+    ReadTimeline,
+    BeginRebuild,
+    FinishRebuild,
+    /// Any other call to the timelines.
+    Housekeeping,
+}
+
+impl Call {
+    pub fn is_to_store(self) -> bool {
+        (self as u8) < Self::Open as u8
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum When {
+    Before,
+    After,
+}
+
+pub type Point = (When, Call);
+
+/// A task that waits at a pause point.
+pub struct Parked {
+    pub point: Point,
+    pub task: task::Id,
+    succeeds: oneshot::Sender<bool>,
+}
+
+impl Parked {
+    pub fn release(self) {
+        _ = self.succeeds.send(true);
+    }
+
+    /// Before the call it is lost, and after it only its answer is.
+    pub fn fail(self) {
+        _ = self.succeeds.send(false);
+    }
+}
+
+#[derive(Default)]
+pub enum Hold {
+    #[default]
+    Nothing,
+    Everything,
+    /// The next task to reach this point.
+    Next(Point),
+}
+
+#[derive(Default)]
+pub struct Gate {
+    pub hold: Mutex<Hold>,
+    pub parked: Mutex<Vec<Parked>>,
+    pub calls: Mutex<Vec<Call>>,
+}
+
+impl Gate {
+    pub async fn around<T, E>(
+        &self,
+        call: Call,
+        real: impl Future<Output = Result<T, E>>,
+        failure: fn(&'static str) -> E,
+    ) -> Result<T, E> {
+        self.calls.lock().push(call);
+        self.pass((When::Before, call)).await.map_err(failure)?;
+        let answer = real.await;
+        self.pass((When::After, call)).await.map_err(failure)?;
+        answer
+    }
+
+    async fn pass(&self, point: Point) -> Result<(), &'static str> {
+        // The test itself is no task, and is never held.
+        let Some(task) = task::try_id().filter(|_| self.holds(point)) else { return Ok(()) };
+        let (succeeds, verdict) = oneshot::channel();
+        self.parked.lock().push(Parked { point, task, succeeds });
+        if verdict.await == Ok(true) { Ok(()) } else { Err("injected fault") }
+    }
+
+    fn holds(&self, point: Point) -> bool {
+        let mut hold = self.hold.lock();
+        match *hold {
+            Hold::Everything => true,
+            Hold::Next(next) if next == point => {
+                *hold = Hold::Nothing;
+                true
+            }
+            _ => false,
+        }
+    }
+}

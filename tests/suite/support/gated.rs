@@ -1,0 +1,105 @@
+//! The real back ends behind a [`Gate`].
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use fanline::model::{
+    AuthorFigures, Event, Position, Post, PostId, Profile, Span, UserId, UserKey,
+};
+use fanline::store::{
+    self, Committed, Import, Outcome, Rules, Seen, Side, Store, StoreError, Write,
+};
+use fanline::timelines::memory::MemoryTimelines;
+use fanline::timelines::{
+    self, Bucket, BucketState, Buckets, Delivered, Delivery, RebuildToken, Slice, Timelines,
+    TimelinesError,
+};
+use parking_lot::Mutex;
+
+use super::gate::{Call, Gate};
+
+pub struct GatedStore {
+    pub real: Arc<dyn Store>,
+    pub gate: Arc<Gate>,
+    /// Every write that was committed, whether or not its answer arrived.
+    pub journal: Arc<Mutex<Vec<(Write, Outcome)>>>,
+}
+
+pub struct GatedTimelines {
+    /// A test replaces it to lose the timelines or take them back in time.
+    pub real: Mutex<Arc<MemoryTimelines>>,
+    pub gate: Arc<Gate>,
+}
+
+impl GatedTimelines {
+    pub fn real(&self) -> Arc<MemoryTimelines> {
+        self.real.lock().clone()
+    }
+}
+
+macro_rules! gated {
+    (
+        impl $contract:ident for $gated:ident, $module:ident, $failure:expr, |$this:ident| $real:expr;
+        $($call:ident: fn $name:ident($($argument:ident: $kind:ty),*) -> $answer:ty;)*
+        { $($others:tt)* }
+    ) => {
+        #[async_trait]
+        impl $contract for $gated {
+            $(async fn $name(&self, $($argument: $kind),*) -> $module::Result<$answer> {
+                let $this = self;
+                let real = async { $real.$name($($argument),*).await };
+                self.gate.around(Call::$call, real, $failure).await
+            })*
+            $($others)*
+        }
+    };
+}
+
+gated! {
+    impl Store for GatedStore, store, StoreError::new, |this| this.real;
+    Commit: fn import(import: Import) -> u64;
+    Trim: fn trim(events_below: Position, keys_below: PostId, limit: usize) -> bool;
+    Log: fn log(span: Span, limit: usize) -> Seen<Vec<Event>>;
+    UserKey: fn user_key(id: &UserId) -> Option<UserKey>;
+    Posts: fn posts(ids: Vec<PostId>) -> Seen<Vec<Option<Post>>>;
+    PostIds: fn post_ids(authors: Vec<UserKey>, span: Span, limit: usize) -> Seen<Vec<Vec<PostId>>>;
+    Followees: fn followees(readers: Vec<UserKey>) -> Seen<Vec<Vec<UserKey>>>;
+    Followers: fn followers(authors: Vec<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<Vec<UserKey>>;
+    LastPulled: fn last_pulled(limit: usize) -> Seen<Vec<(UserKey, PostId)>>;
+    Figures: fn profile(user: UserKey, viewer: Option<UserKey>) -> Option<Profile>;
+    Figures: fn neighbours(user: UserKey, side: Side, viewer: Option<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<(UserKey, Profile)>;
+    Figures: fn authors(keys: Vec<UserKey>, above: PostId) -> Vec<AuthorFigures>;
+    Figures: fn followed_authors(after: Option<UserKey>, above: PostId, limit: usize) -> Vec<AuthorFigures>;
+    Figures: fn count_pulled() -> u64;
+    {
+        fn cursor_key(&self) -> [u8; 32] {
+            self.real.cursor_key()
+        }
+
+        async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> store::Result<Committed> {
+            let real = async {
+                let commit = self.real.commit(writes.clone(), rules, now_ms).await?;
+                self.journal.lock().extend(writes.into_iter().zip(commit.outcomes.clone()));
+                Ok(commit)
+            };
+            self.gate.around(Call::Commit, real, StoreError::new).await
+        }
+    }
+}
+
+gated! {
+    impl Timelines for GatedTimelines, timelines, |cause| TimelinesError(cause.into()), |this| this.real();
+    Housekeeping: fn state(bucket: Bucket) -> Option<BucketState>;
+    Open: fn open(bucket: Bucket, void_below: Position, head: Position) -> BucketState;
+    Deliver: fn deliver(delivery: &Delivery) -> Delivered;
+    ReadTimeline: fn read(reader: UserKey, span: Span, limit: usize, now_ms: u64) -> Option<Slice>;
+    BeginRebuild: fn begin_rebuild(reader: UserKey, now_ms: u64) -> Option<RebuildToken>;
+    FinishRebuild: fn finish_rebuild(reader: UserKey, token: RebuildToken, ids: &[PostId], floor: PostId) -> bool;
+    Housekeeping: fn remove(reader: UserKey) -> ();
+    Housekeeping: fn remove_idle(bucket: Bucket, since_ms: u64) -> ();
+    {
+        fn buckets(&self) -> Buckets {
+            self.real().buckets()
+        }
+    }
+}

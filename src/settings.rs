@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::model::strict::Name;
 use crate::model::{FanoutMode, Policy};
 
 const KIB: u64 = 1 << 10;
@@ -167,9 +167,8 @@ impl Settings {
     }
 }
 
-/// By way of a string, so that the error lists the choices.
 fn choice<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
-    T::deserialize(String::deserialize(from)?.into_deserializer())
+    Name::deserialize(from).map(|Name(choice)| choice)
 }
 
 mod duration {

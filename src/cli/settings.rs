@@ -44,6 +44,9 @@ impl Sources {
 fn cause(error: &ConfigError) -> String {
     match error {
         ConfigError::At { error, .. } => cause(error),
+        ConfigError::Type { expected, .. } if expected.contains("unsigned") => {
+            "must be a whole number, and not negative".into()
+        }
         ConfigError::Type { unexpected, expected, .. } => format!("{unexpected} is not {expected}"),
         other => other.to_string(),
     }
@@ -62,7 +65,7 @@ fn read_file(path: &Path) -> Result<Config> {
 }
 
 /// The settings that the environment gives. An unknown variable is no error, because platforms such
-/// as Kubernetes make their own from a service's name; one that names a section earns a warning.
+/// as Kubernetes make their own from a service's name; any other earns a warning.
 fn variables(defaults: &Settings) -> Result<Vec<(String, String)>> {
     let known = serde_json::to_value(defaults)?;
     let mut found = Vec::new();
@@ -75,8 +78,8 @@ fn variables(defaults: &Settings) -> Result<Vec<(String, String)>> {
                 let value = value.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
                 found.push((format!("{section}.{key}"), value));
             }
-            Some(None) => terminal::note(format_args!("warning: {name} is not a setting")),
-            None => {}
+            None if setting.contains("service_") || setting.contains("port") => {}
+            _ => terminal::note(format_args!("warning: {name} is not a setting")),
         }
     }
     Ok(found)

@@ -25,7 +25,7 @@ pub struct Status {
 pub struct LaneStatus {
     /// The lowest mark of any bucket.
     pub mark: Position,
-    /// 0 exactly when nothing waits.
+    /// 0 only when nothing waits. Far behind the head, it may count the other lane's events.
     pub oldest_pending_ms: u64,
     pub inserts: u64,
     pub retries: u64,

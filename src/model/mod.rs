@@ -4,6 +4,7 @@ mod event;
 mod policy;
 mod position;
 mod post;
+pub mod strict;
 mod user;
 mod visibility;
 

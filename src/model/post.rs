@@ -34,7 +34,7 @@ pub struct Draft {
 
 /// A reference to an attachment. Fanline neither stores nor fetches it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with a `ref`")]
+#[serde(deny_unknown_fields)]
 pub struct Media {
     /// An opaque key or URL.
     #[serde(rename = "ref")]

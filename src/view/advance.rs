@@ -39,7 +39,7 @@ impl View {
     /// Takes events that continue from the view's position or from before it.
     async fn advance(&self, events: &Seen<Vec<Event>>) -> Result<()> {
         if self.progress().position < events.log.void_below() {
-            self.start_over().await?;
+            self.start_over(events.log.void_below()).await?;
         }
         self.apply(&events.value);
         self.advanced.send_replace(());
@@ -48,7 +48,12 @@ impl View {
 
     /// After a reset, or when the log was trimmed past the view. The new tail does not reach back to
     /// the loads that are in flight, so none of them is cached.
-    async fn start_over(&self) -> Result<()> {
+    async fn start_over(&self, void_below: Position) -> Result<()> {
+        // Every load notices at once, and the query may be large.
+        let _turn = self.starting_over.lock().await;
+        if self.progress().position >= void_below {
+            return Ok(());
+        }
         let pulled = self.store.last_pulled(self.settings.pulled_authors + 1).await?;
         let fresh = State::new(pulled, &self.settings);
         let mut state = self.state.write();

@@ -13,7 +13,7 @@ mod tail;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use self::cache::{Cache, Weighted};
 use self::kinds::{Authors, Followees, Posts};
@@ -31,6 +31,7 @@ pub struct View {
     /// lock, so a loaded value cannot slip in behind an event.
     state: RwLock<State>,
     advanced: watch::Sender<()>,
+    starting_over: Mutex<()>,
     /// A key never changes, so this needs no events. Unknown ids are not cached.
     keys: Weighted<UserId, UserKey>,
     posts: Cache<Posts>,
@@ -94,6 +95,7 @@ impl View {
             settings: settings.clone(),
             state: RwLock::new(State::new(pulled, settings)),
             advanced: watch::Sender::new(()),
+            starting_over: Mutex::default(),
             keys: cache::weighted(settings.users, 16, |id: &UserId, _| id.as_str().len()),
             posts: Cache::new(Posts(render), settings.posts),
             authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),

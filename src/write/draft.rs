@@ -1,8 +1,12 @@
 //! What a post must satisfy, whether it arrives by request or by import.
 
-use serde_json::Value;
-use serde_json::value::RawValue;
+use std::collections::BTreeMap;
 
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::model::strict::Fields;
 use crate::model::{Content, Draft, Media};
 use crate::settings::Limits;
 
@@ -10,7 +14,7 @@ use crate::settings::Limits;
 #[derive(Default)]
 pub struct PostFields<'a> {
     pub text: Option<String>,
-    pub media: Vec<Media>,
+    pub media: Vec<Fields<Media>>,
     pub data: Option<&'a RawValue>,
     pub external_id: Option<String>,
 }
@@ -59,14 +63,15 @@ impl PostFields<'_> {
             )?;
             within("external_id", (id.len(), "bytes"), (limits.external_id, "external_id"))?;
         }
-        let media = media_json(&media, limits)?;
+        let media = media_json(media, limits)?;
         let (data, canonical_data) = data.map(|data| data_json(data, limits)).transpose()?.unzip();
         let fingerprint = fingerprint([Some(words), media.as_deref(), canonical_data.as_deref()]);
         Ok(Draft { external_id, content: Content { text, media, data }, fingerprint })
     }
 }
 
-fn media_json(media: &[Media], limits: &Limits) -> Result<Option<String>, InvalidPost> {
+fn media_json(media: Vec<Fields<Media>>, limits: &Limits) -> Result<Option<String>, InvalidPost> {
+    let media: Vec<_> = media.into_iter().map(|Fields(media)| media).collect();
     within("media", (media.len(), "references"), (limits.media as u64, "media"))?;
     for (index, Media { reference, kind, alt }) in media.iter().enumerate() {
         if reference.is_empty() {
@@ -79,7 +84,7 @@ fn media_json(media: &[Media], limits: &Limits) -> Result<Option<String>, Invali
             within(format_args!("media[{index}].{name}"), size, (limits.media_ref, "media_ref"))?;
         }
     }
-    let json = (!media.is_empty()).then(|| serde_json::to_string(media)).transpose();
+    let json = (!media.is_empty()).then(|| serde_json::to_string(&media)).transpose();
     json.map_err(|error| InvalidPost::Malformed(format!("media: {error}")))
 }
 
@@ -90,10 +95,30 @@ fn data_json(data: &RawValue, limits: &Limits) -> Result<(String, String), Inval
     let (compact, depth) = compact(data);
     within("data", (depth, "levels"), (limits.data_depth as u64, "data_depth"))?;
     within("data", (compact.len(), "bytes"), (limits.data, "data"))?;
-    // A raw value may still hold half a surrogate pair, which would break every follower's parser.
-    let parsed: Value = serde_json::from_str(&compact)
+    let Canonical(canonical) = serde_json::from_str(&compact)
         .map_err(|error| InvalidPost::Malformed(format!("data: {error}")))?;
-    Ok((compact, parsed.to_string()))
+    Ok((compact, canonical.get().into()))
+}
+
+/// JSON with its keys sorted and its strings respelt, and its numbers as they were written. It
+/// refuses half a surrogate pair, which would break every follower's parser.
+#[derive(Serialize)]
+struct Canonical(Box<RawValue>);
+
+impl<'de> Deserialize<'de> for Canonical {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        fn via<T: Serialize + DeserializeOwned>(json: &str) -> serde_json::Result<Box<RawValue>> {
+            to_raw_value(&serde_json::from_str::<T>(json)?)
+        }
+        let json = <&RawValue>::deserialize(from)?;
+        let canonical = match json.get().bytes().next() {
+            Some(b'"') => via::<String>(json.get()),
+            Some(b'[') => via::<Vec<Self>>(json.get()),
+            Some(b'{') => via::<BTreeMap<String, Self>>(json.get()),
+            _ => Ok(json.to_owned()),
+        };
+        canonical.map(Self).map_err(|_| D::Error::custom("a string holds half a surrogate pair"))
+    }
 }
 
 /// The value without the blanks between its tokens, and how deep it nests.
@@ -151,6 +176,8 @@ mod tests {
         let of = |json| with_data(json).unwrap().fingerprint;
         assert_eq!(of(r#"{"a":"é","b":1}"#), of(r#"{"b": 1, "a": "\u00e9"}"#));
         assert_ne!(of(r#"{"a":"é","b":1}"#), of(r#"{"a":"é","b":2}"#));
+        assert_ne!(of(r#"{"a":[100000000000000000001]}"#), of(r#"{"a":[100000000000000000002]}"#));
+        assert_ne!(of(r#"{"a":1e999}"#), of(r#"{"a":2e999}"#));
     }
 
     #[test]

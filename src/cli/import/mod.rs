@@ -106,7 +106,7 @@ pub fn run(args: Args) -> Result<()> {
     let read = read(format, &mut lines, &columns, &mut take);
     bar.finish_and_clear();
     let tally = feeder.finish(read.is_ok());
-    show(&writing, tally.valid, "writing {wide_bar} {human_pos}/{human_len} rows, {eta} left");
+    show(&writing, tally.valid, "writing {wide_bar} {human_pos}/{human_len} rows");
     let stored = runtime.block_on(storing)?;
     writing.finish_and_clear();
 
@@ -162,7 +162,7 @@ fn open(path: &Path, is_stdin: bool) -> io::Result<(Box<dyn Read>, ProgressBar)>
     let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
     match size {
         0 => show(&bar, 0, "reading {spinner} {bytes}"),
-        _ => show(&bar, size, "reading {wide_bar} {bytes}/{total_bytes}, {eta} left"),
+        _ => show(&bar, size, "reading {wide_bar} {bytes}/{total_bytes}"),
     }
     Ok((input, bar))
 }
@@ -170,6 +170,5 @@ fn open(path: &Path, is_stdin: bool) -> io::Result<(Box<dyn Read>, ProgressBar)>
 fn show(bar: &ProgressBar, length: u64, template: &str) {
     bar.set_style(ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar()));
     bar.set_length(length);
-    bar.reset_eta();
     bar.set_draw_target(ProgressDrawTarget::stderr());
 }

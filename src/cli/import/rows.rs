@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::dates::Dates;
 use super::record::{Cell, Columns, Record};
-use crate::model::{Media, UserId};
+use crate::model::UserId;
 use crate::settings::Limits;
 use crate::store::DatedPost;
 use crate::write::PostFields;
@@ -22,6 +22,9 @@ pub enum Kind {
 
 const POST_COLUMNS: &[&str] =
     &["author", "created_at", "text", "media", "data", "external_id", "visibility", "reply_to"];
+
+/// What databases and spreadsheets write in a cell that has no value.
+const NO_VALUE: [&str; 6] = ["NULL", "NaN", "#N/A", "#REF!", "#VALUE!", "#NAME?"];
 
 impl Kind {
     /// A follow is complete with its two columns. A post is never overwritten, so one imported
@@ -56,7 +59,7 @@ pub fn post(record: &Record<'_>, dates: &Dates, limits: &Limits) -> Result<Dated
     }
     let fields = PostFields {
         text: scalar("text", text)?.map(Cow::into_owned),
-        media: json::<Vec<Media>>("media", media)?.unwrap_or_default(),
+        media: json("media", media)?.unwrap_or_default(),
         data: json("data", data)?,
         external_id: id("external_id", external_id)?.map(Cow::into_owned),
     };
@@ -89,7 +92,7 @@ fn scalar<'a>(column: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str
     }
 }
 
-/// An id. Blanks around a bare cell are layout, and two bare spellings have lost the real id.
+/// An id. Blanks around a bare cell are layout, and some bare spellings have lost the real id.
 fn id<'a>(column: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>>, String> {
     let Some(Cell::Text { text, is_quoted: false }) = cell else { return scalar(column, cell) };
     let id = text.trim();
@@ -100,9 +103,13 @@ fn id<'a>(column: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>>, 
         Err(format!(
             "{column}: a spreadsheet has rounded the id to {id}; format the column as text"
         ))
-    } else if id == "NULL" {
+    } else if id.strip_suffix(".0").is_some_and(is_digits) {
         Err(format!(
-            "{column}: NULL is ambiguous; leave the cell empty, or quote it if it is the id"
+            "{column}: {id} is ambiguous; write a whole number, or quote it if it is the id"
+        ))
+    } else if NO_VALUE.contains(&id) {
+        Err(format!(
+            "{column}: {id} is ambiguous; leave the cell empty, or quote it if it is the id"
         ))
     } else if id.starts_with('"') {
         Err(format!("{column}: there are blanks before the opening quote of {id}; remove them"))

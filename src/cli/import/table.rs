@@ -53,6 +53,7 @@ impl Header {
     ) -> Result<(), BadLine> {
         let places = self.places(columns).map_err(|cause| BadLine::new(lines.number, cause))?;
         let mut row = Vec::new();
+        let mut escapes = Escapes::default();
         while lines.next(&mut row)? {
             let line = lines.number;
             self.splitter.split(&mut row, lines)?;
@@ -62,6 +63,9 @@ impl Header {
                 || cells().eq(self.names.iter().map(String::as_bytes))
             {
                 continue;
+            }
+            if self.splitter.delimiter == b'\t' {
+                escapes.look_at(line, cells())?;
             }
             if !take(line, self.record(&row, &places).as_ref().map_err(String::clone))? {
                 break;
@@ -114,6 +118,36 @@ impl Header {
     }
 }
 
+/// Tells PostgreSQL's and MySQL's text dumps from TSV, in which a backslash is only a backslash.
+#[derive(Default)]
+struct Escapes {
+    has_null: bool,
+    first_line: Option<u64>,
+}
+
+impl Escapes {
+    fn look_at<'a>(
+        &mut self,
+        line: u64,
+        cells: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<(), BadLine> {
+        for cell in cells.filter(|cell| cell.contains(&b'\\')) {
+            if cell == br"\N" {
+                self.has_null = true;
+            } else {
+                self.first_line.get_or_insert(line);
+            }
+        }
+        match self.first_line.filter(|_| self.has_null) {
+            Some(line) => Err(BadLine::new(
+                line,
+                r"in a file with \N for null, backslashes may be escapes; export it as CSV",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
 /// What follows a quoted cell. The parser forgives `"Hi" she said` by dropping the quotes, which
 /// would change the text, so this checks that the cell was written as its value, properly quoted.
 fn skip_quoted<'a>(written: &'a [u8], cell: &[u8]) -> Result<&'a [u8], String> {
@@ -130,6 +164,7 @@ fn skip_quoted<'a>(written: &'a [u8], cell: &[u8]) -> Result<&'a [u8], String> {
 
 /// Splits one row at a time into cells.
 struct Splitter {
+    delimiter: u8,
     parser: csv_core::Reader,
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -138,7 +173,7 @@ struct Splitter {
 impl Splitter {
     fn new(delimiter: u8) -> Self {
         let parser = ReaderBuilder::new().delimiter(delimiter).build();
-        Self { parser, bytes: Vec::new(), ends: Vec::new() }
+        Self { delimiter, parser, bytes: Vec::new(), ends: Vec::new() }
     }
 
     fn cells(&self) -> impl Iterator<Item = &[u8]> {

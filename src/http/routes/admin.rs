@@ -9,6 +9,7 @@ use crate::fanout::{self, AuthorReport};
 use crate::http::Shared;
 use crate::http::auth::Admin;
 use crate::http::extract::{Body, Id};
+use crate::model::strict::Name;
 use crate::model::{AuthorMode, FanoutMode, Route, UserId};
 use crate::store::Write;
 
@@ -95,7 +96,8 @@ impl From<AuthorReport> for AuthorStatus {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct ModeChoice {
-    mode: AuthorMode,
+    #[schema(value_type = AuthorMode)]
+    mode: Name<AuthorMode>,
 }
 
 /// Read the server's status
@@ -171,7 +173,7 @@ pub async fn set_author_mode(
     Id(author): Id<UserId>,
     body: Body,
 ) -> Answer<Json<AuthorStatus>> {
-    let ModeChoice { mode } = body.json()?;
+    let ModeChoice { mode: Name(mode) } = body.json()?;
     apply(&api, Write::SetMode { author: author.clone(), mode }).await?;
     get_author_mode(State(api), admin, Id(author)).await
 }

@@ -11,6 +11,7 @@ use crate::http::auth::{Caller, needs_admin};
 use crate::http::error::{Code, Problem};
 use crate::http::extract::{Body, Id, single_header};
 use crate::http::wire::{Post, RawJson, Visibility, render_post};
+use crate::model::strict::{Fields, Name};
 use crate::model::{Media, PostId};
 use crate::store::{Applied, StoreError, Write};
 use crate::write::PostFields;
@@ -22,7 +23,8 @@ const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 #[serde(deny_unknown_fields)]
 struct NewPost<'a> {
     text: Option<String>,
-    media: Option<Vec<Media>>,
+    #[schema(value_type = Option<Vec<Media>>)]
+    media: Option<Vec<Fields<Media>>>,
     /// Any JSON object of the application's.
     #[serde(borrow)]
     #[schema(value_type = Option<Object>)]
@@ -30,7 +32,8 @@ struct NewPost<'a> {
     /// The application's own id, unique across all posts. Admin tokens only.
     external_id: Option<String>,
     #[expect(dead_code, reason = "parsing it refuses any visibility but public")]
-    visibility: Option<Visibility>,
+    #[schema(value_type = Option<Visibility>)]
+    visibility: Option<Name<Visibility>>,
 }
 
 /// Create a post

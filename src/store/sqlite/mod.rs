@@ -28,7 +28,7 @@ const READER_CACHE_KIB: i64 = 8 << 10;
 const WRITER_CACHE_KIB: i64 = 64 << 10;
 const IMPORT_CACHE_KIB: i64 = 16 << 10;
 const LOCK_WAIT: Duration = Duration::from_secs(5);
-const CHECKPOINT_WAIT: Duration = Duration::from_millis(20);
+const CHECKPOINT_WAIT: Duration = Duration::from_millis(250);
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
@@ -93,8 +93,12 @@ fn begin_write(db: &mut Connection) -> rusqlite::Result<Transaction<'_>> {
 /// restart it while reads overlap without a break.
 fn checkpoint(db: &Connection) -> rusqlite::Result<()> {
     db.busy_timeout(CHECKPOINT_WAIT)?;
-    let result = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-    db.busy_timeout(LOCK_WAIT).and(result)
+    let is_busy = db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    db.busy_timeout(LOCK_WAIT)?;
+    if is_busy? {
+        tracing::warn!("a long read keeps the write-ahead log, and deleted text in it, on disk");
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -222,5 +226,21 @@ impl Store for SqliteStore {
 
     async fn count_pulled(&self) -> Result<u64> {
         self.read(users::count_pulled).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No test can cut the power, and `kill -9` loses nothing whatever these say.
+    #[tokio::test]
+    async fn the_writer_syncs_every_commit() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = SqliteStore::open(&folder.path().join("db")).unwrap();
+        let query = "SELECT * FROM pragma_synchronous, pragma_journal_mode";
+        let modes = store.writer.run(|db| Ok(db.query_one(query, [], |row| row.try_into())?));
+        const FULL: i32 = 2;
+        assert_eq!(modes.await.ok(), Some((FULL, String::from("wal"))));
     }
 }

@@ -10,8 +10,8 @@ use crate::clock::Clock;
 use crate::fanout::Fanout;
 use crate::feed::{Feed, Rebuilder};
 use crate::model::{Lane, Position};
-use crate::settings::Settings;
-use crate::store::{self, IDEMPOTENCY_WINDOW, Rules, Store};
+use crate::settings::{Erasure, Settings};
+use crate::store::{self, Applied, IDEMPOTENCY_WINDOW, Rules, Store, Write};
 use crate::timelines::{self, Timelines};
 use crate::view::{Render, View};
 use crate::write::Writer;
@@ -19,6 +19,7 @@ use crate::write::Writer;
 const UPKEEP_EVERY: Duration = Duration::from_secs(60);
 /// Small enough that a write never waits long behind a trim.
 const ROWS_PER_TRIM: usize = 2_000;
+const SWEEP_RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Engine {
     pub feed: Feed,
@@ -41,10 +42,10 @@ impl Engine {
         let mut tasks = Tasks::new();
         let view = Arc::new(View::open(store.clone(), &settings.cache, render).await?);
 
-        let policy = settings.fanout.policy();
-        let rules = Rules { policy, max_followees: settings.limits.followees };
-        let (writer, committing) = Writer::new(store.clone(), view.clone(), rules, clock.clone());
+        let (writer, committing) =
+            Writer::new(store.clone(), view.clone(), Rules::of(settings), clock.clone());
         tasks.spawn(committing);
+        tasks.spawn(erase(writer.clone(), view.clone(), settings.erasure.clone()));
 
         let fanout =
             Fanout::new(store.clone(), timelines.clone(), view.clone(), clock.clone(), settings);
@@ -61,7 +62,8 @@ impl Engine {
             tasks.spawn(rebuilder.clone().run());
         }
 
-        let feed = Feed { view, store, timelines, rebuilder, clock, mode: policy.mode, cap };
+        let feed =
+            Feed { view, store, timelines, rebuilder, clock, mode: settings.fanout.mode, cap };
         let engine = Self { feed, writer, fanout };
         engine.schedule(&mut tasks, settings);
         Ok((engine, tasks))
@@ -101,6 +103,22 @@ async fn repeat<T: Clone, E: Display, Job: Future<Output = Result<(), E>>>(
     loop {
         if let Err(error) = job(with.clone()).await {
             tracing::warn!(%error, "{name} failed and will be tried again");
+        }
+        tokio::time::sleep(rest).await;
+    }
+}
+
+/// Finishes erasures, beginning with those that a crash interrupted. Each sweep queues behind the
+/// writes that wait, so a large account delays none of them for long.
+async fn erase(writer: Writer, view: Arc<View>, Erasure { rows, rest }: Erasure) {
+    loop {
+        match writer.write(Write::Sweep { rows }).await {
+            Ok(Applied::Swept(_)) => {}
+            Ok(_) => view.erasure_begun().await,
+            Err(error) => {
+                tracing::warn!(%error, "erasing an account failed and will be tried again");
+                tokio::time::sleep(SWEEP_RETRY_AFTER).await;
+            }
         }
         tokio::time::sleep(rest).await;
     }

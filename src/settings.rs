@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use axum::http::Uri;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::model::strict::Name;
@@ -33,6 +34,7 @@ section!(Settings {
     auth: Auth = Auth::default(),
     store: Store = Store::default(),
     log: Log = Log::default(),
+    erasure: Erasure = Erasure::default(),
     fanout: Fanout = Fanout::default(),
     timelines: Timelines = Timelines::default(),
     cache: Cache = Cache::default(),
@@ -41,18 +43,34 @@ section!(Settings {
 
 section!(Http {
     listen: String = "127.0.0.1:7410".into(),
+    #[serde(deserialize_with = "list")]
+    allowed_origins: Vec<String> = Vec::new(),
+    max_connections: usize = 10_000,
     #[serde(with = "duration")]
-    client_timeout: Duration = Duration::from_secs(30),
+    header_timeout: Duration = Duration::from_secs(5),
+    #[serde(with = "duration")]
+    body_timeout: Duration = Duration::from_secs(15),
+    #[serde(with = "duration")]
+    idle_timeout: Duration = Duration::from_secs(75),
 });
 
 section!(Auth {
     secret: Option<String> = None,
     previous_secret: Option<String> = None,
+    jwks_url: Option<String> = None,
+    #[serde(with = "duration")]
+    jwks_refresh: Duration = MINUTE * 5,
     issuer: Option<String> = None,
     audience: Option<String> = None,
 });
 
 section!(Store { data: PathBuf = "./fanline-data".into() });
+
+section!(Erasure {
+    rows: usize = 500,
+    #[serde(with = "duration")]
+    rest: Duration = Duration::from_millis(5),
+});
 
 section!(Log {
     #[serde(with = "duration")]
@@ -89,7 +107,13 @@ section!(Cache {
     readers: u64 = 128 * MIB,
     #[serde(with = "size")]
     users: u64 = 32 * MIB,
+    #[serde(with = "size")]
+    profiles: u64 = 32 * MIB,
+    #[serde(with = "size")]
+    likes: u64 = 16 * MIB,
     author_posts: usize = 128,
+    reader_likes: usize = 512,
+    reader_blocks: usize = 1_000,
     tail_events: usize = 200_000,
     pulled_authors: usize = 1_000_000,
 });
@@ -106,7 +130,16 @@ section!(Limits {
     external_id: u64 = 255,
     #[serde(with = "size")]
     body: u64 = 128 * KIB,
+    name: usize = 200,
+    #[serde(with = "size")]
+    avatar_url: u64 = 2 * KIB,
     followees: u64 = 5_000,
+    follow_requests: u64 = 10_000,
+    posts_per_minute: u32 = 300,
+    edits_per_minute: u32 = 600,
+    follows_per_minute: u32 = 600,
+    likes_per_minute: u32 = 1_200,
+    reads_per_minute: u32 = 6_000,
 });
 
 impl Fanout {
@@ -123,9 +156,11 @@ impl Fanout {
 impl Settings {
     /// Names the first setting that is out of bounds.
     pub fn check(&self) -> Result<(), String> {
-        let Self { http, auth, log, fanout, timelines, cache, limits, .. } = self;
+        let Self { http, auth, log, erasure, fanout, timelines, cache, limits, .. } = self;
         const ANY: u64 = i64::MAX as u64;
         for (name, value, most) in [
+            ("http.max_connections", http.max_connections as u64, 10_000_000),
+            ("erasure.rows", erasure.rows as u64, 100_000),
             ("fanout.pull_followers", fanout.pull_followers, ANY),
             ("fanout.pull_daily_writes", fanout.pull_daily_writes, ANY),
             ("fanout.large_followers", fanout.large_followers, ANY),
@@ -134,6 +169,8 @@ impl Settings {
             ("timelines.buckets", timelines.buckets.into(), 4_096),
             ("timelines.rebuilds", timelines.rebuilds as u64, 256),
             ("cache.author_posts", cache.author_posts as u64, 100_000),
+            ("cache.reader_likes", cache.reader_likes as u64, 100_000),
+            ("cache.reader_blocks", cache.reader_blocks as u64, 100_000),
             ("cache.tail_events", cache.tail_events as u64, 100_000_000),
             ("cache.pulled_authors", cache.pulled_authors as u64, 100_000_000),
             ("limits.data_depth", limits.data_depth as u64, 100),
@@ -144,7 +181,11 @@ impl Settings {
             }
         }
         for (name, value) in [
-            ("http.client_timeout", http.client_timeout),
+            ("http.header_timeout", http.header_timeout),
+            ("http.body_timeout", http.body_timeout),
+            ("http.idle_timeout", http.idle_timeout),
+            ("auth.jwks_refresh", auth.jwks_refresh),
+            ("erasure.rest", erasure.rest),
             ("log.retention", log.retention),
             ("fanout.policy_interval", fanout.policy_interval),
             ("timelines.idle", timelines.idle),
@@ -163,8 +204,43 @@ impl Settings {
                 return Err(format!("{name} is empty; give it a value or leave it out"));
             }
         }
-        Ok(())
+        if auth.jwks_url.as_deref().is_some_and(|url| web_address(url).is_none()) {
+            return Err("auth.jwks_url must be an https:// or http:// address".into());
+        }
+        match http.allowed_origins.iter().find(|origin| *origin != "*" && !is_origin(origin)) {
+            Some(origin) => Err(format!(
+                "http.allowed_origins: {origin:?} is not an origin as browsers send it, like \
+                 https://example.com, in lower case and without a path or a final slash"
+            )),
+            None => Ok(()),
+        }
     }
+}
+
+fn web_address(text: &str) -> Option<Uri> {
+    text.parse().ok().filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")))
+}
+
+/// Any scheme will do, since apps in a web view send their own.
+fn is_origin(text: &str) -> bool {
+    let plain = |uri: Uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?).to_lowercase());
+    !text.contains(['*', '@']) && text.parse().ok().and_then(plain).is_some_and(|it| it == text)
+}
+
+/// A list, or one string with commas, as a variable gives it.
+fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a list of strings")]
+    enum List {
+        Items(Vec<String>),
+        Joined(String),
+    }
+    Ok(match List::deserialize(from)? {
+        List::Items(items) => items,
+        List::Joined(text) => {
+            text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect()
+        }
+    })
 }
 
 fn choice<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {

@@ -32,7 +32,7 @@ enum Command {
     Token(token::Args),
     /// Print a user's home feed from a running server
     Feed(feed::Args),
-    /// Load follows or posts from a file
+    /// Load users, posts, follows, likes, blocks or mutes from a file
     Import(import::Args),
 }
 

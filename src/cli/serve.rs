@@ -71,13 +71,22 @@ impl Server {
                 "auth.secret is shorter than {ADVISED_SECRET_BYTES} bytes, and may be guessed"
             );
         }
+        if settings.auth.jwks_url.is_some() && settings.auth.audience.is_none() {
+            tracing::warn!(
+                "without auth.audience, tokens that were issued for other services get in"
+            );
+        }
 
         let timelines = Arc::new(MemoryTimelines::new(&settings.timelines));
-        let render = http::wire::render_post;
-        let (engine, tasks) =
-            Engine::start(Arc::new(store), timelines, Clock::system(), render, &settings)
-                .await
-                .context("cannot read the store")?;
+        let (engine, tasks) = Engine::start(
+            Arc::new(store),
+            timelines,
+            Clock::system(),
+            http::wire::RENDER,
+            &settings,
+        )
+        .await
+        .context("cannot read the store")?;
         let address = reachable(listener.local_addr()?);
         lock.announce(address)?;
         Ok(Self { engine, secret, address, listener, settings, stop, tasks, lock })
@@ -86,9 +95,8 @@ impl Server {
     /// Serves until a signal arrives.
     pub async fn run(self) -> Result<()> {
         let Self { engine, secret, listener, settings, stop, mut tasks, lock, .. } = self;
-        let router = http::router(engine, &secret, &settings)?;
         tokio::select! {
-            () = http::serve(listener, router, settings.http.client_timeout, stop.wait()) => {}
+            served = http::serve(listener, engine, &secret, &settings, stop.wait()) => served?,
             // Without its writer or a lane the server would limp on, so let it be restarted.
             Some(Err(failure)) = tasks.join_next() => bail!("a background task failed: {failure}"),
         }

@@ -44,9 +44,7 @@ impl Round {
         for event in events.iter().filter(|event| event.lane() == Some(lane)) {
             match event.change {
                 Change::Post { author, .. } => posts.push((event.position, author)),
-                Change::Follow { follower, followee } => {
-                    follows.push((event.position, follower, followee));
-                }
+                Change::Tie { from, to, .. } => follows.push((event.position, from, to)),
                 _ => {}
             }
             if follows.len() == CALLS_PER_ROUND {

@@ -3,10 +3,11 @@
 use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
-use crate::model::{FanoutMode, PostId, Reader, Span, UserId, UserKey};
+use super::sight::{Item, Viewer};
+use crate::model::{Facts, FanoutMode, PostId, Reader, Relation, Span, UserId, UserKey};
 use crate::store::Result;
 use crate::timelines::Slice;
-use crate::view::Source;
+use crate::view::{RenderedPost, Source};
 
 /// A timeline is rebuilt when one page finds this many of its ids dead, and more dead than alive.
 const MIN_DEAD: usize = 64;
@@ -38,56 +39,80 @@ pub enum Path {
 
 #[derive(Debug)]
 pub struct HomePage {
-    pub reader: Option<UserKey>,
-    pub page: Page,
+    /// Newest first.
+    pub items: Vec<Item>,
     pub next: Option<Walk>,
     pub newest_id: PostId,
     pub path: Path,
 }
 
 impl HomePage {
-    fn new(reader: Option<UserKey>, page: Page, path: Path, walk: Walk) -> Self {
+    fn new(Page { items, last }: Page, path: Path, walk: Walk) -> Self {
+        let rest = last.map(|_| walk.span.below(last));
         // A first page that gave up before finding a post still knows that none is above its rest.
-        let first = page.posts.first().map(|post| post.id).or(page.rest);
+        let first = items.first().map(|item| item.post.id).or(rest.map(|rest| rest.through));
         let newest_id = walk.newest_id.or(first).unwrap_or_default().max(walk.span.above);
-        let next = page
-            .rest
-            .map(|rest| Walk { span: walk.span.through(rest), newest_id: Some(newest_id) });
-        Self { reader, page, next, newest_id, path }
+        let next = rest.map(|span| Walk { span, newest_id: Some(newest_id) });
+        Self { items, next, newest_id, path }
     }
 }
 
 impl Feed {
     pub async fn home(&self, user: &UserId, walk: Walk, limit: usize) -> Result<HomePage> {
-        let now = self.view.barrier();
-        let Some(key) = self.view.user_key(user).await? else {
-            return Ok(HomePage::new(None, Page::default(), Path::Merged, walk));
+        let viewer = self.viewer(user).await?;
+        let span = walk.span.through(viewer.now);
+        let (page, path) = match &viewer.reader {
+            None => (Page::default(), Path::Merged),
+            Some(_) if span.is_empty() => (Page::default(), self.best_path()),
+            Some(reader) => self.fill_page(&viewer, reader, span, limit).await?,
         };
-        let reader = self.view.reader(key).await?;
-        let (page, path) = self.fill_page(&reader, walk.span.through(now), limit).await?;
-        Ok(HomePage::new(Some(key), page, path, walk))
+        Ok(HomePage::new(page, path, walk))
     }
 
-    async fn fill_page(&self, reader: &Reader, span: Span, limit: usize) -> Result<(Page, Path)> {
-        let mut filler = Filler::new(span, limit);
+    async fn fill_page(
+        &self,
+        viewer: &Viewer<'_>,
+        reader: &Reader,
+        span: Span,
+        limit: usize,
+    ) -> Result<(Page, Path)> {
+        let mut filler = Filler::of_posts(limit);
         let mut page_path = self.best_path();
         let mut dead = 0;
-        while let Some((span, count)) = filler.wanted() {
-            let (candidates, path) = self.candidates(reader, span, count).await?;
+        while let Some(count) = filler.wanted() {
+            let (found, path) =
+                self.candidates(reader, span.below(filler.reached()), count).await?;
             if path == Path::Merged && !filler.is_full() {
                 page_path = Path::Merged;
             }
-            let posts = self.view.posts(candidates.ids()).await?.into_iter();
-            let visible =
-                posts.map(|post| post.filter(|post| reader.has_in_home_feed(post.author)));
-            let hidden = filler.take(&candidates, visible);
-            dead += if path == Path::Precomputed { hidden } else { 0 };
+            let (posts, gone) = self.posts_of_the_heard(reader, found.ids()).await?;
+            dead += if path == Path::Precomputed { gone } else { 0 };
+            let shown = self.filter(viewer, posts, Facts::is_in_home_feed).await?;
+            filler.take(shown, found.ids().len(), found.reached_in(span));
         }
         let page = filler.finish();
-        if dead > MIN_DEAD.min(self.cap / 2).max(page.posts.len()) {
+        if dead > MIN_DEAD.min(self.cap / 2).max(page.items.len()) {
             self.replace_timeline(reader.key).await;
         }
         Ok((page, page_path))
+    }
+
+    /// Also returns how many of the ids are dead: deleted or unfollowed. Posts that are hidden for
+    /// any other reason may show again, so a rebuild would bring them back.
+    async fn posts_of_the_heard(
+        &self,
+        reader: &Reader,
+        ids: &[PostId],
+    ) -> Result<(Vec<RenderedPost>, usize)> {
+        let (mut heard, mut muted) = (Vec::with_capacity(ids.len()), 0);
+        for post in self.view.posts(ids).await?.into_iter().flatten() {
+            match reader.relation(post.author) {
+                Some(relation) if relation.is_heard() => heard.push(post),
+                relation => muted += usize::from(relation == Some(Relation::Muting)),
+            }
+        }
+        let dead = ids.len() - heard.len() - muted;
+        Ok((heard, dead))
     }
 
     fn best_path(&self) -> Path {
@@ -111,6 +136,7 @@ impl Feed {
                     (Newest::new(span, count), everyone.collect(), Path::Merged)
                 }
             };
+        sources.retain(|source| !reader.mutes(source.author));
         sources.push(Source::any_post_of(reader.key));
         candidates.merge(sources, &self.view, &*self.store).await?;
         Ok((candidates, path))

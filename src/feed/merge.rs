@@ -36,6 +36,12 @@ impl Newest {
         }
     }
 
+    /// The lowest id that the ids account for, unless they account for all of `whole`.
+    pub fn reached_in(&self, whole: Span) -> Option<PostId> {
+        let above = self.covered().above;
+        PostId::new(above.get() + 1).filter(|_| above > whole.above)
+    }
+
     /// Gives up the part of the span at and below this id.
     pub fn stop_at(&mut self, floor: PostId) {
         self.span = self.span.above(floor);

@@ -1,22 +1,27 @@
 //! The read path.
 
+mod events;
 mod home;
 mod merge;
 mod page;
+mod posts;
 mod rebuild;
+mod sight;
 mod users;
 
 use std::sync::Arc;
 
+pub use self::events::{Events, Trimmed};
 pub use self::home::{HomePage, Path, Walk};
 pub use self::page::Page;
+pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
-pub use self::users::UserPage;
+pub use self::sight::Item;
 use crate::clock::Clock;
-use crate::model::{FanoutMode, PostId, UserId};
+use crate::model::{FanoutMode, UserId};
 use crate::store::{Result, Store, StoreError};
 use crate::timelines::Timelines;
-use crate::view::{RenderedPost, View};
+use crate::view::View;
 
 pub struct Feed {
     pub view: Arc<View>,
@@ -29,11 +34,6 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// `None` for a post that is deleted or unknown.
-    pub async fn post(&self, id: PostId) -> Result<Option<RenderedPost>> {
-        Ok(self.view.posts(&[id]).await?.pop().flatten())
-    }
-
     pub async fn drop_timeline(&self, user: &UserId) -> Result<()> {
         match self.view.user_key(user).await? {
             Some(key) => self.timelines.remove(key).await.map_err(StoreError::new),

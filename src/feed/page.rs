@@ -1,71 +1,81 @@
-//! Fills a page from batches of candidates.
+//! Fills a page from batches of candidates, some of which are hidden.
 
-use super::merge::Newest;
-use crate::model::{PostId, Span};
-use crate::view::RenderedPost;
+use super::Item;
+use crate::model::PostId;
 
 /// A page may be cut short once this many hidden candidates have been passed over.
 const MAX_HIDDEN: usize = 5_000;
-const MAX_BATCH: usize = 512;
+const MAX_EXTRA: usize = 512;
 
-#[derive(Debug, Default)]
-pub struct Page {
-    /// Newest first.
-    pub posts: Vec<RenderedPost>,
-    /// The largest id that the next page can hold. `None` at the end.
-    pub rest: Option<PostId>,
+#[derive(Debug)]
+pub struct Page<T = Item, Key = PostId> {
+    pub items: Vec<T>,
+    /// The next page begins beyond this key. `None` at the end.
+    pub last: Option<Key>,
 }
 
-/// Looks for one post more than the page holds, to know whether there is a next page.
-pub struct Filler {
-    posts: Vec<RenderedPost>,
+impl<T, Key> Default for Page<T, Key> {
+    fn default() -> Self {
+        Self { items: Vec::new(), last: None }
+    }
+}
+
+/// Looks for one item more than the page holds, to know whether there is a next page.
+pub struct Filler<T, Key> {
+    items: Vec<T>,
+    key: fn(&T) -> Key,
     limit: usize,
     hidden: usize,
-    unread: Span,
+    /// How far the list has been looked through. `None` before the first batch.
+    reached: Option<Key>,
+    is_at_end: bool,
 }
 
-impl Filler {
-    pub fn new(span: Span, limit: usize) -> Self {
-        Self { posts: Vec::with_capacity(limit + 1), limit, hidden: 0, unread: span }
+impl<T, Key: Copy> Filler<T, Key> {
+    pub fn new(limit: usize, key: fn(&T) -> Key) -> Self {
+        Self { items: Vec::new(), key, limit, hidden: 0, reached: None, is_at_end: false }
     }
 
-    /// Where to look next and for how many candidates, until the page is settled. The more were
-    /// hidden so far, the more it asks for.
-    pub fn wanted(&self) -> Option<(Span, usize)> {
-        let missing = self.limit + 1 - self.posts.len();
-        let is_open = missing > 0 && self.hidden < MAX_HIDDEN && !self.unread.is_empty();
-        is_open.then(|| (self.unread, missing + self.hidden.min(MAX_BATCH)))
+    /// How many candidates to look at next, until the page is settled. The more were hidden so
+    /// far, the more it asks for.
+    pub fn wanted(&self) -> Option<usize> {
+        let missing = (self.limit + 1).saturating_sub(self.items.len());
+        let is_open = missing > 0 && self.hidden < MAX_HIDDEN && !self.is_at_end;
+        is_open.then(|| missing + self.hidden.min(MAX_EXTRA))
+    }
+
+    /// The next batch begins beyond this key.
+    pub fn reached(&self) -> Option<Key> {
+        self.reached
     }
 
     pub fn is_full(&self) -> bool {
-        self.posts.len() >= self.limit
+        self.items.len() >= self.limit
     }
 
-    /// Takes the candidates' posts, with `None` for each hidden one. Returns how many were hidden.
-    pub fn take(
-        &mut self,
-        candidates: &Newest,
-        posts: impl IntoIterator<Item = Option<RenderedPost>>,
-    ) -> usize {
-        let before = self.hidden;
-        for post in posts {
-            match post {
-                _ if self.posts.len() > self.limit => break,
-                Some(post) => self.posts.push(post),
-                None => self.hidden += 1,
-            }
-        }
-        self.unread = self.unread.through(candidates.covered().above);
-        self.hidden - before
-    }
-
-    pub fn finish(mut self) -> Page {
-        let rest = if self.posts.len() > self.limit {
-            self.posts.truncate(self.limit);
-            self.posts.last().map(|last| last.id.previous())
+    /// Takes what is shown of so many candidates, which account for the list up to and including
+    /// `reached`, or to its end if that is `None`.
+    pub fn take(&mut self, mut shown: Vec<T>, candidates: usize, reached: Option<Key>) {
+        self.hidden += candidates.saturating_sub(shown.len());
+        if self.items.is_empty() {
+            self.items = shown
         } else {
-            (!self.unread.is_empty()).then_some(self.unread.through)
-        };
-        Page { posts: self.posts, rest }
+            self.items.append(&mut shown)
+        }
+        (self.reached, self.is_at_end) = (reached, reached.is_none());
+    }
+
+    pub fn finish(mut self) -> Page<T, Key> {
+        if self.items.len() > self.limit {
+            self.items.truncate(self.limit);
+            self.reached = self.items.last().map(self.key);
+        }
+        Page { items: self.items, last: self.reached }
+    }
+}
+
+impl Filler<Item, PostId> {
+    pub fn of_posts(limit: usize) -> Self {
+        Self::new(limit, |item| item.post.id)
     }
 }

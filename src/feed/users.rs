@@ -1,54 +1,54 @@
-//! Reads about one user: their profile, their posts and their side of the graph.
+//! Profiles, and lists of users.
 
 use super::Feed;
-use super::merge::Newest;
 use super::page::{Filler, Page};
-use crate::model::{Profile, Span, UserId, UserKey};
-use crate::store::{Result, Side};
-use crate::view::Source;
-
-#[derive(Debug, Default)]
-pub struct UserPage {
-    pub users: Vec<Profile>,
-    /// The key that the next page comes after. `None` at the end.
-    pub rest: Option<UserKey>,
-}
+use crate::model::{Profile, UserId, UserKey, UserList};
+use crate::store::Result;
 
 impl Feed {
-    pub async fn profile(&self, user: &UserId, viewer: &UserId) -> Result<Profile> {
-        let stored = match self.view.user_key(user).await? {
-            Some(key) => self.store.profile(key, self.view.user_key(viewer).await?).await?,
-            None => None,
-        };
-        Ok(stored.unwrap_or_else(|| Profile::unseen(user.clone())))
+    /// `None` if the viewer may not see the user.
+    pub async fn profile(&self, viewer: &UserId, user: &UserId) -> Result<Option<Profile>> {
+        Ok(self.stored_profile(viewer, user).await?.1.shown())
     }
 
-    pub async fn posts_of(&self, author: &UserId, span: Span, limit: usize) -> Result<Page> {
-        let now = self.view.barrier();
-        let Some(author) = self.view.user_key(author).await? else { return Ok(Page::default()) };
-        let mut filler = Filler::new(span.through(now), limit);
-        while let Some((span, count)) = filler.wanted() {
-            let mut candidates = Newest::new(span, count);
-            candidates.merge(vec![Source::any_post_of(author)], &self.view, &*self.store).await?;
-            filler.take(&candidates, self.view.posts(candidates.ids()).await?);
-        }
-        Ok(filler.finish())
-    }
-
-    pub async fn neighbours(
+    /// Not yet judged. Someone who has never been mentioned has no key.
+    pub(super) async fn stored_profile(
         &self,
-        user: &UserId,
-        side: Side,
         viewer: &UserId,
+        user: &UserId,
+    ) -> Result<(Option<UserKey>, Profile)> {
+        let Some(key) = self.view.user_key(user).await? else {
+            return Ok((None, Profile::unseen(user.clone())));
+        };
+        Ok((Some(key), self.store.profile(key, self.view.user_key(viewer).await?).await?))
+    }
+
+    /// In key order from above `after`. `None` if the viewer may not see the list.
+    pub async fn users(
+        &self,
+        viewer: &UserId,
+        owner: &UserId,
+        list: UserList,
         after: Option<UserKey>,
         limit: usize,
-    ) -> Result<UserPage> {
-        let Some(user) = self.view.user_key(user).await? else { return Ok(UserPage::default()) };
+    ) -> Result<Option<Page<(UserKey, Profile), UserKey>>> {
+        let (key, owner) = self.stored_profile(viewer, owner).await?;
+        let Some(key) = key.filter(|_| !owner.account.state.erasing) else {
+            return Ok(Some(Page::default()));
+        };
+        if !owner.shows_list(list) {
+            return Ok(None);
+        }
         let viewer = self.view.user_key(viewer).await?;
-        let mut found = self.store.neighbours(user, side, viewer, after, limit + 1).await?;
-        let has_more = found.len() > limit;
-        found.truncate(limit);
-        let rest = found.last().filter(|_| has_more).map(|(key, _)| *key);
-        Ok(UserPage { users: found.into_iter().map(|(_, profile)| profile).collect(), rest })
+        let mut filler = Filler::new(limit, |(key, _)| *key);
+        while let Some(count) = filler.wanted() {
+            let after = filler.reached().or(after);
+            let found = self.store.neighbours(key, list, viewer, after, count).await?;
+            let (candidates, reached) = (found.len(), found.get(count - 1).map(|(key, _)| *key));
+            let shown =
+                found.into_iter().filter_map(|(key, user)| Some((key, user.shown_in(list)?)));
+            filler.take(shown.collect(), candidates, reached);
+        }
+        Ok(Some(filler.finish()))
     }
 }

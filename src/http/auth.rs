@@ -1,18 +1,21 @@
 //! Who is calling, and whether their token allows the request.
 
+use std::time::Instant;
+
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode;
 
 use super::error::{Code, Problem};
 use super::extract::single_header;
-use super::token::{ADMIN_SCOPE, READ_SCOPE};
+use super::rate::Class;
+use super::token::{ADMIN_SCOPE, READ_SCOPE, unauthorized};
 use super::{Api, Shared};
 use crate::model::UserId;
 
 const ACT_AS: &str = "Fanline-User";
 
-/// The user that a request acts as.
+/// The user that a request acts as, within their rate limit.
 pub struct Caller {
     pub user: UserId,
     pub is_admin: bool,
@@ -25,8 +28,16 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        let (user, is_admin) = authenticate(request, api)?;
-        Ok(Self { user: user.ok_or_else(|| unauthorized("the token has no `sub`"))?, is_admin })
+        let (user, is_admin) = authenticate(request, api).await?;
+        let user = user.ok_or_else(|| unauthorized("the token has no `sub`"))?;
+        if !is_admin {
+            api.rates.count(
+                &user,
+                Class::of(&request.method, request.uri.path()),
+                Instant::now(),
+            )?;
+        }
+        Ok(Self { user, is_admin })
     }
 }
 
@@ -34,7 +45,7 @@ impl FromRequestParts<Shared> for Admin {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        let (_, is_admin) = authenticate(request, api)?;
+        let (_, is_admin) = authenticate(request, api).await?;
         is_admin.then_some(Self).ok_or_else(|| needs_admin("this route"))
     }
 }
@@ -43,18 +54,14 @@ pub fn needs_admin(what: &str) -> Problem {
     Problem::new(Code::Forbidden, format_args!("{what} needs a token with the scope {ADMIN_SCOPE}"))
 }
 
-fn unauthorized(cause: impl std::fmt::Display) -> Problem {
-    Problem::new(Code::Unauthorized, format_args!("Authorization: {cause}"))
-}
-
 /// Returns the user, whom an admin token need not name, and whether the token is one.
-fn authenticate(request: &Parts, api: &Api) -> Result<(Option<UserId>, bool), Problem> {
+async fn authenticate(request: &Parts, api: &Api) -> Result<(Option<UserId>, bool), Problem> {
     let token = single_header(&request.headers, "Authorization")?
         .and_then(|value| value.split_at_checked("Bearer ".len()))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
         .map(|(_, token)| token.trim_ascii())
         .ok_or_else(|| unauthorized("send `Bearer <token>`"))?;
-    let claims = api.verifier.verify(token).map_err(unauthorized)?;
+    let claims = api.verifier.verify(token).await?;
     let is_admin = claims.has_scope(ADMIN_SCOPE);
     let subject = claims.sub.as_deref().map(str::parse).transpose();
     let subject =

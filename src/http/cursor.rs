@@ -8,9 +8,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use constant_time_eq::constant_time_eq;
 
 use super::error::{Code, Problem};
-use crate::feed::Walk;
-use crate::model::{Position, Span, UserId, UserKey};
-use crate::store::Side;
+use crate::feed::{ProfileWalk, Walk};
+use crate::model::{Position, PostRef, Span, UserId, UserKey, UserList};
 
 const VERSION: u8 = 1;
 const SIGNATURE_BYTES: usize = 16;
@@ -19,7 +18,8 @@ const SIGNATURE_BYTES: usize = 16;
 pub enum List<'a> {
     Home,
     PostsOf(&'a UserId),
-    Neighbours(&'a UserId, Side),
+    RepliesTo(&'a PostRef),
+    Users(&'a UserId, UserList),
 }
 
 /// A place in a list.
@@ -76,15 +76,23 @@ impl Bound<'_> {
     }
 
     fn sign(&self, bytes: &[u8]) -> blake3::Hash {
+        let parent;
         let (list, owner) = match self.list {
-            List::Home => ("home", self.reader),
-            List::PostsOf(author) => ("posts", author),
-            List::Neighbours(user, Side::Followers) => ("followers", user),
-            List::Neighbours(user, Side::Following) => ("following", user),
+            List::Home => ("home", self.reader.as_str()),
+            List::PostsOf(author) => ("posts", author.as_str()),
+            List::RepliesTo(post) => {
+                parent = post.to_string();
+                ("replies", parent.as_str())
+            }
+            List::Users(user, UserList::Followers) => ("followers", user.as_str()),
+            List::Users(user, UserList::Following) => ("following", user.as_str()),
+            List::Users(user, UserList::Requests) => ("requests", user.as_str()),
+            List::Users(user, UserList::Blocks) => ("blocks", user.as_str()),
+            List::Users(user, UserList::Mutes) => ("mutes", user.as_str()),
         };
         let mut hasher = blake3::Hasher::new_keyed(self.key);
-        // A user id has no control characters, so the separator is unambiguous.
-        for part in [list, owner.as_str(), self.reader.as_str()] {
+        // No id has control characters, so the separator is unambiguous.
+        for part in [list, owner, self.reader.as_str()] {
             hasher.update(part.as_bytes()).update(b"\0");
         }
         hasher.update(bytes).finalize()
@@ -100,6 +108,17 @@ impl Place for Walk {
     fn from_numbers(numbers: &[u64]) -> Option<Self> {
         let [above, through, newest_id] = <[u64; 3]>::try_from(numbers).ok()?.map(Position::new);
         Some(Self { span: Span { above: above?, through: through? }, newest_id })
+    }
+}
+
+impl Place for ProfileWalk {
+    fn to_numbers(&self) -> Vec<u64> {
+        vec![self.last.unwrap_or(Position::MAX).get(), self.with_replies.into()]
+    }
+
+    fn from_numbers(numbers: &[u64]) -> Option<Self> {
+        let &[last, with_replies] = numbers else { return None };
+        Some(Self { last: Some(Position::new(last)?), with_replies: with_replies > 0 })
     }
 }
 
@@ -140,18 +159,56 @@ mod tests {
         assert_eq!(cursors.of(List::Home, &ana).decode(cursor), Some(walk()));
     }
 
+    /// Ids that are prefixes and joins of each other, to find any two lists that sign alike.
+    const IDS: [&str; 6] = ["1", "11", "ana", "anaana", "ext:1", "é"];
+
     #[test]
-    fn any_change_or_cut_is_refused() {
-        let (cursors, ana) = (Cursors::new([7; 32]), "ana".parse().unwrap());
-        let home = cursors.of(List::Home, &ana);
-        let cursor = home.seal(&walk());
-        for index in 0..cursor.len() {
-            assert_eq!(home.decode::<Walk>(&cursor[..index]), None);
-            for letter in ('A'..='Z').filter(|&letter| !cursor[index..].starts_with(letter)) {
-                let changed = format!("{}{letter}{}", &cursor[..index], &cursor[index + 1..]);
-                assert_eq!(home.decode::<Walk>(&changed), None, "{changed}");
+    fn a_cursor_opens_only_whole_and_only_for_its_key_list_and_reader() {
+        let users = IDS.map(|id| id.parse::<UserId>().unwrap());
+        let posts = ["1", "11", "ext:1", "ext:ana"].map(|id| id.parse::<PostRef>().unwrap());
+        let mut lists: Vec<_> = posts.iter().map(List::RepliesTo).chain([List::Home]).collect();
+        for user in &users {
+            use UserList::*;
+            lists.extend(
+                [Followers, Following, Requests, Blocks, Mutes].map(|it| List::Users(user, it)),
+            );
+            lists.push(List::PostsOf(user));
+        }
+        let keys = [Cursors::new([7; 32]), Cursors::new([8; 32])];
+        let mut all = Vec::new();
+        for cursors in &keys {
+            all.extend(
+                lists.iter().flat_map(|&list| users.iter().map(move |user| cursors.of(list, user))),
+            );
+        }
+
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (index, bound) in all.iter().enumerate() {
+            let mut position = || Position::new(rng.u64(..) >> rng.u32(1..64)).unwrap();
+            let span = Span { above: position(), through: position() };
+            let walk = Walk { span, newest_id: Some(position()) };
+            let profile = ProfileWalk { last: Some(position()), with_replies: index % 2 == 0 };
+            let key = UserKey::nth(index as u32).unwrap();
+            assert_eq!(bound.decode(&bound.seal(&profile)), Some(profile));
+            assert_eq!(bound.decode(&bound.seal(&span.above)), Some(span.above));
+            assert_eq!(bound.decode(&bound.seal(&key)), Some(key));
+
+            let cursor = bound.seal(&walk);
+            for (other, elsewhere) in all.iter().enumerate() {
+                assert_eq!(elsewhere.decode(&cursor), (other == index).then_some(walk));
+            }
+            for at in 0..cursor.len() {
+                let (start, end) = cursor.split_at(at);
+                let letter = if rng.bool() { rng.alphanumeric() } else { rng.char(..) };
+                let changed = [
+                    start.into(),
+                    format!("{start}{letter}{end}"),
+                    format!("{start}{letter}{}", &end[1..]),
+                ];
+                for changed in changed.iter().filter(|&changed| *changed != cursor) {
+                    assert_eq!(bound.decode::<Walk>(changed), None, "{changed}");
+                }
             }
         }
-        assert_eq!(Cursors::new([8; 32]).of(List::Home, &ana).decode::<Walk>(&cursor), None);
     }
 }

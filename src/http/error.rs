@@ -1,6 +1,7 @@
 //! Every error that the API can answer, as RFC 9457 problem details.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -10,7 +11,7 @@ use utoipa::ToSchema;
 
 use crate::model::PostId;
 use crate::store::{Refusal, StoreError};
-use crate::write::{InvalidPost, WriteError};
+use crate::write::{Invalid, WriteError};
 
 macro_rules! codes {
     ($($variant:ident, $name:literal, $status:ident, $meaning:literal;)*) => {
@@ -40,17 +41,25 @@ codes! {
     InvalidCursor, "invalid_cursor", BAD_REQUEST, "The cursor is damaged, or belongs to another reader or list.";
     LimitExceeded, "limit_exceeded", BAD_REQUEST, "A field is larger than a `limits` setting allows.";
     SelfFollow, "self_follow", BAD_REQUEST, "Users cannot follow themselves.";
+    SelfBlock, "self_block", BAD_REQUEST, "Users cannot block or mute themselves.";
     Unauthorized, "unauthorized", UNAUTHORIZED, "The token is missing, invalid or expired.";
     Forbidden, "forbidden", FORBIDDEN, "The token or its user may not do this.";
-    NotFound, "not_found", NOT_FOUND, "There is no such post or route.";
+    Blocked, "blocked", FORBIDDEN, "One of the two users blocks the other.";
+    Suspended, "suspended", FORBIDDEN, "The user is suspended, and cannot write.";
+    NotFound, "not_found", NOT_FOUND, "There is no such thing, or the user may not see it.";
     MethodNotAllowed, "method_not_allowed", METHOD_NOT_ALLOWED, "The route does not take this method.";
-    RequestTimeout, "request_timeout", REQUEST_TIMEOUT, "The body did not arrive within `http.client_timeout`.";
+    RequestTimeout, "request_timeout", REQUEST_TIMEOUT, "The body did not arrive within `http.body_timeout`.";
     ExternalIdInUse, "external_id_in_use", CONFLICT, "Another post has this `external_id`; `post_id` names it.";
-    TooManyFollowees, "too_many_followees", CONFLICT, "The user already follows `limits.followees` others.";
+    TooManyFollowees, "too_many_followees", CONFLICT, "The user already follows or has asked to follow `limits.followees` others.";
+    TooManyFollowRequests, "too_many_follow_requests", CONFLICT, "`limits.follow_requests` requests already wait for this account.";
+    ErasureInProgress, "erasure_in_progress", CONFLICT, "The user's account, or the one to follow, is being erased. Try again later.";
     PostDeleted, "post_deleted", GONE, "The post of this `Idempotency-Key` has been deleted.";
+    LogTrimmed, "log_trimmed", GONE, "Some events after `after` are older than `log.retention`, and lost.";
     BodyTooLarge, "body_too_large", PAYLOAD_TOO_LARGE, "The body is larger than `limits.body`.";
     IdempotencyKeyReused, "idempotency_key_reused", UNPROCESSABLE_ENTITY, "This `Idempotency-Key` was used with another body.";
-    Overloaded, "overloaded", SERVICE_UNAVAILABLE, "Too many writes are waiting. Nothing was written; try again.";
+    RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute. Wait for `Retry-After` seconds.";
+    Overloaded, "overloaded", SERVICE_UNAVAILABLE, "There are too many connections or waiting writes. Nothing was done; try again.";
+    KeysUnavailable, "keys_unavailable", SERVICE_UNAVAILABLE, "`auth.jwks_url` has not answered since the server started. Try again.";
     StoreUnavailable, "store_unavailable", SERVICE_UNAVAILABLE, "The store failed. A write may or may not have happened; try again.";
 }
 
@@ -59,6 +68,7 @@ pub struct Problem {
     code: Code,
     detail: String,
     post_id: Option<PostId>,
+    retry_after_secs: u64,
 }
 
 /// An error.
@@ -81,7 +91,16 @@ pub struct ProblemBody {
 
 impl Problem {
     pub fn new(code: Code, detail: impl Display) -> Self {
-        Self { code, detail: detail.to_string(), post_id: None }
+        Self { code, detail: detail.to_string(), post_id: None, retry_after_secs: 1 }
+    }
+
+    pub fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_after_secs: wait.as_secs() + u64::from(wait.subsec_nanos() > 0), ..self }
+    }
+
+    /// Says the same whether the thing is missing or hidden.
+    pub fn no_such(thing: &str) -> Self {
+        Self::new(Code::NotFound, format_args!("id: there is no such {thing}"))
     }
 
     pub fn invalid(field: impl Display, cause: impl Display) -> Self {
@@ -101,12 +120,15 @@ impl IntoResponse for Problem {
             post_id: self.post_id.map(|id| id.to_string()),
         };
         let mut response = (status, Json(body)).into_response();
-        let mut set =
-            |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
-        set(header::CONTENT_TYPE, "application/problem+json");
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         match status {
-            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
-            StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, "1"),
+            StatusCode::UNAUTHORIZED => {
+                headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                headers.insert(header::RETRY_AFTER, self.retry_after_secs.into())
+            }
             _ => None,
         };
         response
@@ -127,23 +149,32 @@ impl From<WriteError> for Problem {
             WriteError::Overloaded => return Self::new(Code::Overloaded, error),
             WriteError::Refused(refusal) => refusal,
         };
-        let (code, post_id) = match refusal {
-            Refusal::ExternalIdInUse(holder) => (Code::ExternalIdInUse, Some(holder)),
-            Refusal::KeyReused => (Code::IdempotencyKeyReused, None),
-            Refusal::KeyOfDeletedPost => (Code::PostDeleted, None),
-            Refusal::NotAuthor => (Code::Forbidden, None),
-            Refusal::SelfFollow => (Code::SelfFollow, None),
-            Refusal::TooManyFollowees(_) => (Code::TooManyFollowees, None),
+        let code = match refusal {
+            Refusal::ExternalIdInUse(holder) => {
+                return Self { post_id: Some(holder), ..Self::new(Code::ExternalIdInUse, refusal) };
+            }
+            Refusal::Suspended => Code::Suspended,
+            Refusal::Erasing | Refusal::FolloweeErasing => Code::ErasureInProgress,
+            Refusal::KeyReused => Code::IdempotencyKeyReused,
+            Refusal::KeyOfDeletedPost => Code::PostDeleted,
+            Refusal::NoSuchPost | Refusal::NoSuchParent | Refusal::NoSuchRequest => Code::NotFound,
+            Refusal::NotAuthor => Code::Forbidden,
+            Refusal::EmptyPost => Code::InvalidRequest,
+            Refusal::SelfFollow => Code::SelfFollow,
+            Refusal::SelfBlock => Code::SelfBlock,
+            Refusal::Blocked => Code::Blocked,
+            Refusal::TooManyFollowees(_) => Code::TooManyFollowees,
+            Refusal::TooManyRequests(_) => Code::TooManyFollowRequests,
         };
-        Self { post_id, ..Self::new(code, refusal) }
+        Self::new(code, refusal)
     }
 }
 
-impl From<InvalidPost> for Problem {
-    fn from(error: InvalidPost) -> Self {
+impl From<Invalid> for Problem {
+    fn from(error: Invalid) -> Self {
         match error {
-            InvalidPost::Malformed(_) => Self::new(Code::InvalidRequest, error),
-            InvalidPost::OverLimit { .. } => Self::new(Code::LimitExceeded, error),
+            Invalid::Malformed(_) => Self::new(Code::InvalidRequest, error),
+            Invalid::OverLimit { .. } => Self::new(Code::LimitExceeded, error),
         }
     }
 }

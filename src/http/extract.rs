@@ -8,8 +8,8 @@ use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use super::Shared;
 use super::error::{Code, Problem};
@@ -77,9 +77,7 @@ impl FromRequest<Shared> for Body {
             Ok(Ok(whole)) => Ok(Self(whole.to_bytes())),
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
             Ok(Err(error)) => Err(Problem::invalid("body", error)),
-            Err(_) => {
-                Err(Problem::new(Code::RequestTimeout, "body: too slow (http.client_timeout)"))
-            }
+            Err(_) => Err(Problem::new(Code::RequestTimeout, "body: too slow (http.body_timeout)")),
         }
     }
 }
@@ -96,6 +94,13 @@ impl Body {
         json.end().map_err(|error| Problem::invalid("body", error))?;
         Ok(value)
     }
+}
+
+/// For a field with `#[serde(default)]`: tells one that is given, even as null, from one left out.
+pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(from).map(Some)
 }
 
 fn at_path(whole: &str, error: &serde_path_to_error::Error<impl Display>) -> Problem {

@@ -1,10 +1,14 @@
 //! The HTTP API.
 
 mod auth;
+mod connection;
+mod cors;
 mod cursor;
 mod error;
 mod extract;
+mod jwks;
 mod openapi;
+mod rate;
 mod routes;
 mod server;
 mod token;
@@ -14,11 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
-pub use self::server::serve;
+use self::rate::Rates;
 use self::token::Verifier;
 pub use self::token::{ADMIN_SCOPE, mint};
 use crate::engine::Engine;
@@ -28,33 +34,55 @@ use crate::settings::{Limits, Settings};
 struct Api {
     engine: Engine,
     verifier: Verifier,
+    rates: Rates,
     cursors: Cursors,
     limits: Limits,
     body_timeout: Duration,
     openapi: String,
+    /// Turns true when the server begins to drain, so that requests stop waiting.
+    draining: watch::Sender<bool>,
 }
 
 type Shared = Arc<Api>;
 
-/// `secret` is `auth.secret`, or the data folder's if that is not set.
-pub fn router(
+/// Serves until `shutdown`, then lets the requests in progress finish. `secret` is `auth.secret`,
+/// or the data folder's if that is not set.
+pub async fn serve(
+    listener: TcpListener,
     engine: Engine,
     secret: &str,
     settings: &Settings,
-) -> Result<Router, jsonwebtoken::errors::Error> {
-    let (router, document) = routes::all().split_for_parts();
-    let api = Api {
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), jsonwebtoken::errors::Error> {
+    let (routes, document) = routes::all().split_for_parts();
+    let api = Arc::new(Api {
         verifier: Verifier::new(secret, &settings.auth)?,
+        rates: Rates::new(&settings.limits),
         cursors: Cursors::new(engine.feed.store.cursor_key()),
         limits: settings.limits.clone(),
-        body_timeout: settings.http.client_timeout,
+        body_timeout: settings.http.body_timeout,
         openapi: openapi::complete(&document),
+        draining: watch::Sender::new(false),
         engine,
+    });
+    let router = cors::allow(with_fallbacks(routes), &settings.http.allowed_origins);
+    let shutdown = async {
+        shutdown.await;
+        api.draining.send_replace(true);
     };
-    Ok(router
+    tokio::select! {
+        // The first fetch of keys begins before any request can ask for one.
+        biased;
+        () = api.verifier.keep_keys_fresh() => {}
+        () = server::run(listener, router.with_state(api.clone()), &settings.http, shutdown) => {}
+    }
+    Ok(())
+}
+
+fn with_fallbacks(routes: Router<Shared>) -> Router<Shared> {
+    routes
         .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
         .method_not_allowed_fallback(async || {
             Problem::new(Code::MethodNotAllowed, "the route does not take this method")
         })
-        .with_state(Arc::new(api)))
 }

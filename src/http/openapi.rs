@@ -1,15 +1,10 @@
 //! Adds to the handlers' OpenAPI document what all of them have in common.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 use utoipa::PartialSchema;
 use utoipa::openapi::OpenApi;
 
 use super::error::{Code, ProblemBody};
-
-/// Any route that takes a token can answer with these.
-const COMMON_STATUSES: [&str; 4] = ["400", "401", "403", "503"];
 
 pub fn complete(document: &OpenApi) -> String {
     let mut document = json!(document);
@@ -25,12 +20,11 @@ pub fn complete(document: &OpenApi) -> String {
 
     let paths = document["paths"].as_object_mut().into_iter().flatten();
     for (path, methods) in paths.filter(|(path, _)| path.starts_with("/v1/")) {
-        for operation in
-            methods.as_object_mut().into_iter().flat_map(|methods| methods.values_mut())
-        {
+        for (method, operation) in methods.as_object_mut().into_iter().flatten() {
+            let is_admin = path.starts_with("/v1/admin/");
             operation["security"] = json!([{ "token": [] }]);
-            add_problems(&mut operation["responses"]);
-            if !path.starts_with("/v1/admin/") {
+            add_problems(&common_codes(method, operation, is_admin), &mut operation["responses"]);
+            if !is_admin {
                 add_acting_user(&mut operation["parameters"]);
             }
         }
@@ -38,18 +32,51 @@ pub fn complete(document: &OpenApi) -> String {
     document.to_string()
 }
 
-/// Gives the common statuses, and the error statuses that the handler lists, their codes and body.
-fn add_problems(responses: &mut Value) {
-    let mut by_status = BTreeMap::<_, Vec<_>>::new();
-    for code in Code::ALL {
-        let line = format!("`{}`: {}", code.name(), code.meaning());
-        by_status.entry(code.status()).or_default().push(line);
-    }
-    for (status, lines) in by_status {
-        let status = status.as_str();
-        if COMMON_STATUSES.contains(&status) || responses.get(status).is_some() {
+/// The errors that follow from the kind of route.
+fn common_codes(method: &str, operation: &Value, is_admin: bool) -> Vec<Code> {
+    use Code::*;
+    let mut parameters = operation["parameters"].as_array().into_iter().flatten();
+    let groups: [(bool, &[Code]); 5] = [
+        (
+            true,
+            &[
+                InvalidRequest,
+                Unauthorized,
+                Forbidden,
+                Overloaded,
+                KeysUnavailable,
+                StoreUnavailable,
+            ],
+        ),
+        (!is_admin, &[RateLimited]),
+        (!is_admin && method != "get", &[Suspended, ErasureInProgress]),
+        (operation.get("requestBody").is_some(), &[LimitExceeded, RequestTimeout, BodyTooLarge]),
+        (parameters.any(|parameter| parameter["name"] == "cursor"), &[InvalidCursor]),
+    ];
+    groups
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .flat_map(|(_, codes)| codes)
+        .copied()
+        .collect()
+}
+
+/// A handler names its own codes in the description of their status. This describes those and the
+/// common ones from the table of codes.
+fn add_problems(common: &[Code], responses: &mut Value) {
+    for codes in Code::ALL.chunk_by(|one, other| one.status() == other.status()) {
+        let status = codes[0].status();
+        let named = responses[status.as_str()]["description"].as_str().unwrap_or_default();
+        let lines: Vec<_> = codes
+            .iter()
+            .filter(|code| {
+                common.contains(code) || named.split(", ").any(|name| name == code.name())
+            })
+            .map(|code| format!("`{}`: {}", code.name(), code.meaning()))
+            .collect();
+        if !lines.is_empty() {
             let body = json!({ "schema": { "$ref": "#/components/schemas/Problem" } });
-            responses[status] = json!({
+            responses[status.as_str()] = json!({
                 "description": lines.join("\n\n"),
                 "content": { "application/problem+json": body },
             });

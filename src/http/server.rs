@@ -1,30 +1,49 @@
-//! Accepts connections, and drains them on shutdown.
+//! Accepts a bounded number of connections, and drains them on shutdown.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-const MAX_HEAD_BYTES: usize = 64 << 10;
+use super::connection::{Patience, Watched};
+use super::error::{Code, Problem};
+use crate::settings::Http;
+
+const MAX_HEAD_BYTES: usize = 32 << 10;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+/// So many connections past the bound are told why they are refused. Further ones are just closed.
+const REFUSALS: usize = 64;
+/// File descriptors kept for the store, the runtime and refusals.
+const SPARE_FILES: usize = 64 + REFUSALS;
 
-/// Serves until `shutdown`, then lets the requests in progress finish.
-pub async fn serve(
+/// A way in for so many connections at a time.
+struct Door {
+    places: Arc<Semaphore>,
+    http: http1::Builder,
+    router: Router,
+}
+
+pub async fn run(
     listener: TcpListener,
     router: Router,
-    client_timeout: Duration,
+    settings: &Http,
     shutdown: impl Future<Output = ()>,
 ) {
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(client_timeout).max_buf_size(MAX_HEAD_BYTES);
-    let service = TowerToHyperService::new(router);
+    let full =
+        async || Problem::new(Code::Overloaded, "too many connections (http.max_connections)");
+    let main = Door::new(connections_allowed(settings.max_connections), router);
+    let mut refusing = Door::new(REFUSALS, Router::new().fallback(full));
+    refusing.http.keep_alive(false);
     let connections = GracefulShutdown::new();
     let mut shutdown = pin!(shutdown);
     loop {
@@ -34,10 +53,8 @@ pub async fn serve(
         };
         match accepted {
             Ok((stream, _)) => {
-                // Failing here or below means that the client has gone, which concerns only them.
-                drop(stream.set_nodelay(true));
-                let connection = http.serve_connection(TokioIo::new(stream), service.clone());
-                tokio::spawn(connections.watch(connection));
+                let door = if main.places.available_permits() > 0 { &main } else { &refusing };
+                door.admit(stream, settings, &connections);
             }
             Err(error) => {
                 tracing::warn!(%error, "could not accept a connection");
@@ -48,5 +65,46 @@ pub async fn serve(
     drop(listener);
     if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
         tracing::warn!("stopping although some requests have not finished");
+    }
+}
+
+/// Raises the limit on open files, which often starts at 1,024, and stays within what it gets.
+fn connections_allowed(wanted: usize) -> usize {
+    let needed = (wanted + SPARE_FILES) as u64;
+    let files = rlimit::increase_nofile_limit(needed).map_or(needed, |files| files.min(needed));
+    let allowed = (files as usize).saturating_sub(SPARE_FILES).max(1);
+    if allowed < wanted {
+        tracing::warn!("the limit on open files allows only {allowed} of http.max_connections");
+    }
+    allowed
+}
+
+impl Door {
+    fn new(places: usize, router: Router) -> Self {
+        let mut http = http1::Builder::new();
+        http.header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES);
+        Self { places: Arc::new(Semaphore::new(places)), http, router }
+    }
+
+    fn admit(&self, stream: TcpStream, settings: &Http, connections: &GracefulShutdown) {
+        let Ok(place) = self.places.clone().try_acquire_owned() else { return };
+        // Failing here or below means that the client has gone, which concerns only them.
+        drop(stream.set_nodelay(true));
+        let patience = Patience::new();
+        let socket = TokioIo::new(Watched(stream, patience.clone()));
+        let service = service_fn({
+            let (router, patience) =
+                (TowerToHyperService::new(self.router.clone()), patience.clone());
+            move |request| patience.clone().while_serving(router.call(request))
+        });
+        let connection = connections.watch(self.http.serve_connection(socket, service));
+        let (head, idle) = (settings.header_timeout, settings.idle_timeout);
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = connection => {}
+                () = patience.runs_out(head, idle) => {}
+            }
+            drop(place);
+        });
     }
 }

@@ -1,4 +1,4 @@
-//! HS256 tokens.
+//! Verifies and mints tokens.
 
 use std::time::Duration;
 
@@ -7,6 +7,8 @@ use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::error::{Code, Problem};
+use super::jwks::{Jwks, KeySet};
 use crate::model::UserId;
 use crate::settings::Auth;
 
@@ -16,8 +18,11 @@ pub const READ_SCOPE: &str = "fanline:read";
 /// How far the issuer's clock may be ahead of ours.
 const NOT_BEFORE_LEEWAY_SECS: u64 = 60;
 
-#[derive(Deserialize)]
+const TOKENS_REMEMBERED: usize = 100_000;
+
+#[derive(Clone, Deserialize)]
 pub struct Claims {
+    exp: Option<f64>,
     pub sub: Option<String>,
     scope: Option<String>,
 }
@@ -32,6 +37,10 @@ pub struct Verifier {
     key: DecodingKey,
     previous_key: Option<DecodingKey>,
     validation: Validation,
+    jwks: Option<Jwks>,
+    /// A public-key signature costs many times what a page does, so it is checked once for each
+    /// hash of a token and version of the keys.
+    verified: quick_cache::sync::Cache<(blake3::Hash, u64), Claims>,
 }
 
 impl Verifier {
@@ -53,24 +62,87 @@ impl Verifier {
         }
         let key = |secret: &str| DecodingKey::from_secret(secret.as_bytes());
         let previous_key = auth.previous_secret.as_deref().map(key).transpose()?;
-        Ok(Self { key: key(secret)?, previous_key, validation })
+        let jwks = auth.jwks_url.clone().map(|url| Jwks::new(url, auth.jwks_refresh));
+        let verified = quick_cache::sync::Cache::new(TOKENS_REMEMBERED);
+        Ok(Self { key: key(secret)?, previous_key, validation, jwks, verified })
     }
 
-    /// The error says what is wrong with the token.
-    pub fn verify(&self, token: &[u8]) -> Result<Claims, String> {
-        let decode = |key| jsonwebtoken::decode(token, key, &self.validation);
-        let decoded = decode(&self.key).or_else(|error| match &self.previous_key {
-            Some(key) if matches!(error.kind(), ErrorKind::InvalidSignature) => decode(key),
-            _ => Err(error),
-        });
-        decoded.map(|token| token.claims).map_err(|error| explain(&error))
+    /// Never returns.
+    pub async fn keep_keys_fresh(&self) {
+        match &self.jwks {
+            Some(jwks) => jwks.keep_fresh().await,
+            None => std::future::pending().await,
+        }
     }
+
+    pub async fn verify(&self, token: &[u8]) -> Result<Claims, Problem> {
+        let secrets = [&self.key].into_iter().chain(&self.previous_key);
+        match (decode(token, secrets, &self.validation), &self.jwks) {
+            (Err(error), Some(jwks)) if matches!(error.kind(), ErrorKind::InvalidAlgorithm) => {
+                Box::pin(self.verify_by_jwks(token, jwks)).await
+            }
+            (decoded, _) => decoded.map_err(|error| unauthorized(explain(&error))),
+        }
+    }
+
+    async fn verify_by_jwks(&self, token: &[u8], jwks: &Jwks) -> Result<Claims, Problem> {
+        let mut keys = jwks.keys();
+        let mut verdict = self.verify_with(token, &keys);
+        if verdict.as_ref().is_err_and(is_signed_otherwise) {
+            keys = jwks.newer_than(&keys).await;
+            verdict = self.verify_with(token, &keys);
+        }
+        verdict.map_err(|error| match is_signed_otherwise(&error) {
+            false => unauthorized(explain(&error)),
+            true if keys.was_fetched() => unauthorized("no key of auth.jwks_url signed the token"),
+            true => Problem::new(Code::KeysUnavailable, "auth.jwks_url has not answered yet"),
+        })
+    }
+
+    fn verify_with(&self, token: &[u8], keys: &KeySet) -> Result<Claims, Error> {
+        let (entry, now) =
+            ((blake3::hash(token), keys.version), jsonwebtoken::get_current_timestamp());
+        if let Some(claims) = self.verified.get(&entry).filter(|it| it.exp > Some(now as f64)) {
+            return Ok(claims);
+        }
+        let Header { alg, kid, .. } = jsonwebtoken::decode_header(token)?;
+        if !matches!(alg, Algorithm::RS256 | Algorithm::ES256) {
+            return Err(ErrorKind::InvalidAlgorithm.into());
+        }
+        let mut validation = self.validation.clone();
+        validation.algorithms = vec![alg];
+        let claims = decode(token, keys.matching(alg, kid.as_deref()), &validation)?;
+        self.verified.insert(entry, claims.clone());
+        Ok(claims)
+    }
+}
+
+/// By the first of the keys that signed it.
+fn decode<'a>(
+    token: &[u8],
+    keys: impl Iterator<Item = &'a DecodingKey>,
+    validation: &Validation,
+) -> Result<Claims, Error> {
+    keys.map(|key| jsonwebtoken::decode(token, key, validation).map(|token| token.claims))
+        .find(|verdict| !verdict.as_ref().is_err_and(is_signed_otherwise))
+        .unwrap_or_else(|| Err(ErrorKind::InvalidSignature.into()))
+}
+
+fn is_signed_otherwise(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::InvalidSignature)
+}
+
+pub fn unauthorized(cause: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::Unauthorized, format_args!("Authorization: {cause}"))
 }
 
 fn explain(error: &Error) -> String {
     match error.kind() {
         ErrorKind::InvalidSignature => "the token was signed with another secret".into(),
-        ErrorKind::InvalidAlgorithm => "the token must be signed with HS256".into(),
+        ErrorKind::InvalidAlgorithm => {
+            "the token must be signed with HS256, or with RS256 or ES256 if auth.jwks_url is set"
+                .into()
+        }
         ErrorKind::ExpiredSignature => "the token has expired".into(),
         ErrorKind::ImmatureSignature => "the token is not valid yet".into(),
         ErrorKind::InvalidIssuer => "the token's `iss` is not auth.issuer".into(),

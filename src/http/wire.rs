@@ -2,22 +2,39 @@
 
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::model::{self, Media, Profile};
-use crate::view::RenderedPost;
+use crate::feed::Item;
+use crate::model::{self, Account, Media, Profile, Visibility};
+use crate::view::Render;
 
+pub const RENDER: Render = Render { post: render_post, author: render_author };
+
+/// A post as the caller sees it.
+// This is the schema of what `write_item` writes.
 #[derive(Serialize, ToSchema)]
 pub struct Post<'a> {
+    #[serde(flatten)]
+    body: PostBody<'a>,
+    author: Author<'a>,
+    like_count: u64,
+    /// Direct replies that are not deleted, whether or not the caller may see them.
+    reply_count: u64,
+    /// The caller likes it.
+    liked: bool,
+}
+
+/// What only an edit changes of a post.
+#[derive(Serialize, ToSchema)]
+struct PostBody<'a> {
     /// A time-ordered 64-bit integer in decimal.
     #[schema(example = "3771362510923776001")]
     post_id: String,
     /// The application's own id.
     #[schema(required)]
     external_id: Option<&'a str>,
-    author: Author<'a>,
     #[schema(required)]
     text: Option<&'a str>,
     #[schema(value_type = Vec<Media>)]
@@ -26,18 +43,15 @@ pub struct Post<'a> {
     data: Option<&'a RawValue>,
     visibility: Visibility,
     #[schema(required)]
-    reply_to: Option<Parent>,
+    reply_to: Option<Parent<'a>>,
     #[schema(format = DateTime)]
     created_at: String,
     #[schema(format = DateTime, required)]
     edited_at: Option<String>,
-    like_count: u64,
-    reply_count: u64,
-    liked: bool,
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct Author<'a> {
+struct Author<'a> {
     id: &'a str,
     #[schema(required)]
     name: Option<&'a str>,
@@ -45,40 +59,66 @@ pub struct Author<'a> {
     avatar_url: Option<&'a str>,
 }
 
-/// The post that a reply answers.
+/// The post that a reply answers. It may be deleted, or hidden from the caller.
 #[derive(Serialize, ToSchema)]
-pub struct Parent {
+struct Parent<'a> {
     post_id: String,
-    author_id: String,
+    author_id: &'a str,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Visibility {
-    Public,
+pub fn time(unix_ms: u64) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(unix_ms.cast_signed()).unwrap_or_default())
 }
 
-/// The JSON of a post. The view caches it, so a page is mostly a copy of bytes.
-pub fn render_post(post: &model::Post) -> Vec<u8> {
-    // The stored JSON was validated on its way in, and these types always serialize.
+// The stored JSON was validated on its way in, and these types always serialize.
+fn render_post(post: &model::Post) -> Vec<u8> {
     let raw = |json| serde_json::from_str::<&RawValue>(json).unwrap_or(RawValue::NULL);
-    let created_at = jiff::Timestamp::from_millisecond(post.id.unix_ms().cast_signed());
-    let wire = Post {
+    let wire = PostBody {
         post_id: post.id.to_string(),
         external_id: post.external_id.as_deref(),
-        author: Author { id: post.author_id.as_str(), name: None, avatar_url: None },
         text: post.content.text.as_deref(),
         media: raw(post.content.media.as_deref().unwrap_or("[]")),
         data: post.content.data.as_deref().map(raw),
-        visibility: Visibility::Public,
-        reply_to: None,
-        created_at: format!("{:.3}", created_at.unwrap_or_default()),
-        edited_at: None,
-        like_count: 0,
-        reply_count: 0,
-        liked: false,
+        visibility: post.visibility,
+        reply_to: post.reply_to.as_ref().map(|(parent, author)| Parent {
+            post_id: parent.post.to_string(),
+            author_id: author.as_str(),
+        }),
+        created_at: time(post.id.unix_ms()),
+        edited_at: post.edited_ms.map(time),
     };
     serde_json::to_vec(&wire).unwrap_or_default()
+}
+
+fn render_author(Account { id, name, avatar_url, .. }: &Account) -> Vec<u8> {
+    let wire = Author { id: id.as_str(), name: name.as_deref(), avatar_url: avatar_url.as_deref() };
+    serde_json::to_vec(&wire).unwrap_or_default()
+}
+
+/// At most what [`write_item`] adds to the cached parts of a post.
+const ADDED_BYTES: usize = 144;
+
+/// `more_fields` is JSON to add, beginning with a comma.
+fn write_item(body: &mut Vec<u8>, Item { post, author, liked, .. }: &Item, more_fields: &str) {
+    let mut digits = itoa::Buffer::new();
+    body.extend_from_slice(post.json.strip_suffix(b"}").unwrap_or_default());
+    body.extend_from_slice(br#","author":"#);
+    body.extend_from_slice(&author.json);
+    body.extend_from_slice(br#","like_count":"#);
+    body.extend_from_slice(digits.format(post.counts.likes).as_bytes());
+    body.extend_from_slice(br#","reply_count":"#);
+    body.extend_from_slice(digits.format(post.counts.replies).as_bytes());
+    body.extend_from_slice(if *liked { br#","liked":true"# } else { br#","liked":false"# });
+    body.extend_from_slice(more_fields.as_bytes());
+    body.push(b'}');
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct PostList<'a> {
+    items: Vec<Post<'a>>,
+    /// Null only at the end.
+    #[schema(required)]
+    next_cursor: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -90,6 +130,7 @@ pub struct User {
     avatar_url: Option<String>,
     #[schema(value_type = Option<Object>, required)]
     data: Option<Box<RawValue>>,
+    /// New followers need consent, and only followers see the posts and lists.
     locked: bool,
     follower_count: u64,
     following_count: u64,
@@ -98,27 +139,31 @@ pub struct User {
     following: bool,
     /// This user follows the caller.
     followed_by: bool,
+    /// The caller's request to follow this user is waiting.
     requested: bool,
+    /// The caller blocks this user.
     blocking: bool,
+    /// The caller has muted this user.
     muting: bool,
 }
 
 impl From<Profile> for User {
     fn from(profile: Profile) -> Self {
+        let Profile { account, ties, .. } = profile;
         Self {
-            id: profile.id.to_string(),
-            name: None,
-            avatar_url: None,
-            data: None,
-            locked: false,
+            id: account.id.to_string(),
+            name: account.name,
+            avatar_url: account.avatar_url,
+            data: profile.data.and_then(|data| RawValue::from_string(data).ok()),
+            locked: account.state.locked,
             follower_count: profile.follower_count,
             following_count: profile.following_count,
             post_count: profile.post_count,
-            following: profile.following,
-            followed_by: profile.followed_by,
-            requested: false,
-            blocking: false,
-            muting: false,
+            following: ties.following,
+            followed_by: ties.followed_by,
+            requested: ties.requested,
+            blocking: ties.blocking,
+            muting: ties.muting,
         }
     }
 }
@@ -136,26 +181,34 @@ impl IntoResponse for RawJson {
 }
 
 impl RawJson {
+    pub fn post(item: &Item) -> Self {
+        let mut body = Vec::new();
+        write_item(&mut body, item, "");
+        Self(body)
+    }
+
+    pub fn posts(items: &[Item], next_cursor: Option<String>) -> Self {
+        Self::list(&PostList { items: Vec::new(), next_cursor }, items, |_| "")
+    }
+
     /// Serializes a list whose first field is an empty `items`, and copies the posts into that.
     /// `more_fields` gives the JSON to add to a post, beginning with a comma.
     pub fn list(
         list: &impl Serialize,
-        posts: &[RenderedPost],
-        more_fields: impl Fn(&RenderedPost) -> &'static str,
+        items: &[Item],
+        more_fields: impl Fn(&Item) -> &'static str,
     ) -> Self {
         const OPENING: &[u8] = br#"{"items":["#;
         let mut list_json = Vec::with_capacity(256);
         drop(serde_json::to_writer(&mut list_json, list));
         let closing = list_json.strip_prefix(OPENING).unwrap_or_default();
 
-        let size: usize = posts.iter().map(|post| post.json.len() + 32).sum();
-        let mut body = Vec::with_capacity(size + list_json.len());
+        let size = |item: &Item| item.post.json.len() + item.author.json.len() + ADDED_BYTES;
+        let mut body = Vec::with_capacity(items.iter().map(size).sum::<usize>() + list_json.len());
         body.extend_from_slice(OPENING);
-        for (index, post) in posts.iter().enumerate() {
+        for (index, item) in items.iter().enumerate() {
             body.extend((index > 0).then_some(b','));
-            body.extend_from_slice(post.json.strip_suffix(b"}").unwrap_or_default());
-            body.extend_from_slice(more_fields(post).as_bytes());
-            body.push(b'}');
+            write_item(&mut body, item, more_fields(item));
         }
         body.extend_from_slice(closing);
         Self(body)

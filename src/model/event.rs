@@ -1,6 +1,6 @@
 use std::ops::{Index, IndexMut};
 
-use super::{Position, PostId, UserKey};
+use super::{Parent, Position, PostId, Tie, UserKey};
 
 /// One entry of the log. It holds ids only, never a user's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,18 +15,40 @@ pub enum Change {
     Post {
         author: UserKey,
         route: Route,
+        parent: Option<Parent>,
+    },
+    Edit {
+        author: UserKey,
+        post: PostId,
     },
     Delete {
         author: UserKey,
         post: PostId,
+        parent: Option<Parent>,
     },
-    Follow {
-        follower: UserKey,
-        followee: UserKey,
+    Like {
+        user: UserKey,
+        post: PostId,
+        author: UserKey,
     },
-    Unfollow {
-        follower: UserKey,
-        followee: UserKey,
+    Unlike {
+        user: UserKey,
+        post: PostId,
+        author: UserKey,
+    },
+    Tie {
+        tie: Tie,
+        from: UserKey,
+        to: UserKey,
+    },
+    Untie {
+        tie: Tie,
+        from: UserKey,
+        to: UserKey,
+    },
+    Account {
+        user: UserKey,
+        change: AccountChange,
     },
     Pause,
     Resume,
@@ -34,12 +56,97 @@ pub enum Change {
     Reset,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccountChange {
+    Profile,
+    Suspend,
+    Unsuspend,
+    /// An erasure begins.
+    Erase,
+    /// Nothing of the account is left.
+    Erased,
+}
+
+impl Change {
+    /// It is stored and published, so it never changes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Post { .. } => "post",
+            Self::Edit { .. } => "edit",
+            Self::Delete { .. } => "delete",
+            Self::Like { .. } => "like",
+            Self::Unlike { .. } => "unlike",
+            Self::Tie { tie: Tie::Follow, .. } => "follow",
+            Self::Untie { tie: Tie::Follow, .. } => "unfollow",
+            Self::Tie { tie: Tie::Request, .. } => "request",
+            Self::Untie { tie: Tie::Request, .. } => "unrequest",
+            Self::Tie { tie: Tie::Block, .. } => "block",
+            Self::Untie { tie: Tie::Block, .. } => "unblock",
+            Self::Tie { tie: Tie::Mute, .. } => "mute",
+            Self::Untie { tie: Tie::Mute, .. } => "unmute",
+            Self::Account { change: AccountChange::Profile, .. } => "profile",
+            Self::Account { change: AccountChange::Suspend, .. } => "suspend",
+            Self::Account { change: AccountChange::Unsuspend, .. } => "unsuspend",
+            Self::Account { change: AccountChange::Erase, .. } => "erase",
+            Self::Account { change: AccountChange::Erased, .. } => "erased",
+            Self::Pause => "pause",
+            Self::Resume => "resume",
+            Self::Reset => "reset",
+        }
+    }
+
+    /// The users whose relation to someone this may alter.
+    pub fn related_viewers(self) -> [Option<UserKey>; 2] {
+        match self {
+            Self::Tie { tie, from, to } | Self::Untie { tie, from, to } => match tie {
+                Tie::Follow | Tie::Mute => [Some(from), None],
+                Tie::Block => [Some(from), Some(to)],
+                Tie::Request => [None; 2],
+            },
+            _ => [None; 2],
+        }
+    }
+}
+
+/// Whom and what an event concerns.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Subjects {
+    /// Who acted, or whose post or account changed.
+    pub user: Option<UserKey>,
+    /// The other end of a tie, or the author of the post that is liked or answered.
+    pub target: Option<UserKey>,
+    pub post: Option<PostId>,
+    pub parent: Option<PostId>,
+}
+
 impl Event {
+    pub fn subjects(&self) -> Subjects {
+        let of_post = |author, post, parent: Option<Parent>| {
+            let (target, parent) = parent.map(|parent| (parent.author, parent.post)).unzip();
+            Subjects { user: Some(author), target, post: Some(post), parent }
+        };
+        let between =
+            |user, target, post| Subjects { user: Some(user), target, post, parent: None };
+        match self.change {
+            Change::Post { author, parent, .. } => of_post(author, self.position, parent),
+            Change::Edit { author, post } => of_post(author, post, None),
+            Change::Delete { author, post, parent } => of_post(author, post, parent),
+            Change::Like { user, post, author } | Change::Unlike { user, post, author } => {
+                between(user, Some(author), Some(post))
+            }
+            Change::Tie { from, to, .. } | Change::Untie { from, to, .. } => {
+                between(from, Some(to), None)
+            }
+            Change::Account { user, .. } => between(user, None, None),
+            Change::Pause | Change::Resume | Change::Reset => Subjects::default(),
+        }
+    }
+
     /// The lane that delivers this event to timelines, if any does.
     pub fn lane(&self) -> Option<Lane> {
         match self.change {
             Change::Post { route: Route::Pushed(lane), .. } => Some(lane),
-            Change::Follow { .. } => Some(Lane::Small),
+            Change::Tie { tie: Tie::Follow, .. } => Some(Lane::Small),
             _ => None,
         }
     }

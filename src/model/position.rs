@@ -92,6 +92,11 @@ impl Span {
         Self { through: self.through.min(position), ..self }
     }
 
+    /// What is left of it below the last post of a page, if there was one.
+    pub fn below(self, last: Option<Position>) -> Self {
+        last.map_or(self, |last| self.through(last.previous()))
+    }
+
     pub fn is_empty(self) -> bool {
         self.through <= self.above
     }

@@ -1,16 +1,53 @@
+use std::fmt;
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{PostId, UserId, UserKey};
+use super::{Account, PostId, Relation, UserId, UserKey, Visibility};
 
 /// A post that has not been deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Post {
     pub id: PostId,
     pub author: UserKey,
-    pub author_id: UserId,
     pub external_id: Option<String>,
     pub content: Content,
+    pub visibility: Visibility,
+    /// With the id of the parent's author.
+    pub reply_to: Option<(Parent, UserId)>,
+    pub edited_ms: Option<u64>,
+    pub counts: PostCounts,
+}
+
+impl Post {
+    pub fn parent(&self) -> Option<Parent> {
+        self.reply_to.as_ref().map(|(parent, _)| *parent)
+    }
+}
+
+/// The post that a reply answers. It may have been deleted since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parent {
+    pub post: PostId,
+    pub author: UserKey,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PostCounts {
+    pub likes: u64,
+    /// Direct replies that are not deleted.
+    pub replies: u64,
+}
+
+/// A post as one viewer would see it, all of it as of one moment. Whether they may is not decided.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sighting {
+    pub post: Post,
+    pub author: Account,
+    pub to_author: Relation,
+    pub to_answered: Option<Relation>,
+    pub liked: bool,
 }
 
 /// What a delete erases.
@@ -23,13 +60,73 @@ pub struct Content {
     pub data: Option<String>,
 }
 
+impl Content {
+    pub fn is_empty(&self) -> bool {
+        self.text.as_ref().is_none_or(String::is_empty)
+            && self.media.is_none()
+            && self.data.is_none()
+    }
+}
+
 /// A post that has passed validation and has no id yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Draft {
     pub external_id: Option<String>,
     pub content: Content,
-    /// A hash of the content, by which a retry or a second import knows the post, even once deleted.
+    pub visibility: Visibility,
+    pub reply_to: Option<PostRef>,
+    /// A hash of the content and of `reply_to`, by which a retry or a second import knows the post,
+    /// even once it is edited or deleted.
     pub fingerprint: i64,
+}
+
+/// A validated change to a post. `None` keeps a field, and `Some(None)` clears it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Edit {
+    pub text: Option<Option<String>>,
+    pub media: Option<Option<String>>,
+    pub data: Option<Option<String>>,
+    pub visibility: Option<Visibility>,
+}
+
+impl Edit {
+    pub fn apply(self, post: Post) -> Post {
+        let content = Content {
+            text: self.text.unwrap_or(post.content.text),
+            media: self.media.unwrap_or(post.content.media),
+            data: self.data.unwrap_or(post.content.data),
+        };
+        Post { content, visibility: self.visibility.unwrap_or(post.visibility), ..post }
+    }
+}
+
+/// How a request names a post.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PostRef {
+    Id(PostId),
+    External(String),
+}
+
+impl FromStr for PostRef {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parsed = match text.strip_prefix("ext:") {
+            Some(id) if id.is_empty() || id.contains(char::is_control) => None,
+            Some(id) => Some(Self::External(id.into())),
+            None => text.parse().ok().map(Self::Id),
+        };
+        parsed.ok_or("must be a post id (decimal digits, below 2^63) or ext:<external_id>")
+    }
+}
+
+impl fmt::Display for PostRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => id.fmt(f),
+            Self::External(id) => write!(f, "ext:{id}"),
+        }
+    }
 }
 
 /// A reference to an attachment. Fanline neither stores nor fetches it.

@@ -64,33 +64,6 @@ impl UserKey {
     }
 }
 
-/// A user as one viewer sees them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Profile {
-    pub id: UserId,
-    pub follower_count: u64,
-    pub following_count: u64,
-    pub post_count: u64,
-    /// The viewer follows this user.
-    pub following: bool,
-    /// This user follows the viewer.
-    pub followed_by: bool,
-}
-
-impl Profile {
-    /// Someone who has never been mentioned.
-    pub fn unseen(id: UserId) -> Self {
-        Self {
-            id,
-            follower_count: 0,
-            following_count: 0,
-            post_count: 0,
-            following: false,
-            followed_by: false,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

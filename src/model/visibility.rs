@@ -1,23 +1,132 @@
-use std::sync::Arc;
+//! Who sees what. Every read, and every write that names a post, asks here and nowhere else.
+//!
+//! Each rule lists what it allows and hides the rest. Because every candidate passes through it,
+//! timelines may hold too much, and hiding something never touches one.
 
-use super::UserKey;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-/// Someone reading their home feed, with the relationships that decide what is in it.
-#[derive(Clone, Debug)]
-pub struct Reader {
-    pub key: UserKey,
-    /// In ascending order.
-    pub followees: Arc<[UserKey]>,
+use super::{AccountState, Profile, Sighting, Ties, UserList};
+
+/// A locked account's `public` posts count as `followers`. `private` is for the author alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Visibility {
+    #[default]
+    Public,
+    Followers,
+    Private,
 }
 
-impl Reader {
-    pub fn follows(&self, author: UserKey) -> bool {
-        self.followees.binary_search(&author).is_ok()
+/// How a viewer stands to a user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    Own,
+    Following,
+    /// Follows them, and has muted them.
+    Muting,
+    Stranger,
+    /// Either blocks the other.
+    Blocked,
+}
+
+impl Relation {
+    /// Whether the user's posts, and replies to them, may be in the viewer's home feed.
+    pub fn is_heard(self) -> bool {
+        matches!(self, Self::Own | Self::Following)
+    }
+}
+
+impl Ties {
+    pub fn relation(self) -> Relation {
+        match self {
+            Self { is_self: true, .. } => Relation::Own,
+            Self { blocking: true, .. } | Self { blocked_by: true, .. } => Relation::Blocked,
+            Self { following: true, muting: true, .. } => Relation::Muting,
+            Self { following: true, .. } => Relation::Following,
+            _ => Relation::Stranger,
+        }
+    }
+}
+
+/// All that decides whether a viewer sees a post that is not deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Facts {
+    pub visibility: Visibility,
+    pub author: AccountState,
+    pub to_author: Relation,
+    /// For a reply, the viewer's relation to the author of the post that it answers.
+    pub to_answered: Option<Relation>,
+}
+
+impl Facts {
+    pub fn is_visible(self) -> bool {
+        use {Relation::*, Visibility::*};
+        let is_allowed = match (self.visibility, self.to_author) {
+            (_, Own) | (Public | Followers, Following | Muting) => true,
+            (Public, Stranger) => !self.author.locked,
+            _ => false,
+        };
+        is_allowed && !self.author.suspended && !self.author.erasing
     }
 
-    /// The definition of the home feed, for a post that is not deleted. Every candidate passes
-    /// through it, which is why timelines may hold too much but never too little.
-    pub fn has_in_home_feed(&self, author: UserKey) -> bool {
-        author == self.key || self.follows(author)
+    /// The definition of the home feed. A reply to its own author passes, since they are heard.
+    pub fn is_in_home_feed(self) -> bool {
+        let passes_reply_rule =
+            self.to_author == Relation::Own || self.to_answered.is_none_or(Relation::is_heard);
+        self.is_visible() && self.to_author.is_heard() && passes_reply_rule
+    }
+}
+
+impl Sighting {
+    pub fn facts(&self) -> Facts {
+        Facts {
+            visibility: self.post.visibility,
+            author: self.author.state,
+            to_author: self.to_author,
+            to_answered: self.to_answered,
+        }
+    }
+}
+
+impl Profile {
+    fn is_hidden(&self) -> bool {
+        self.account.state.erasing || self.ties.blocked_by
+    }
+
+    /// Only the id, and what the viewer holds against it.
+    fn blank(self) -> Self {
+        let Ties { blocking, muting, .. } = self.ties;
+        Self { ties: Ties { blocking, muting, ..Ties::default() }, ..Self::unseen(self.account.id) }
+    }
+
+    /// As the viewer may see it. Someone who is being erased looks as if they were never seen.
+    pub fn shown(self) -> Option<Self> {
+        if self.account.state.erasing {
+            Some(self.blank())
+        } else {
+            (!self.is_hidden()).then_some(self)
+        }
+    }
+
+    /// As a member of a list. Viewers can always find their own blocks and mutes, to lift them.
+    pub fn shown_in(self, list: UserList) -> Option<Self> {
+        if self.is_hidden() {
+            matches!(list, UserList::Blocks | UserList::Mutes).then(|| self.blank())
+        } else {
+            Some(self)
+        }
+    }
+
+    pub fn shows_list(&self, list: UserList) -> bool {
+        let is_open = !self.account.state.locked || self.ties.following;
+        let is_of_follows = matches!(list, UserList::Followers | UserList::Following);
+        self.ties.is_self || (is_of_follows && is_open && !self.is_hidden())
+    }
+
+    /// False if the viewer could see no post of theirs, whatever its visibility.
+    pub fn shows_posts(&self) -> bool {
+        let (author, to_author) = (self.account.state, self.ties.relation());
+        Facts { visibility: Visibility::Public, author, to_author, to_answered: None }.is_visible()
     }
 }

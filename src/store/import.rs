@@ -1,29 +1,65 @@
-//! What an import takes.
+//! What an import takes and gives.
 
 use tokio::sync::mpsc;
 
+use super::Result;
 use crate::clock::Clock;
-use crate::model::{Draft, UserId};
+use crate::model::{Draft, ProfileEdit, Tie, UserId};
 
 pub struct Import {
     pub parts: mpsc::Receiver<ImportPart>,
     /// Called now and then with the number of rows that are in place.
     pub progress: Box<dyn Fn(u64) + Send>,
+    /// Told of each row that is left out for a fault, with its line. An error ends the import.
+    pub report: Box<dyn Fn(u64, Finding) -> Result<()> + Send>,
     pub clock: Clock,
 }
 
 pub enum ImportPart {
-    /// Pairs of follower and followee, who differ.
-    Follows(Vec<(UserId, UserId)>),
+    /// Each from its first user to its second, who differ. Whichever comes first, a block wins
+    /// over a follow.
+    Ties(Tie, Vec<(UserId, UserId)>),
     Posts(Vec<DatedPost>),
+    /// Each applies only to a user who has never had a profile.
+    Profiles(Vec<(UserId, ProfileEdit)>),
+    Likes(Vec<PastLike>),
     /// The whole input was read and is valid.
     End,
 }
 
 /// A post from the past. It is the same as a stored post, deleted or not, with its external id or,
 /// if it has none, with its author, date and fingerprint. Posts of one date keep their input order.
+/// Its parent is named by external id, and is stored or anywhere in the same import.
 pub struct DatedPost {
+    pub line: u64,
     pub author: UserId,
     pub created_ms: u64,
     pub draft: Draft,
+}
+
+pub struct PastLike {
+    pub line: u64,
+    pub user: UserId,
+    pub external_id: String,
+}
+
+/// What is wrong with a row, where it takes other rows to tell. Each holds an external id.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Finding {
+    /// The liked post is not stored.
+    MissingPost(String),
+    /// The parent is not stored, nor will it be.
+    MissingParent(String),
+    /// An earlier row has this id, with another author or content. This one counts as already there.
+    RepeatedId(String),
+}
+
+/// The rows that none of these counts were already there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Imported {
+    pub added: u64,
+    /// Follows across a block, and likes of deleted posts.
+    pub moot: u64,
+    /// Those whose post or parent is missing.
+    pub missing: u64,
 }

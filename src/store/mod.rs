@@ -8,10 +8,16 @@ use std::error::Error;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use foldhash::HashMap;
 
-pub use self::import::{DatedPost, Import, ImportPart};
-pub use self::write::{Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write};
-use crate::model::{AuthorFigures, Event, Position, Post, PostId, Profile, Span, UserId, UserKey};
+pub use self::import::{DatedPost, Finding, Import, ImportPart, Imported, PastLike};
+pub use self::write::{
+    Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
+};
+use crate::model::{
+    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Span, UserId,
+    UserKey, UserList,
+};
 
 /// The store did not answer. A write that fails this way may or may not have been committed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -51,16 +57,25 @@ pub struct Seen<T> {
     pub value: T,
 }
 
-impl<T> Seen<T> {
-    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Seen<U> {
-        Seen { log: self.log, value: change(self.value) }
+impl<T> Seen<Vec<T>> {
+    pub fn map_each<U>(self, change: impl FnMut(T) -> U) -> Seen<Vec<U>> {
+        Seen { log: self.log, value: self.value.into_iter().map(change).collect() }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Followers,
-    Following,
+/// How much of a reader's likes and blocks is loaded.
+#[derive(Clone, Copy, Debug)]
+pub struct Depths {
+    pub likes: usize,
+    pub blocks: usize,
+}
+
+/// What the application calls some users and posts.
+#[derive(Debug, Default)]
+pub struct Names {
+    pub users: HashMap<UserKey, UserId>,
+    /// The external ids of those that have one, deleted or not.
+    pub posts: HashMap<PostId, String>,
 }
 
 /// A durable home for the tables and the log.
@@ -70,18 +85,20 @@ pub enum Side {
 /// - Every call reads one snapshot, which holds every commit that returned before the call began.
 /// - Every call stands for one round trip, so reads take their keys in batches, and answer in the
 ///   order of those keys. Each is a lookup or a range under one key.
+/// - A user key is one that the store has given out, unless a method says otherwise.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// The secret that signs cursors. It is made with the store, so every node shares it.
     fn cursor_key(&self) -> [u8; 32];
 
-    /// Applies the writes in order in one transaction, and appends an event for each one that changes
-    /// a feed. A refused write changes nothing and does not affect the others.
+    /// Applies the writes in order in one transaction, and appends an event for each change. A
+    /// refused write changes nothing and does not affect the others. A post's counts are updated
+    /// once, however many of the writes concern it.
     async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed>;
 
     /// Adds what is not there yet, and appends a reset if that is anything. Writes nothing unless
-    /// the parts close with [`ImportPart::End`]. Returns the number of rows added.
-    async fn import(&self, import: Import) -> Result<u64>;
+    /// the parts close with [`ImportPart::End`].
+    async fn import(&self, import: Import) -> Result<Imported>;
 
     /// Forgets up to `limit` events below `events_below`, and as many idempotency keys of posts
     /// below `keys_below`. Returns whether there may be more.
@@ -92,8 +109,24 @@ pub trait Store: Send + Sync {
 
     async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>>;
 
+    async fn names(&self, users: Vec<UserKey>, posts: Vec<PostId>) -> Result<Names>;
+
+    /// The post, deleted or not, that has each external id.
+    async fn find_posts(&self, external_ids: Vec<String>) -> Result<Vec<Option<PostId>>>;
+
     /// `None` for a post that is deleted or unknown.
     async fn posts(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<Post>>>>;
+
+    /// Those of the posts that are not deleted, whether or not the viewer may see them.
+    async fn sightings(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Sighting>>;
+
+    /// The oldest `limit` direct replies in the span that are not deleted, oldest first.
+    async fn reply_ids(&self, parent: PostId, span: Span, limit: usize) -> Result<Vec<PostId>>;
+
+    /// Whether each user likes each post.
+    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<Seen<Vec<bool>>>;
+
+    async fn accounts(&self, users: Vec<UserKey>) -> Result<Seen<Vec<Account>>>;
 
     /// For each author, their newest `limit` posts in the span that are not deleted, newest first.
     async fn post_ids(
@@ -103,8 +136,7 @@ pub trait Store: Send + Sync {
         limit: usize,
     ) -> Result<Seen<Vec<Vec<PostId>>>>;
 
-    /// Everyone whom each reader follows, in key order.
-    async fn followees(&self, readers: Vec<UserKey>) -> Result<Seen<Vec<Vec<UserKey>>>>;
+    async fn readers(&self, users: Vec<UserKey>, depths: Depths) -> Result<Seen<Vec<Reader>>>;
 
     /// Each author's followers in key order, those of the first author from above `after`. Stops at
     /// `limit` followers in all: then the last list may be cut short, and later authors have none.
@@ -118,13 +150,14 @@ pub trait Store: Send + Sync {
     /// The `limit` authors who most recently had a post pulled, each with that post, newest first.
     async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>>;
 
-    async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Option<Profile>>;
+    async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Profile>;
 
-    /// One side of a user's graph, in key order from above `after`.
+    /// The members of a user's list, whether or not the viewer may see them, in key order from
+    /// above `after`.
     async fn neighbours(
         &self,
         user: UserKey,
-        side: Side,
+        list: UserList,
         viewer: Option<UserKey>,
         after: Option<UserKey>,
         limit: usize,

@@ -3,53 +3,140 @@
 use std::time::Duration;
 
 use super::Seen;
-use crate::model::{AuthorMode, Draft, Event, Policy, Position, Post, PostId, UserId, UserKey};
+use crate::model::{
+    AuthorMode, Change, Draft, Edit, Event, Policy, Position, PostId, PostRef, ProfileEdit,
+    Sighting, UserId, UserKey,
+};
+use crate::settings::Settings;
 
 /// How long an idempotency key stands for its post.
 pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3_600);
 
 #[derive(Clone, Debug)]
 pub enum Write {
-    Post { author: UserId, draft: Draft, idempotency_key: Option<String> },
-    Delete { actor: UserId, post: PostId },
-    Follow { follower: UserId, followee: UserId },
-    Unfollow { follower: UserId, followee: UserId },
-    SetMode { author: UserId, mode: AuthorMode },
-    SetOverThreshold { author: UserKey, over: bool },
+    /// Refused while the user is suspended or being erased.
+    By(UserId, Action),
+    /// Hides the account and clears its profile. Sweeps remove the rest.
+    Erase {
+        user: UserId,
+        even_if_suspended: bool,
+    },
+    /// Removes up to so many rows of one account that is being erased, and ends the erasure when
+    /// none is left.
+    Sweep {
+        rows: usize,
+    },
+    TakeDown(PostRef),
+    SetSuspended {
+        user: UserId,
+        suspended: bool,
+    },
+    SetMode {
+        author: UserId,
+        mode: AuthorMode,
+    },
+    SetOverThreshold {
+        author: UserKey,
+        over: bool,
+    },
     SetPaused(bool),
     Reset,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Post {
+        draft: Draft,
+        idempotency_key: Option<String>,
+    },
+    Edit(PostRef, Edit),
+    Delete(PostRef),
+    Like(PostRef),
+    Unlike(PostRef),
+    /// Or asks to, if the account is locked.
+    Follow(UserId),
+    /// Also withdraws a request.
+    Unfollow(UserId),
+    Accept(UserId),
+    /// Refuses a request, or removes a follower.
+    Dismiss(UserId),
+    Block(UserId),
+    Unblock(UserId),
+    Mute(UserId),
+    Unmute(UserId),
+    /// Unlocking accepts the requests that wait.
+    SetProfile(ProfileEdit),
 }
 
 /// The settings that are applied under the write lock, because they depend on stored rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
     pub policy: Policy,
+    /// A user's waiting requests count too, so accepting one never exceeds it.
     pub max_followees: u64,
+    /// How many requests may wait for one account. It bounds the work of unlocking.
+    pub max_requests: u64,
+}
+
+impl Rules {
+    pub fn of(settings: &Settings) -> Self {
+        Self {
+            policy: settings.fanout.policy(),
+            max_followees: settings.limits.followees,
+            max_requests: settings.limits.follow_requests,
+        }
+    }
 }
 
 pub type Outcome = Result<Applied, Refusal>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Applied {
-    /// The new post, or the one that the idempotency key already stands for.
-    Posted(Post),
+    /// A new or edited post, or the one that an idempotency key stands for, as its author sees it.
+    /// Its counts are those from before the batch.
+    Posted(Box<Sighting>),
+    /// A follow request now waits.
+    Requested,
+    /// A sweep found an erasure under way, and logged these changes.
+    Swept(Vec<Change>),
     Done,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    #[error("this user is suspended, and cannot write")]
+    Suspended,
+    #[error("this user's account is being erased; try again when that has ended")]
+    Erasing,
+    #[error("id: their account is being erased; try again when that has ended")]
+    FolloweeErasing,
     #[error("external_id: already in use by post {0}")]
     ExternalIdInUse(PostId),
     #[error("Idempotency-Key: already used with a different body")]
     KeyReused,
     #[error("Idempotency-Key: the post it created has been deleted")]
     KeyOfDeletedPost,
-    #[error("id: only its author can delete a post")]
+    /// Or the user may not see it.
+    #[error("id: there is no such post")]
+    NoSuchPost,
+    #[error("reply_to: there is no such post")]
+    NoSuchParent,
+    #[error("id: only its author can change or delete a post")]
     NotAuthor,
+    #[error("a post needs at least one of text, media, data and external_id")]
+    EmptyPost,
     #[error("id: users cannot follow themselves")]
     SelfFollow,
-    #[error("id: a user can follow at most {0} others (limits.followees)")]
+    #[error("id: users cannot block or mute themselves")]
+    SelfBlock,
+    #[error("id: one of the two users blocks the other")]
+    Blocked,
+    #[error("id: this user has no request waiting")]
+    NoSuchRequest,
+    #[error("id: a user can follow or ask to follow at most {0} others (limits.followees)")]
     TooManyFollowees(u64),
+    #[error("id: {0} requests already wait for this account (limits.follow_requests)")]
+    TooManyRequests(u64),
 }
 
 #[derive(Debug)]

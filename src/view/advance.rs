@@ -1,7 +1,7 @@
 //! How the view follows the log.
 
-use super::{State, View};
-use crate::model::{Change, Event, Position, Route, Span};
+use super::{RenderedAuthor, RenderedPost, State, View};
+use crate::model::{AccountChange, Change, Event, Position, Route, Span};
 use crate::store::{Applied, Committed, Result, Seen, StoreError};
 
 const EVENTS_PER_READ: usize = 4_096;
@@ -12,12 +12,17 @@ impl View {
         self.catch_up(commit.after).await?;
         self.advance(&commit.events).await?;
 
-        let posts = commit.outcomes.iter().filter_map(|outcome| match outcome {
-            Ok(Applied::Posted(post)) => Some((post.id, Some(self.posts.kind.render(post)))),
-            _ => None,
-        });
-        // A later write of the same batch may have deleted one, so they count as read before it.
-        self.install(&self.posts, &posts.collect::<Vec<_>>(), commit.after);
+        let (mut posts, mut authors) = (Vec::new(), Vec::new());
+        for outcome in &commit.outcomes {
+            if let Ok(Applied::Posted(seen)) = outcome {
+                posts.push((seen.post.id, Some(RenderedPost::new(&seen.post, self.render))));
+                authors.push((seen.post.author, RenderedAuthor::new(&seen.author, self.render)));
+            }
+        }
+        // They count as read before the batch, which their counts are. Replaying it over them adds
+        // its likes and replies, and drops whatever it edited or deleted.
+        self.install(&self.posts, &posts, commit.after);
+        self.install(&self.accounts, &authors, commit.after);
         Ok(())
     }
 
@@ -62,7 +67,10 @@ impl View {
             self.keys.clear();
             self.posts.clear();
             self.authors.clear();
-            self.followees.clear();
+            self.accounts.clear();
+            self.readers.clear();
+            self.old_likes.clear();
+            self.erasures.notify_one();
         }
         Ok(())
     }
@@ -73,11 +81,14 @@ impl View {
         for event in events.iter().filter(|event| event.position > applied) {
             self.posts.apply(event);
             self.authors.apply(event);
-            self.followees.apply(event);
+            self.accounts.apply(event);
+            self.readers.apply(event);
+            self.old_likes.apply(event);
             match event.change {
-                Change::Post { author, route: Route::Pulled } => {
+                Change::Post { author, route: Route::Pulled, .. } => {
                     state.pulled.record(author, event.position);
                 }
+                Change::Account { change: AccountChange::Erase, .. } => self.erasures.notify_one(),
                 Change::Pause => state.progress.paused = true,
                 Change::Resume => state.progress.paused = false,
                 _ => {}

@@ -23,11 +23,11 @@ pub trait Kind: Send + Sync {
 
     fn bytes(value: &Self::Value) -> usize;
 
-    /// The key whose value this event changes.
-    fn key(event: &Event) -> Option<Self::Key>;
+    /// The keys whose values this event changes.
+    fn keys(event: &Event) -> [Option<Self::Key>; 2];
 
     /// The value after the event, or `None` if it must be loaded again.
-    fn apply(&self, value: Self::Value, event: &Event) -> Option<Self::Value>;
+    fn apply(&self, key: Self::Key, value: Self::Value, event: &Event) -> Option<Self::Value>;
 
     /// One value for each key, in one call.
     fn load(
@@ -88,10 +88,9 @@ impl<K: Kind> Cache<K> {
     }
 
     pub fn apply(&self, event: &Event) {
-        if let Some(key) = K::key(event)
-            && let Some(value) = self.entries.peek(&key)
-        {
-            match self.kind.apply(value, event) {
+        for key in K::keys(event).into_iter().flatten() {
+            let Some(value) = self.entries.peek(&key) else { continue };
+            match self.kind.apply(key, value, event) {
                 // This fails if the entry is gone or has outgrown the cache, and either way leaves
                 // no old value behind.
                 Some(value) => drop(self.entries.replace(key, value, true)),
@@ -108,10 +107,9 @@ impl<K: Kind> Cache<K> {
     ) {
         let mut current: HashMap<_, _> = loaded.iter().cloned().collect();
         for event in missed {
-            if let Some(key) = K::key(event)
-                && let Some(value) = current.remove(&key)
-            {
-                current.extend(self.kind.apply(value, event).map(|value| (key, value)));
+            for key in K::keys(event).into_iter().flatten() {
+                let value = current.remove(&key).and_then(|old| self.kind.apply(key, old, event));
+                current.extend(value.map(|value| (key, value)));
             }
         }
         for (key, value) in loaded.iter().filter_map(|(key, _)| current.remove_entry(key)) {

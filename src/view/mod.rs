@@ -13,18 +13,19 @@ mod tail;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Notify, watch};
 
 use self::cache::{Cache, Weighted};
-use self::kinds::{Authors, Followees, Posts};
-pub use self::kinds::{Recent, Render, RenderedPost};
+use self::kinds::{Accounts, Authors, OldLikes, Posts, Readers};
+pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
 use self::pulled::Pulled;
 use self::tail::Tail;
-use crate::model::{PerLane, Position, PostId, Reader, UserId, UserKey};
+use crate::model::{Change, PerLane, Position, PostId, Reader, Recent, UserId, UserKey};
 use crate::settings;
-use crate::store::{Result, Seen, Store};
+use crate::store::{Depths, Result, Seen, Store, StoreError};
 
 pub struct View {
+    pub render: Render,
     store: Arc<dyn Store>,
     settings: settings::Cache,
     /// Events change the caches only under the write lock, and loads fill them only under the read
@@ -32,11 +33,14 @@ pub struct View {
     state: RwLock<State>,
     advanced: watch::Sender<()>,
     starting_over: Mutex<()>,
+    erasures: Notify,
     /// A key never changes, so this needs no events. Unknown ids are not cached.
     keys: Weighted<UserId, UserKey>,
     posts: Cache<Posts>,
     authors: Cache<Authors>,
-    followees: Cache<Followees>,
+    accounts: Cache<Accounts>,
+    readers: Cache<Readers>,
+    old_likes: Cache<OldLikes>,
 }
 
 struct State {
@@ -90,16 +94,21 @@ impl View {
         render: Render,
     ) -> Result<Self> {
         let pulled = store.last_pulled(settings.pulled_authors + 1).await?;
+        let depths = Depths { likes: settings.reader_likes, blocks: settings.reader_blocks };
         Ok(Self {
+            render,
             store,
             settings: settings.clone(),
             state: RwLock::new(State::new(pulled, settings)),
             advanced: watch::Sender::new(()),
             starting_over: Mutex::default(),
+            erasures: Notify::new(),
             keys: cache::weighted(settings.users, 16, |id: &UserId, _| id.as_str().len()),
             posts: Cache::new(Posts(render), settings.posts),
             authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),
-            followees: Cache::new(Followees, settings.readers),
+            accounts: Cache::new(Accounts(render), settings.profiles),
+            readers: Cache::new(Readers(depths), settings.readers),
+            old_likes: Cache::new(OldLikes, settings.likes),
         })
     }
 
@@ -118,6 +127,11 @@ impl View {
         self.advanced.subscribe()
     }
 
+    /// Returns when an erasure may have begun since it last returned. It serves one waiter.
+    pub async fn erasure_begun(&self) {
+        self.erasures.notified().await;
+    }
+
     /// `None` for someone who has never been mentioned.
     pub async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
         if let Some(key) = self.keys.get(id) {
@@ -126,9 +140,38 @@ impl View {
         Ok(self.store.user_key(id).await?.inspect(|&key| self.keys.insert(id.clone(), key)))
     }
 
-    pub async fn reader(&self, key: UserKey) -> Result<Reader> {
-        let followees = self.get(&self.followees, &[key]).await?.pop().unwrap_or_default();
-        Ok(Reader { key, followees })
+    pub async fn reader(&self, key: UserKey) -> Result<Arc<Reader>> {
+        let reader = self.get(&self.readers, &[key]).await?.pop();
+        reader.ok_or_else(|| StoreError::new("the store left out a reader"))
+    }
+
+    /// In the order of the authors.
+    pub async fn accounts(&self, authors: &[UserKey]) -> Result<Vec<RenderedAuthor>> {
+        self.get(&self.accounts, authors).await
+    }
+
+    /// Whether the reader likes each of the posts.
+    pub async fn liked(&self, reader: &Reader, posts: &[RenderedPost]) -> Result<Vec<bool>> {
+        let known = |post: &RenderedPost| reader.likes.contains(post.id);
+        let old: Vec<_> = posts
+            .iter()
+            .filter(|post| known(post).is_none())
+            .map(|post| (reader.key, post.id))
+            .collect();
+        let mut old = self.get(&self.old_likes, &old).await?.into_iter();
+        Ok(posts.iter().map(|post| known(post).or_else(|| old.next()) == Some(true)).collect())
+    }
+
+    /// Whether the reader's relations and the authors' accounts have stood still since a position.
+    /// If so, all that the view has said of them meanwhile was true at once.
+    pub fn is_unchanged(&self, since: Position, reader: UserKey, authors: &[UserKey]) -> bool {
+        let State { progress, tail, .. } = &*self.state.read();
+        let matters = |change| match change {
+            Change::Account { user, .. } => authors.contains(&user),
+            change => change.related_viewers().contains(&Some(reader)),
+        };
+        progress.position == since
+            || (tail.reaches(since) && !tail.after(since).any(|event| matters(event.change)))
     }
 
     /// In the order of the ids. `None` for a post that is deleted or unknown.

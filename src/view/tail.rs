@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use crate::model::{Change, Event, Lane, PerLane, Position, PostId, Route, UserKey};
+use crate::model::{Change, Event, Lane, PerLane, Position, PostId, Route, Tie, UserKey};
 
 pub struct Tail {
     /// Every event above this position is here.
@@ -54,10 +54,10 @@ impl Tail {
             self.forget_oldest();
         }
         match event.change {
-            Change::Post { author, route: Route::Pushed(lane) } => {
+            Change::Post { author, route: Route::Pushed(lane), .. } => {
                 self.pushed.entry(author).or_default()[lane] = event.position;
             }
-            Change::Follow { follower, followee } => {
+            Change::Tie { tie: Tie::Follow, from: follower, to: followee } => {
                 self.follows.entry(follower).or_default().push_back((event.position, followee));
             }
             _ => {}
@@ -76,7 +76,7 @@ impl Tail {
                     newest.remove();
                 }
             }
-            Change::Follow { follower, .. } => {
+            Change::Tie { tie: Tie::Follow, from: follower, .. } => {
                 if let Entry::Occupied(mut follows) = self.follows.entry(follower) {
                     follows.get_mut().pop_front();
                     if follows.get().is_empty() {
@@ -99,8 +99,8 @@ mod tests {
         for n in 1..=100 {
             let user = UserKey::nth(n).unwrap();
             let change = match n % 2 {
-                0 => Change::Post { author: user, route: Route::Pushed(Lane::Large) },
-                _ => Change::Follow { follower: user, followee: UserKey::nth(0).unwrap() },
+                0 => Change::Post { author: user, route: Route::Pushed(Lane::Large), parent: None },
+                _ => Change::Tie { tie: Tie::Follow, from: user, to: UserKey::nth(0).unwrap() },
             };
             tail.push(Event { position: Position::at(n.into()), change });
         }

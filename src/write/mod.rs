@@ -1,12 +1,15 @@
 //! The write path: validation, then a group commit.
 
-mod draft;
+mod data;
+mod fields;
+mod invalid;
 
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-pub use self::draft::{InvalidPost, PostFields};
+pub use self::fields::{EditFields, PostFields, ProfileFields};
+pub use self::invalid::Invalid;
 use crate::clock::Clock;
 use crate::store::{Applied, Refusal, Rules, Store, StoreError, Write};
 use crate::view::View;

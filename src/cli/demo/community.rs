@@ -20,7 +20,7 @@ const NAMES: [&str; 20] = [
 ];
 const PEOPLE: usize = 300;
 const FOLLOWEES_EACH: usize = 25;
-const HISTORY_POSTS: usize = 5_000;
+const HISTORY_POSTS: u64 = 5_000;
 const HISTORY_MS: u64 = 3 * 86_400_000;
 
 const DID: [&str; 8] = [
@@ -82,10 +82,10 @@ impl Community {
     }
 
     pub fn history(&mut self, now_ms: u64) -> Result<Vec<DatedPost>> {
-        let dated = |_| {
+        let dated = |line| {
             let (author, draft) = self.post()?;
             let created_ms = now_ms.saturating_sub(self.rng.u64(1..HISTORY_MS));
-            Ok(DatedPost { author, created_ms, draft })
+            Ok(DatedPost { line, author, created_ms, draft })
         };
         (0..HISTORY_POSTS).map(dated).collect()
     }

@@ -15,8 +15,9 @@ use super::settings::Sources;
 use super::{feed, terminal};
 use crate::clock::Clock;
 use crate::http;
+use crate::model::Tie;
 use crate::settings::Settings;
-use crate::store::{Import, ImportPart, Store, Write};
+use crate::store::{Action, Import, ImportPart, Store, Write};
 use crate::write::Writer;
 
 const POST_EVERY: Duration = Duration::from_millis(200);
@@ -62,10 +63,11 @@ async fn populate(settings: &Settings, community: &mut Community) -> Result<()> 
     let (_lock, store) = DataFolder::of(settings).open()?;
     let clock = Clock::system();
     let (sender, parts) = mpsc::channel(3);
-    sender.send(ImportPart::Follows(community.follows())).await?;
+    sender.send(ImportPart::Ties(Tie::Follow, community.follows())).await?;
     sender.send(ImportPart::Posts(community.history(clock.now_ms())?)).await?;
     sender.send(ImportPart::End).await?;
-    store.import(Import { parts, progress: Box::new(drop), clock }).await?;
+    let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
+    store.import(Import { parts, progress, report, clock }).await?;
     Ok(())
 }
 
@@ -88,8 +90,8 @@ async fn keep_posting(mut community: Community, writer: Writer) -> Result<()> {
     loop {
         tokio::time::sleep(POST_EVERY).await;
         let (author, draft) = community.post()?;
-        if let Err(error) = writer.write(Write::Post { author, draft, idempotency_key: None }).await
-        {
+        let post = Action::Post { draft, idempotency_key: None };
+        if let Err(error) = writer.write(Write::By(author, post)).await {
             tracing::warn!(%error, "a generated post was not written");
         }
     }

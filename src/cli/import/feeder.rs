@@ -8,45 +8,53 @@ use tokio::sync::mpsc::Sender;
 use super::dates::Dates;
 use super::record::Record;
 use super::rows::{self, Kind};
-use crate::model::UserId;
+use crate::model::Tie;
 use crate::settings::Limits;
-use crate::store::{DatedPost, ImportPart};
+use crate::store::{ImportPart, Imported};
 
-const ROWS_PER_PART: usize = 512;
+const ROWS_PER_PART: u64 = 512;
 
 pub struct Feeder {
     kind: Kind,
+    columns: &'static [&'static str],
     store: Sender<ImportPart>,
     dates: Dates,
     limits: Limits,
-    follows: Vec<(UserId, UserId)>,
-    posts: Vec<DatedPost>,
+    part: ImportPart,
     tally: Tally,
 }
 
 #[derive(Default)]
 pub struct Tally {
+    /// Those that were passed on.
     pub valid: u64,
-    self_follows: u64,
+    to_self: u64,
     invalid: u64,
+}
+
+fn empty_part(kind: Kind) -> ImportPart {
+    match kind {
+        Kind::Users => ImportPart::Profiles(Vec::new()),
+        Kind::Follows => ImportPart::Ties(Tie::Follow, Vec::new()),
+        Kind::Blocks => ImportPart::Ties(Tie::Block, Vec::new()),
+        Kind::Mutes => ImportPart::Ties(Tie::Mute, Vec::new()),
+        Kind::Posts => ImportPart::Posts(Vec::new()),
+        Kind::Likes => ImportPart::Likes(Vec::new()),
+    }
 }
 
 impl Feeder {
     pub fn new(kind: Kind, store: Sender<ImportPart>, dates: Dates, limits: Limits) -> Self {
-        let (follows, posts, tally) = Default::default();
-        Self { kind, store, dates, limits, follows, posts, tally }
+        let (columns, part) = (kind.columns(&[]).names, empty_part(kind));
+        Self { kind, columns, store, dates, limits, part, tally: Tally::default() }
     }
 
     /// The error is why the row is invalid.
-    pub fn add(&mut self, record: Result<&Record<'_>, String>) -> Result<(), String> {
-        record.and_then(|record| self.hold(record)).inspect_err(|_| self.tally.invalid += 1)?;
-        if self.follows.len() + self.posts.len() >= ROWS_PER_PART {
-            self.flush();
-        }
-        Ok(())
+    pub fn add(&mut self, line: u64, record: Result<&Record<'_>, String>) -> Result<(), String> {
+        record.and_then(|record| self.hold(line, record)).inspect_err(|_| self.tally.invalid += 1)
     }
 
-    /// False once the store has failed, after which there is no point in reading on.
+    /// False once the store has stopped, after which there is no point in reading on.
     pub fn is_heard(&self) -> bool {
         !self.store.is_closed()
     }
@@ -60,23 +68,31 @@ impl Feeder {
         self.tally
     }
 
-    fn hold(&mut self, record: &Record<'_>) -> Result<(), String> {
-        match self.kind {
-            Kind::Follows => match rows::follow(record)? {
-                (follower, followee) if follower == followee => self.tally.self_follows += 1,
-                follow => self.follows.push(follow),
+    fn hold(&mut self, line: u64, record: &Record<'_>) -> Result<(), String> {
+        match &mut self.part {
+            ImportPart::Ties(_, pairs) => match rows::tie(record, self.columns)? {
+                (from, to) if from == to => {
+                    self.tally.to_self += 1;
+                    return Ok(());
+                }
+                pair => pairs.push(pair),
             },
-            Kind::Posts => self.posts.push(rows::post(record, &self.dates, &self.limits)?),
+            ImportPart::Posts(posts) => {
+                posts.push(rows::post(line, record, &self.dates, &self.limits)?)
+            }
+            ImportPart::Profiles(profiles) => profiles.push(rows::profile(record, &self.limits)?),
+            ImportPart::Likes(likes) => likes.push(rows::like(line, record)?),
+            ImportPart::End => {}
+        }
+        self.tally.valid += 1;
+        if self.tally.valid.is_multiple_of(ROWS_PER_PART) {
+            self.flush();
         }
         Ok(())
     }
 
     fn flush(&mut self) {
-        self.tally.valid += (self.follows.len() + self.posts.len()) as u64;
-        let part = match self.kind {
-            Kind::Follows => ImportPart::Follows(mem::take(&mut self.follows)),
-            Kind::Posts => ImportPart::Posts(mem::take(&mut self.posts)),
-        };
+        let part = mem::replace(&mut self.part, empty_part(self.kind));
         self.send(part);
     }
 
@@ -87,20 +103,22 @@ impl Feeder {
 }
 
 impl Tally {
-    pub fn summary(&self, kind: Kind, added: u64) -> String {
-        let counted = |count, noun| {
+    pub fn summary(&self, kind: Kind, Imported { added, moot, missing }: Imported) -> String {
+        let counted = |count, noun: &str| {
             format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
         };
-        let (noun, self_follows) = match kind {
-            Kind::Follows => ("follow", counted(self.self_follows, "self-follow") + ", "),
-            Kind::Posts => ("post", String::new()),
-        };
-        format!(
-            "{} added, {} already there, {self_follows}{} invalid ({})",
-            counted(added, noun),
-            HumanCount(self.valid - added),
-            HumanCount(self.invalid),
-            counted(self.valid + self.self_follows + self.invalid, "row"),
-        )
+        let mut parts = vec![
+            counted(added, kind.noun()) + " added",
+            format!("{} already there", HumanCount(self.valid - added - moot - missing)),
+        ];
+        if matches!(empty_part(kind), ImportPart::Ties(..)) {
+            parts.push(counted(self.to_self, &format!("self-{}", kind.noun())));
+        }
+        if moot > 0 {
+            let why = if kind == Kind::Likes { "of deleted posts" } else { "across a block" };
+            parts.push(format!("{} {why}", HumanCount(moot)));
+        }
+        let rows = counted(self.valid + self.to_self + self.invalid, "row");
+        format!("{}, {} invalid ({rows})", parts.join(", "), HumanCount(self.invalid + missing))
     }
 }

@@ -1,7 +1,9 @@
 //! `fanline import`.
 
+mod cells;
 mod dates;
 mod edges;
+mod faults;
 mod feeder;
 mod json_lines;
 mod lines;
@@ -12,6 +14,7 @@ mod table;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
@@ -20,6 +23,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
 use self::dates::Dates;
+use self::faults::Faults;
 use self::feeder::Feeder;
 use self::lines::{BadLine, Lines};
 use self::record::{Columns, Record};
@@ -81,41 +85,36 @@ pub fn run(args: Args) -> Result<()> {
     let runtime = Runtime::new()?;
     let clock = Clock::system();
     let (sender, parts) = mpsc::channel(PARTS_IN_FLIGHT);
-    let writing = ProgressBar::hidden();
-    let progress = Box::new({
-        let writing = writing.clone();
-        move |rows| writing.set_position(rows)
-    });
-    let import = Import { parts, progress, clock: clock.clone() };
+    let (writing, fatal) = (ProgressBar::hidden(), OnceLock::new());
+    let faults = Arc::new(Faults { file: name, skip_invalid, reading: bar, writing, fatal });
+    let (writing, reporter) = (faults.writing.clone(), faults.clone());
+    let import = Import {
+        parts,
+        progress: Box::new(move |rows| writing.set_position(rows)),
+        report: Box::new(move |line, finding| reporter.found(line, finding)),
+        clock: clock.clone(),
+    };
     let storing = runtime.spawn(async move { store.import(import).await });
 
     let dates = Dates { format: date_format, clock };
     let mut feeder = Feeder::new(kind, sender, dates, settings.limits.clone());
     let mut take = |line, record: Result<&Record<'_>, String>| {
-        let Err(cause) = feeder.add(record) else { return Ok(feeder.is_heard()) };
-        if !skip_invalid {
-            return Err(BadLine::new(
-                line,
-                format!("{cause} (--skip-invalid leaves such rows out)"),
-            ));
-        }
-        bar.suspend(|| terminal::note(format_args!("skipped {name}, line {line}: {cause}")));
-        Ok(true)
+        feeder.add(line, record).or_else(|cause| faults.invalid(line, &cause))?;
+        Ok(feeder.is_heard())
     };
-    let columns = kind.columns(&ignore);
-    let read = read(format, &mut lines, &columns, &mut take);
-    bar.finish_and_clear();
+    let read = read(format, &mut lines, &kind.columns(&ignore), &mut take);
+    faults.reading.finish_and_clear();
     let tally = feeder.finish(read.is_ok());
-    show(&writing, tally.valid, "writing {wide_bar} {human_pos}/{human_len} rows");
+    show(&faults.writing, tally.valid, "writing {wide_bar} {human_pos}/{human_len} rows");
     let stored = runtime.block_on(storing)?;
-    writing.finish_and_clear();
+    faults.writing.finish_and_clear();
 
-    read.map_err(|BadLine { line, cause }| {
-        anyhow!("{name}, line {line}: {cause}. Nothing was imported")
-    })?;
-    let added =
+    if let Some(BadLine { line, cause }) = faults.fatal.get().or(read.as_ref().err()) {
+        bail!("{}, line {line}: {cause}. Nothing was imported", faults.file);
+    }
+    let imported =
         stored.map_err(|cause| anyhow!("the store failed: {cause}. Nothing was imported"))?;
-    Ok(terminal::print(tally.summary(kind, added))?)
+    Ok(terminal::print(tally.summary(kind, imported))?)
 }
 
 fn read(

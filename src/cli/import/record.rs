@@ -11,8 +11,13 @@ pub type Record<'a> = [Option<Cell<'a>>; MAX_COLUMNS];
 
 #[derive(Clone, Copy)]
 pub enum Cell<'a> {
-    Text { text: &'a str, is_quoted: bool },
+    Text {
+        text: &'a str,
+        is_quoted: bool,
+    },
     Json(&'a RawValue),
+    /// A bare `\N` in CSV, which is MySQL's null and PostgreSQL's text.
+    MaybeNull,
 }
 
 /// Receives each row's line, and its cells or why it has none. Returns whether to read on.

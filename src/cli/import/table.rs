@@ -106,13 +106,14 @@ impl Header {
                 rest.get(cell.len()..).unwrap_or_default()
             };
             rest = written.get(1..).unwrap_or_default();
-            // `\N` is how databases write a null.
-            if let Some(place) = *place
-                && !cell.is_empty()
-                && (is_quoted || cell != br"\N")
-            {
-                record[place] = Some(Cell::Text { text: lines::text(cell)?, is_quoted });
-            }
+            let Some(place) = *place else { continue };
+            record[place] = match cell {
+                b"" => None,
+                br"\N" if !is_quoted => {
+                    (self.splitter.delimiter != b'\t').then_some(Cell::MaybeNull)
+                }
+                _ => Some(Cell::Text { text: lines::text(cell)?, is_quoted }),
+            };
         }
         Ok(record)
     }

@@ -162,10 +162,7 @@ pub async fn get_author_mode(
 #[utoipa::path(
     put, path = "/v1/admin/authors/{id}/mode", tag = "admin", request_body = ModeChoice,
     params(("id" = String, Path, description = "The author's id")),
-    responses(
-        (status = 200, description = "The mode and its figures", body = AuthorStatus),
-        (status = 408), (status = 413),
-    )
+    responses((status = 200, description = "The mode and its figures", body = AuthorStatus))
 )]
 pub async fn set_author_mode(
     State(api): State<Shared>,

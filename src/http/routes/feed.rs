@@ -79,7 +79,8 @@ enum Order {
 
 /// Read the home feed
 ///
-/// The caller's own posts and those of everyone they follow, newest first.
+/// The caller's own posts and those of everyone they follow and have not muted, newest first.
+/// Another's reply is in it only if it answers one of these people.
 #[utoipa::path(
     get, path = "/v1/feed/home", tag = "feed", params(HomeQuery),
     responses((status = 200, description = "A page", body = HomeFeed))
@@ -108,7 +109,7 @@ pub async fn home_feed(
         order: Order::Chronological,
         stale: false,
     };
-    Ok(RawJson::list(&list, &home.page.posts, |post| {
-        if Some(post.author) == home.reader { Reason::Own } else { Reason::Following }.as_field()
+    Ok(RawJson::list(&list, &home.items, |item| {
+        if item.is_own { Reason::Own } else { Reason::Following }.as_field()
     }))
 }

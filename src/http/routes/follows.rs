@@ -1,33 +1,36 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, MAX_USERS, apply, page_limit};
+use super::lists::{Users, UsersQuery, users};
+use super::{Answer, act};
+use crate::http::Shared;
 use crate::http::auth::Caller;
-use crate::http::cursor::List;
 use crate::http::extract::{Id, Query};
-use crate::http::wire::User;
-use crate::http::{Api, Shared};
-use crate::model::UserId;
-use crate::store::{Side, Write};
+use crate::model::{UserId, UserList};
+use crate::store::Action;
 
 /// Follow a user
 #[utoipa::path(
     put, path = "/v1/me/following/{id}", tag = "follows",
     params(("id" = String, Path, description = "The user to follow")),
-    responses((status = 204, description = "The caller follows them"), (status = 409))
+    responses(
+        (status = 204, description = "The caller follows them"),
+        (status = 202, description = "The account is locked, and a request waits"),
+        (status = 400, description = "self_follow"),
+        (status = 403, description = "blocked"),
+        (status = 409, description = "too_many_followees, too_many_follow_requests"),
+    )
 )]
 pub async fn follow(
     State(api): State<Shared>,
     caller: Caller,
-    Id(followee): Id<UserId>,
+    Id(user): Id<UserId>,
 ) -> Answer<StatusCode> {
-    apply(&api, Write::Follow { follower: caller.user, followee }).await
+    act(&api, caller, Action::Follow(user)).await
 }
 
-/// Unfollow a user
+/// Unfollow a user, or withdraw a request
 #[utoipa::path(
     delete, path = "/v1/me/following/{id}", tag = "follows",
     params(("id" = String, Path, description = "The user to unfollow")),
@@ -36,70 +39,91 @@ pub async fn follow(
 pub async fn unfollow(
     State(api): State<Shared>,
     caller: Caller,
-    Id(followee): Id<UserId>,
+    Id(user): Id<UserId>,
 ) -> Answer<StatusCode> {
-    apply(&api, Write::Unfollow { follower: caller.user, followee }).await
+    act(&api, caller, Action::Unfollow(user)).await
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct UsersQuery {
-    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 20)]
-    limit: Option<String>,
-    /// The `next_cursor` of the page before.
-    cursor: Option<String>,
+/// Accept a follow request
+#[utoipa::path(
+    put, path = "/v1/me/followers/{id}", tag = "follows",
+    params(("id" = String, Path, description = "The user who asked")),
+    responses(
+        (status = 204, description = "They follow the caller"),
+        (status = 404, description = "not_found"),
+    )
+)]
+pub async fn accept_follower(
+    State(api): State<Shared>,
+    caller: Caller,
+    Id(user): Id<UserId>,
+) -> Answer<StatusCode> {
+    act(&api, caller, Action::Accept(user)).await
 }
 
-/// In an order that is stable and has no meaning.
-#[derive(Serialize, ToSchema)]
-pub struct UserList {
-    items: Vec<User>,
-    /// Null only at the end.
-    #[schema(required)]
-    next_cursor: Option<String>,
+/// Refuse a follow request, or remove a follower
+#[utoipa::path(
+    delete, path = "/v1/me/followers/{id}", tag = "follows",
+    params(("id" = String, Path, description = "The user who asked or follows")),
+    responses((status = 204, description = "They do not follow the caller"))
+)]
+pub async fn remove_follower(
+    State(api): State<Shared>,
+    caller: Caller,
+    Id(user): Id<UserId>,
+) -> Answer<StatusCode> {
+    act(&api, caller, Action::Dismiss(user)).await
+}
+
+/// List the follow requests that wait for the caller
+#[utoipa::path(
+    get, path = "/v1/me/follow-requests", tag = "follows", params(UsersQuery),
+    responses((status = 200, description = "A page", body = Users))
+)]
+pub async fn list_follow_requests(
+    State(api): State<Shared>,
+    caller: Caller,
+    Query(query): Query<UsersQuery>,
+) -> Answer<Json<Users>> {
+    users(&api, &caller, &caller.user, UserList::Requests, query).await
 }
 
 /// List a user's followers
+///
+/// A locked account's lists are for its followers.
 #[utoipa::path(
     get, path = "/v1/users/{id}/followers", tag = "follows",
     params(("id" = String, Path, description = "The user's id"), UsersQuery),
-    responses((status = 200, description = "A page", body = UserList))
+    responses(
+        (status = 200, description = "A page", body = Users),
+        (status = 404, description = "not_found"),
+    )
 )]
 pub async fn list_followers(
     State(api): State<Shared>,
     caller: Caller,
     Id(user): Id<UserId>,
     Query(query): Query<UsersQuery>,
-) -> Answer<Json<UserList>> {
-    list(&api, &caller.user, &user, Side::Followers, query).await
+) -> Answer<Json<Users>> {
+    users(&api, &caller, &user, UserList::Followers, query).await
 }
 
 /// List whom a user follows
+///
+/// A locked account's lists are for its followers.
 #[utoipa::path(
     get, path = "/v1/users/{id}/following", tag = "follows",
     params(("id" = String, Path, description = "The user's id"), UsersQuery),
-    responses((status = 200, description = "A page", body = UserList))
+    responses(
+        (status = 200, description = "A page", body = Users),
+        (status = 404, description = "not_found"),
+    )
 )]
 pub async fn list_following(
     State(api): State<Shared>,
     caller: Caller,
     Id(user): Id<UserId>,
     Query(query): Query<UsersQuery>,
-) -> Answer<Json<UserList>> {
-    list(&api, &caller.user, &user, Side::Following, query).await
-}
-
-async fn list(
-    api: &Api,
-    viewer: &UserId,
-    user: &UserId,
-    side: Side,
-    query: UsersQuery,
-) -> Answer<Json<UserList>> {
-    let cursors = api.cursors.of(List::Neighbours(user, side), viewer);
-    let limit = page_limit(query.limit.as_deref(), MAX_USERS)?;
-    let after = cursors.open(query.cursor.as_deref())?;
-    let page = api.engine.feed.neighbours(user, side, viewer, after, limit).await?;
-    let items = page.users.into_iter().map(User::from).collect();
-    Ok(Json(UserList { items, next_cursor: page.rest.map(|key| cursors.seal(&key)) }))
+) -> Answer<Json<Users>> {
+    users(&api, &caller, &user, UserList::Following, query).await
 }

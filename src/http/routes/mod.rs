@@ -1,19 +1,29 @@
 //! The handlers. Their attributes are both the routing table and the OpenAPI document.
 
 mod admin;
+mod blocks;
+mod docs;
+mod events;
 mod feed;
 mod follows;
+mod likes;
+mod lists;
+mod moderation;
 mod posts;
 mod service;
 mod users;
 
+use std::ops::RangeInclusive;
+
 use axum::http::StatusCode;
+use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::auth::Caller;
 use super::error::Problem;
 use super::{Api, Shared};
-use crate::store::Write;
+use crate::store::{Action, Applied, Write};
 
 const DEFAULT_LIMIT: usize = 20;
 const MAX_POSTS: usize = 50;
@@ -23,15 +33,26 @@ type Answer<T> = Result<T, Problem>;
 
 pub(super) fn all() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
-        .routes(routes!(posts::create_post))
-        .routes(routes!(posts::get_post, posts::delete_post))
+        .routes(routes!(posts::create_post, posts::get_posts))
+        .routes(routes!(posts::get_post, posts::edit_post, posts::delete_post))
+        .routes(routes!(likes::like_post, likes::unlike_post))
         .routes(routes!(feed::home_feed))
-        .routes(routes!(users::get_me))
+        .routes(routes!(users::get_me, users::edit_me, users::erase_me))
         .routes(routes!(users::get_user))
-        .routes(routes!(users::list_user_posts))
+        .routes(routes!(lists::list_replies))
+        .routes(routes!(lists::list_user_posts))
         .routes(routes!(follows::list_followers))
         .routes(routes!(follows::list_following))
+        .routes(routes!(follows::list_follow_requests))
         .routes(routes!(follows::follow, follows::unfollow))
+        .routes(routes!(follows::accept_follower, follows::remove_follower))
+        .routes(routes!(blocks::list_blocks))
+        .routes(routes!(blocks::list_mutes))
+        .routes(routes!(blocks::block, blocks::unblock))
+        .routes(routes!(blocks::mute, blocks::unmute))
+        .routes(routes!(events::list_events))
+        .routes(routes!(moderation::take_down_post))
+        .routes(routes!(moderation::suspend_user, moderation::unsuspend_user))
         .routes(routes!(admin::get_status))
         .routes(routes!(admin::pause_fanout))
         .routes(routes!(admin::resume_fanout))
@@ -41,19 +62,31 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
         .routes(routes!(service::healthz))
         .routes(routes!(service::readyz))
         .routes(routes!(service::openapi))
+        .route("/docs", get(docs::page))
+        .route("/docs/{file}", get(docs::file))
 }
 
 fn page_limit(given: Option<&str>, most: usize) -> Answer<usize> {
-    given
-        .map_or(Some(DEFAULT_LIMIT), |text| text.parse().ok())
-        .filter(|limit| (1..=most).contains(limit))
-        .ok_or_else(|| {
-            Problem::invalid("limit", format_args!("must be a whole number from 1 to {most}"))
-        })
+    Ok(number("limit", given, 1..=most)?.unwrap_or(DEFAULT_LIMIT))
 }
 
-/// Commits a write that has nothing to answer.
+fn number(field: &str, given: Option<&str>, range: RangeInclusive<usize>) -> Answer<Option<usize>> {
+    let (least, most) = (range.start(), range.end());
+    let refuse =
+        || Problem::invalid(field, format_args!("must be a whole number from {least} to {most}"));
+    given
+        .map(|text| text.parse().ok().filter(|it| range.contains(it)).ok_or_else(refuse))
+        .transpose()
+}
+
+/// Commits a write that has no body to answer with.
 async fn apply(api: &Api, write: Write) -> Answer<StatusCode> {
-    api.engine.writer.write(write).await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(match api.engine.writer.write(write).await? {
+        Applied::Requested => StatusCode::ACCEPTED,
+        _ => StatusCode::NO_CONTENT,
+    })
+}
+
+async fn act(api: &Api, caller: Caller, action: Action) -> Answer<StatusCode> {
+    apply(api, Write::By(caller.user, action)).await
 }

@@ -3,18 +3,19 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, apply};
-use crate::http::Shared;
+use super::{Answer, MAX_POSTS, act};
+use crate::feed::Item;
 use crate::http::auth::{Caller, needs_admin};
-use crate::http::error::{Code, Problem};
-use crate::http::extract::{Body, Id, single_header};
-use crate::http::wire::{Post, RawJson, Visibility, render_post};
+use crate::http::error::Problem;
+use crate::http::extract::{Body, Id, Query, given, parse, single_header};
+use crate::http::wire::{Post, PostList, RENDER, RawJson};
+use crate::http::{Api, Shared};
 use crate::model::strict::{Fields, Name};
-use crate::model::{Media, PostId};
-use crate::store::{Applied, StoreError, Write};
-use crate::write::PostFields;
+use crate::model::{Media, PostRef, Visibility};
+use crate::store::{Action, Applied, StoreError, Write};
+use crate::write::{EditFields, PostFields};
 
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
@@ -31,9 +32,10 @@ struct NewPost<'a> {
     data: Option<&'a RawValue>,
     /// The application's own id, unique across all posts. Admin tokens only.
     external_id: Option<String>,
-    #[expect(dead_code, reason = "parsing it refuses any visibility but public")]
     #[schema(value_type = Option<Visibility>)]
     visibility: Option<Name<Visibility>>,
+    /// The id of the post that this one answers, or `ext:` and its `external_id`.
+    reply_to: Option<String>,
 }
 
 /// Create a post
@@ -43,7 +45,10 @@ struct NewPost<'a> {
         description = "For 24 hours, a retry by the same user with this key gets the same post.")),
     responses(
         (status = 201, description = "The post, once it is durable", body = Post),
-        (status = 408), (status = 409), (status = 410), (status = 413), (status = 422),
+        (status = 404, description = "not_found"),
+        (status = 409, description = "external_id_in_use"),
+        (status = 410, description = "post_deleted"),
+        (status = 422, description = "idempotency_key_reused"),
     )
 )]
 pub async fn create_post(
@@ -53,19 +58,22 @@ pub async fn create_post(
     body: Body,
 ) -> Answer<impl IntoResponse> {
     let idempotency_key = single_header(&headers, IDEMPOTENCY_KEY)?.map(check_key).transpose()?;
-    let NewPost { text, media, data, external_id, .. } = body.json()?;
+    let NewPost { text, media, data, external_id, visibility, reply_to } = body.json()?;
     if external_id.is_some() && !caller.is_admin {
         return Err(needs_admin("external_id"));
     }
-    let fields = PostFields { text, media: media.unwrap_or_default(), data, external_id };
-    let draft = fields.validate(&api.limits)?;
-
-    let write = Write::Post { author: caller.user, draft, idempotency_key };
-    let Applied::Posted(post) = api.engine.writer.write(write).await? else {
-        return Err(StoreError::new("the commit of a post returned none").into());
+    let fields = PostFields {
+        text,
+        media: media.unwrap_or_default(),
+        data,
+        external_id,
+        visibility: visibility.map(|Name(visibility)| visibility).unwrap_or_default(),
+        reply_to: reply_to.map(|parent| parse("reply_to", &parent)).transpose()?,
     };
-    let location = [(header::LOCATION, format!("/v1/posts/{}", post.id))];
-    Ok((StatusCode::CREATED, location, RawJson(render_post(&post))))
+    let draft = fields.validate(&api.limits)?;
+    let item = write_post(&api, caller, Action::Post { draft, idempotency_key }).await?;
+    let location = [(header::LOCATION, format!("/v1/posts/{}", item.post.id))];
+    Ok((StatusCode::CREATED, location, RawJson::post(&item)))
 }
 
 fn check_key(key: &[u8]) -> Answer<String> {
@@ -75,29 +83,108 @@ fn check_key(key: &[u8]) -> Answer<String> {
     }
 }
 
+async fn write_post(api: &Api, caller: Caller, action: Action) -> Answer<Item> {
+    match api.engine.writer.write(Write::By(caller.user, action)).await? {
+        Applied::Posted(seen) => Ok(Item::new(&seen, RENDER)),
+        _ => Err(StoreError::new("the commit of a post returned none").into()),
+    }
+}
+
 /// Read a post
 #[utoipa::path(
     get, path = "/v1/posts/{id}", tag = "posts",
-    params(("id" = String, Path, description = "The post's id")),
-    responses((status = 200, description = "The post", body = Post), (status = 404))
+    params(("id" = String, Path, description = "The post's id, or `ext:` and its `external_id`")),
+    responses(
+        (status = 200, description = "The post", body = Post),
+        (status = 404, description = "not_found"),
+    )
 )]
-pub async fn get_post(State(api): State<Shared>, _: Caller, Id(id): Id<PostId>) -> Answer<RawJson> {
-    match api.engine.feed.post(id).await? {
-        Some(post) => Ok(RawJson(post.json.to_vec())),
-        None => Err(Problem::new(Code::NotFound, "id: there is no such post")),
+pub async fn get_post(
+    State(api): State<Shared>,
+    caller: Caller,
+    Id(post): Id<PostRef>,
+) -> Answer<RawJson> {
+    let item = api.engine.feed.posts(&caller.user, &[post]).await?.pop();
+    Ok(RawJson::post(&item.ok_or_else(|| Problem::no_such("post"))?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct IdsQuery {
+    /// Up to 50 ids, or `ext:` and external ids, with commas between them.
+    ids: String,
+}
+
+/// Read several posts
+#[utoipa::path(
+    get, path = "/v1/posts", tag = "posts", params(IdsQuery),
+    responses((status = 200, description = "Those that the caller may see, in order", body = PostList))
+)]
+pub async fn get_posts(
+    State(api): State<Shared>,
+    caller: Caller,
+    Query(IdsQuery { ids }): Query<IdsQuery>,
+) -> Answer<RawJson> {
+    let posts: Vec<_> =
+        ids.split_terminator(',').map(|id| parse("ids", id)).collect::<Answer<_>>()?;
+    if posts.len() > MAX_POSTS {
+        return Err(Problem::invalid("ids", format_args!("can name at most {MAX_POSTS} posts")));
     }
+    Ok(RawJson::posts(&api.engine.feed.posts(&caller.user, &posts).await?, None))
+}
+
+/// A field that is left out is kept, and null clears it.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct PostChange<'a> {
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    text: Option<Option<String>>,
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<Vec<Media>>)]
+    media: Option<Option<Vec<Fields<Media>>>>,
+    /// Replaced whole.
+    #[serde(borrow, default, deserialize_with = "given")]
+    #[schema(value_type = Option<Object>)]
+    data: Option<Option<&'a RawValue>>,
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<Visibility>, nullable = false)]
+    visibility: Option<Name<Visibility>>,
+}
+
+/// Edit a post
+///
+/// It keeps its place in feeds.
+#[utoipa::path(
+    patch, path = "/v1/posts/{id}", tag = "posts", request_body = PostChange,
+    params(("id" = String, Path, description = "The post's id, or `ext:` and its `external_id`")),
+    responses(
+        (status = 200, description = "The post", body = Post),
+        (status = 404, description = "not_found"),
+    )
+)]
+pub async fn edit_post(
+    State(api): State<Shared>,
+    caller: Caller,
+    Id(post): Id<PostRef>,
+    body: Body,
+) -> Answer<RawJson> {
+    let PostChange { text, media, data, visibility } = body.json()?;
+    let visibility = visibility.map(|Name(visibility)| visibility);
+    let edit = EditFields { text, media, data, visibility }.validate(&api.limits)?;
+    Ok(RawJson::post(&write_post(&api, caller, Action::Edit(post, edit)).await?))
 }
 
 /// Delete a post
 #[utoipa::path(
     delete, path = "/v1/posts/{id}", tag = "posts",
-    params(("id" = String, Path, description = "The post's id")),
-    responses((status = 204, description = "The post is deleted, or there was none"))
+    params(("id" = String, Path, description = "The post's id, or `ext:` and its `external_id`")),
+    responses((status = 204, description = "The post is deleted, or the caller sees none"))
 )]
 pub async fn delete_post(
     State(api): State<Shared>,
     caller: Caller,
-    Id(post): Id<PostId>,
+    Id(post): Id<PostRef>,
 ) -> Answer<StatusCode> {
-    apply(&api, Write::Delete { actor: caller.user, post }).await
+    act(&api, caller, Action::Delete(post)).await
 }

@@ -1,15 +1,41 @@
 use axum::Json;
 use axum::extract::State;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
 
-use super::{Answer, MAX_POSTS, page_limit};
-use crate::http::Shared;
+use super::{Answer, apply};
 use crate::http::auth::Caller;
-use crate::http::cursor::List;
-use crate::http::extract::{Id, Query};
-use crate::http::wire::{Post, RawJson, User};
-use crate::model::{PostId, Span, UserId};
+use crate::http::error::Problem;
+use crate::http::extract::{Body, Id, given};
+use crate::http::wire::User;
+use crate::http::{Api, Shared};
+use crate::model::UserId;
+use crate::store::{Action, Write};
+use crate::write::ProfileFields;
+
+async fn profile(api: &Api, viewer: &UserId, user: &UserId) -> Answer<Json<User>> {
+    let profile = api.engine.feed.profile(viewer, user).await?;
+    Ok(Json(profile.ok_or_else(|| Problem::no_such("user"))?.into()))
+}
+
+/// Read a user
+#[utoipa::path(
+    get, path = "/v1/users/{id}", tag = "users",
+    params(("id" = String, Path, description = "The user's id")),
+    responses(
+        (status = 200, description = "The user; all zeros for an id never seen", body = User),
+        (status = 404, description = "not_found"),
+    )
+)]
+pub async fn get_user(
+    State(api): State<Shared>,
+    caller: Caller,
+    Id(user): Id<UserId>,
+) -> Answer<Json<User>> {
+    profile(&api, &caller.user, &user).await
+}
 
 /// Read the caller
 #[utoipa::path(
@@ -17,56 +43,50 @@ use crate::model::{PostId, Span, UserId};
     responses((status = 200, description = "The caller", body = User))
 )]
 pub async fn get_me(State(api): State<Shared>, caller: Caller) -> Answer<Json<User>> {
-    Ok(Json(api.engine.feed.profile(&caller.user, &caller.user).await?.into()))
+    profile(&api, &caller.user, &caller.user).await
 }
 
-/// Read a user
+/// A field that is left out is kept, and null clears it.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ProfileChange<'a> {
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    name: Option<Option<String>>,
+    /// An opaque key or URL. Fanline neither checks nor fetches it.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    avatar_url: Option<Option<String>>,
+    /// Any JSON object of the application's, which everyone who sees the profile can read.
+    #[serde(borrow, default, deserialize_with = "given")]
+    #[schema(value_type = Option<Object>)]
+    data: Option<Option<&'a RawValue>>,
+    /// `false` also accepts the requests that wait.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(nullable = false)]
+    locked: Option<bool>,
+}
+
+/// Change the caller's profile
 #[utoipa::path(
-    get, path = "/v1/users/{id}", tag = "users",
-    params(("id" = String, Path, description = "The user's id")),
-    responses((status = 200, description = "The user; all zeros for an id never seen", body = User))
+    patch, path = "/v1/me", tag = "users", request_body = ProfileChange,
+    responses((status = 200, description = "The caller", body = User))
 )]
-pub async fn get_user(
-    State(api): State<Shared>,
-    caller: Caller,
-    Id(user): Id<UserId>,
-) -> Answer<Json<User>> {
-    Ok(Json(api.engine.feed.profile(&user, &caller.user).await?.into()))
+pub async fn edit_me(State(api): State<Shared>, caller: Caller, body: Body) -> Answer<Json<User>> {
+    let ProfileChange { name, avatar_url, data, locked } = body.json()?;
+    let edit = ProfileFields { name, avatar_url, data, locked }.validate(&api.limits)?;
+    apply(&api, Write::By(caller.user.clone(), Action::SetProfile(edit))).await?;
+    profile(&api, &caller.user, &caller.user).await
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct PostsQuery {
-    #[param(value_type = Option<u32>, minimum = 1, maximum = 50, default = 20)]
-    limit: Option<String>,
-    /// The `next_cursor` of the page before.
-    cursor: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct PostList<'a> {
-    items: Vec<Post<'a>>,
-    /// Null only at the end.
-    #[schema(required)]
-    next_cursor: Option<String>,
-}
-
-/// List a user's posts
+/// Erase the caller's account
+///
+/// It is hidden at once. Its posts, follows and likes are removed in the background, and then the
+/// id starts empty. Only an admin token can erase a suspended account.
 #[utoipa::path(
-    get, path = "/v1/users/{id}/posts", tag = "users",
-    params(("id" = String, Path, description = "The user's id"), PostsQuery),
-    responses((status = 200, description = "A page, newest first", body = PostList))
+    delete, path = "/v1/me", tag = "users",
+    responses((status = 204, description = "The account is hidden"))
 )]
-pub async fn list_user_posts(
-    State(api): State<Shared>,
-    caller: Caller,
-    Id(author): Id<UserId>,
-    Query(query): Query<PostsQuery>,
-) -> Answer<RawJson> {
-    let cursors = api.cursors.of(List::PostsOf(&author), &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
-    let through = cursors.open(query.cursor.as_deref())?.unwrap_or(PostId::MAX);
-    let page = api.engine.feed.posts_of(&author, Span::ALL.through(through), limit).await?;
-    let list = PostList { items: Vec::new(), next_cursor: page.rest.map(|id| cursors.seal(&id)) };
-    Ok(RawJson::list(&list, &page.posts, |_| ""))
+pub async fn erase_me(State(api): State<Shared>, caller: Caller) -> Answer<StatusCode> {
+    apply(&api, Write::Erase { user: caller.user, even_if_suspended: caller.is_admin }).await
 }

@@ -3,7 +3,7 @@
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Result, Row, ToSql};
 
-use crate::model::{AuthorMode, Change, Event, Lane, Position, Route, UserId, UserKey};
+use crate::model::{AuthorMode, Position, UserId, UserKey, Visibility};
 
 impl ToSql for Position {
     fn to_sql(&self, to: Assign<'_>) -> Result<()> {
@@ -64,43 +64,25 @@ impl FromSql for AuthorMode {
     }
 }
 
-/// The `kind`, `actor` and `subject` of a log row.
-pub fn log_columns(change: Change) -> (&'static str, Option<UserKey>, Option<i64>) {
-    let pair = |kind, actor, subject: UserKey| (kind, Some(actor), Some(subject.get().into()));
-    match change {
-        Change::Post { author, route } => {
-            let kind = match route {
-                Route::Pulled => "post_pulled",
-                Route::Pushed(Lane::Small) => "post_small",
-                Route::Pushed(Lane::Large) => "post_large",
-            };
-            (kind, Some(author), None)
+impl ToSql for Visibility {
+    fn to_sql(&self, to: Assign<'_>) -> Result<()> {
+        match self {
+            Self::Public => 0.to_sql(to),
+            Self::Followers => 1.to_sql(to),
+            Self::Private => 2.to_sql(to),
         }
-        Change::Delete { author, post } => ("delete", Some(author), Some(post.get().cast_signed())),
-        Change::Follow { follower, followee } => pair("follow", follower, followee),
-        Change::Unfollow { follower, followee } => pair("unfollow", follower, followee),
-        Change::Pause => ("pause", None, None),
-        Change::Resume => ("resume", None, None),
-        Change::Reset => ("reset", None, None),
     }
 }
 
-/// Reads `position, kind, actor, subject`.
-pub fn event(row: &Row<'_>) -> Result<Event> {
-    let post = |route| row.get(2).map(|author| Change::Post { author, route });
-    let change = match row.get_ref(1)?.as_str()? {
-        "post_pulled" => post(Route::Pulled)?,
-        "post_small" => post(Route::Pushed(Lane::Small))?,
-        "post_large" => post(Route::Pushed(Lane::Large))?,
-        "delete" => Change::Delete { author: row.get(2)?, post: row.get(3)? },
-        "follow" => Change::Follow { follower: row.get(2)?, followee: row.get(3)? },
-        "unfollow" => Change::Unfollow { follower: row.get(2)?, followee: row.get(3)? },
-        "pause" => Change::Pause,
-        "resume" => Change::Resume,
-        "reset" => Change::Reset,
-        _ => return Err(FromSqlError::InvalidType.into()),
-    };
-    Ok(Event { position: row.get(0)?, change })
+impl FromSql for Visibility {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        match value.as_i64()? {
+            0 => Ok(Self::Public),
+            1 => Ok(Self::Followers),
+            2 => Ok(Self::Private),
+            other => Err(FromSqlError::OutOfRange(other)),
+        }
+    }
 }
 
 pub fn count(row: &Row<'_>, index: usize) -> Result<u64> {

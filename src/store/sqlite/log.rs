@@ -2,8 +2,8 @@
 
 use rusqlite::{Connection, Result};
 
-use super::columns;
-use crate::model::{Change, Event, Position, PostId, Span};
+use super::{columns, events};
+use crate::model::{Change, Event, Position, PostId, Span, Subjects};
 use crate::store::LogState;
 
 pub fn state(db: &Connection) -> Result<LogState> {
@@ -28,26 +28,33 @@ pub fn save_state(db: &Connection, log: &LogState) -> Result<()> {
 
 /// Appends an event and moves `log` past it. The caller saves `log` before it commits.
 pub fn append(db: &Connection, log: &mut LogState, change: Change, now_ms: u64) -> Result<Event> {
-    let position = log.head.next(now_ms);
-    let (kind, actor, subject) = columns::log_columns(change);
-    db.prepare_cached("INSERT INTO log VALUES (?, ?, ?, ?)")?
-        .execute((position, kind, actor, subject))?;
-    log.head = position;
+    let event = Event { position: log.head.next(now_ms), change };
+    let Subjects { user, target, post, parent } = event.subjects();
+    let post = post.filter(|&post| post != event.position);
+    db.prepare_cached("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)")?.execute((
+        event.position,
+        events::kind(change),
+        user,
+        target,
+        post,
+        parent,
+    ))?;
+    log.head = event.position;
     match change {
         Change::Pause => log.paused = true,
         Change::Resume => log.paused = false,
-        Change::Reset => log.last_reset = position,
+        Change::Reset => log.last_reset = event.position,
         _ => {}
     }
-    Ok(Event { position, change })
+    Ok(event)
 }
 
 pub fn events(db: &Connection, span: Span, limit: usize) -> Result<Vec<Event>> {
     db.prepare_cached(
-        "SELECT position, kind, actor, subject FROM log
+        "SELECT position, kind, actor, target, post, parent FROM log
          WHERE position > ? AND position <= ? ORDER BY position LIMIT ?",
     )?
-    .query_map((span.above, span.through, columns::limit(limit)), columns::event)?
+    .query_map((span.above, span.through, columns::limit(limit)), events::read)?
     .collect()
 }
 

@@ -1,14 +1,18 @@
 //! The embedded store: one SQLite file in WAL mode, with one writer and a few readers.
 
+mod accounts;
 mod columns;
 mod commit;
-mod follows;
+mod events;
 mod import;
+mod likes;
 mod log;
 mod pool;
 mod posts;
 mod schema;
+mod ties;
 mod users;
+mod viewers;
 
 use std::path::Path;
 use std::time::Duration;
@@ -19,8 +23,13 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use self::pool::Pool;
 pub use self::schema::OpenError;
-use super::{Committed, Import, Result, Rules, Seen, Side, Store, StoreError, Write};
-use crate::model::{AuthorFigures, Event, Position, Post, PostId, Profile, Span, UserId, UserKey};
+use super::{
+    Committed, Depths, Import, Imported, Names, Result, Rules, Seen, Store, StoreError, Write,
+};
+use crate::model::{
+    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Span, UserId,
+    UserKey, UserList,
+};
 
 /// Enough that both lanes and the policy can be busy while a request still finds one.
 const READERS: usize = 6;
@@ -81,7 +90,7 @@ fn connect(path: &Path, cache_kib: i64) -> rusqlite::Result<Connection> {
     db.pragma_update(None, "cache_size", -cache_kib)?;
     // Otherwise SQLite plans `LIMIT ?` with the bound value, and compiles it anew on every call.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    db.set_prepared_statement_cache_capacity(64);
+    db.set_prepared_statement_cache_capacity(128);
     Ok(db)
 }
 
@@ -117,14 +126,14 @@ impl Store for SqliteStore {
         self.writer.run(work).await
     }
 
-    async fn import(&self, import: Import) -> Result<u64> {
+    async fn import(&self, import: Import) -> Result<Imported> {
         let work = |db: &mut Connection| {
             // The cache's size also sets that of a sort's runs, and short runs sort faster.
             db.pragma_update(None, "cache_size", -IMPORT_CACHE_KIB)?;
             db.pragma_update(None, "threads", 2)?;
-            let added = import::run(begin_write(db)?, import);
+            let imported = import::run(begin_write(db)?, import);
             db.pragma_update(None, "cache_size", -WRITER_CACHE_KIB)?;
-            added
+            imported
         };
         self.writer.run(work).await
     }
@@ -155,6 +164,48 @@ impl Store for SqliteStore {
         self.read_seen(|db| ids.into_iter().map(|id| posts::get(db, id)).collect()).await
     }
 
+    async fn names(&self, users: Vec<UserKey>, posts: Vec<PostId>) -> Result<Names> {
+        self.read(|db| {
+            let mut names = Names::default();
+            for user in users {
+                names.users.insert(user, accounts::get(db, user)?.id);
+            }
+            for post in posts {
+                names.posts.extend(posts::external_id(db, post)?.map(|id| (post, id)));
+            }
+            Ok(names)
+        })
+        .await
+    }
+
+    async fn find_posts(&self, external_ids: Vec<String>) -> Result<Vec<Option<PostId>>> {
+        self.read(move |db| external_ids.iter().map(|id| posts::find(db, id)).collect()).await
+    }
+
+    async fn sightings(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Sighting>> {
+        let viewer = viewer.clone();
+        self.read(move |db| {
+            let viewer = users::key(db, &viewer)?;
+            ids.into_iter().filter_map(|id| viewers::sighting(db, viewer, id).transpose()).collect()
+        })
+        .await
+    }
+
+    async fn reply_ids(&self, parent: PostId, span: Span, limit: usize) -> Result<Vec<PostId>> {
+        self.read(move |db| posts::reply_ids(db, parent, span, limit)).await
+    }
+
+    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<Seen<Vec<bool>>> {
+        self.read_seen(|db| {
+            pairs.into_iter().map(|(user, post)| likes::exists(db, user, post)).collect()
+        })
+        .await
+    }
+
+    async fn accounts(&self, users: Vec<UserKey>) -> Result<Seen<Vec<Account>>> {
+        self.read_seen(|db| users.into_iter().map(|user| accounts::get(db, user)).collect()).await
+    }
+
     async fn post_ids(
         &self,
         authors: Vec<UserKey>,
@@ -164,10 +215,9 @@ impl Store for SqliteStore {
         self.read_seen(move |db| posts::ids(db, &authors, span, limit)).await
     }
 
-    async fn followees(&self, readers: Vec<UserKey>) -> Result<Seen<Vec<Vec<UserKey>>>> {
-        self.read_seen(|db| {
-            let followees = |reader| follows::side(db, reader, Side::Following, None, usize::MAX);
-            readers.into_iter().map(followees).collect()
+    async fn readers(&self, users: Vec<UserKey>, depths: Depths) -> Result<Seen<Vec<Reader>>> {
+        self.read_seen(move |db| {
+            users.into_iter().map(|user| viewers::reader(db, user, depths)).collect()
         })
         .await
     }
@@ -178,31 +228,28 @@ impl Store for SqliteStore {
         after: Option<UserKey>,
         limit: usize,
     ) -> Result<Vec<Vec<UserKey>>> {
-        self.read(move |db| follows::followers(db, &authors, after, limit)).await
+        self.read(move |db| ties::followers(db, &authors, after, limit)).await
     }
 
     async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>> {
         self.read_seen(move |db| users::last_pulled(db, limit)).await
     }
 
-    async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Option<Profile>> {
-        self.read(move |db| users::profile(db, user, viewer)).await
+    async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Profile> {
+        self.read(move |db| accounts::profile(db, user, viewer)).await
     }
 
     async fn neighbours(
         &self,
         user: UserKey,
-        side: Side,
+        list: UserList,
         viewer: Option<UserKey>,
         after: Option<UserKey>,
         limit: usize,
     ) -> Result<Vec<(UserKey, Profile)>> {
         self.read(move |db| {
-            let mut found = Vec::new();
-            for key in follows::side(db, user, side, after, limit)? {
-                found.extend(users::profile(db, key, viewer)?.map(|profile| (key, profile)));
-            }
-            Ok(found)
+            let members = ties::others(db, user, list.ties(), after, limit)?.into_iter();
+            members.map(|key| Ok((key, accounts::profile(db, key, viewer)?))).collect()
         })
         .await
     }

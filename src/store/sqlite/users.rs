@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 use super::columns::{self, count};
-use crate::model::{AuthorFigures, PostId, Profile, Standing, UserId, UserKey};
+use crate::model::{AuthorFigures, PostId, Standing, UserId, UserKey};
 
 pub fn key(db: &Connection, id: &UserId) -> Result<Option<UserKey>> {
     db.prepare_cached("SELECT key FROM users WHERE id = ?")?
@@ -39,24 +39,9 @@ pub fn add_counts(db: &Connection, user: UserKey, add: Counts) -> Result<()> {
     .map(drop)
 }
 
-pub fn profile(db: &Connection, user: UserKey, viewer: Option<UserKey>) -> Result<Option<Profile>> {
-    db.prepare_cached(
-        "SELECT id, follower_count, following_count, post_count,
-             EXISTS (SELECT 1 FROM follows WHERE follower = ?2 AND followee = ?1),
-             EXISTS (SELECT 1 FROM follows WHERE follower = ?1 AND followee = ?2)
-         FROM users WHERE key = ?1",
-    )?
-    .query_one((user, viewer), |row| {
-        Ok(Profile {
-            id: row.get(0)?,
-            follower_count: count(row, 1)?,
-            following_count: count(row, 2)?,
-            post_count: count(row, 3)?,
-            following: row.get(4)?,
-            followed_by: row.get(5)?,
-        })
-    })
-    .optional()
+pub fn following_count(db: &Connection, user: UserKey) -> Result<u64> {
+    db.prepare_cached("SELECT following_count FROM users WHERE key = ?")?
+        .query_one([user], |row| count(row, 0))
 }
 
 pub fn standing(db: &Connection, author: UserKey) -> Result<Standing> {

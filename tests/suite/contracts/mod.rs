@@ -32,9 +32,11 @@ mod particular {
 
     use fanline::model::{Position, Span, UserKey};
     use fanline::settings;
+    use fanline::store::Rules;
     use fanline::timelines::{Bucket, Timelines};
 
     use super::*;
+    use crate::support::{like, post, reply};
 
     #[test]
     fn sqlite_refuses_newer_and_foreign_data_and_leaves_it_alone() {
@@ -53,6 +55,22 @@ mod particular {
             assert!(error.contains(refusal), "{error}");
             assert!(std::fs::read(&path).unwrap() == before);
         }
+    }
+
+    #[tokio::test]
+    async fn sqlite_writes_a_viral_post_once_a_batch() {
+        let folder = SqliteFolder::new();
+        let store = store::Backend::connect(&folder).await;
+        let rules = Rules::of(&settings::Settings::default());
+        let id = store.commit(vec![post("bo", "hi")], rules, 1).await.unwrap().events.log.head;
+        let db = rusqlite::Connection::open(folder.0.path().join("db")).unwrap();
+        let spy = "CREATE TABLE updates (likes, replies); CREATE TRIGGER spy AFTER UPDATE ON posts
+            BEGIN INSERT INTO updates VALUES (new.like_count, new.reply_count); END";
+        db.execute_batch(spy).unwrap();
+        let writes = (0..500).flat_map(|n| [like(&n.to_string(), id), reply("cy", id, "ho")]);
+        store.commit(writes.collect(), rules, 1).await.unwrap();
+        let updates = db.query_one("SELECT * FROM updates", [], |row| row.try_into());
+        assert_eq!(updates, Ok((500, 500)));
     }
 
     #[tokio::test]

@@ -1,25 +1,30 @@
-//! What clients ask of the engine, and how their answers are judged.
+//! What clients ask of the engine.
 
 use std::sync::Arc;
 
 use fanline::engine::Engine;
-use fanline::feed::{Path, Walk};
-use fanline::model::{Position, Span};
+use fanline::feed::{Path, ProfileWalk, Walk};
+use fanline::http::wire;
+use fanline::model::{Position, PostRef, UserList};
+use serde_json::{Value, json};
 
-use super::naive::{self, List, Page, World};
-use crate::support::rig::id_and_text;
+use super::check::{Page, Shown};
+use super::naive::{List, User, World};
+use crate::support::rig::as_json;
 use crate::support::user;
 
 /// A page to ask for. The engine's cursor travels beside the client's own idea of where it is.
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub viewer: User,
     pub list: List,
     pub limit: usize,
-    pub since: u64,
+    since: u64,
     /// The last id that this walk has shown.
-    pub below: u64,
-    pub newest_id: Option<u64>,
-    pub cursor: Walk,
+    last: Option<u64>,
+    newest_id: Option<u64>,
+    home_cursor: Walk,
+    cursor: Option<Position>,
 }
 
 #[derive(Debug)]
@@ -31,45 +36,58 @@ pub struct Answer {
     pub next: Option<Request>,
 }
 
+pub fn named(id: u64) -> PostRef {
+    PostRef::Id(Position::new(id).unwrap())
+}
+
 impl Request {
-    pub fn new(list: List, since: u64, limit: usize) -> Self {
-        let cursor = Walk::FROM_THE_TOP.since(Position::new(since).unwrap());
-        Self { list, limit, since, below: u64::MAX, newest_id: None, cursor }
+    pub fn new(viewer: User, list: List, since: u64, limit: usize) -> Self {
+        let home_cursor = Walk::FROM_THE_TOP.since(Position::new(since).unwrap());
+        Self { viewer, list, limit, since, last: None, newest_id: None, home_cursor, cursor: None }
+    }
+
+    pub fn with_limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
     }
 
     /// `None` if an injected fault made the read fail.
     pub async fn send(self, engine: Arc<Engine>) -> Option<Answer> {
-        let Self { limit, since, below, cursor, .. } = self;
-        let (posts, cursor, home) = match &self.list {
-            List::Home(reader) => {
-                let home = engine.feed.home(&user(reader), cursor, limit).await.ok()?;
-                (home.page.posts, home.next, Some((home.path, home.newest_id.get())))
+        let Self { viewer, list, limit, since, last, cursor, .. } = self;
+        let (feed, id, mut next, mut home) = (&engine.feed, user(viewer), self.clone(), None);
+        let mut turn = |page: fanline::feed::Page| {
+            next.cursor = page.last;
+            (page.items, page.last.is_some())
+        };
+        let found = match list {
+            List::One(post) => Some((feed.posts(&id, &[named(post)]).await.ok()?, false)),
+            List::Replies(post) => {
+                feed.replies(&id, &named(post), cursor, limit).await.ok()?.map(&mut turn)
             }
-            List::Profile(author) => {
-                let page = engine.feed.posts_of(&user(author), cursor.span, limit).await.ok()?;
-                let next = page
-                    .rest
-                    .map(|through| Walk { span: Span { through, ..cursor.span }, ..cursor });
-                (page.posts, next, None)
+            List::Profile { author, with_replies } => {
+                let walk = ProfileWalk { last: cursor, with_replies };
+                feed.posts_of(&id, &user(author), walk, limit).await.ok()?.map(&mut turn)
+            }
+            List::Home => {
+                let page = feed.home(&id, self.home_cursor, limit).await.ok()?;
+                home = Some((page.path, page.newest_id.get()));
+                next.home_cursor = page.next.unwrap_or(self.home_cursor);
+                Some((page.items, page.next.is_some()))
             }
         };
-        let posts: Vec<_> = posts.iter().map(id_and_text).collect();
-        let next = cursor.map(|cursor| Self {
-            below: posts.last().map_or(below, |(id, _)| *id),
-            newest_id: home.map(|(_, newest_id)| newest_id),
-            cursor,
-            ..self.clone()
-        });
-        let page =
-            Page { list: self.list.clone(), since, below, limit, posts, has_more: next.is_some() };
-        Some(Answer { request: self, page, home, next })
+        let has_more = found.as_ref().is_some_and(|(_, has_more)| *has_more);
+        let posts: Option<Vec<_>> =
+            found.map(|(items, _)| items.iter().map(|item| Shown::read(&as_json(item))).collect());
+        next.last = posts.iter().flatten().last().map(|shown| shown.id).or(last);
+        next.newest_id = home.map(|(_, newest_id)| newest_id);
+        let page = Page { viewer, list, since, last, limit, posts, has_more };
+        Some(Answer { request: self, page, home, next: has_more.then_some(next) })
     }
 }
 
 impl Answer {
     pub fn check(&self, worlds: &[World]) -> Result<(), String> {
-        naive::check(&self.page, worlds)?;
-        let first = self.page.posts.first().map(|(id, _)| *id);
+        self.page.check(worlds)?;
+        let first = self.page.posts.iter().flatten().next().map(|shown| shown.id);
         let expected = self.request.newest_id.or(first).unwrap_or(self.page.since);
         match self.home {
             Some((_, newest_id)) if newest_id != expected => {
@@ -77,5 +95,31 @@ impl Answer {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Reads a user and walks their lists while nothing else runs, so that there is one right answer.
+pub async fn check_user(engine: &Engine, world: &World, viewer: User, owner: User, limit: usize) {
+    use UserList::*;
+    let (feed, ids) = (&engine.feed, [viewer, owner].map(user));
+    let profile =
+        feed.profile(&ids[0], &ids[1]).await.unwrap().map(|it| json!(wire::User::from(it)));
+    assert_eq!(profile, world.profile(viewer, owner), "{viewer} reads {owner}");
+
+    let lists = [Followers, Following, Requests, Blocks, Mutes];
+    for &list in &lists[..if viewer == owner { 5 } else { 2 }] {
+        let (mut walked, mut after) = (None::<Vec<Value>>, None);
+        while let Some(page) = feed.users(&ids[0], &ids[1], list, after, limit).await.unwrap() {
+            assert!(page.items.len() == limit || page.last.is_none());
+            let users = page.items.into_iter().map(|(_, it)| json!(wire::User::from(it)));
+            walked.get_or_insert_default().extend(users);
+            after = page.last;
+            if after.is_none() {
+                break;
+            }
+        }
+        walked.iter_mut().for_each(|users| users.sort_by_key(|user| user["id"].to_string()));
+        let expected = world.users(viewer, owner, &format!("{list:?}"));
+        assert_eq!(walked, expected, "{viewer} reads the {list:?} of {owner}");
     }
 }

@@ -2,9 +2,11 @@
 //!
 //! `MODEL_SEEDS=17` replays one history, and `MODEL_SEEDS=0..10000` runs many.
 
+mod check;
 mod clients;
 mod history;
 mod naive;
+mod plan;
 mod simulation;
 
 use std::ops::Range;

@@ -1,99 +1,156 @@
-//! The definition of a feed, written as plainly as possible. It uses nothing of the engine.
+//! Who sees what, written as plainly as possible. It uses nothing of the engine.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub type User = &'static str;
+pub type Pairs = BTreeSet<(User, User)>;
+
+pub const USERS: [User; 6] = ["ana", "bo", "cy", "di", "ed", "fay"];
+
 #[derive(Clone, Default)]
 pub struct World {
+    /// Those that are not deleted.
     pub posts: BTreeMap<u64, Post>,
-    pub follows: BTreeSet<(String, String)>,
+    pub likes: BTreeSet<(User, u64)>,
+    pub follows: Pairs,
+    pub requests: Pairs,
+    pub blocks: Pairs,
+    pub mutes: Pairs,
+    /// Everyone who has ever had a profile.
+    pub names: BTreeMap<User, Option<String>>,
+    pub locked: BTreeSet<User>,
+    pub suspended: BTreeSet<User>,
+    pub erasing: BTreeSet<User>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Post {
-    pub author: String,
+    pub author: User,
     pub text: String,
-    pub is_imported: bool,
+    pub visibility: &'static str,
+    pub reply_to: Option<(u64, User)>,
+    pub is_edited: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum List {
-    Home(String),
-    Profile(String),
+    Home,
+    Profile { author: User, with_replies: bool },
+    Replies(u64),
+    One(u64),
 }
 
 impl World {
-    fn lists(&self, list: &List, author: &str) -> bool {
+    pub fn is_blocked(&self, one: User, other: User) -> bool {
+        self.blocks.contains(&(one, other)) || self.blocks.contains(&(other, one))
+    }
+
+    pub fn hears(&self, reader: User, author: User) -> bool {
+        let pair = (reader, author);
+        reader == author || (self.follows.contains(&pair) && !self.mutes.contains(&pair))
+    }
+
+    pub fn sees(&self, viewer: User, id: u64) -> bool {
+        let Some(&Post { author, visibility, .. }) = self.posts.get(&id) else { return false };
+        if self.suspended.contains(author) || self.erasing.contains(author) {
+            false
+        } else if viewer == author {
+            true
+        } else if self.is_blocked(viewer, author) || visibility == "private" {
+            false
+        } else if visibility == "followers" || self.locked.contains(author) {
+            self.follows.contains(&(viewer, author))
+        } else {
+            true
+        }
+    }
+
+    pub fn has_list(&self, viewer: User, list: List) -> bool {
         match list {
-            List::Profile(owner) => owner == author,
-            List::Home(reader) => {
-                reader == author || self.follows.contains(&(reader.clone(), author.into()))
+            List::Home | List::One(_) => true,
+            List::Profile { author, .. } => {
+                self.erasing.contains(author) || !self.blocks.contains(&(author, viewer))
             }
-        }
-    }
-}
-
-/// A page that was asked for, and what came back.
-#[derive(Debug)]
-pub struct Page {
-    pub list: List,
-    /// Only ids strictly between these two were asked for.
-    pub since: u64,
-    pub below: u64,
-    pub limit: usize,
-    pub posts: Vec<(u64, String)>,
-    pub has_more: bool,
-}
-
-/// Checks a page against the worlds that existed while it was read: from the last one that was
-/// acknowledged when the read began, to the last one committed when it ended. If there is only
-/// one, the page must equal the definition.
-pub fn check(page: &Page, worlds: &[World]) -> Result<(), String> {
-    let ids: Vec<u64> = page.posts.iter().map(|(id, _)| *id).collect();
-    let bounded = [&[page.below], &ids[..], &[page.since]].concat();
-    if !bounded.is_sorted_by(|newer, older| newer > older) {
-        return Err("repeats a post, is out of order or leaves its range".into());
-    }
-    if ids.len() > page.limit || (page.has_more && ids.len() < page.limit) {
-        return Err("is too long, or not full although it is not the last".into());
-    }
-    let mut authors = Vec::new();
-    for (id, text) in &page.posts {
-        match worlds.iter().find_map(|world| world.posts.get(id)) {
-            Some(post) if post.text == *text => authors.push(&post.author),
-            _ => return Err(format!("shows {id}, which is deleted or has other text")),
+            List::Replies(parent) => self.sees(viewer, parent),
         }
     }
 
-    let end = if page.has_more { ids[ids.len() - 1] } else { page.since };
-    let has_older = |world: &World| {
-        let mut older = world.posts.iter().filter(|(id, _)| page.since < **id && **id < end);
-        older.any(|(_, post)| worlds.iter().any(|world| world.lists(&page.list, &post.author)))
-    };
-    if page.has_more && !worlds.iter().any(has_older) {
-        return Err("promises more, but is the end".into());
+    pub fn lists(&self, viewer: User, list: List, id: u64) -> bool {
+        let Some(post) = self.posts.get(&id).filter(|_| self.sees(viewer, id)) else {
+            return false;
+        };
+        match (list, post.reply_to) {
+            (List::Home, _) if post.author == viewer => true,
+            (List::Home, None) => self.hears(viewer, post.author),
+            (List::Home, Some((_, answered))) => {
+                self.hears(viewer, post.author)
+                    && (answered == post.author || self.hears(viewer, answered))
+            }
+            (List::Profile { author, with_replies }, parent) => {
+                post.author == author && (with_replies || parent.is_none())
+            }
+            (List::Replies(id), parent) => parent.is_some_and(|(parent, _)| parent == id),
+            (List::One(wanted), _) => id == wanted,
+        }
     }
 
-    // The reader's follows must be those of one moment. What stays in the list from then on must be
-    // shown if it was there from the start, or if a newer post is: a poll would never return to it.
-    let mut verdict = Err("shows an author who is not followed".to_string());
-    for moment in 0..worlds.len() {
-        if !authors.iter().all(|author| worlds[moment].lists(&page.list, author)) {
-            continue;
+    pub fn name(&self, user: User) -> Option<&str> {
+        self.names.get(user)?.as_deref()
+    }
+
+    /// Likes and replies.
+    pub fn counts(&self, id: u64) -> (u64, u64) {
+        let likes = USERS.iter().filter(|&&user| self.likes.contains(&(user, id)));
+        let replies = self.posts.values().filter(|post| post.reply_to.is_some_and(|to| to.0 == id));
+        (likes.count() as u64, replies.count() as u64)
+    }
+
+    /// Every field of a user that the viewer is told. `None` if they are not found.
+    pub fn profile(&self, viewer: User, user: User) -> Option<serde_json::Value> {
+        if !self.erasing.contains(user) && self.blocks.contains(&(user, viewer)) {
+            return None;
         }
-        let mut in_range =
-            worlds[worlds.len() - 1].posts.iter().filter(|(id, _)| end < **id && **id < page.below);
-        let skipped = in_range.find(|(id, post)| {
-            let is_overtaken = !post.is_imported && ids.first().is_some_and(|newest| newest > id);
-            let is_due = worlds[0].posts.contains_key(id) || is_overtaken;
-            let stays = worlds[moment..].iter().all(|world| world.lists(&page.list, &post.author));
-            is_due && stays && !ids.contains(id)
+        Some(self.listed(viewer, user))
+    }
+
+    fn hides(&self, viewer: User, user: User) -> bool {
+        self.erasing.contains(user) || self.blocks.contains(&(user, viewer))
+    }
+
+    fn listed(&self, viewer: User, user: User) -> serde_json::Value {
+        let nothing = Self::default();
+        let world = if self.hides(viewer, user) { &nothing } else { self };
+        serde_json::json!({
+            "id": user, "name": world.name(user), "avatar_url": null, "data": null,
+            "locked": world.locked.contains(user),
+            "follower_count": world.follows.iter().filter(|follow| follow.1 == user).count(),
+            "following_count": world.follows.iter().filter(|follow| follow.0 == user).count(),
+            "post_count": world.posts.values().filter(|post| post.author == user).count(),
+            "following": world.follows.contains(&(viewer, user)),
+            "followed_by": world.follows.contains(&(user, viewer)),
+            "requested": world.requests.contains(&(viewer, user)),
+            "blocking": self.blocks.contains(&(viewer, user)),
+            "muting": self.mutes.contains(&(viewer, user)),
+        })
+    }
+
+    /// By id. `None` if the list is not found.
+    pub fn users(&self, viewer: User, owner: User, list: &str) -> Option<Vec<serde_json::Value>> {
+        if self.erasing.contains(owner) {
+            return Some(Vec::new());
+        }
+        let is_closed = self.locked.contains(owner) && !self.follows.contains(&(viewer, owner));
+        if viewer != owner && (is_closed || self.hides(viewer, owner)) {
+            return None;
+        }
+        let members = USERS.into_iter().filter(|&user| match list {
+            "Blocks" => self.blocks.contains(&(owner, user)),
+            "Mutes" => self.mutes.contains(&(owner, user)),
+            _ if self.hides(viewer, user) => false,
+            "Followers" => self.follows.contains(&(user, owner)),
+            "Following" => self.follows.contains(&(owner, user)),
+            _ => self.requests.contains(&(user, owner)),
         });
-        match skipped {
-            None => return Ok(()),
-            Some((id, post)) => {
-                verdict = Err(format!("skips {id} ({} by {})", post.text, post.author))
-            }
-        }
+        Some(members.map(|user| self.listed(viewer, user)).collect())
     }
-    verdict
 }

@@ -2,86 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::sync::mpsc;
-use std::time::Duration;
 
 use fanline::feed::Path;
-use fanline::model::{AuthorMode, FanoutMode, Lane, Position, Span};
-use fanline::settings::Settings;
-use fanline::store::{ImportPart, Write};
+use fanline::model::{Draft, FanoutMode, Lane, PostRef, ProfileEdit, Tie};
+use fanline::store::{Applied, ImportPart, PastLike, Write};
 use fanline::timelines::Timelines;
 use fanline::timelines::memory::MemoryTimelines;
 use fastrand::Rng;
 
-use super::clients::{Answer, Request};
+use super::clients::{Answer, Request, check_user};
 use super::history::History;
-use super::naive::{List, Post};
+use super::naive::{List, USERS, User};
+use super::plan::{self, Action, pick};
 use crate::support::gate::{Hold, Parked};
-use crate::support::rig::{Rig, id_and_text};
-use crate::support::{self, START_MS, dated, draft, rest, user};
+use crate::support::rig::Rig;
+use crate::support::{self, START_MS, dated, draft, rest, ties, user};
 
-const USERS: [&str; 6] = ["ana", "bo", "cy", "di", "ed", "fay"];
-const ACTIONS: usize = 250;
+const ACTIONS: usize = 300;
 const STEP_MS: u64 = 10;
-
-#[derive(Clone, Copy, Debug)]
-enum Action {
-    Post,
-    Delete,
-    Follow,
-    Unfollow,
-    SetMode,
-    PauseOrResume,
-    Reset,
-    Read,
-    ReadOn,
-    Poll,
-    ReadProfile,
-    ReadPost,
-    StepClock,
-    Evict,
-    LoseTimelines,
-    SnapshotOrRollBack,
-    TrimLog,
-    Restart,
-    Import,
-    WriteElsewhere,
-    RebuildElsewhere,
-    AddWorker,
-}
-
-/// Each history leaves out a random half of the rare actions, so that the others get room.
-const COMMON: [(Action, usize); 8] = [
-    (Action::Post, 60),
-    (Action::Delete, 12),
-    (Action::Follow, 24),
-    (Action::Unfollow, 10),
-    (Action::Read, 30),
-    (Action::ReadOn, 50),
-    (Action::Poll, 20),
-    (Action::StepClock, 8),
-];
-const RARE: [(Action, usize); 14] = [
-    (Action::SetMode, 10),
-    (Action::PauseOrResume, 4),
-    (Action::Reset, 2),
-    (Action::ReadProfile, 6),
-    (Action::ReadPost, 12),
-    (Action::Evict, 12),
-    (Action::LoseTimelines, 1),
-    (Action::SnapshotOrRollBack, 4),
-    (Action::TrimLog, 3),
-    (Action::Restart, 2),
-    (Action::Import, 2),
-    (Action::WriteElsewhere, 8),
-    (Action::RebuildElsewhere, 10),
-    (Action::AddWorker, 1),
-];
 
 enum Report {
     Acknowledged,
     /// With the world that was acknowledged when the read began.
     Page(usize, Box<Answer>),
-    Post(usize, u64, Option<String>),
 }
 
 #[derive(Default)]
@@ -95,6 +38,7 @@ pub struct Simulation {
     seed: u64,
     rng: Rng,
     rig: Rig,
+    actions: Vec<Action>,
     history: History,
     /// The world that this node's last commit made.
     committed_here: usize,
@@ -104,57 +48,21 @@ pub struct Simulation {
     failure_rate: f32,
     reports: (mpsc::Sender<Report>, mpsc::Receiver<Report>),
     open_walks: Vec<Request>,
-    newest_ids: BTreeMap<String, u64>,
+    newest_ids: BTreeMap<User, u64>,
     snapshot: Option<MemoryTimelines>,
     record: Record,
-}
-
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
-}
-
-fn fanout_mode(rng: &mut Rng) -> FanoutMode {
-    match rng.u8(..12) {
-        0 => FanoutMode::Push,
-        1 => FanoutMode::Pull,
-        _ => FanoutMode::Hybrid,
-    }
-}
-
-fn tiny_settings(rng: &mut Rng) -> Settings {
-    let mut settings = Settings::default();
-    let Settings { fanout, timelines, cache, .. } = &mut settings;
-    fanout.mode = fanout_mode(rng);
-    fanout.pull_followers = pick(rng, &[3, 4, 100]);
-    fanout.pull_daily_writes = pick(rng, &[4, 1_000]);
-    fanout.large_followers = pick(rng, &[2, 3, 100]);
-    fanout.policy_interval = Duration::from_secs(2);
-    fanout.call_entries = pick(rng, &[1, 2, 1_000]);
-    timelines.cap = pick(rng, &[2, 4, 8, 30]);
-    timelines.buckets = pick(rng, &[1, 2, 3]);
-    timelines.memory = u64::from(timelines.buckets) * pick(rng, &[500, 100_000, 100_000]);
-    timelines.idle = Duration::from_secs(pick(rng, &[4, 86_400]));
-    cache.posts = pick(rng, &[0, 2_000, 1_000_000]);
-    cache.authors = pick(rng, &[0, 400, 100_000, 100_000]);
-    cache.readers = pick(rng, &[0, 400, 100_000, 100_000]);
-    cache.author_posts = pick(rng, &[1, 3, 50]);
-    cache.tail_events = pick(rng, &[1, 6, 1_000, 1_000]);
-    cache.pulled_authors = pick(rng, &[1, 100, 100]);
-    settings.log.retention = Duration::from_secs(pick(rng, &[4, 86_400]));
-    settings
 }
 
 impl Simulation {
     pub async fn run(seed: u64) -> Record {
         let mut rng = Rng::with_seed(seed);
-        let rare = RARE.into_iter().filter(|_| rng.bool());
-        let weighted = COMMON.into_iter().chain(rare);
-        let actions: Vec<_> = weighted.flat_map(|(action, weight)| vec![action; weight]).collect();
+        let (actions, settings) = (plan::actions(&mut rng), plan::tiny_settings(&mut rng));
         let releases_per_action = pick(&mut rng, &[6, 12, 24]);
         let mut simulation = Self {
             seed,
-            rig: Rig::start(tiny_settings(&mut rng)).await,
-            history: History::new(),
+            actions,
+            history: History::new(settings.limits.clone()),
+            rig: Rig::start(settings).await,
             committed_here: 0,
             waiting: Vec::new(),
             step: 0,
@@ -168,7 +76,7 @@ impl Simulation {
         };
         *simulation.rig.around.gate.hold.lock() = Hold::Everything;
         for _ in 0..ACTIONS {
-            let action = pick(&mut simulation.rng, &actions);
+            let action = pick(&mut simulation.rng, &simulation.actions);
             simulation.act(action).await;
             simulation.settle().await;
             for _ in 0..simulation.rng.usize(..releases_per_action * 2) {
@@ -180,64 +88,49 @@ impl Simulation {
         std::mem::take(&mut simulation.record)
     }
 
-    fn someone(&mut self) -> &'static str {
-        pick(&mut self.rng, &USERS)
-    }
-
-    /// Reads favour two users, so that their timelines and caches are warm and raced over.
-    fn reader(&mut self) -> &'static str {
-        let among = if self.rng.bool() { 2 } else { USERS.len() };
-        pick(&mut self.rng, &USERS[..among])
-    }
-
-    fn some_post(&mut self) -> (u64, String) {
-        let posts = self.history.world().posts.iter().rev().take(pick(&mut self.rng, &[3, 1_000]));
-        let posts: Vec<_> = posts.map(|(id, post)| (*id, post.author.clone())).collect();
-        self.rng.choice(posts).unwrap_or((1, "ana".into()))
-    }
-
-    fn some_write(&mut self, action: Action) -> Write {
-        match action {
-            Action::Post => support::post(self.someone(), &format!("p{}", self.step)),
-            Action::Follow => support::follow(self.reader(), self.someone()),
-            Action::Unfollow => support::unfollow(self.reader(), self.someone()),
-            Action::SetMode => {
-                let mode =
-                    pick(&mut self.rng, &[AuthorMode::Auto, AuthorMode::Push, AuthorMode::Pull]);
-                Write::SetMode { author: user(self.someone()), mode }
-            }
-            Action::PauseOrResume => Write::SetPaused(self.rng.u8(..3) == 0),
-            Action::Reset => Write::Reset,
-            _ => {
-                let (id, author) = self.some_post();
-                let actor = if self.rng.u8(..8) == 0 { self.someone() } else { &author };
-                Write::Delete { actor: user(actor), post: Position::new(id).unwrap() }
-            }
-        }
+    fn some_write(&mut self, change: plan::Change) -> Write {
+        plan::write(&mut self.rng, &self.history, change, &format!("p{}", self.step))
     }
 
     async fn act(&mut self, action: Action) {
         use Action::*;
         self.record.trace.push(format!("{action:?}"));
         let limit = pick(&mut self.rng, &[1, 2, 3, 5, 20]);
-        let reader = self.reader();
+        let (reader, other) = (plan::reader(&mut self.rng), plan::someone(&mut self.rng));
+        let (_, post, _) = plan::some_post(&mut self.rng, &self.history);
+        let whole = |list| Request::new(reader, list, 0, limit);
         match action {
-            Post | Delete | Follow | Unfollow | SetMode | PauseOrResume | Reset => {
-                let write = self.some_write(action);
+            Write(change) => {
+                let write = self.some_write(change);
                 self.write(write);
             }
-            Read => self.read(Request::new(List::Home(reader.into()), 0, limit)),
-            ReadProfile => self.read(Request::new(List::Profile(reader.into()), 0, limit)),
+            Read => self.read(whole(List::Home)),
+            ReadProfile => {
+                let with_replies = self.rng.bool();
+                self.read(whole(List::Profile { author: other, with_replies }));
+            }
+            ReadReplies => {
+                let parents = self.history.world().posts.values().filter_map(|post| post.reply_to);
+                let parent = self.rng.choice(parents.collect::<Vec<_>>());
+                self.read(whole(List::Replies(parent.map_or(post, |(id, _)| id))));
+            }
+            // Sometimes for the id that the next post is likely to get.
+            ReadPost if self.rng.u8(..3) == 0 => {
+                self.read(whole(List::One(self.history.largest_id() + 1)))
+            }
+            ReadPost => self.read(whole(List::One(post))),
+            ReadUser => {
+                check_user(&self.rig.engine, self.history.world(), reader, other, limit).await
+            }
             Poll => {
                 let since = self.newest_ids.get(reader).copied().unwrap_or(0);
-                self.read(Request::new(List::Home(reader.into()), since, limit));
+                self.read(Request::new(reader, List::Home, since, limit));
             }
             ReadOn if self.open_walks.is_empty() => {}
             ReadOn => {
                 let walk = self.open_walks.swap_remove(self.rng.usize(..self.open_walks.len()));
                 self.read(walk);
             }
-            ReadPost => self.read_post(),
             StepClock => {
                 let step =
                     pick(&mut self.rng, &[-5_000, 1, 1, 2_500, 2_500, 5_000, 2 * 86_400_000]);
@@ -258,17 +151,18 @@ impl Simulation {
                 if self.rng.bool() {
                     self.rig.around.lose_timelines();
                 }
-                self.rig.around.settings.fanout.mode = fanout_mode(&mut self.rng);
+                self.rig.around.settings.fanout.mode = plan::fanout_mode(&mut self.rng);
                 self.rig.restart().await;
                 self.waiting.clear();
                 self.history.acknowledged = self.history.latest();
             }
-            Import => self.import().await,
+            Import => self.import(reader, other).await,
             WriteElsewhere => {
-                let action = pick(&mut self.rng, &[Post, Delete, Follow, Unfollow]);
-                let write = self.some_write(action);
-                drop(self.rig.write_elsewhere(write).await);
-                self.read_journal();
+                if let Write(change) = pick(&mut self.rng, &self.actions) {
+                    let write = self.some_write(change);
+                    drop(self.rig.write_elsewhere(write).await);
+                    self.read_journal().await;
+                }
             }
             RebuildElsewhere => self.rig.rebuild_elsewhere(reader).await,
             AddWorker => self.rig.add_worker(pick(&mut self.rng, &Lane::BOTH)),
@@ -294,38 +188,37 @@ impl Simulation {
         self.spawn(async move { Some(Report::Page(began, request.send(engine).await?.into())) });
     }
 
-    /// Sometimes asks for the id that the next post is likely to get.
-    fn read_post(&mut self) {
-        let id = if self.rng.bool() { self.some_post().0 } else { self.history.largest_id() + 1 };
-        let (engine, began) = (self.rig.engine.clone(), self.history.acknowledged);
-        self.spawn(async move {
-            let post = engine.feed.post(Position::new(id).unwrap()).await.ok()?;
-            Some(Report::Post(began, id, post.map(|post| id_and_text(&post).1)))
-        });
-    }
-
-    async fn import(&mut self) {
-        let (author, follower, text) = (self.someone(), self.reader(), format!("i{}", self.step));
-        let clock = self.rig.around.clock();
+    /// One row of each kind.
+    async fn import(&mut self, reader: User, author: User) {
+        let (clock, text) = (self.rig.around.clock(), format!("i{}", self.step));
         let created_ms = self.rng.u64(START_MS.min(clock.now_ms()) - 10..=clock.now_ms());
-        let follows =
-            if follower == author { vec![] } else { vec![(user(follower), user(author))] };
-        let posts = vec![dated(author, created_ms, draft(&text, None))];
-        let parts =
-            vec![ImportPart::Follows(follows.clone()), ImportPart::Posts(posts), ImportPart::End];
-        let store = self.rig.store();
-        support::import(store, clock, parts).await;
+        let tie = pick(&mut self.rng, &[Tie::Follow, Tie::Follow, Tie::Block, Tie::Mute]);
+        let pairs = if reader == author { vec![] } else { vec![(reader, author)] };
+        let (post, id, _) = plan::some_post(&mut self.rng, &self.history);
+        let reply_to = Some(post).filter(|post| matches!(post, PostRef::External(_)));
+        let likes = reply_to.iter().map(|post| post.to_string().split_off("ext:".len()));
+        let likes = likes.map(|external_id| PastLike { line: 1, user: user(reader), external_id });
+        let profile = ProfileEdit { name: Some(Some(text.clone())), ..ProfileEdit::default() };
+        let draft = Draft { reply_to: reply_to.clone(), ..draft(&text, Some(&text)) };
+        let parts = vec![
+            ties(tie, &pairs),
+            ImportPart::Posts(vec![dated(author, created_ms, draft.clone())]),
+            ImportPart::Likes(likes.collect()),
+            ImportPart::Profiles(vec![(user(author), profile)]),
+            ImportPart::End,
+        ];
+        support::import(self.rig.store(), clock, parts).await;
 
-        let key = store.user_key(&user(author)).await.unwrap().unwrap();
-        let instant = Span::ALL.through(Position::at(created_ms + 1).previous());
-        let id = store.post_ids(vec![key], instant, 1).await.unwrap().value[0][0];
-        assert_eq!(id.unix_ms(), created_ms);
-        self.history.change(|world| {
-            world.posts.insert(id.get(), Post { author: author.into(), text, is_imported: true });
-            world
-                .follows
-                .extend(follows.iter().map(|(from, to)| (from.to_string(), to.to_string())));
-        });
+        let imported = self.rig.store().find_posts(vec![text.clone()]).await.unwrap()[0].unwrap();
+        assert_eq!(imported.unix_ms(), created_ms);
+        let mut world = self.history.world().clone();
+        self.history.add_post(&mut world, imported.get(), author, &draft);
+        pairs.into_iter().for_each(|(from, to)| world.tie(tie, from, to));
+        if reply_to.is_some() && world.posts.contains_key(&id) {
+            world.likes.insert((reader, id));
+        }
+        world.names.entry(author).or_insert(Some(text));
+        self.history.worlds.push(world);
     }
 
     fn release_one(&mut self) {
@@ -353,7 +246,7 @@ impl Simulation {
             let stall = if self.rng.u8(..25) == 0 { self.rng.usize(..200) } else { 0 };
             self.waiting.push((self.step + stall, parked));
         }
-        if self.read_journal() {
+        if self.read_journal().await {
             self.committed_here = self.history.latest();
         }
         while let Ok(report) = self.reports.1.try_recv() {
@@ -361,8 +254,15 @@ impl Simulation {
         }
     }
 
-    fn read_journal(&mut self) -> bool {
+    async fn read_journal(&mut self) -> bool {
         let journal = std::mem::take(&mut *self.rig.around.journal.lock());
+        let has_sweep = journal.iter().any(|(_, outcome)| matches!(outcome, Ok(Applied::Swept(_))));
+        if has_sweep && self.history.keys.len() < USERS.len() {
+            for name in USERS {
+                let key = self.rig.store().user_key(&user(name)).await.unwrap();
+                self.history.keys.extend(key.map(|key| (key, name)));
+            }
+        }
         for (write, outcome) in &journal {
             self.record.trace.push(format!("  committed {write:?}"));
             self.history.commit(write, outcome);
@@ -373,21 +273,13 @@ impl Simulation {
     fn judge(&mut self, report: Report) {
         match report {
             Report::Acknowledged => self.history.acknowledged = self.committed_here,
-            Report::Post(began, id, text) => {
-                let mut worlds = self.history.worlds[began..].iter();
-                let is_right = worlds
-                    .any(|world| world.posts.get(&id).map(|post| &post.text) == text.as_ref());
-                assert!(is_right, "post {id} was never {text:?} during the read");
-            }
             Report::Page(began, answer) => {
                 self.record.trace.push(format!("  answered {:?} {:?}", answer.page, answer.home));
                 if let Err(fault) = answer.check(&self.history.worlds[began..]) {
                     panic!("this page {fault}: {:?}", answer.page);
                 }
-                if let (List::Home(reader), Some((path, newest_id))) =
-                    (answer.page.list, answer.home)
-                {
-                    self.newest_ids.insert(reader, newest_id);
+                if let Some((path, newest_id)) = answer.home {
+                    self.newest_ids.insert(answer.page.viewer, newest_id);
                     match path {
                         Path::Precomputed => self.record.precomputed_pages += 1,
                         Path::Merged => self.record.merged_pages += 1,
@@ -398,12 +290,13 @@ impl Simulation {
         }
     }
 
-    /// Without further faults, fan-out must catch up and every reader must get a timeline back.
+    /// Without further faults, fan-out must catch up, erasures must end and every reader must get a timeline back.
     async fn converge(&mut self) {
         self.record.trace.push("Converge".into());
         self.failure_rate = 0.0;
         self.write(Write::SetPaused(false));
         for reader in USERS {
+            self.write(Write::SetSuspended { user: user(reader), suspended: false });
             self.write(support::post(reader, "last"));
         }
         self.drain().await;
@@ -412,6 +305,7 @@ impl Simulation {
         self.drain().await;
         let lanes = self.rig.engine.fanout.status().await.unwrap().lanes;
         assert_eq!((lanes.small.oldest_pending_ms, lanes.large.oldest_pending_ms), (0, 0));
+        assert!(self.history.world().erasing.is_empty());
 
         for reader in USERS {
             self.write(support::post(reader, "very last"));
@@ -420,15 +314,16 @@ impl Simulation {
             let mut paths = Vec::new();
             for _ in 0..4 {
                 self.open_walks.clear();
-                paths.push(self.read_now(Request::new(List::Home(reader.into()), 0, 1)).await);
+                paths.push(self.read_now(Request::new(reader, List::Home, 0, 1)).await);
                 self.drain().await;
                 self.rig.around.step_clock(2_000);
             }
             let is_pulling = self.rig.around.settings.fanout.mode == FanoutMode::Pull;
             assert_eq!(paths.contains(&Some(Path::Precomputed)), !is_pulling, "{reader}");
             while let Some(walk) = self.open_walks.pop() {
-                self.read_now(Request { limit: 7, ..walk }).await;
+                self.read_now(walk.with_limit(7)).await;
             }
+            check_user(&self.rig.engine, self.history.world(), reader, reader, 2).await;
         }
     }
 

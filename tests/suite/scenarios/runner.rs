@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fanline::feed::{HomePage, Path, Walk};
-use fanline::model::{Position, PostId, Route, Span};
+use fanline::model::{Edit, Position, PostId, PostRef, ProfileEdit, Route, Span, Tie};
 use fanline::settings::Settings;
-use fanline::store::{Applied, ImportPart, Write};
+use fanline::store::{Action, Applied, ImportPart, Write};
 use fanline::timelines::Timelines;
 use fanline::timelines::memory::MemoryTimelines;
 use futures_util::future::join_all;
@@ -16,9 +16,12 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::task::JoinHandle;
 
-use crate::support::gate::{Call, Hold, Parked};
-use crate::support::rig::{Rig, id_and_text};
-use crate::support::{dated, draft, follow, import, post, rest, unfollow, user, virtual_time};
+use crate::support::gate::{Call, Hold, Parked, When};
+use crate::support::rig::{Rig, as_json};
+use crate::support::{
+    by, dated, delete, draft, follow, import, like, post, reply, rest, ties, unfollow, user,
+    virtual_time,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Travel {
@@ -89,8 +92,8 @@ impl Runner {
     }
 
     async fn commit(&mut self, write: Write) {
-        if let Applied::Posted(post) = self.rig.engine.writer.write(write).await.unwrap() {
-            self.ids.insert(post.content.text.unwrap(), post.id);
+        if let Applied::Posted(seen) = self.rig.engine.writer.write(write).await.unwrap() {
+            self.ids.insert(seen.post.content.text.unwrap(), seen.post.id);
         }
     }
 
@@ -110,8 +113,41 @@ impl Runner {
             ["post-elsewhere", author, text] => {
                 self.rig.write_elsewhere(post(author, text)).await.unwrap();
             }
-            ["delete", author, text] => {
-                self.commit(Write::Delete { actor: user(author), post: self.ids[text] }).await;
+            ["reply", author, parent, text] => {
+                self.commit(reply(author, self.ids[parent], text)).await
+            }
+            ["edit", author, old, new] => {
+                let edit = Edit { text: Some(Some(new.into())), ..Edit::default() };
+                self.commit(by(author, Action::Edit(PostRef::Id(self.ids[old]), edit))).await;
+            }
+            ["delete", author, text] => self.commit(delete(author, self.ids[text])).await,
+            ["like", reader, text] => self.commit(like(reader, self.ids[text])).await,
+            ["unlike", reader, text] => {
+                self.commit(by(reader, Action::Unlike(PostRef::Id(self.ids[text])))).await;
+            }
+            ["like-at-once", count, text] => {
+                let likes = (0..number(count)).map(|n| like(&format!("fan{n}"), self.ids[text]));
+                assert!(
+                    join_all(likes.map(|like| writer.write(like))).await.iter().all(Result::is_ok)
+                );
+            }
+            ["mute", reader, other] => self.commit(by(reader, Action::Mute(user(other)))).await,
+            ["unmute", reader, other] => self.commit(by(reader, Action::Unmute(user(other)))).await,
+            ["block", reader, other] => self.commit(by(reader, Action::Block(user(other)))).await,
+            ["lock", author] => {
+                let edit = ProfileEdit { locked: Some(true), ..ProfileEdit::default() };
+                self.commit(by(author, Action::SetProfile(edit))).await;
+            }
+            [verb @ ("suspend" | "unsuspend"), author] => {
+                let suspended = verb == "suspend";
+                self.commit(Write::SetSuspended { user: user(author), suspended }).await;
+            }
+            // Its first sweep is committed, and goes no further.
+            ["erase-and-hold", author] => {
+                self.commit(Write::Erase { user: user(author), even_if_suspended: false }).await;
+                *self.rig.around.gate.hold.lock() = Hold::Next((When::After, Call::Commit));
+                rest(10).await;
+                assert_eq!(self.rig.around.gate.parked.lock().len(), 1);
             }
             ["follow", follower, followee] => self.commit(follow(follower, followee)).await,
             ["begin-follow", follower, followee] => {
@@ -141,7 +177,7 @@ impl Runner {
                 .await;
             }
             ["import-follow", follower, followee] => {
-                let follows = ImportPart::Follows(vec![(user(follower), user(followee))]);
+                let follows = ties(Tie::Follow, &[(follower, followee)]);
                 import(self.rig.store(), clock, vec![follows, ImportPart::End]).await;
             }
             _ => return None,
@@ -203,6 +239,27 @@ impl Runner {
                 }
                 runs(all)
             }
+            // A post as the reader's home feed has it.
+            ["counts", reader, text] => {
+                self.home(reader, Walk::FROM_THE_TOP, 50).await;
+                let post = self
+                    .page()
+                    .items
+                    .iter()
+                    .map(as_json)
+                    .find(|post| post["text"] == text)
+                    .unwrap();
+                let liked = if post["liked"] == true { ", liked" } else { "" };
+                format!("{} likes, {} replies{liked}", post["like_count"], post["reply_count"])
+            }
+            ["read", reader, text] => {
+                let items = engine.feed.posts(&user(reader), &[PostRef::Id(self.ids[text])]).await;
+                if items.unwrap().is_empty() { "hidden" } else { "shown" }.into()
+            }
+            ["try-post", author, text] => match engine.writer.write(post(author, text)).await {
+                Ok(_) => "posted".into(),
+                Err(refusal) => format!("{refusal:?}"),
+            },
             ["source"] => self.source(),
             ["crowd-reads", prefix, count] => {
                 let mut seen = BTreeMap::<_, usize>::new();
@@ -227,12 +284,12 @@ impl Runner {
                 (self.ids[newer].get() - self.ids[older].get()).to_string()
             }
             ["post-at-once", author, text, count] => {
-                let (author, draft) = (user(author), draft(text, None));
-                let write = Write::Post { author, draft, idempotency_key: Some(text.into()) };
+                let (draft, idempotency_key) = (draft(text, None), Some(text.into()));
+                let write = by(author, Action::Post { draft, idempotency_key });
                 let answers =
                     join_all((0..number(count)).map(|_| engine.writer.write(write.clone()))).await;
                 let id = |answer| match answer {
-                    Ok(Applied::Posted(post)) => post.id,
+                    Ok(Applied::Posted(seen)) => seen.post.id,
                     other => panic!("{other:?}"),
                 };
                 let count = answers.len();
@@ -250,9 +307,9 @@ impl Runner {
                 self.rig.around.gate.calls.lock().clear();
                 let reads = (0..number(count)).map(|_| self.spawn_home(reader, 20));
                 assert!(join_all(reads).await.iter().all(Result::is_ok));
-                let [followees, post_ids, posts] = [Call::Followees, Call::PostIds, Call::Posts]
+                let [readers, post_ids, posts] = [Call::Readers, Call::PostIds, Call::Posts]
                     .map(|kind| self.count_calls(|call| call == kind));
-                format!("{followees} of followees, {post_ids} of post-ids, {posts} of posts")
+                format!("{readers} of readers, {post_ids} of post-ids, {posts} of posts")
             }
             _ => return None,
         })
@@ -304,7 +361,7 @@ impl Runner {
 }
 
 fn texts(home: &HomePage) -> Vec<String> {
-    home.page.posts.iter().map(|post| id_and_text(post).1).collect()
+    home.items.iter().map(|item| as_json(item)["text"].as_str().unwrap().into()).collect()
 }
 
 fn describe(home: &HomePage) -> String {

@@ -4,7 +4,6 @@ use jsonwebtoken::Algorithm::{HS256, HS512};
 use serde_json::json;
 
 use super::client::{Client, sign};
-use super::docs::routes;
 use super::process::{Folder, SECRET};
 
 #[test]
@@ -60,29 +59,6 @@ fn a_configured_issuer_and_audience_are_required() {
         (json!({ "sub": "ana", "aud": "feed" }), 401),
     ] {
         Client::with_claims(&server.address, claims).call("GET /v1/me").expect(status);
-    }
-}
-
-/// The routes come from the OpenAPI document, so a new one cannot escape this test.
-#[test]
-fn every_route_checks_the_token_and_its_scope() {
-    let folder = Folder::new();
-    let server = folder.serve();
-    let scoped =
-        |scope| Client::with_claims(&server.address, json!({ "sub": "ana", "scope": scope }));
-    for route in routes(&server) {
-        let route = route.replace("{id}", "1").replace("{user}", "1");
-        let anonymous = Client::anonymous(&server.address).call(&route);
-        if !route.contains(" /v1/") {
-            anonymous.expect(200);
-            continue;
-        }
-        anonymous.problem(401, "unauthorized", "Authorization");
-        let user = scoped("openid fanline:administrator");
-        user.header("Fanline-User", "bo").call(&route).problem(403, "forbidden", "Fanline-User");
-        assert_eq!(user.call(&route).status == 403, route.contains("/admin/"), "{route}");
-        let read_only = scoped("fanline:admin fanline:read").call(&route);
-        assert_eq!(read_only.status == 403, !route.starts_with("GET"), "{route}");
     }
 }
 

@@ -57,12 +57,19 @@ impl Client {
             request = request.header(name, value);
         }
         let (head, mut body) = match body.as_ref() {
-            [] if ["GET", "DELETE"].contains(&method) => self.agent.run(request.body(())?),
+            [] if ["GET", "DELETE", "OPTIONS"].contains(&method) => {
+                self.agent.run(request.body(())?)
+            }
             body => self.agent.run(request.body(body)?),
         }?
         .into_parts();
-        let text = body.read_to_string()?;
-        let json = if text.is_empty() { Value::Null } else { serde_json::from_str(&text).unwrap() };
+        let text = String::from_utf8_lossy(&body.read_to_vec()?).into_owned();
+        let json = match head.headers.get("content-type") {
+            Some(kind) if kind.as_bytes().ends_with(b"json") => {
+                serde_json::from_str(&text).unwrap()
+            }
+            _ => Value::Null,
+        };
         Ok(Answer { status: head.status.as_u16(), headers: head.headers, text, json })
     }
 
@@ -91,8 +98,17 @@ impl Client {
 
     /// Returns the post's id.
     #[track_caller]
+    pub fn publish(&self, body: Value) -> String {
+        self.create(body).expect(201)["post_id"].as_str().unwrap().into()
+    }
+
+    #[track_caller]
     pub fn post(&self, text: &str) -> String {
-        self.create(json!({ "text": text })).expect(201)["post_id"].as_str().unwrap().into()
+        self.publish(json!({ "text": text }))
+    }
+
+    pub fn patch(&self, path: &str, body: Value) -> Answer {
+        self.send(&format!("PATCH {path}"), body.to_string())
     }
 
     /// One field of every item of a list, from all its pages. `path` ends with a query.

@@ -50,6 +50,12 @@ fn a_bad_setting_gets_one_clear_line() {
         ("[timelines]\nidle = 30", "timelines.idle: \"30\" is not a duration"),
         ("[cache]\nposts = 'lots'", "cache.posts: \"lots\" is not a size"),
         ("[fanout]\nmode = 'both'", "expected one of `hybrid`, `push`, `pull`"),
+        ("[auth]\njwks_url = 'keys.json'", "auth.jwks_url must be an https://"),
+        (
+            "[http]\nallowed_origins = ['https://app.test/']",
+            "\"https://app.test/\" is not an origin",
+        ),
+        ("[http]\nallowed_origins = 'app.test'", "\"app.test\" is not an origin"),
         ("[auth]\nsecret = ''", "auth.secret is empty"),
         ("[auth]\nsecret = hunter2", "bad.toml: TOML parse error at line 2"),
     ] {

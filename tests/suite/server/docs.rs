@@ -10,7 +10,7 @@ use super::process::{Folder, Server};
 const API: &str = include_str!("../../../docs/api.md");
 const SETTINGS: &str = include_str!("../../../docs/settings.md");
 
-fn openapi(server: &Server) -> Value {
+pub fn openapi(server: &Server) -> Value {
     Client::anonymous(&server.address).get("/openapi.json")
 }
 
@@ -31,11 +31,14 @@ fn the_manual_lists_every_route_error_and_setting() {
     for route in routes(&folder.serve()) {
         assert!(API.contains(&format!("`{route}`")), "{route}");
     }
-    for code in Code::ALL {
-        let row =
-            format!("| {} | `{}` | {} |", code.status().as_u16(), code.name(), code.meaning());
-        assert!(API.contains(&row), "{row}");
-    }
+    let row = |code: &Code| {
+        format!("| {} | `{}` | {} |\n", code.status().as_u16(), code.name(), code.meaning())
+    };
+    let table: String = Code::ALL.iter().map(row).collect();
+    assert!(
+        API.ends_with(&format!("|---|\n{table}")),
+        "the errors in docs/api.md must be:\n{table}"
+    );
     for (section, keys) in json!(Settings::default()).as_object().unwrap() {
         for key in keys.as_object().unwrap().keys() {
             assert!(SETTINGS.contains(&format!("| `{section}.{key}` |")), "{section}.{key}");
@@ -43,12 +46,12 @@ fn the_manual_lists_every_route_error_and_setting() {
     }
 }
 
-/// The properties of an object's schema, through references and `allOf`.
+/// The properties of an object's schema, through references, `allOf` and a `oneOf` with null.
 fn properties(document: &Value, schema: &Value) -> serde_json::Map<String, Value> {
     if let Some(reference) = schema["$ref"].as_str() {
         return properties(document, document.pointer(&reference[1..]).expect(reference));
     }
-    match schema["allOf"].as_array() {
+    match schema["allOf"].as_array().or(schema["oneOf"].as_array()) {
         Some(parts) => parts.iter().flat_map(|part| properties(document, part)).collect(),
         None => schema["properties"].as_object().cloned().unwrap_or_default(),
     }
@@ -78,13 +81,36 @@ fn answers_have_the_fields_of_their_schemas() {
     let id = admin.post("hi");
     admin.done("PUT /v1/me/following/bo");
     server.user("bo").done("PUT /v1/me/following/root");
+    admin.done("PUT /v1/me/blocks/cy");
+    admin.publish(json!({ "text": "ho", "reply_to": id }));
     for route in routes(&server) {
         let Some(path) = route.strip_prefix("GET ").filter(|path| *path != "/openapi.json") else {
             continue;
         };
-        let answer =
-            admin.get(&path.replace("posts/{id}", &format!("posts/{id}")).replace("{id}", "root"));
+        let named = path.replace("posts/{id}", &format!("posts/{id}")).replace("{id}", "root");
+        let answer = admin.get(&format!("{named}?ids={id}"));
         let content = &document["paths"][path]["get"]["responses"]["200"]["content"];
         assert_same_fields(&document, &content["application/json"]["schema"], &answer);
     }
+}
+
+#[test]
+fn the_docs_page_loads_everything_from_the_binary() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let client = Client::anonymous(&server.address);
+    let page = client.call("GET /docs");
+    assert!(
+        page.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'self'")
+    );
+    let parts: Vec<_> = page.text.split('"').collect();
+    let links =
+        parts.windows(2).filter(|pair| pair[0].ends_with("src=") || pair[0].ends_with("href="));
+    let statuses: Vec<_> =
+        links.map(|pair| client.call(&format!("GET /{}", pair[1])).status).collect();
+    assert_eq!(statuses, [200; 5]);
+    assert!(
+        client.call("GET /docs/swagger-initializer.js").text.contains(r#""validatorUrl": "none""#)
+    );
+    client.call("GET /docs/index.html").problem(404, "not_found", "file");
 }

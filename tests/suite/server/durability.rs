@@ -30,7 +30,7 @@ fn kill_9_loses_no_acknowledged_post() {
     let folder = Folder::new();
     let mut acknowledged = BTreeMap::new();
     for round in 0..4 {
-        let server = folder.serve();
+        let server = folder.serve_with(&[("FANLINE_LIMITS_POSTS_PER_MINUTE", "0")]);
         for writer in WRITERS {
             server.user("ana").done(&format!("PUT /v1/me/following/{writer}"));
         }
@@ -64,8 +64,11 @@ fn kill_9_loses_no_acknowledged_post() {
 #[test]
 fn a_poller_beside_writers_sees_every_post_once() {
     let folder = Folder::new();
-    let server =
-        folder.serve_with(&[("FANLINE_TIMELINES_CAP", "16"), ("FANLINE_CACHE_POSTS", "8KiB")]);
+    let server = folder.serve_with(&[
+        ("FANLINE_LIMITS_READS_PER_MINUTE", "0"),
+        ("FANLINE_TIMELINES_CAP", "16"),
+        ("FANLINE_CACHE_POSTS", "8KiB"),
+    ]);
     let (ana, admin) = (server.user("ana"), server.admin());
     for writer in WRITERS {
         ana.done(&format!("PUT /v1/me/following/{writer}"));

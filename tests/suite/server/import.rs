@@ -8,10 +8,11 @@ use super::process::{Folder, Running, stdout};
 
 const FOLLOWS: &str = "SELECT a.id || '>' || b.id FROM follows
     JOIN users a ON a.key = follower JOIN users b ON b.key = followee ORDER BY 1";
-const POSTS: &str = "SELECT json_array(posts.id, users.id, external_id, text, media, data)
+pub const POSTS: &str =
+    "SELECT json_array(posts.id, users.id, external_id, text, media, posts.data)
     FROM posts JOIN users ON key = author ORDER BY posts.id";
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
@@ -138,8 +139,17 @@ fn an_invalid_row_stops_the_import_with_its_line_and_nothing_is_written() {
             b"author,created_at,text,Text\n".into(),
             "line 1: the header has the column \"Text\" twice",
         ),
-        ("posts f.jsonl", line(r#""text":"hi","visibility":"private""#), "line 2: visibility: "),
-        ("posts f.jsonl", line(r#""text":"hi","reply_to":5"#), "line 2: reply_to: "),
+        ("posts f.jsonl", line(r#""text":"hi","visibility":"friends""#), "line 2: visibility: "),
+        ("posts f.jsonl", line(r#""text":"hi","reply_to":5"#), "line 2: reply_to: no valid post"),
+        ("posts f.csv", posts(r"bo,2024-01-01,\N"), r"line 4: text: \N is ambiguous"),
+        (
+            "likes f.csv",
+            b"user,post\n\nana,7\n".into(),
+            "line 3: post: no post has the external_id",
+        ),
+        ("users f.csv", b"id,locked\nana,maybe\n".into(), "line 2: locked: \"maybe\" is neither"),
+        ("users f.csv", b"id,private\nana,t\n".into(), "line 1: unknown column \"private\""),
+        ("blocks f.csv", b"user,target\nana,\n".into(), "line 2: target: is missing"),
         ("posts f.jsonl", line(r#""data":"{}""#), "line 2: data: must be a JSON object"),
         ("posts f.jsonl", line(r#""text":"#), "line 2: expected value at byte"),
         ("posts f.txt", Vec::new(), "give --format"),
@@ -220,4 +230,67 @@ fn an_import_that_is_killed_or_repeated_equals_one_clean_run() {
     let server = folder.serve();
     let feed = server.user("u0").get("/v1/feed/home?limit=1");
     assert_eq!(feed["items"][0]["created_at"], "2024-01-01T10:00:59.000Z");
+}
+
+#[test]
+fn an_application_moves_in_with_every_kind() {
+    let folder = Folder::new();
+    for (kind, csv, summary) in [
+        (
+            "users",
+            "id,name,avatar_url,data,locked\n1,Ana,a.png,\"{\"\"x\"\": 1}\",f\n2,Bo,,,t\n",
+            "2 users added, 0 already there, 0 invalid (2 rows)",
+        ),
+        (
+            "blocks",
+            "user,target\n3,1\n3,3\n",
+            "1 block added, 0 already there, 1 self-block, 0 invalid (2 rows)",
+        ),
+        (
+            "follows",
+            "follower,followee\n1,2\n1,3\n1,4\n",
+            "2 follows added, 0 already there, 0 self-follows, 1 across a block, 0 invalid (3 rows)",
+        ),
+        (
+            "mutes",
+            "user,target\n1,4\n",
+            "1 mute added, 0 already there, 0 self-mutes, 0 invalid (1 row)",
+        ),
+        (
+            "posts",
+            "external_id,author,created_at,text,visibility,reply_to\n11,2,2024-01-02,reply,,10\n\
+             10,1,2024-01-01,root,public,\n12,2,2024-01-03,own,private,\n13,4,2024-01-04,muted,,\n\
+             ,2,2024-01-05,+1,,10\n,2,2024-01-05,+1,,11\n14,2,2024-01-06,lost,,99\n10,2,2024-01-07,clash,,\n",
+            "6 posts added, 1 already there, 1 invalid (8 rows)",
+        ),
+        (
+            "likes",
+            "user,post\n1,11\n2,11\n2,14\n",
+            "2 likes added, 0 already there, 1 invalid (3 rows)",
+        ),
+    ] {
+        folder.write("f.csv", csv);
+        let output =
+            folder.command(&format!("import {kind} f.csv --skip-invalid")).output().unwrap();
+        let notes = String::from_utf8(output.stderr.clone()).unwrap();
+        assert_eq!(
+            notes.contains("line 9: an earlier row is another post"),
+            kind == "posts",
+            "{notes}"
+        );
+        assert_eq!(stdout(output), summary);
+    }
+
+    let server = folder.serve();
+    let ana = server.user("1");
+    assert_eq!(ana.walk("/v1/feed/home?limit=2", "text"), ["+1", "+1", "reply", "root"]);
+    let (root, reply) = (ana.get("/v1/posts/ext:10"), ana.get("/v1/posts/ext:11"));
+    assert_eq!(root["author"], json!({ "id": "1", "name": "Ana", "avatar_url": "a.png" }));
+    assert_eq!(reply["reply_to"], json!({ "post_id": root["post_id"], "author_id": "1" }));
+    assert_eq!(
+        json!([root["reply_count"], reply["like_count"], reply["liked"]]),
+        json!([2, 2, true])
+    );
+    assert_eq!(ana.get("/v1/me")["data"], json!({ "x": 1 }));
+    server.user("4").call("GET /v1/posts/ext:11").problem(404, "not_found", "post");
 }

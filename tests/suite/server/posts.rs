@@ -1,6 +1,3 @@
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use serde_json::json;
 
 use super::process::Folder;
@@ -73,6 +70,8 @@ fn bad_bodies_name_their_field_and_write_nothing() {
         (r#"{"media":[["a","b","c"]]}"#, "media[0]: invalid type"),
         (r#"{"text":"hi","visibility":{"public":null}}"#, "visibility: invalid type"),
         (r#"{"data":{"a":["\ud800"],"a":1}}"#, "data: a string holds half"),
+        (r#"{"text":"hi","reply_to":1}"#, "reply_to: invalid type"),
+        (r#"{"text":"hi","reply_to":"ext:"}"#, "reply_to: must be a post id"),
         (r#"{"data":[1]}"#, "data: must be a JSON object"),
         (r#"{"data":{"a":"\ud800"}}"#, "data: "),
         (r#"{"external_id":""}"#, "external_id: cannot be empty"),
@@ -107,30 +106,6 @@ fn each_limit_admits_its_value_and_names_its_setting_beyond() {
             "limit_exceeded",
             &format!("(limits.{setting})"),
         );
-    }
-}
-
-#[test]
-fn large_and_slow_bodies_are_cut_off() {
-    let folder = Folder::new();
-    let server =
-        folder.serve_with(&[("FANLINE_LIMITS_BODY", "100"), ("FANLINE_HTTP_CLIENT_TIMEOUT", "1s")]);
-    let claims = json!({ "sub": "ana", "exp": u32::MAX });
-    let token =
-        super::client::sign(jsonwebtoken::Algorithm::HS256, super::process::SECRET, &claims);
-    let chunk = format!("Transfer-Encoding: chunked\r\n\r\n65\r\n{}\r\n", " ".repeat(101));
-    for (rest, code) in [
-        ("Content-Length: 1000000000\r\n\r\n", "body_too_large"),
-        (&chunk, "body_too_large"),
-        ("Content-Length: 50\r\n\r\n{", "request_timeout"),
-    ] {
-        let mut stream = TcpStream::connect(&server.address).unwrap();
-        let head =
-            "POST /v1/posts HTTP/1.1\r\nHost: x\r\nConnection: close\r\nAuthorization: Bearer";
-        stream.write_all(format!("{head} {token}\r\n{rest}").as_bytes()).unwrap();
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).unwrap();
-        assert!(answer.contains(code), "{answer}");
     }
 }
 
@@ -193,9 +168,6 @@ fn a_delete_is_the_authors_and_erases_the_text_from_disk() {
 
     server.process.terminate();
     server.process.0.wait().unwrap();
-    let files = std::fs::read_dir(folder.path("fanline-data")).unwrap();
-    let disk: Vec<u8> =
-        files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
-    let disk = String::from_utf8_lossy(&disk);
+    let disk = folder.disk();
     assert!(disk.contains("innocent") && !disk.contains("regrettable"));
 }

@@ -75,6 +75,14 @@ impl Folder {
         Server::start(command.env("FANLINE_AUTH_SECRET", SECRET).envs(variables.iter().copied()))
     }
 
+    /// Every file of the data folder, as text.
+    pub fn disk(&self) -> String {
+        let files = std::fs::read_dir(self.path("fanline-data")).unwrap();
+        let bytes: Vec<u8> =
+            files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+        String::from_utf8_lossy(&bytes).into()
+    }
+
     pub fn query<T: rusqlite::types::FromSql>(&self, sql: &str) -> Vec<T> {
         let db = rusqlite::Connection::open(self.path("fanline-data/fanline.db")).unwrap();
         let mut select = db.prepare(sql).unwrap();

@@ -15,7 +15,10 @@ pub enum Call {
     UserKey,
     Posts,
     PostIds,
-    Followees,
+    Readers,
+    Accounts,
+    Liked,
+    Sightings,
     Followers,
     LastPulled,
     /// Any other read of the store.

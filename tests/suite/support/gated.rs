@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fanline::model::{
-    AuthorFigures, Event, Position, Post, PostId, Profile, Span, UserId, UserKey,
+    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Span, UserId,
+    UserKey, UserList,
 };
 use fanline::store::{
-    self, Committed, Import, Outcome, Rules, Seen, Side, Store, StoreError, Write,
+    self, Committed, Depths, Import, Imported, Names, Outcome, Rules, Seen, Store, StoreError,
+    Write,
 };
 use fanline::timelines::memory::MemoryTimelines;
 use fanline::timelines::{
@@ -57,17 +59,23 @@ macro_rules! gated {
 
 gated! {
     impl Store for GatedStore, store, StoreError::new, |this| this.real;
-    Commit: fn import(import: Import) -> u64;
+    Commit: fn import(import: Import) -> Imported;
     Trim: fn trim(events_below: Position, keys_below: PostId, limit: usize) -> bool;
     Log: fn log(span: Span, limit: usize) -> Seen<Vec<Event>>;
     UserKey: fn user_key(id: &UserId) -> Option<UserKey>;
     Posts: fn posts(ids: Vec<PostId>) -> Seen<Vec<Option<Post>>>;
     PostIds: fn post_ids(authors: Vec<UserKey>, span: Span, limit: usize) -> Seen<Vec<Vec<PostId>>>;
-    Followees: fn followees(readers: Vec<UserKey>) -> Seen<Vec<Vec<UserKey>>>;
+    Readers: fn readers(users: Vec<UserKey>, depths: Depths) -> Seen<Vec<Reader>>;
+    Accounts: fn accounts(users: Vec<UserKey>) -> Seen<Vec<Account>>;
+    Liked: fn liked(pairs: Vec<(UserKey, PostId)>) -> Seen<Vec<bool>>;
+    Sightings: fn sightings(viewer: &UserId, ids: Vec<PostId>) -> Vec<Sighting>;
+    Figures: fn names(users: Vec<UserKey>, posts: Vec<PostId>) -> Names;
+    Figures: fn find_posts(external_ids: Vec<String>) -> Vec<Option<PostId>>;
+    Figures: fn reply_ids(parent: PostId, span: Span, limit: usize) -> Vec<PostId>;
     Followers: fn followers(authors: Vec<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<Vec<UserKey>>;
     LastPulled: fn last_pulled(limit: usize) -> Seen<Vec<(UserKey, PostId)>>;
-    Figures: fn profile(user: UserKey, viewer: Option<UserKey>) -> Option<Profile>;
-    Figures: fn neighbours(user: UserKey, side: Side, viewer: Option<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<(UserKey, Profile)>;
+    Figures: fn profile(user: UserKey, viewer: Option<UserKey>) -> Profile;
+    Figures: fn neighbours(user: UserKey, list: UserList, viewer: Option<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<(UserKey, Profile)>;
     Figures: fn authors(keys: Vec<UserKey>, above: PostId) -> Vec<AuthorFigures>;
     Figures: fn followed_authors(after: Option<UserKey>, above: PostId, limit: usize) -> Vec<AuthorFigures>;
     Figures: fn count_pulled() -> u64;

@@ -7,9 +7,9 @@ pub mod rig;
 use std::time::Duration;
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, UserId};
+use fanline::model::{Draft, PostId, PostRef, Tie, UserId};
 use fanline::settings::Limits;
-use fanline::store::{DatedPost, Import, ImportPart, Store, Write};
+use fanline::store::{Action, DatedPost, Import, ImportPart, Imported, Store, Write};
 use fanline::write::PostFields;
 
 pub const START_MS: u64 = 1_800_000_000_000;
@@ -23,29 +23,55 @@ pub fn draft(text: &str, external_id: Option<&str>) -> Draft {
     PostFields { text, external_id, ..PostFields::default() }.validate(&Limits::default()).unwrap()
 }
 
+pub fn by(actor: &str, action: Action) -> Write {
+    Write::By(user(actor), action)
+}
+
+pub fn publish(author: &str, draft: Draft) -> Write {
+    by(author, Action::Post { draft, idempotency_key: None })
+}
+
 pub fn post(author: &str, text: &str) -> Write {
-    Write::Post { author: user(author), draft: draft(text, None), idempotency_key: None }
+    publish(author, draft(text, None))
+}
+
+pub fn reply(author: &str, parent: PostId, text: &str) -> Write {
+    publish(author, Draft { reply_to: Some(PostRef::Id(parent)), ..draft(text, None) })
+}
+
+pub fn delete(actor: &str, post: PostId) -> Write {
+    by(actor, Action::Delete(PostRef::Id(post)))
+}
+
+pub fn like(actor: &str, post: PostId) -> Write {
+    by(actor, Action::Like(PostRef::Id(post)))
 }
 
 pub fn follow(follower: &str, followee: &str) -> Write {
-    Write::Follow { follower: user(follower), followee: user(followee) }
+    by(follower, Action::Follow(user(followee)))
 }
 
 pub fn unfollow(follower: &str, followee: &str) -> Write {
-    Write::Unfollow { follower: user(follower), followee: user(followee) }
+    by(follower, Action::Unfollow(user(followee)))
 }
 
 pub fn dated(author: &str, created_ms: u64, draft: Draft) -> DatedPost {
-    DatedPost { author: user(author), created_ms, draft }
+    DatedPost { line: 1, author: user(author), created_ms, draft }
 }
 
-pub async fn import(store: &dyn Store, clock: Clock, all_parts: Vec<ImportPart>) -> u64 {
+pub fn ties(tie: Tie, pairs: &[(&str, &str)]) -> ImportPart {
+    ImportPart::Ties(tie, pairs.iter().map(|(from, to)| (user(from), user(to))).collect())
+}
+
+/// Leaves out the rows that the store finds fault with.
+pub async fn import(store: &dyn Store, clock: Clock, all_parts: Vec<ImportPart>) -> Imported {
     let (sender, parts) = tokio::sync::mpsc::channel(all_parts.len());
     for part in all_parts {
         sender.send(part).await.unwrap();
     }
     drop(sender);
-    store.import(Import { parts, progress: Box::new(drop), clock }).await.unwrap()
+    let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
+    store.import(Import { parts, progress, report, clock }).await.unwrap()
 }
 
 /// A runtime whose time moves only when no task can run and no SQLite call is in progress, so that

@@ -5,14 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fanline::clock::Clock;
 use fanline::engine::{Engine, Tasks};
-use fanline::feed::Rebuilder;
-use fanline::http::wire::render_post;
+use fanline::feed::{Item, Rebuilder};
+use fanline::http::wire::{RENDER, RawJson};
 use fanline::model::{Lane, Position};
 use fanline::settings::Settings;
 use fanline::store::sqlite::SqliteStore;
 use fanline::store::{Outcome, Rules, Store, Write};
 use fanline::timelines::memory::MemoryTimelines;
-use fanline::view::RenderedPost;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -64,7 +63,7 @@ impl Surroundings {
         let store =
             Arc::new(GatedStore { real, gate: self.gate.clone(), journal: self.journal.clone() });
         let started =
-            Engine::start(store, self.timelines.clone(), self.clock(), render_post, &self.settings);
+            Engine::start(store, self.timelines.clone(), self.clock(), RENDER, &self.settings);
         let (engine, tasks) = started.await.unwrap();
         (Arc::new(engine), tasks)
     }
@@ -100,9 +99,7 @@ impl Rig {
 
     /// Commits behind the view's back, as another node would.
     pub async fn write_elsewhere(&self, write: Write) -> Outcome {
-        let settings = &self.around.settings;
-        let rules =
-            Rules { policy: settings.fanout.policy(), max_followees: settings.limits.followees };
+        let rules = Rules::of(&self.around.settings);
         let commit = self.store().commit(vec![write], rules, self.around.clock().now_ms()).await;
         commit.unwrap().outcomes.remove(0)
     }
@@ -135,8 +132,7 @@ impl Rig {
     }
 }
 
-/// A post's id and text, as a client would read them.
-pub fn id_and_text(post: &RenderedPost) -> (u64, String) {
-    let json: serde_json::Value = serde_json::from_slice(&post.json).unwrap();
-    (json["post_id"].as_str().unwrap().parse().unwrap(), json["text"].as_str().unwrap().into())
+/// A post as a client would read it.
+pub fn as_json(item: &Item) -> serde_json::Value {
+    serde_json::from_slice(&RawJson::post(item).0).unwrap()
 }

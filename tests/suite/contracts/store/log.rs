@@ -1,131 +1,12 @@
-//! The contract of [`Store`].
+//! Commits, the log, and what the read path and fan-out ask for.
 
-use std::sync::Arc;
-
-use fanline::clock::{Clock, millis};
-use fanline::model::{
-    AuthorMode, Change, Draft, Event, Lane, Position, PostId, Route, Span, UserKey,
-};
-use fanline::settings::Settings;
-use fanline::store::{
-    Applied, DatedPost, IDEMPOTENCY_WINDOW, ImportPart, Outcome, Refusal, Rules, Side, Store, Write,
-};
+use fanline::clock::millis;
+use fanline::model::{AuthorMode, Change, Lane, Position, Route, Span, Tie, UserKey, UserList};
+use fanline::store::{Applied, Depths, IDEMPOTENCY_WINDOW, Refusal, Write};
 use futures_util::future::join_all;
 
-use crate::support::{START_MS, dated, draft, follow, import, post, unfollow, user};
-
-/// A place for one store's data, which starts out empty.
-pub trait Backend {
-    /// A connection of its own, as another process or a restarted one would have.
-    async fn connect(&self) -> Arc<dyn Store>;
-}
-
-/// Takes an expression that makes a [`Backend`].
-macro_rules! suite {
-    ($name:ident, $make:expr) => {
-        $crate::contracts::store::suite!(@ $name, $make;
-            a_commit_logs_each_change_and_only_changes,
-            positions_rise_across_connections_and_clocks,
-            everything_survives_reopening,
-            a_refusal_changes_nothing_and_spares_the_batch,
-            an_idempotency_key_stands_for_its_post_for_a_day,
-            a_delete_hides_the_post_and_keeps_its_external_id,
-            reads_say_what_they_saw,
-            trimming_says_how_far_it_went,
-            followers_come_in_key_order_within_a_total,
-            the_route_follows_the_standing,
-            profiles_count_and_relate,
-            an_import_places_posts_by_date_and_ends_with_a_reset,
-            an_import_adds_only_what_is_not_there,
-            an_unfinished_import_leaves_nothing,
-        );
-    };
-    (@ $name:ident, $make:expr; $($test:ident,)*) => {
-        mod $name {
-            $(#[tokio::test]
-            async fn $test() {
-                $crate::contracts::store::$test(&$make).await;
-            })*
-        }
-    };
-}
-pub(super) use suite;
-
-struct Client(Arc<dyn Store>);
-
-impl std::ops::Deref for Client {
-    type Target = dyn Store;
-
-    fn deref(&self) -> &Self::Target {
-        &*self.0
-    }
-}
-
-fn rules() -> Rules {
-    let mut policy = Settings::default().fanout.policy();
-    policy.large_followers = 2;
-    Rules { policy, max_followees: 3 }
-}
-
-fn posted(outcome: &Outcome) -> PostId {
-    match outcome {
-        Ok(Applied::Posted(post)) => post.id,
-        other => panic!("not a post: {other:?}"),
-    }
-}
-
-fn keyed(author: &str, draft: Draft, key: Option<&str>) -> Write {
-    Write::Post { author: user(author), draft, idempotency_key: key.map(Into::into) }
-}
-
-fn delete(actor: &str, post: PostId) -> Write {
-    Write::Delete { actor: user(actor), post }
-}
-
-impl Client {
-    async fn to(backend: &impl Backend) -> Self {
-        Self(backend.connect().await)
-    }
-
-    async fn all(&self, writes: Vec<Write>) -> Vec<Outcome> {
-        self.commit(writes, rules(), START_MS).await.unwrap().outcomes
-    }
-
-    async fn one_at(&self, write: Write, now_ms: u64) -> Outcome {
-        self.commit(vec![write], rules(), now_ms).await.unwrap().outcomes.remove(0)
-    }
-
-    async fn one(&self, write: Write) -> Outcome {
-        self.one_at(write, START_MS).await
-    }
-
-    async fn key(&self, id: &str) -> UserKey {
-        self.user_key(&user(id)).await.unwrap().unwrap()
-    }
-
-    async fn events(&self) -> Vec<Event> {
-        self.log(Span::ALL, 1_000).await.unwrap().value
-    }
-
-    /// The author's texts, newest first.
-    async fn texts(&self, author: &str) -> Vec<String> {
-        let ids = self.post_ids(vec![self.key(author).await], Span::ALL, 100).await.unwrap();
-        let posts = self.posts(ids.value.concat()).await.unwrap().value;
-        posts.into_iter().map(|post| post.unwrap().content.text.unwrap()).collect()
-    }
-
-    /// Followers, followees and posts.
-    async fn counts(&self, id: &str) -> (u64, u64, u64) {
-        let profile = self.profile(self.key(id).await, None).await.unwrap().unwrap();
-        (profile.follower_count, profile.following_count, profile.post_count)
-    }
-
-    async fn import_all(&self, follows: &[(&str, &str)], posts: Vec<DatedPost>) -> u64 {
-        let follows = follows.iter().map(|(from, to)| (user(from), user(to))).collect();
-        let parts = vec![ImportPart::Follows(follows), ImportPart::Posts(posts), ImportPart::End];
-        import(&**self, Clock::new(|| START_MS), parts).await
-    }
-}
+use super::{Backend, Client, keyed, posted, rules};
+use crate::support::{START_MS, delete, draft, follow, post, unfollow, user};
 
 pub async fn a_commit_logs_each_change_and_only_changes(backend: &impl Backend) {
     let store = Client::to(backend).await;
@@ -146,9 +27,9 @@ pub async fn a_commit_logs_each_change_and_only_changes(backend: &impl Backend) 
     assert_eq!(
         events.value.iter().map(|event| event.change).collect::<Vec<_>>(),
         [
-            Change::Follow { follower, followee },
-            Change::Unfollow { follower, followee },
-            Change::Delete { author: followee, post: id },
+            Change::Tie { tie: Tie::Follow, from: follower, to: followee },
+            Change::Untie { tie: Tie::Follow, from: follower, to: followee },
+            Change::Delete { author: followee, post: id, parent: None },
             Change::Pause,
             Change::Resume,
             Change::Reset,
@@ -187,7 +68,9 @@ pub async fn everything_survives_reopening(backend: &impl Backend) {
 
     let store = Client::to(backend).await;
     let read = store.posts(vec![posted(&outcomes[0])]).await.unwrap();
-    assert_eq!(Ok(Applied::Posted(read.value[0].clone().unwrap())), outcomes[0]);
+    assert!(
+        matches!(&outcomes[0], Ok(Applied::Posted(seen)) if read.value == [Some(seen.post.clone())])
+    );
     assert!(read.log.paused);
     assert_eq!((store.cursor_key(), store.events().await), (cursor_key, events));
     assert_ne!(cursor_key, [0; 32]);
@@ -314,7 +197,9 @@ pub async fn followers_come_in_key_order_within_a_total(backend: &impl Backend) 
     assert_eq!(followers(None, 99).await, [&fans[..], &[], &fans[..]]);
     assert_eq!(followers(Some(fans[1]), 5).await, [&fans[2..], &[], &fans[..3]]);
     assert_eq!(followers(None, 4).await, [&fans[..]]);
-    let followees = store.followees(vec![bo, fans[0]]).await.unwrap().value;
+    let followees =
+        store.readers(vec![bo, fans[0]], Depths { likes: 1, blocks: 1 }).await.unwrap().value;
+    let followees: Vec<_> = followees.iter().map(|reader| reader.followees.to_vec()).collect();
     assert_eq!(followees, [vec![], vec![bo.min(cy), bo.max(cy)]]);
 }
 
@@ -331,7 +216,10 @@ pub async fn the_route_follows_the_standing(backend: &impl Backend) {
         (mode("bo", AuthorMode::Push), Route::Pushed(Lane::Large), 1),
     ] {
         ids.push(posted(&store.all(vec![change, post("bo", "hi")]).await[1]));
-        assert_eq!(store.events().await.last().unwrap().change, Change::Post { author: bo, route });
+        assert_eq!(
+            store.events().await.last().unwrap().change,
+            Change::Post { author: bo, route, parent: None }
+        );
         assert_eq!(store.count_pulled().await.unwrap(), pulled_authors);
     }
     let latest = posted(&store.one(post("cy", "hi")).await);
@@ -357,80 +245,15 @@ pub async fn profiles_count_and_relate(backend: &impl Backend) {
     assert_eq!((store.counts("bo").await, store.counts("di").await), ((3, 0, 0), (0, 0, 0)));
 
     let (ana, bo) = (store.key("ana").await, store.key("bo").await);
-    let seen = store.profile(bo, Some(ana)).await.unwrap().unwrap();
-    assert_eq!((seen.following, seen.followed_by), (true, false));
+    let seen = store.profile(bo, Some(ana)).await.unwrap();
+    assert_eq!((seen.ties.following, seen.ties.followed_by), (true, false));
     let page = async |after, limit| {
-        store.neighbours(bo, Side::Followers, Some(ana), after, limit).await.unwrap()
+        store.neighbours(bo, UserList::Followers, Some(ana), after, limit).await.unwrap()
     };
     let all = page(None, 9).await;
     assert!(all.len() == 3 && all.is_sorted_by_key(|(key, _)| *key));
-    assert!(all.iter().all(|(_, fan)| fan.followed_by == (fan.id == user("cy"))));
+    assert!(all.iter().all(|(_, fan)| fan.ties.followed_by == (fan.account.id == user("cy"))));
     assert_eq!(page(Some(all[0].0), 1).await, all[1..2]);
-    let following = store.neighbours(ana, Side::Following, Some(ana), None, 9).await.unwrap();
+    let following = store.neighbours(ana, UserList::Following, Some(ana), None, 9).await.unwrap();
     assert_eq!(following, [(bo, seen)]);
-}
-
-pub async fn an_import_places_posts_by_date_and_ends_with_a_reset(backend: &impl Backend) {
-    let store = Client::to(backend).await;
-    store.one_at(post("bo", "live"), START_MS - 10).await.unwrap();
-    let rows = [
-        ("now", START_MS),
-        ("tie 1", 5),
-        ("just before", START_MS - 11),
-        ("tie 2", 5),
-        ("epoch", 0),
-    ];
-    let posts = rows.map(|(text, created_ms)| dated("bo", created_ms, draft(text, None)));
-    let many = ["a", "b", "c", "bo"].map(|followee| ("ana", followee));
-    assert_eq!(store.import_all(&many, posts.into()).await, 9);
-    assert_eq!(store.import_all(&[], vec![dated("bo", 5, draft("tie 3", None))]).await, 1);
-
-    assert_eq!(
-        store.texts("bo").await,
-        ["now", "live", "just before", "tie 3", "tie 2", "tie 1", "epoch"]
-    );
-    assert_eq!((store.counts("ana").await, store.counts("bo").await), ((0, 4, 0), (1, 0, 7)));
-    let seen = store.post_ids(vec![store.key("bo").await], Span::ALL, 9).await.unwrap();
-    assert_eq!((seen.value[0][0].unix_ms(), seen.value[0][3].unix_ms()), (START_MS, 5));
-    assert!(seen.log.last_reset == seen.log.head && seen.log.head > seen.value[0][0]);
-}
-
-pub async fn an_import_adds_only_what_is_not_there(backend: &impl Backend) {
-    let store = Client::to(backend).await;
-    let live = vec![follow("ana", "bo"), keyed("bo", draft("live", Some("x")), None)];
-    store.all(live).await;
-    let follows = [("ana", "bo"), ("cy", "bo"), ("cy", "bo")];
-    let posts = || {
-        vec![
-            dated("bo", 1, draft("same external id as live", Some("x"))),
-            dated("bo", START_MS, draft("live", None)),
-            dated("bo", 3, draft("first of its id", Some("y"))),
-            dated("bo", 2, draft("second of its id", Some("y"))),
-            dated("bo", 4, draft("twice", None)),
-            dated("bo", 4, draft("twice", None)),
-            dated("cy", 4, draft("twice", None)),
-            dated("bo", 5, draft("to be deleted", None)),
-        ]
-    };
-    assert_eq!(store.import_all(&follows, posts()).await, 5);
-    let bo = store.key("bo").await;
-    let doomed = store.post_ids(vec![bo], Span::ALL, 2).await.unwrap().value[0][1];
-    store.one(delete("bo", doomed)).await.unwrap();
-    let events = store.events().await;
-
-    assert_eq!(store.import_all(&follows, posts()).await, 0);
-    assert_eq!(store.texts("bo").await, ["live", "twice", "first of its id"]);
-    assert_eq!((store.counts("bo").await, store.events().await), ((2, 0, 3), events));
-    let taken = store.one(keyed("cy", draft("late", Some("y")), None)).await;
-    assert!(matches!(taken, Err(Refusal::ExternalIdInUse(_))));
-}
-
-pub async fn an_unfinished_import_leaves_nothing(backend: &impl Backend) {
-    let store = Client::to(backend).await;
-    let parts = vec![
-        ImportPart::Follows(vec![(user("ana"), user("bo"))]),
-        ImportPart::Posts(vec![dated("bo", 1, draft("hi", None))]),
-    ];
-    assert_eq!(import(&*store, Clock::new(|| START_MS), parts).await, 0);
-    assert_eq!((store.user_key(&user("bo")).await.unwrap(), store.events().await), (None, vec![]));
 }

@@ -1,0 +1,94 @@
+//! Posts outside the home feed: by id, by author and by parent.
+
+use super::Feed;
+use super::merge::Newest;
+use super::page::{Filler, Page};
+use super::sight::{Item, Rule, Viewer};
+use crate::model::{Facts, PostId, PostRef, Span, UserId};
+use crate::store::Result;
+use crate::view::Source;
+
+/// Where a walk through an author's posts stands. A cursor carries one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProfileWalk {
+    /// The last post of the page before.
+    pub last: Option<PostId>,
+    pub with_replies: bool,
+}
+
+impl Feed {
+    /// Those of the posts that the user may see, each once and in the order asked for.
+    pub async fn posts(&self, user: &UserId, posts: &[PostRef]) -> Result<Vec<Item>> {
+        self.named(&self.viewer(user).await?, posts).await
+    }
+
+    async fn named(&self, viewer: &Viewer<'_>, posts: &[PostRef]) -> Result<Vec<Item>> {
+        let external = posts.iter().filter_map(|post| match post {
+            PostRef::External(id) => Some(id.clone()),
+            PostRef::Id(_) => None,
+        });
+        let external: Vec<_> = external.collect();
+        let found =
+            if external.is_empty() { Vec::new() } else { self.store.find_posts(external).await? };
+        let (mut found, mut ids) = (found.into_iter(), Vec::new());
+        for post in posts {
+            let id = match post {
+                PostRef::Id(id) => Some(*id),
+                PostRef::External(_) => found.next().flatten(),
+            };
+            ids.extend(id.filter(|id| !ids.contains(id)));
+        }
+        self.show(viewer, &ids, Facts::is_visible).await
+    }
+
+    /// Newest first. `None` if the user may not see the author.
+    pub async fn posts_of(
+        &self,
+        user: &UserId,
+        author: &UserId,
+        walk: ProfileWalk,
+        limit: usize,
+    ) -> Result<Option<Page>> {
+        let viewer = self.viewer(user).await?;
+        let (key, profile) = self.stored_profile(user, author).await?;
+        let Some(author) = key.filter(|_| profile.shows_posts()) else {
+            return Ok(profile.shown().map(|_| Page::default()));
+        };
+        let rule: Rule = match walk.with_replies {
+            true => Facts::is_visible,
+            false => |facts| facts.is_visible() && facts.to_answered.is_none(),
+        };
+        let span = Span::ALL.through(viewer.now).below(walk.last);
+        let mut filler = Filler::of_posts(limit);
+        while let Some(count) = filler.wanted() {
+            let mut found = Newest::new(span.below(filler.reached()), count);
+            found.merge(vec![Source::any_post_of(author)], &self.view, &*self.store).await?;
+            let shown = self.show(&viewer, found.ids(), rule).await?;
+            filler.take(shown, found.ids().len(), found.reached_in(span));
+        }
+        Ok(Some(filler.finish()))
+    }
+
+    /// Direct replies above `after`, oldest first. `None` if the user may not see the parent.
+    pub async fn replies(
+        &self,
+        user: &UserId,
+        parent: &PostRef,
+        after: Option<PostId>,
+        limit: usize,
+    ) -> Result<Option<Page>> {
+        let viewer = self.viewer(user).await?;
+        let Some(parent) = self.named(&viewer, std::slice::from_ref(parent)).await?.pop() else {
+            return Ok(None);
+        };
+        let mut filler = Filler::of_posts(limit);
+        while let Some(count) = filler.wanted() {
+            let span =
+                Span { above: filler.reached().or(after).unwrap_or_default(), through: viewer.now };
+            let ids = self.store.reply_ids(parent.post.id, span, count).await?;
+            let shown = self.show(&viewer, &ids, Facts::is_visible).await?;
+            filler.take(shown, ids.len(), ids.get(count - 1).copied());
+        }
+        Ok(Some(filler.finish()))
+    }
+}

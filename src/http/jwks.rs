@@ -1,0 +1,136 @@
+//! The public keys at `auth.jwks_url`. The last good set stays in use for as long as its server is down.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyAlgorithm, PublicKeyUse};
+use jsonwebtoken::{Algorithm, DecodingKey};
+use parking_lot::RwLock;
+use serde::Deserialize;
+use ureq::tls::{RootCerts, TlsConfig};
+
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+/// After a failed fetch, and between those that tokens prompt, since anyone can send a bad token.
+const PAUSE: Duration = Duration::from_secs(5);
+const MAX_BYTES: u64 = 256 << 10;
+
+#[derive(Default)]
+pub struct KeySet {
+    source: Vec<u8>,
+    keys: Vec<(Algorithm, Option<String>, DecodingKey)>,
+    /// Rises whenever the keys change.
+    pub version: u64,
+}
+
+impl KeySet {
+    /// Leaves out keys of other kinds and uses, as RFC 7517 asks.
+    fn parse(source: Vec<u8>, version: u64) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Document {
+            keys: Vec<serde_json::Value>,
+        }
+        let Document { keys } = serde_json::from_slice(&source)?;
+        let keys = keys.into_iter().filter_map(|key| {
+            let key: Jwk = serde_json::from_value(key).ok()?;
+            Some((algorithm(&key)?, key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok()?))
+        });
+        Ok(Self { source, keys: keys.collect(), version })
+    }
+
+    /// The keys that may have signed a token with this header.
+    pub fn matching(
+        &self,
+        used: Algorithm,
+        id: Option<&str>,
+    ) -> impl Iterator<Item = &DecodingKey> {
+        let keys = self.keys.iter().filter(move |(algorithm, key_id, _)| {
+            *algorithm == used && id.zip(key_id.as_deref()).is_none_or(|(id, other)| id == other)
+        });
+        keys.map(|(.., key)| key)
+    }
+
+    pub fn was_fetched(&self) -> bool {
+        self.version > 0
+    }
+}
+
+/// The key's type decides how it is used, never the token.
+fn algorithm(key: &Jwk) -> Option<Algorithm> {
+    let algorithm = match &key.algorithm {
+        AlgorithmParameters::RSA(_) => Algorithm::RS256,
+        AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P256 => {
+            Algorithm::ES256
+        }
+        _ => return None,
+    };
+    let signs = key.common.public_key_use.as_ref().is_none_or(|it| *it == PublicKeyUse::Signature);
+    let agrees = key.common.key_algorithm.is_none_or(|it| it == KeyAlgorithm::from(algorithm));
+    (signs && agrees).then_some(algorithm)
+}
+
+pub struct Jwks {
+    url: String,
+    refresh: Duration,
+    agent: ureq::Agent,
+    keys: RwLock<Arc<KeySet>>,
+    /// Held during a fetch. It says when a token last prompted one.
+    turn: tokio::sync::Mutex<Option<Instant>>,
+}
+
+impl Jwks {
+    pub fn new(url: String, refresh: Duration) -> Self {
+        let agent = ureq::Agent::config_builder()
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .https_only(!url.starts_with("http:"))
+            .timeout_global(Some(FETCH_TIMEOUT))
+            .max_idle_connections(0);
+        let (keys, turn) = Default::default();
+        Self { url, refresh, agent: agent.build().into(), keys, turn }
+    }
+
+    pub fn keys(&self) -> Arc<KeySet> {
+        self.keys.read().clone()
+    }
+
+    /// Fetches the keys now, and then on a schedule, forever.
+    pub async fn keep_fresh(&self) {
+        loop {
+            let turn = self.turn.lock().await;
+            let rest = if self.fetch().await { self.refresh } else { self.refresh.min(PAUSE) };
+            drop(turn);
+            tokio::time::sleep(rest).await;
+        }
+    }
+
+    /// For a token that `tried` has no key for, which may mean that the keys were rotated.
+    pub async fn newer_than(&self, tried: &KeySet) -> Arc<KeySet> {
+        let mut prompted = self.turn.lock().await;
+        if self.keys().version == tried.version && prompted.is_none_or(|at| at.elapsed() >= PAUSE) {
+            // Before, in case the request goes away, and after, in case the fetch is slow.
+            *prompted = Some(Instant::now());
+            self.fetch().await;
+            *prompted = Some(Instant::now());
+        }
+        self.keys()
+    }
+
+    async fn fetch(&self) -> bool {
+        let fetched = self.try_fetch().await;
+        fetched.inspect_err(|error| tracing::warn!(%error, "could not fetch auth.jwks_url")).is_ok()
+    }
+
+    async fn try_fetch(&self) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let request = self.agent.get(&self.url);
+        let download = || request.call()?.body_mut().with_config().limit(MAX_BYTES).read_to_vec();
+        let (source, old) = (tokio::task::spawn_blocking(download).await??, self.keys());
+        if !old.was_fetched() || source != old.source {
+            let new = KeySet::parse(source, old.version + 1)?;
+            if new.keys.is_empty() {
+                tracing::warn!("auth.jwks_url has no key for RS256 or ES256");
+            }
+            *self.keys.write() = Arc::new(new);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! Swagger UI over `/openapi.json`, from inside the binary.
+
+use std::sync::Arc;
+
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::response::{Html, IntoResponse};
+use utoipa_swagger_ui::Config;
+
+use super::Answer;
+use crate::http::error::{Code, Problem};
+use crate::http::extract::Id;
+
+/// The page is given tokens, so it may reach nothing but this server.
+const POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; \
+    frame-ancestors 'none'";
+
+/// What the page loads. The library's own pages would run without the policy.
+const FILES: [&str; 5] = [
+    "swagger-ui.css",
+    "swagger-ui-bundle.js",
+    "swagger-ui-standalone-preset.js",
+    "swagger-initializer.js",
+    "favicon-32x32.png",
+];
+
+pub async fn page() -> impl IntoResponse {
+    ([(CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("docs.html")))
+}
+
+pub async fn file(Id(name): Id<String>) -> Answer<impl IntoResponse> {
+    let config = Config::from("openapi.json").use_base_layout().validator_url("none");
+    let file = utoipa_swagger_ui::serve(&name, Arc::new(config)).ok().flatten();
+    let file = file.filter(|_| FILES.contains(&name.as_str()));
+    let file = file.ok_or_else(|| Problem::new(Code::NotFound, "there is no such file"))?;
+    Ok(([(CONTENT_TYPE, file.content_type)], file.bytes))
+}

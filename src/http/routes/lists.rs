@@ -1,0 +1,117 @@
+//! The paged lists other than the home feed.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Answer, MAX_POSTS, MAX_USERS, page_limit};
+use crate::feed::ProfileWalk;
+use crate::http::auth::Caller;
+use crate::http::cursor::List;
+use crate::http::error::Problem;
+use crate::http::extract::{Id, Query};
+use crate::http::wire::{PostList, RawJson, User};
+use crate::http::{Api, Shared};
+use crate::model::{PostRef, UserId, UserList};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct PostsQuery {
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 50, default = 20)]
+    limit: Option<String>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RepliesChoice {
+    /// `false` leaves replies out. A cursor keeps its walk's choice.
+    #[param(default = true)]
+    replies: Option<bool>,
+}
+
+/// List a user's posts
+#[utoipa::path(
+    get, path = "/v1/users/{id}/posts", tag = "users",
+    params(("id" = String, Path, description = "The user's id"), PostsQuery, RepliesChoice),
+    responses(
+        (status = 200, description = "A page, newest first", body = PostList),
+        (status = 404, description = "not_found"),
+    )
+)]
+pub async fn list_user_posts(
+    State(api): State<Shared>,
+    caller: Caller,
+    Id(author): Id<UserId>,
+    Query(query): Query<PostsQuery>,
+    Query(choice): Query<RepliesChoice>,
+) -> Answer<RawJson> {
+    let cursors = api.cursors.of(List::PostsOf(&author), &caller.user);
+    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
+    let first = ProfileWalk { last: None, with_replies: choice.replies != Some(false) };
+    let walk = cursors.open(query.cursor.as_deref())?.unwrap_or(first);
+    let page = api.engine.feed.posts_of(&caller.user, &author, walk, limit).await?;
+    let page = page.ok_or_else(|| Problem::no_such("user"))?;
+    let next = page.last.map(|last| cursors.seal(&ProfileWalk { last: Some(last), ..walk }));
+    Ok(RawJson::posts(&page.items, next))
+}
+
+/// List a post's direct replies
+#[utoipa::path(
+    get, path = "/v1/posts/{id}/replies", tag = "posts",
+    params(("id" = String, Path, description = "The post's id, or `ext:` and its `external_id`"), PostsQuery),
+    responses(
+        (status = 200, description = "A page, oldest first", body = PostList),
+        (status = 404, description = "not_found"),
+    )
+)]
+pub async fn list_replies(
+    State(api): State<Shared>,
+    caller: Caller,
+    Id(parent): Id<PostRef>,
+    Query(query): Query<PostsQuery>,
+) -> Answer<RawJson> {
+    let cursors = api.cursors.of(List::RepliesTo(&parent), &caller.user);
+    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
+    let after = cursors.open(query.cursor.as_deref())?;
+    let page = api.engine.feed.replies(&caller.user, &parent, after, limit).await?;
+    let page = page.ok_or_else(|| Problem::no_such("post"))?;
+    Ok(RawJson::posts(&page.items, page.last.map(|last| cursors.seal(&last))))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct UsersQuery {
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 20)]
+    limit: Option<String>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+/// In an order that is stable and has no meaning.
+#[derive(Serialize, ToSchema)]
+#[schema(as = UserList)]
+pub struct Users {
+    items: Vec<User>,
+    /// Null only at the end.
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+pub(super) async fn users(
+    api: &Api,
+    caller: &Caller,
+    owner: &UserId,
+    list: UserList,
+    query: UsersQuery,
+) -> Answer<Json<Users>> {
+    let cursors = api.cursors.of(List::Users(owner, list), &caller.user);
+    let limit = page_limit(query.limit.as_deref(), MAX_USERS)?;
+    let after = cursors.open(query.cursor.as_deref())?;
+    let page = api.engine.feed.users(&caller.user, owner, list, after, limit).await?;
+    let page = page.ok_or_else(|| Problem::no_such("list"))?;
+    let items = page.items.into_iter().map(|(_, profile)| profile.into()).collect();
+    Ok(Json(Users { items, next_cursor: page.last.map(|key| cursors.seal(&key)) }))
+}

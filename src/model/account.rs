@@ -1,0 +1,54 @@
+use super::{Ties, UserId};
+
+/// What decides, beside ties, who sees an author's posts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AccountState {
+    pub locked: bool,
+    pub suspended: bool,
+    /// Its erasure has begun and not ended.
+    pub erasing: bool,
+}
+
+/// A user as their posts show them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Account {
+    pub id: UserId,
+    pub name: Option<String>,
+    pub avatar_url: Option<String>,
+    pub state: AccountState,
+}
+
+/// A user, and their ties to one viewer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub account: Account,
+    /// A JSON object on one line.
+    pub data: Option<String>,
+    pub follower_count: u64,
+    pub following_count: u64,
+    pub post_count: u64,
+    pub ties: Ties,
+}
+
+impl Profile {
+    /// Someone who has never been mentioned.
+    pub fn unseen(id: UserId) -> Self {
+        Self {
+            account: Account { id, name: None, avatar_url: None, state: AccountState::default() },
+            data: None,
+            follower_count: 0,
+            following_count: 0,
+            post_count: 0,
+            ties: Ties::default(),
+        }
+    }
+}
+
+/// A validated change to a profile. `None` keeps a field, and `Some(None)` clears it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ProfileEdit {
+    pub name: Option<Option<String>>,
+    pub avatar_url: Option<Option<String>>,
+    pub data: Option<Option<String>>,
+    pub locked: Option<bool>,
+}

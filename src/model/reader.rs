@@ -1,0 +1,40 @@
+use std::sync::Arc;
+
+use super::{Recent, Relation, UserKey};
+
+/// What a read needs to know of whoever reads. However many users they block or mute and however
+/// many posts they like, its size follows only the number of their followees.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reader {
+    pub key: UserKey,
+    /// In ascending order, like the other lists of users.
+    pub followees: Arc<[UserKey]>,
+    /// The followees whom they have muted. `None` if they have muted nobody, followed or not.
+    pub muted: Option<Arc<[UserKey]>>,
+    /// Those whom they block or who block them. `None` if there are too many to hold.
+    pub blocked: Option<Arc<[UserKey]>>,
+    pub likes: Recent,
+}
+
+impl Reader {
+    pub fn follows(&self, user: UserKey) -> bool {
+        self.followees.binary_search(&user).is_ok()
+    }
+
+    pub fn mutes(&self, followee: UserKey) -> bool {
+        self.muted.as_ref().is_some_and(|muted| muted.binary_search(&followee).is_ok())
+    }
+
+    /// `None` for a stranger who may be blocked.
+    pub fn relation(&self, user: UserKey) -> Option<Relation> {
+        Some(if user == self.key {
+            Relation::Own
+        } else if self.follows(user) {
+            if self.mutes(user) { Relation::Muting } else { Relation::Following }
+        } else if self.blocked.as_ref()?.binary_search(&user).is_ok() {
+            Relation::Blocked
+        } else {
+            Relation::Stranger
+        })
+    }
+}

@@ -1,0 +1,49 @@
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::PostId;
+
+/// The newest part of a set of post ids.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recent {
+    /// Newest first: all that are above the floor.
+    pub ids: Arc<[PostId]>,
+    pub floor: PostId,
+}
+
+impl Recent {
+    /// Takes the set's newest `depth + 1` ids, newest first, or all if there are fewer.
+    pub fn new(ids: Vec<PostId>, depth: usize) -> Self {
+        Self::keep(ids, depth, PostId::ZERO)
+    }
+
+    fn keep(mut ids: Vec<PostId>, depth: usize, floor: PostId) -> Self {
+        let floor = ids.get(depth).copied().unwrap_or(floor);
+        ids.truncate(depth);
+        Self { ids: ids.into(), floor }
+    }
+
+    fn search(&self, id: PostId) -> Result<usize, usize> {
+        self.ids.binary_search_by_key(&Reverse(id), |&id| Reverse(id))
+    }
+
+    /// `None` at and below the floor, where it cannot tell.
+    pub fn contains(&self, id: PostId) -> Option<bool> {
+        (id > self.floor).then(|| self.search(id).is_ok())
+    }
+
+    pub fn with(&self, id: PostId, depth: usize) -> Self {
+        match self.search(id) {
+            Err(index) if id > self.floor => {
+                let (newer, older) = self.ids.split_at(index);
+                Self::keep([newer, &[id], older].concat(), depth, self.floor)
+            }
+            _ => self.clone(),
+        }
+    }
+
+    pub fn without(&self, id: PostId) -> Self {
+        let ids = self.ids.iter().copied().filter(|&other| other != id).collect();
+        Self { ids, floor: self.floor }
+    }
+}

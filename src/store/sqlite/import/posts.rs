@@ -1,0 +1,119 @@
+//! Loads posts, and then joins replies to their parents.
+
+use foldhash::HashSet;
+use rusqlite::Connection;
+
+use super::sorter::Sorter;
+use super::{Loader, with_many_inserts};
+use crate::model::{Draft, Parent, Position, PostId, PostRef, UserKey};
+use crate::store::sqlite::posts;
+use crate::store::{DatedPost, Finding, Result, StoreError};
+
+impl Loader<'_> {
+    pub(super) fn stage_posts(&mut self, sorter: &mut Sorter, posts: &[DatedPost]) -> Result<()> {
+        for post in posts {
+            if let Some(external_id) = &post.draft.external_id
+                && self.is_stored(external_id)?
+            {
+                self.advance();
+                continue;
+            }
+            let awaits_parent = match parent_of(&post.draft)? {
+                Some(parent) => !self.is_stored(parent)?,
+                None => false,
+            };
+            sorter.add(post, self.key(&post.author)?, parent_of(&post.draft)?, awaits_parent)?;
+        }
+        Ok(())
+    }
+
+    fn is_stored(&self, external_id: &str) -> Result<bool> {
+        Ok(self.newest_stored > PostId::ZERO && posts::find(self.db, external_id)?.is_some())
+    }
+
+    pub(super) fn place_posts(&mut self, sorter: &Sorter) -> Result<()> {
+        let db = self.db;
+        sorter.drop_repeats(|line, id| (self.report)(line, Finding::RepeatedId(id)))?;
+        sorter.drop_orphans(|line, parent| {
+            self.imported.missing += 1;
+            (self.report)(line, Finding::MissingParent(parent))
+        })?;
+        let mut instant = Instant::default();
+        with_many_inserts(db, "posts", sorter.rows, || {
+            sorter.by_date(|created_ms, author, draft| {
+                instant.move_to(db, created_ms, self.newest_stored)?;
+                if draft.external_id.is_some() || !instant.holds(author, &draft) {
+                    let id = instant.add(created_ms, author, &draft)?;
+                    posts::insert(db, id, author, &draft, None)?;
+                    if let Some(parent) = parent_of(&draft)? {
+                        sorter.add_link(id, parent)?;
+                    }
+                    self.counts(author)?.posts += 1;
+                    self.imported.added += 1;
+                }
+                self.advance();
+                Ok(())
+            })
+        })?;
+        // Only now is every parent in place, even one that is dated after its reply.
+        sorter.links(|reply, parent| {
+            let post = posts::find(db, &parent)?.ok_or_else(|| StoreError::new("lost a parent"))?;
+            posts::set_parent(db, reply, Parent { post, author: posts::author(db, post)?.0 })?;
+            Ok(posts::add_counts(db, post, posts::Counts { likes: 0, replies: 1 })?)
+        })
+    }
+}
+
+fn parent_of(draft: &Draft) -> Result<Option<&str>> {
+    match &draft.reply_to {
+        None => Ok(None),
+        Some(PostRef::External(id)) => Ok(Some(id)),
+        Some(PostRef::Id(_)) => Err(StoreError::new("an import names parents by external id")),
+    }
+}
+
+/// The posts of the millisecond that is being filled.
+#[derive(Default)]
+struct Instant {
+    unix_ms: Option<u64>,
+    last_id: PostId,
+    /// Authors and fingerprints.
+    posts: HashSet<(UserKey, Option<i64>)>,
+}
+
+impl Instant {
+    fn move_to(&mut self, db: &Connection, unix_ms: u64, newest_stored: PostId) -> Result<()> {
+        if self.unix_ms == Some(unix_ms) {
+            return Ok(());
+        }
+        (self.unix_ms, self.last_id) = (Some(unix_ms), PostId::ZERO);
+        self.posts.clear();
+        self.posts.shrink_to(16);
+        if unix_ms > newest_stored.unix_ms() {
+            return Ok(());
+        }
+        let mut stored = db.prepare_cached(
+            "SELECT id, author, fingerprint FROM posts WHERE id >= ? AND id < ? ORDER BY id",
+        )?;
+        let mut rows = stored.query([Position::at(unix_ms), Position::at(unix_ms + 1)])?;
+        while let Some(row) = rows.next()? {
+            self.last_id = row.get(0)?;
+            self.posts.insert((row.get(1)?, row.get(2)?));
+        }
+        Ok(())
+    }
+
+    /// An erased author's post has no fingerprint, and stands for any of theirs.
+    fn holds(&self, author: UserKey, draft: &Draft) -> bool {
+        [Some(draft.fingerprint), None].iter().any(|&print| self.posts.contains(&(author, print)))
+    }
+
+    fn add(&mut self, unix_ms: u64, author: UserKey, draft: &Draft) -> Result<PostId> {
+        self.last_id = Position::imported(unix_ms, self.last_id).ok_or_else(|| {
+            let most = Position::IMPORTED_PER_MS;
+            StoreError::new(format!("more than {most} posts have the same created_at"))
+        })?;
+        self.posts.insert((author, Some(draft.fingerprint)));
+        Ok(self.last_id)
+    }
+}

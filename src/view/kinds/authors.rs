@@ -1,0 +1,85 @@
+use std::sync::Arc;
+
+use super::Render;
+use crate::model::{Account, AccountState, Change, Event, PostId, Recent, Span, UserKey};
+use crate::store::{Result, Seen, Store};
+use crate::view::cache::Kind;
+
+/// Each author's newest `depth` posts that are not deleted.
+pub struct Authors {
+    pub depth: usize,
+}
+
+impl Kind for Authors {
+    type Key = UserKey;
+    type Value = Recent;
+
+    const TYPICAL_BYTES: usize = 160;
+
+    fn bytes(value: &Recent) -> usize {
+        size_of_val(&*value.ids)
+    }
+
+    fn keys(event: &Event) -> [Option<UserKey>; 2] {
+        match event.change {
+            Change::Post { author, .. } | Change::Delete { author, .. } => [Some(author), None],
+            _ => [None; 2],
+        }
+    }
+
+    fn apply(&self, _: UserKey, recent: Recent, event: &Event) -> Option<Recent> {
+        let Change::Delete { post, .. } = event.change else {
+            return Some(recent.with(event.position, self.depth));
+        };
+        let recent = recent.without(post);
+        // A list that deletes have worn down would send every read on to the store.
+        let is_worn = recent.floor > PostId::ZERO && recent.ids.len() < self.depth / 2;
+        (!is_worn).then_some(recent)
+    }
+
+    async fn load(&self, store: &dyn Store, authors: Vec<UserKey>) -> Result<Seen<Vec<Recent>>> {
+        let lists = store.post_ids(authors, Span::ALL, self.depth + 1).await?;
+        Ok(lists.map_each(|ids| Recent::new(ids, self.depth)))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RenderedAuthor {
+    pub state: AccountState,
+    pub json: Arc<[u8]>,
+}
+
+impl RenderedAuthor {
+    pub fn new(account: &Account, render: Render) -> Self {
+        Self { state: account.state, json: (render.author)(account).into() }
+    }
+}
+
+/// Kept apart from their posts, so that a new name or a suspension changes one entry.
+pub struct Accounts(pub Render);
+
+impl Kind for Accounts {
+    type Key = UserKey;
+    type Value = RenderedAuthor;
+
+    const TYPICAL_BYTES: usize = 120;
+
+    fn bytes(value: &RenderedAuthor) -> usize {
+        value.json.len()
+    }
+
+    fn keys(event: &Event) -> [Option<UserKey>; 2] {
+        match event.change {
+            Change::Account { user, .. } => [Some(user), None],
+            _ => [None; 2],
+        }
+    }
+
+    fn apply(&self, _: UserKey, _: RenderedAuthor, _: &Event) -> Option<RenderedAuthor> {
+        None
+    }
+
+    async fn load(&self, store: &dyn Store, keys: Vec<UserKey>) -> Result<Seen<Vec<Self::Value>>> {
+        Ok(store.accounts(keys).await?.map_each(|account| RenderedAuthor::new(&account, self.0)))
+    }
+}

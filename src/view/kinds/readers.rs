@@ -1,0 +1,81 @@
+use std::sync::Arc;
+
+use crate::model::{Change, Event, PostId, Reader, Tie, UserKey};
+use crate::store::{Depths, Result, Seen, Store};
+use crate::view::cache::Kind;
+
+pub struct Readers(pub Depths);
+
+impl Kind for Readers {
+    type Key = UserKey;
+    type Value = Arc<Reader>;
+
+    const TYPICAL_BYTES: usize = 1_200;
+
+    fn bytes(reader: &Arc<Reader>) -> usize {
+        let lists = [Some(&reader.followees), reader.muted.as_ref(), reader.blocked.as_ref()];
+        let users: usize = lists.into_iter().flatten().map(|list| size_of_val(&**list)).sum();
+        size_of::<Reader>() + users + size_of_val(&*reader.likes.ids)
+    }
+
+    fn keys(event: &Event) -> [Option<UserKey>; 2] {
+        match event.change {
+            Change::Like { user, .. } | Change::Unlike { user, .. } => [Some(user), None],
+            change => change.related_viewers(),
+        }
+    }
+
+    fn apply(&self, _: UserKey, reader: Arc<Reader>, event: &Event) -> Option<Arc<Reader>> {
+        let mut reader = Arc::unwrap_or_clone(reader);
+        let (followees, likes) = (&mut reader.followees, &mut reader.likes);
+        match event.change {
+            Change::Like { post, .. } => *likes = likes.with(post, self.0.likes),
+            Change::Unlike { post, .. } => *likes = likes.without(post),
+            // Someone with mutes may have muted the new followee, which only the store knows.
+            Change::Tie { tie: Tie::Follow, to, .. } if reader.muted.is_none() => {
+                let (lower, higher) = followees.split_at(followees.binary_search(&to).err()?);
+                *followees = [lower, &[to], higher].concat().into();
+            }
+            Change::Untie { tie: Tie::Follow, to, .. } => {
+                *followees = followees.iter().copied().filter(|&other| other != to).collect();
+            }
+            _ => return None,
+        }
+        Some(reader.into())
+    }
+
+    async fn load(&self, store: &dyn Store, keys: Vec<UserKey>) -> Result<Seen<Vec<Arc<Reader>>>> {
+        Ok(store.readers(keys, self.0).await?.map_each(Arc::new))
+    }
+}
+
+/// Whether a reader likes a post that is older than all the likes that their [`Reader`] holds.
+pub struct OldLikes;
+
+impl Kind for OldLikes {
+    type Key = (UserKey, PostId);
+    type Value = bool;
+
+    const TYPICAL_BYTES: usize = 0;
+
+    fn bytes(_: &bool) -> usize {
+        0
+    }
+
+    fn keys(event: &Event) -> [Option<Self::Key>; 2] {
+        match event.change {
+            Change::Like { user, post, .. } | Change::Unlike { user, post, .. } => {
+                [Some((user, post)), None]
+            }
+            _ => [None; 2],
+        }
+    }
+
+    fn apply(&self, _: Self::Key, _: bool, event: &Event) -> Option<bool> {
+        Some(matches!(event.change, Change::Like { .. }))
+    }
+
+    async fn load(&self, store: &dyn Store, pairs: Vec<Self::Key>) -> Result<Seen<Vec<bool>>> {
+        store.liked(pairs).await
+    }
+}

@@ -1,0 +1,182 @@
+//! What posts and profiles must satisfy, whether they arrive by request or by import.
+
+use serde_json::value::RawValue;
+
+use super::data;
+use super::invalid::{Invalid, require, within};
+use crate::model::strict::Fields;
+use crate::model::{Content, Draft, Edit, Media, PostRef, ProfileEdit, Visibility};
+use crate::settings::Limits;
+use crate::store::Refusal;
+
+/// A post as its author gave it.
+#[derive(Default)]
+pub struct PostFields<'a> {
+    pub text: Option<String>,
+    pub media: Vec<Fields<Media>>,
+    pub data: Option<&'a RawValue>,
+    pub external_id: Option<String>,
+    pub visibility: Visibility,
+    pub reply_to: Option<PostRef>,
+}
+
+/// `None` keeps a field, and `Some(None)` clears it.
+pub struct EditFields<'a> {
+    pub text: Option<Option<String>>,
+    pub media: Option<Option<Vec<Fields<Media>>>>,
+    pub data: Option<Option<&'a RawValue>>,
+    pub visibility: Option<Visibility>,
+}
+
+/// `None` keeps a field, and `Some(None)` clears it.
+pub struct ProfileFields<'a> {
+    pub name: Option<Option<String>>,
+    pub avatar_url: Option<Option<String>>,
+    pub data: Option<Option<&'a RawValue>>,
+    pub locked: Option<bool>,
+}
+
+impl PostFields<'_> {
+    pub fn validate(self, limits: &Limits) -> Result<Draft, Invalid> {
+        let Self { text, media, data, external_id, visibility, reply_to } = self;
+        check_text(text.as_deref(), limits)?;
+        if let Some(id) = &external_id {
+            require(!id.is_empty(), "external_id: cannot be empty")?;
+            require(
+                !id.contains(char::is_control),
+                "external_id: cannot contain control characters",
+            )?;
+            within("external_id", (id.len(), "bytes"), (limits.external_id, "external_id"))?;
+        }
+        let media = media_json(media, limits)?;
+        let (data, canonical_data) =
+            data.map(|data| data::check(data, limits)).transpose()?.unzip();
+        let parts = [text.as_deref(), media.as_deref(), canonical_data.as_deref()];
+        let fingerprint = fingerprint(parts, reply_to.as_ref());
+        let content = Content { text, media, data };
+        if content.is_empty() && external_id.is_none() {
+            return Err(Invalid::Malformed(Refusal::EmptyPost.to_string()));
+        }
+        Ok(Draft { external_id, content, visibility, reply_to, fingerprint })
+    }
+}
+
+impl EditFields<'_> {
+    pub fn validate(self, limits: &Limits) -> Result<Edit, Invalid> {
+        let Self { text, media, data, visibility } = self;
+        check_text(given(&text), limits)?;
+        let media = media.map(|media| media_json(media.unwrap_or_default(), limits)).transpose()?;
+        Ok(Edit { text, media, data: data_edit(data, limits)?, visibility })
+    }
+}
+
+impl ProfileFields<'_> {
+    pub fn validate(self, limits: &Limits) -> Result<ProfileEdit, Invalid> {
+        let Self { name, avatar_url, data, locked } = self;
+        let [words, url] = [&name, &avatar_url].map(|field| given(field).unwrap_or_default());
+        require(!words.contains('\0'), "name: cannot contain U+0000")?;
+        within("name", (words.chars().count(), "code points"), (limits.name as u64, "name"))?;
+        require(!url.contains('\0'), "avatar_url: cannot contain U+0000")?;
+        within("avatar_url", (url.len(), "bytes"), (limits.avatar_url, "avatar_url"))?;
+        Ok(ProfileEdit { name, avatar_url, data: data_edit(data, limits)?, locked })
+    }
+}
+
+fn given(field: &Option<Option<String>>) -> Option<&str> {
+    field.as_ref()?.as_deref()
+}
+
+fn check_text(text: Option<&str>, limits: &Limits) -> Result<(), Invalid> {
+    let text = text.unwrap_or_default();
+    require(!text.contains('\0'), "text: cannot contain U+0000")?;
+    within("text", (text.chars().count(), "code points"), (limits.text as u64, "text"))
+}
+
+fn data_edit(
+    data: Option<Option<&RawValue>>,
+    limits: &Limits,
+) -> Result<Option<Option<String>>, Invalid> {
+    let stored = |data| data::check(data, limits).map(|(stored, _)| stored);
+    data.map(|data| data.map(stored).transpose()).transpose()
+}
+
+fn media_json(media: Vec<Fields<Media>>, limits: &Limits) -> Result<Option<String>, Invalid> {
+    let media: Vec<_> = media.into_iter().map(|Fields(media)| media).collect();
+    within("media", (media.len(), "references"), (limits.media as u64, "media"))?;
+    for (index, Media { reference, kind, alt }) in media.iter().enumerate() {
+        if reference.is_empty() {
+            return Err(Invalid::Malformed(format!("media[{index}].ref: cannot be empty")));
+        }
+        for (name, value) in
+            [("ref", Some(reference)), ("type", kind.as_ref()), ("alt", alt.as_ref())]
+        {
+            let size = (value.map_or(0, String::len), "bytes");
+            within(format_args!("media[{index}].{name}"), size, (limits.media_ref, "media_ref"))?;
+        }
+    }
+    let json = (!media.is_empty()).then(|| serde_json::to_string(&media)).transpose();
+    json.map_err(|error| Invalid::Malformed(format!("media: {error}")))
+}
+
+/// Fingerprints are stored, so this is part of the data format.
+fn fingerprint(parts: [Option<&str>; 3], parent: Option<&PostRef>) -> i64 {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(part.unwrap_or_default().as_bytes()).update(b"\0");
+    }
+    if let Some(parent) = parent {
+        hasher.update(parent.to_string().as_bytes());
+    }
+    let mut bytes = [0; 8];
+    hasher.finalize_xof().fill(&mut bytes);
+    i64::from_be_bytes(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_data(json: &str) -> Result<Draft, Invalid> {
+        let data = Some(serde_json::from_str(json).unwrap());
+        PostFields { data, ..PostFields::default() }.validate(&Limits::default())
+    }
+
+    #[test]
+    fn data_loses_its_blanks_and_nothing_else() {
+        let draft =
+            with_data("{ \"z\": 123456789012345678901234567890.10,\n \"a\": \"x \\\" [ \\\\\" }");
+        assert_eq!(
+            draft.unwrap().content.data.unwrap(),
+            r#"{"z":123456789012345678901234567890.10,"a":"x \" [ \\"}"#
+        );
+    }
+
+    #[test]
+    fn the_fingerprint_follows_meaning_not_spelling() {
+        let of = |json| with_data(json).unwrap().fingerprint;
+        assert_eq!(of(r#"{"a":"é","b":1}"#), of(r#"{"b": 1, "a": "\u00e9"}"#));
+        assert_ne!(of(r#"{"a":"é","b":1}"#), of(r#"{"a":"é","b":2}"#));
+        assert_ne!(of(r#"{"a":[100000000000000000001]}"#), of(r#"{"a":[100000000000000000002]}"#));
+        assert_ne!(of(r#"{"a":1e999}"#), of(r#"{"a":2e999}"#));
+    }
+
+    #[test]
+    fn the_fingerprint_is_stable() {
+        assert_eq!(
+            fingerprint([Some("Shipped it."), None, Some("{}")], None),
+            -6_155_897_257_219_931_664
+        );
+    }
+
+    #[test]
+    fn data_may_nest_to_the_limit_and_no_further() {
+        let nested = |levels: usize| {
+            format!(r#"{{"a":{}{}}}"#, "[".repeat(levels - 1), "]".repeat(levels - 1))
+        };
+        assert!(with_data(&nested(32)).is_ok());
+        assert_eq!(
+            with_data(&nested(33)).unwrap_err().to_string(),
+            "data: has 33 levels, and the limit is 32 (limits.data_depth)"
+        );
+    }
+}

@@ -1,0 +1,115 @@
+//! Likes, ties and accounts. The model test checks their rules; these check how they are kept.
+
+use fanline::model::{Draft, Edit, PostRef, ProfileEdit, Recent, Visibility};
+use fanline::store::{Action, Applied, Depths, ImportPart, Refusal, Write};
+
+use super::{Backend, Client, keyed, posted, rules};
+use crate::support::{START_MS, by, dated, delete, draft, follow, like, post, reply, user};
+
+fn set_locked(id: &str, locked: bool) -> Write {
+    by(id, Action::SetProfile(ProfileEdit { locked: Some(locked), ..ProfileEdit::default() }))
+}
+
+fn erase(id: &str) -> Write {
+    Write::Erase { user: user(id), even_if_suspended: false }
+}
+
+pub async fn every_kind_of_event_reads_back_as_it_was_written(backend: &impl Backend) {
+    let store = Client::to(backend).await;
+    let id = posted(&store.one(keyed("bo", draft("hi", Some("x")), None)).await);
+    let edit = Edit { visibility: Some(Visibility::Followers), ..Edit::default() };
+    let suspend = |suspended| Write::SetSuspended { user: user("bo"), suspended };
+    let writes = vec![
+        reply("ana", id, "ho"),
+        like("ana", id),
+        by("bo", Action::Edit(PostRef::Id(id), edit)),
+        set_locked("bo", true),
+        follow("ana", "bo"),
+        set_locked("bo", false),
+        by("ana", Action::Mute(user("bo"))),
+        by("ana", Action::Block(user("bo"))),
+        suspend(true),
+        suspend(false),
+        erase("ana"),
+        Write::Sweep { rows: 100 },
+    ];
+    let events = store.commit(writes, rules(), START_MS).await.unwrap().events.value;
+    assert_eq!(store.events().await[1..], events);
+    assert_eq!(
+        events.iter().map(|event| event.change.name()).collect::<Vec<_>>().join(" "),
+        "post like edit profile request profile unrequest follow mute unfollow block suspend \
+         unsuspend erase delete unlike unblock unmute erased"
+    );
+    let (bo, reply) = (store.key("bo").await, events[0].position);
+    let names = store.names(vec![bo], vec![id, reply]).await.unwrap();
+    assert_eq!(
+        (&names.users[&bo], Vec::from_iter(names.posts)),
+        (&user("bo"), vec![(id, "x".into())])
+    );
+}
+
+pub async fn a_reader_is_bounded_whatever_they_like_and_block(backend: &impl Backend) {
+    let store = Client::to(backend).await;
+    let ids: Vec<_> = store.all(vec![post("bo", "hi"); 4]).await.iter().map(posted).collect();
+    let mut writes: Vec<_> = ids[1..].iter().map(|&id| like("ana", id)).collect();
+    writes.extend(["bo", "cy"].map(|other| by("ana", Action::Mute(user(other)))));
+    writes.extend([follow("ana", "bo"), by("ana", Action::Block(user("di")))]);
+    writes.push(by("ed", Action::Block(user("ana"))));
+    store.all(writes).await;
+
+    let (ana, bo) = (store.key("ana").await, store.key("bo").await);
+    let mut blocked = [store.key("di").await, store.key("ed").await];
+    blocked.sort();
+    let read = async |depth| {
+        let depths = Depths { likes: depth, blocks: depth };
+        let reader = store.readers(vec![ana], depths).await.unwrap().value.remove(0);
+        (reader.muted, reader.blocked, reader.likes)
+    };
+    let (muted, likes) =
+        (Some([bo].into()), Recent { ids: [ids[3], ids[2]].into(), floor: ids[1] });
+    assert_eq!(read(2).await, (muted.clone(), Some(blocked.into()), likes));
+    assert_eq!(read(1).await, (muted, None, Recent { ids: [ids[3]].into(), floor: ids[2] }));
+    let liked = store.liked(vec![(ana, ids[0]), (ana, ids[1]), (bo, ids[1])]).await.unwrap();
+    assert_eq!(liked.value, [false, true, false]);
+}
+
+pub async fn a_key_stands_for_the_post_as_it_was_first_asked_for(backend: &impl Backend) {
+    let store = Client::to(backend).await;
+    let parent = posted(&store.one(post("cy", "root")).await);
+    let ask = |visibility| {
+        keyed(
+            "bo",
+            Draft { visibility, reply_to: Some(PostRef::Id(parent)), ..draft("hi", None) },
+            Some("k"),
+        )
+    };
+    let id = posted(&store.one(ask(Visibility::Followers)).await);
+    assert_eq!(store.one(ask(Visibility::Public)).await, Err(Refusal::KeyReused));
+
+    let edit = Edit {
+        text: Some(Some("ho".into())),
+        visibility: Some(Visibility::Public),
+        ..Edit::default()
+    };
+    let edited = store.one(by("bo", Action::Edit(PostRef::Id(id), edit))).await;
+    store.one(delete("cy", parent)).await.unwrap();
+    assert_eq!(store.one(ask(Visibility::Followers)).await, edited);
+}
+
+pub async fn an_import_brings_nothing_of_an_erased_user_back(backend: &impl Backend) {
+    let store = Client::to(backend).await;
+    let history = || {
+        let posts =
+            vec![dated("bo", 1, draft("bare", None)), dated("bo", 2, draft("named", Some("x")))];
+        let profile = ProfileEdit { name: Some(Some("Bo".into())), ..ProfileEdit::default() };
+        vec![ImportPart::Posts(posts), ImportPart::Profiles(vec![(user("bo"), profile)])]
+    };
+    assert_eq!(store.load(history()).await.added, 3);
+    store.one(erase("bo")).await.unwrap();
+    let mut sweeps = 0;
+    while store.one(Write::Sweep { rows: 1 }).await != Ok(Applied::Done) {
+        sweeps += 1;
+    }
+    assert_eq!(sweeps, 5, "one for each post and each fingerprint, and one to end");
+    assert_eq!(store.load(history()).await.added, 0);
+}

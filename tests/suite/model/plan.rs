@@ -1,0 +1,232 @@
+//! The random choices of a history: its settings, its actions and their arguments.
+
+use std::time::Duration;
+
+use fanline::model::{AuthorMode, Draft, Edit, FanoutMode, PostRef, ProfileEdit, Visibility};
+use fanline::settings::Settings;
+use fanline::store::{self, Write};
+use fastrand::Rng;
+
+use super::clients::named;
+use super::history::History;
+use super::naive::{USERS, User};
+use crate::support::{by, draft, publish, user};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    Write(Change),
+    Read,
+    ReadOn,
+    Poll,
+    ReadProfile,
+    ReadReplies,
+    ReadPost,
+    ReadUser,
+    StepClock,
+    Evict,
+    LoseTimelines,
+    SnapshotOrRollBack,
+    TrimLog,
+    Restart,
+    Import,
+    WriteElsewhere,
+    RebuildElsewhere,
+    AddWorker,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    Post,
+    Reply,
+    PostForFewer,
+    Edit,
+    Delete,
+    TakeDown,
+    LikeOrUnlike,
+    Follow,
+    Unfollow,
+    AcceptOrDismiss,
+    BlockOrUnblock,
+    MuteOrUnmute,
+    SetProfile,
+    SuspendOrLift,
+    Erase,
+    SetMode,
+    PauseOrResume,
+    Reset,
+}
+
+const COMMON: [(Action, usize); 8] = [
+    (Action::Write(Change::Post), 60),
+    (Action::Write(Change::Delete), 12),
+    (Action::Write(Change::Follow), 24),
+    (Action::Write(Change::Unfollow), 10),
+    (Action::Read, 30),
+    (Action::ReadOn, 50),
+    (Action::Poll, 20),
+    (Action::StepClock, 8),
+];
+const RARE: [(Action, usize); 27] = [
+    (Action::Write(Change::Reply), 24),
+    (Action::Write(Change::PostForFewer), 14),
+    (Action::Write(Change::Edit), 20),
+    (Action::Write(Change::TakeDown), 2),
+    (Action::Write(Change::LikeOrUnlike), 30),
+    (Action::Write(Change::AcceptOrDismiss), 10),
+    (Action::Write(Change::BlockOrUnblock), 10),
+    (Action::Write(Change::MuteOrUnmute), 10),
+    (Action::Write(Change::SetProfile), 10),
+    (Action::Write(Change::SuspendOrLift), 6),
+    (Action::Write(Change::Erase), 2),
+    (Action::Write(Change::SetMode), 10),
+    (Action::Write(Change::PauseOrResume), 4),
+    (Action::Write(Change::Reset), 2),
+    (Action::ReadProfile, 10),
+    (Action::ReadReplies, 8),
+    (Action::ReadPost, 16),
+    (Action::ReadUser, 6),
+    (Action::Evict, 12),
+    (Action::LoseTimelines, 1),
+    (Action::SnapshotOrRollBack, 4),
+    (Action::TrimLog, 3),
+    (Action::Restart, 2),
+    (Action::Import, 2),
+    (Action::WriteElsewhere, 8),
+    (Action::RebuildElsewhere, 10),
+    (Action::AddWorker, 1),
+];
+
+/// Each as often as its weight. Half of the rare ones are left out, so that the others get room.
+pub fn actions(rng: &mut Rng) -> Vec<Action> {
+    let weighted = COMMON.into_iter().chain(RARE.into_iter().filter(|_| rng.bool()));
+    weighted.flat_map(|(action, weight)| vec![action; weight]).collect()
+}
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+pub fn fanout_mode(rng: &mut Rng) -> FanoutMode {
+    match rng.u8(..12) {
+        0 => FanoutMode::Push,
+        1 => FanoutMode::Pull,
+        _ => FanoutMode::Hybrid,
+    }
+}
+
+pub fn tiny_settings(rng: &mut Rng) -> Settings {
+    let mut settings = Settings::default();
+    let Settings { fanout, timelines, cache, .. } = &mut settings;
+    fanout.mode = fanout_mode(rng);
+    fanout.pull_followers = pick(rng, &[3, 4, 100]);
+    fanout.pull_daily_writes = pick(rng, &[4, 1_000]);
+    fanout.large_followers = pick(rng, &[2, 3, 100]);
+    fanout.policy_interval = Duration::from_secs(2);
+    fanout.call_entries = pick(rng, &[1, 2, 1_000]);
+    timelines.cap = pick(rng, &[2, 4, 8, 30]);
+    timelines.buckets = pick(rng, &[1, 2, 3]);
+    timelines.memory = u64::from(timelines.buckets) * pick(rng, &[500, 100_000, 100_000]);
+    timelines.idle = Duration::from_secs(pick(rng, &[4, 86_400]));
+    cache.posts = pick(rng, &[0, 2_000, 1_000_000]);
+    cache.authors = pick(rng, &[0, 400, 100_000, 100_000]);
+    cache.readers = pick(rng, &[0, 600, 100_000, 100_000]);
+    cache.author_posts = pick(rng, &[1, 3, 50]);
+    cache.tail_events = pick(rng, &[1, 6, 1_000, 1_000]);
+    cache.pulled_authors = pick(rng, &[1, 100, 100]);
+    cache.profiles = pick(rng, &[0, 400, 100_000]);
+    cache.likes = pick(rng, &[0, 100_000]);
+    cache.reader_likes = pick(rng, &[1, 3, 100]);
+    cache.reader_blocks = pick(rng, &[1, 100]);
+    settings.limits.followees = pick(rng, &[3, 100, 100]);
+    settings.limits.follow_requests = pick(rng, &[1, 100]);
+    settings.erasure.rows = pick(rng, &[1, 4, 500]);
+    settings.log.retention = Duration::from_secs(pick(rng, &[4, 86_400]));
+    settings
+}
+
+pub fn someone(rng: &mut Rng) -> User {
+    pick(rng, &USERS)
+}
+
+/// Reads favour two users, so that their timelines and caches are warm and raced over.
+pub fn reader(rng: &mut Rng) -> User {
+    let among = if rng.bool() { 2 } else { USERS.len() };
+    pick(rng, &USERS[..among])
+}
+
+/// Often a recent one, and sometimes a deleted one. With its id and author.
+pub fn some_post(rng: &mut Rng, history: &History) -> (PostRef, u64, User) {
+    let posts: Vec<_> = history.posts.iter().rev().take(pick(rng, &[3, 8, 1_000])).collect();
+    match rng.choice(posts) {
+        None => (named(1), 1, "ana"),
+        Some((&id, (Some(name), author))) if rng.bool() => {
+            (PostRef::External(name.clone()), id, author)
+        }
+        Some((&id, (_, author))) => (named(id), id, author),
+    }
+}
+
+/// `text` is one that no other write has.
+pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Write {
+    use store::Action as Do;
+    let (reader, other, (post, _, author)) = (reader(rng), someone(rng), some_post(rng, history));
+    let (one, two) = if rng.bool() { (reader, other) } else { (other, reader) };
+    let owner = if rng.u8(..8) == 0 { other } else { author };
+    let draft = draft(text, rng.bool().then_some(text));
+    let visibility = pick(rng, &[Visibility::Public, Visibility::Followers, Visibility::Private]);
+    let world = history.world();
+    let mut some_of =
+        |pairs: &super::naive::Pairs| rng.choice(pairs.clone()).filter(|_| rng.bool());
+    match change {
+        Change::Post => publish(other, draft),
+        Change::Reply => publish(other, Draft { reply_to: Some(post), ..draft }),
+        Change::PostForFewer => publish(other, Draft { visibility, ..draft }),
+        Change::Edit => {
+            let text = rng.bool().then(|| Some(text.into()));
+            let edit =
+                Edit { text, visibility: rng.bool().then_some(visibility), ..Edit::default() };
+            by(owner, Do::Edit(post, edit))
+        }
+        Change::Delete => by(owner, Do::Delete(post)),
+        Change::TakeDown => Write::TakeDown(post),
+        Change::LikeOrUnlike => {
+            by(reader, if rng.u8(..3) > 0 { Do::Like(post) } else { Do::Unlike(post) })
+        }
+        Change::Follow => by(reader, Do::Follow(user(other))),
+        Change::Unfollow => by(reader, Do::Unfollow(user(other))),
+        Change::AcceptOrDismiss => match some_of(&world.requests) {
+            Some((from, to)) => by(to, Do::Accept(user(from))),
+            None => by(other, pick(rng, &[Do::Accept, Do::Dismiss])(user(reader))),
+        },
+        Change::BlockOrUnblock => match some_of(&world.blocks) {
+            Some((from, to)) => by(from, Do::Unblock(user(to))),
+            None => by(one, Do::Block(user(two))),
+        },
+        Change::MuteOrUnmute => match some_of(&world.mutes) {
+            Some((from, to)) => by(from, Do::Unmute(user(to))),
+            None => by(reader, Do::Mute(user(other))),
+        },
+        Change::SetProfile => {
+            let name =
+                pick(rng, &[None, Some(None), Some(Some(text))]).map(|it| it.map(Into::into));
+            let locked = pick(rng, &[None, Some(true), Some(false)]);
+            by(other, Do::SetProfile(ProfileEdit { name, locked, ..ProfileEdit::default() }))
+        }
+        Change::SuspendOrLift => {
+            let lifted = world.suspended.first().filter(|_| rng.u8(..4) > 0);
+            Write::SetSuspended {
+                user: user(lifted.unwrap_or(&other)),
+                suspended: lifted.is_none(),
+            }
+        }
+        // Erasing someone who was never mentioned does nothing, which the naive world cannot tell.
+        Change::Erase if history.posts.is_empty() => publish(other, draft),
+        Change::Erase => Write::Erase { user: user(author), even_if_suspended: rng.bool() },
+        Change::SetMode => {
+            let mode = pick(rng, &[AuthorMode::Auto, AuthorMode::Push, AuthorMode::Pull]);
+            Write::SetMode { author: user(other), mode }
+        }
+        Change::PauseOrResume => Write::SetPaused(rng.u8(..3) == 0),
+        Change::Reset => Write::Reset,
+    }
+}

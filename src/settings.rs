@@ -46,6 +46,8 @@ section!(Http {
     #[serde(deserialize_with = "list")]
     allowed_origins: Vec<String> = Vec::new(),
     max_connections: usize = 10_000,
+    #[serde(with = "size")]
+    buffers: u64 = 128 * MIB,
     #[serde(with = "duration")]
     header_timeout: Duration = Duration::from_secs(5),
     #[serde(with = "duration")]
@@ -160,6 +162,7 @@ impl Settings {
         const ANY: u64 = i64::MAX as u64;
         for (name, value, most) in [
             ("http.max_connections", http.max_connections as u64, 10_000_000),
+            ("http.buffers", http.buffers, 1 << 38),
             ("erasure.rows", erasure.rows as u64, 100_000),
             ("fanout.pull_followers", fanout.pull_followers, ANY),
             ("fanout.pull_daily_writes", fanout.pull_daily_writes, ANY),
@@ -210,7 +213,7 @@ impl Settings {
         match http.allowed_origins.iter().find(|origin| *origin != "*" && !is_origin(origin)) {
             Some(origin) => Err(format!(
                 "http.allowed_origins: {origin:?} is not an origin as browsers send it, like \
-                 https://example.com, in lower case and without a path or a final slash"
+                 https://example.com, in lower case and without a path, a final slash or the default port"
             )),
             None => Ok(()),
         }
@@ -224,7 +227,10 @@ fn web_address(text: &str) -> Option<Uri> {
 /// Any scheme will do, since apps in a web view send their own.
 fn is_origin(text: &str) -> bool {
     let plain = |uri: Uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?).to_lowercase());
-    !text.contains(['*', '@']) && text.parse().ok().and_then(plain).is_some_and(|it| it == text)
+    let default_port = if text.starts_with("https:") { ":443" } else { ":80" };
+    !text.ends_with(default_port)
+        && !text.contains(['*', '@'])
+        && text.parse().ok().and_then(plain).is_some_and(|it| it == text)
 }
 
 /// A list, or one string with commas, as a variable gives it.

@@ -6,11 +6,9 @@ use axum::Router;
 use axum::http::{HeaderName, Method, header};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
-use super::Shared;
-
 const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(7_200);
 
-pub fn allow(router: Router<Shared>, origins: &[String]) -> Router<Shared> {
+pub fn allow(router: Router, origins: &[String]) -> Router {
     let origins = match origins {
         [] => return router,
         _ if origins.iter().any(|origin| origin == "*") => AllowOrigin::any(),

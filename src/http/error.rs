@@ -58,7 +58,7 @@ codes! {
     BodyTooLarge, "body_too_large", PAYLOAD_TOO_LARGE, "The body is larger than `limits.body`.";
     IdempotencyKeyReused, "idempotency_key_reused", UNPROCESSABLE_ENTITY, "This `Idempotency-Key` was used with another body.";
     RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute. Wait for `Retry-After` seconds.";
-    Overloaded, "overloaded", SERVICE_UNAVAILABLE, "There are too many connections or waiting writes. Nothing was done; try again.";
+    Overloaded, "overloaded", SERVICE_UNAVAILABLE, "Too many connections, requests or large bodies are waiting. Try again.";
     KeysUnavailable, "keys_unavailable", SERVICE_UNAVAILABLE, "`auth.jwks_url` has not answered since the server started. Try again.";
     StoreUnavailable, "store_unavailable", SERVICE_UNAVAILABLE, "The store failed. A write may or may not have happened; try again.";
 }
@@ -137,6 +137,9 @@ impl IntoResponse for Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
+        if error.is_busy() {
+            return Self::new(Code::Overloaded, error);
+        }
         tracing::error!(%error, "the store failed");
         Self::new(Code::StoreUnavailable, "the store failed; the server's log has the cause")
     }
@@ -145,7 +148,8 @@ impl From<StoreError> for Problem {
 impl From<WriteError> for Problem {
     fn from(error: WriteError) -> Self {
         let refusal = match error {
-            WriteError::Store(error) => return error.into(),
+            // It may have been committed, even if the store was only busy afterwards.
+            WriteError::Store(error) => return StoreError::new(error.to_string()).into(),
             WriteError::Overloaded => return Self::new(Code::Overloaded, error),
             WriteError::Refused(refusal) => refusal,
         };

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
@@ -12,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 use super::Shared;
+use super::buffers::Room;
 use super::error::{Code, Problem};
 
 pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Problem> {
@@ -56,12 +58,19 @@ impl<T: DeserializeOwned> FromRequestParts<Shared> for Query<T> {
 }
 
 /// A body within the size limit. It is read as JSON whatever its `Content-Type`.
-pub struct Body(Bytes);
+pub struct Body {
+    bytes: Bytes,
+    _room: Room,
+}
+
+/// An extension of a request, set once its body has been read to the end.
+pub type BodyWasRead = Arc<OnceLock<()>>;
 
 impl FromRequest<Shared> for Body {
     type Rejection = Problem;
 
     async fn from_request(request: Request, api: &Shared) -> Result<Self, Problem> {
+        let was_read = request.extensions().get::<BodyWasRead>().cloned().unwrap_or_default();
         let (body, limit) = (request.into_body(), api.limits.body);
         let too_large = || {
             Problem::new(
@@ -72,9 +81,13 @@ impl FromRequest<Shared> for Body {
         if body.size_hint().lower() > limit {
             return Err(too_large());
         }
+        let room = api.buffers.reserve(body.size_hint().upper().unwrap_or(limit))?;
         let reading = Limited::new(body, limit as usize).collect();
         match tokio::time::timeout(api.body_timeout, reading).await {
-            Ok(Ok(whole)) => Ok(Self(whole.to_bytes())),
+            Ok(Ok(whole)) => {
+                was_read.get_or_init(|| ());
+                Ok(Self { bytes: whole.to_bytes(), _room: room })
+            }
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
             Ok(Err(error)) => Err(Problem::invalid("body", error)),
             Err(_) => Err(Problem::new(Code::RequestTimeout, "body: too slow (http.body_timeout)")),
@@ -85,10 +98,10 @@ impl FromRequest<Shared> for Body {
 impl Body {
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Problem> {
         // Serde would also fill a struct from an array.
-        if !self.0.trim_ascii_start().starts_with(b"{") {
+        if !self.bytes.trim_ascii_start().starts_with(b"{") {
             return Err(Problem::invalid("body", "must be a JSON object"));
         }
-        let mut json = serde_json::Deserializer::from_slice(&self.0);
+        let mut json = serde_json::Deserializer::from_slice(&self.bytes);
         let value =
             serde_path_to_error::deserialize(&mut json).map_err(|error| at_path("body", &error))?;
         json.end().map_err(|error| Problem::invalid("body", error))?;

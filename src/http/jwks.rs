@@ -73,7 +73,7 @@ pub struct Jwks {
     url: String,
     refresh: Duration,
     agent: ureq::Agent,
-    keys: RwLock<Arc<KeySet>>,
+    keys: Arc<RwLock<Arc<KeySet>>>,
     /// Held during a fetch. It says when a token last prompted one.
     turn: tokio::sync::Mutex<Option<Instant>>,
 }
@@ -115,22 +115,29 @@ impl Jwks {
         self.keys()
     }
 
+    /// Runs to its end, and keeps what it got, even if the request that prompted it goes away.
     async fn fetch(&self) -> bool {
-        let fetched = self.try_fetch().await;
-        fetched.inspect_err(|error| tracing::warn!(%error, "could not fetch auth.jwks_url")).is_ok()
+        let (agent, url, keys) = (self.agent.clone(), self.url.clone(), self.keys.clone());
+        let fetch = move || {
+            download(&agent, &url, &keys)
+                .inspect_err(|error| tracing::warn!(%error, "could not fetch auth.jwks_url"))
+        };
+        matches!(tokio::task::spawn_blocking(fetch).await, Ok(Ok(())))
     }
+}
 
-    async fn try_fetch(&self) -> Result<(), Box<dyn Error + Send + Sync>> {
-        let request = self.agent.get(&self.url);
-        let download = || request.call()?.body_mut().with_config().limit(MAX_BYTES).read_to_vec();
-        let (source, old) = (tokio::task::spawn_blocking(download).await??, self.keys());
-        if !old.was_fetched() || source != old.source {
-            let new = KeySet::parse(source, old.version + 1)?;
-            if new.keys.is_empty() {
-                tracing::warn!("auth.jwks_url has no key for RS256 or ES256");
-            }
-            *self.keys.write() = Arc::new(new);
+fn download(
+    agent: &ureq::Agent,
+    url: &str,
+    keys: &RwLock<Arc<KeySet>>,
+) -> Result<(), Box<dyn Error + Send + Sync>> {
+    let source = agent.get(url).call()?.body_mut().with_config().limit(MAX_BYTES).read_to_vec()?;
+    let mut keys = keys.write();
+    if !keys.was_fetched() || source != keys.source {
+        *keys = Arc::new(KeySet::parse(source, keys.version + 1)?);
+        if keys.keys.is_empty() {
+            tracing::warn!("auth.jwks_url has no key for RS256 or ES256");
         }
-        Ok(())
     }
+    Ok(())
 }

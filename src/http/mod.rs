@@ -1,6 +1,7 @@
 //! The HTTP API.
 
 mod auth;
+mod buffers;
 mod connection;
 mod cors;
 mod cursor;
@@ -18,9 +19,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::Bytes;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use self::buffers::Buffers;
 use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
@@ -38,7 +41,8 @@ struct Api {
     cursors: Cursors,
     limits: Limits,
     body_timeout: Duration,
-    openapi: String,
+    buffers: Buffers,
+    openapi: Bytes,
     /// Turns true when the server begins to drain, so that requests stop waiting.
     draining: watch::Sender<bool>,
 }
@@ -61,11 +65,12 @@ pub async fn serve(
         cursors: Cursors::new(engine.feed.store.cursor_key()),
         limits: settings.limits.clone(),
         body_timeout: settings.http.body_timeout,
-        openapi: openapi::complete(&document),
+        buffers: Buffers::new(settings.http.buffers),
+        openapi: openapi::complete(&document).into(),
         draining: watch::Sender::new(false),
         engine,
     });
-    let router = cors::allow(with_fallbacks(routes), &settings.http.allowed_origins);
+    let router = with_fallbacks(routes).with_state(api.clone());
     let shutdown = async {
         shutdown.await;
         api.draining.send_replace(true);
@@ -74,7 +79,7 @@ pub async fn serve(
         // The first fetch of keys begins before any request can ask for one.
         biased;
         () = api.verifier.keep_keys_fresh() => {}
-        () = server::run(listener, router.with_state(api.clone()), &settings.http, shutdown) => {}
+        () = server::run(listener, router, &api.buffers, &settings.http, shutdown) => {}
     }
     Ok(())
 }

@@ -1,10 +1,14 @@
 //! Accepts a bounded number of connections, and drains them on shutdown.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::{HeaderValue, Request, header};
+use axum::response::Response;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
@@ -14,8 +18,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+use super::buffers::Buffers;
 use super::connection::{Patience, Watched};
+use super::cors;
 use super::error::{Code, Problem};
+use super::extract::BodyWasRead;
 use crate::settings::Http;
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -30,19 +37,29 @@ const SPARE_FILES: usize = 64 + REFUSALS;
 struct Door {
     places: Arc<Semaphore>,
     http: http1::Builder,
-    router: Router,
+    routes: Arc<Routes>,
+}
+
+struct Routes {
+    router: TowerToHyperService<Router>,
+    buffers: Buffers,
 }
 
 pub async fn run(
     listener: TcpListener,
     router: Router,
+    buffers: &Buffers,
     settings: &Http,
     shutdown: impl Future<Output = ()>,
 ) {
     let full =
         async || Problem::new(Code::Overloaded, "too many connections (http.max_connections)");
-    let main = Door::new(connections_allowed(settings.max_connections), router);
-    let mut refusing = Door::new(REFUSALS, Router::new().fallback(full));
+    let door = |places, router| {
+        let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
+        Door::new(places, Routes { router, buffers: buffers.clone() })
+    };
+    let main = door(connections_allowed(settings.max_connections), router);
+    let mut refusing = door(REFUSALS, Router::new().fallback(full));
     refusing.http.keep_alive(false);
     let connections = GracefulShutdown::new();
     let mut shutdown = pin!(shutdown);
@@ -80,10 +97,10 @@ fn connections_allowed(wanted: usize) -> usize {
 }
 
 impl Door {
-    fn new(places: usize, router: Router) -> Self {
+    fn new(places: usize, routes: Routes) -> Self {
         let mut http = http1::Builder::new();
         http.header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES);
-        Self { places: Arc::new(Semaphore::new(places)), http, router }
+        Self { places: Arc::new(Semaphore::new(places)), http, routes: Arc::new(routes) }
     }
 
     fn admit(&self, stream: TcpStream, settings: &Http, connections: &GracefulShutdown) {
@@ -93,9 +110,8 @@ impl Door {
         let patience = Patience::new();
         let socket = TokioIo::new(Watched(stream, patience.clone()));
         let service = service_fn({
-            let (router, patience) =
-                (TowerToHyperService::new(self.router.clone()), patience.clone());
-            move |request| patience.clone().while_serving(router.call(request))
+            let (routes, patience) = (self.routes.clone(), patience.clone());
+            move |request| patience.clone().while_serving(routes.clone().answer(request))
         });
         let connection = connections.watch(self.http.serve_connection(socket, service));
         let (head, idle) = (settings.header_timeout, settings.idle_timeout);
@@ -106,5 +122,28 @@ impl Door {
             }
             drop(place);
         });
+    }
+}
+
+impl Routes {
+    async fn answer(
+        self: Arc<Self>,
+        mut request: Request<Incoming>,
+    ) -> Result<Response, Infallible> {
+        // A write's answer is no larger than a body, and other paths answer with shared bytes.
+        let is_read = request.method().is_safe() && request.uri().path().starts_with("/v1/");
+        let was_read = (!request.body().is_end_stream()).then(BodyWasRead::default);
+        if let Some(was_read) = &was_read {
+            request.extensions_mut().insert(was_read.clone());
+        }
+        let mut answer = self.router.call(request).await?;
+        if is_read {
+            answer = self.buffers.hold(answer).await;
+        }
+        // What is left of a body cannot be told from a slow head, so say that this is the end.
+        if was_read.is_some_and(|it| it.get().is_none()) {
+            answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(answer)
     }
 }

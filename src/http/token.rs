@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jsonwebtoken::errors::{Error, ErrorKind};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::json;
 
 use super::error::{Code, Problem};
@@ -23,8 +23,14 @@ const TOKENS_REMEMBERED: usize = 100_000;
 #[derive(Clone, Deserialize)]
 pub struct Claims {
     exp: Option<f64>,
+    #[serde(default, deserialize_with = "text")]
     pub sub: Option<String>,
+    #[serde(default, deserialize_with = "text")]
     scope: Option<String>,
+}
+
+fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Option::deserialize(from).map_err(|_| de::Error::custom("`sub` and `scope` must be strings"))
 }
 
 impl Claims {

@@ -70,7 +70,7 @@ impl FromStr for Position {
         Some(text)
             .filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
             .and_then(|digits| Self::new(digits.parse().ok()?))
-            .ok_or("must be a post id: decimal digits, below 2^63")
+            .ok_or("must be decimal digits, below 2^63")
     }
 }
 

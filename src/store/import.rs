@@ -10,18 +10,19 @@ pub struct Import {
     pub parts: mpsc::Receiver<ImportPart>,
     /// Called now and then with the number of rows that are in place.
     pub progress: Box<dyn Fn(u64) + Send>,
-    /// Told of each row that is left out for a fault, with its line. An error ends the import.
+    /// Told of each row that has a fault, with its line. An error ends the import.
     pub report: Box<dyn Fn(u64, Finding) -> Result<()> + Send>,
     pub clock: Clock,
 }
 
+/// Nothing is added for an id that has been erased, except posts dated after that, and others'
+/// blocks and mutes of it.
 pub enum ImportPart {
     /// Each from its first user to its second, who differ. Whichever comes first, a block wins
     /// over a follow.
     Ties(Tie, Vec<(UserId, UserId)>),
     Posts(Vec<DatedPost>),
-    /// Each applies only to a user who has never had a profile.
-    Profiles(Vec<(UserId, ProfileEdit)>),
+    Profiles(Vec<PastProfile>),
     Likes(Vec<PastLike>),
     /// The whole input was read and is valid.
     End,
@@ -37,21 +38,31 @@ pub struct DatedPost {
     pub draft: Draft,
 }
 
+/// It sets only the fields that have never been set.
+pub struct PastProfile {
+    pub line: u64,
+    pub user: UserId,
+    pub fields: ProfileEdit,
+}
+
 pub struct PastLike {
     pub line: u64,
     pub user: UserId,
     pub external_id: String,
 }
 
-/// What is wrong with a row, where it takes other rows to tell. Each holds an external id.
+/// What is wrong with a row, where it takes other rows to tell.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Finding {
-    /// The liked post is not stored.
+    /// No stored post has the external id of the liked one.
     MissingPost(String),
     /// The parent is not stored, nor will it be.
     MissingParent(String),
-    /// An earlier row has this id, with another author or content. This one counts as already there.
+    /// An earlier row has this id, with another author, content or visibility. This one counts as
+    /// already there.
     RepeatedId(String),
+    /// The row locks an account that a request or an earlier row left open, and it stays open.
+    StaysOpen,
 }
 
 /// The rows that none of these counts were already there.
@@ -60,6 +71,7 @@ pub struct Imported {
     pub added: u64,
     /// Follows across a block, and likes of deleted posts.
     pub moot: u64,
+    pub of_erased_users: u64,
     /// Those whose post or parent is missing.
     pub missing: u64,
 }

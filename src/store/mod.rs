@@ -10,7 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use foldhash::HashMap;
 
-pub use self::import::{DatedPost, Finding, Import, ImportPart, Imported, PastLike};
+pub use self::import::{DatedPost, Finding, Import, ImportPart, Imported, PastLike, PastProfile};
 pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
 };
@@ -28,7 +28,16 @@ impl StoreError {
     pub fn new(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self(cause.into().into())
     }
+
+    pub fn is_busy(&self) -> bool {
+        self.0.is::<Busy>()
+    }
 }
+
+/// The cause of a [`StoreError`] when the call was not made, because too many were waiting.
+#[derive(Debug, thiserror::Error)]
+#[error("too many calls to the store are waiting")]
+pub struct Busy;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 

@@ -40,6 +40,13 @@ impl Faults {
                     "reply_to: no valid post, stored or in this file, has the external_id {id:?}"
                 )
             }
+            Finding::StaysOpen => {
+                self.note(
+                    line,
+                    "locked: the account stays open, as a request or an earlier row set it",
+                );
+                return Ok(());
+            }
             Finding::RepeatedId(id) => {
                 self.note(
                     line,

@@ -80,7 +80,9 @@ impl Feeder {
             ImportPart::Posts(posts) => {
                 posts.push(rows::post(line, record, &self.dates, &self.limits)?)
             }
-            ImportPart::Profiles(profiles) => profiles.push(rows::profile(record, &self.limits)?),
+            ImportPart::Profiles(profiles) => {
+                profiles.push(rows::profile(line, record, &self.limits)?)
+            }
             ImportPart::Likes(likes) => likes.push(rows::like(line, record)?),
             ImportPart::End => {}
         }
@@ -103,13 +105,17 @@ impl Feeder {
 }
 
 impl Tally {
-    pub fn summary(&self, kind: Kind, Imported { added, moot, missing }: Imported) -> String {
+    pub fn summary(&self, kind: Kind, imported: Imported) -> String {
+        let Imported { added, moot, of_erased_users, missing } = imported;
         let counted = |count, noun: &str| {
             format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
         };
         let mut parts = vec![
             counted(added, kind.noun()) + " added",
-            format!("{} already there", HumanCount(self.valid - added - moot - missing)),
+            format!(
+                "{} already there",
+                HumanCount(self.valid - added - moot - of_erased_users - missing)
+            ),
         ];
         if matches!(empty_part(kind), ImportPart::Ties(..)) {
             parts.push(counted(self.to_self, &format!("self-{}", kind.noun())));
@@ -117,6 +123,9 @@ impl Tally {
         if moot > 0 {
             let why = if kind == Kind::Likes { "of deleted posts" } else { "across a block" };
             parts.push(format!("{} {why}", HumanCount(moot)));
+        }
+        if of_erased_users > 0 {
+            parts.push(format!("{} of erased users", HumanCount(of_erased_users)));
         }
         let rows = counted(self.valid + self.to_self + self.invalid, "row");
         format!("{}, {} invalid ({rows})", parts.join(", "), HumanCount(self.invalid + missing))

@@ -8,9 +8,9 @@ use serde::de::IntoDeserializer;
 use super::cells::{at, id, json, scalar, truth, user, words};
 use super::dates::Dates;
 use super::record::{Cell, Columns, Record};
-use crate::model::{PostRef, ProfileEdit, UserId, Visibility};
+use crate::model::{PostRef, UserId, Visibility};
 use crate::settings::Limits;
-use crate::store::{DatedPost, PastLike};
+use crate::store::{DatedPost, PastLike, PastProfile};
 use crate::write::{PostFields, ProfileFields};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -30,8 +30,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// A pair is complete with its two columns. A post or a profile is never overwritten, so one
-    /// imported without a misspelt column would stay without it.
+    /// A pair is complete with its two columns. A post imported without a misspelt column would
+    /// stay without it, and a profile might stay unlocked.
     pub fn columns(self, ignored: &[String]) -> Columns {
         let (names, required): (&[_], _) = match self {
             Self::Users => (&["id", "name", "avatar_url", "data", "locked"], 1),
@@ -76,16 +76,21 @@ pub fn like(line: u64, &[liker, post, ..]: &Record<'_>) -> Result<PastLike, Stri
     Ok(PastLike { line, user, external_id: id("post", post)?.ok_or("post: is missing")?.into() })
 }
 
-pub fn profile(record: &Record<'_>, limits: &Limits) -> Result<(UserId, ProfileEdit), String> {
+pub fn profile(line: u64, record: &Record<'_>, limits: &Limits) -> Result<PastProfile, String> {
     let &[id, name, avatar_url, data, locked, ..] = record;
-    let id = user("id", id)?;
-    let fields = ProfileFields {
-        name: Some(words("name", name)?),
-        avatar_url: Some(scalar("avatar_url", avatar_url)?.map(Cow::into_owned)),
-        data: Some(json("data", data)?),
-        locked: truth("locked", locked)?,
+    let (user, locked) = (user("id", id)?, truth("locked", locked)?);
+    let read = || {
+        let fields = ProfileFields {
+            name: words("name", name)?.map(Some),
+            avatar_url: scalar("avatar_url", avatar_url)?.map(|url| Some(url.into())),
+            data: json("data", data)?.map(Some),
+            locked,
+        };
+        fields.validate(limits).map_err(|invalid| invalid.to_string())
     };
-    Ok((id, fields.validate(limits).map_err(|invalid| invalid.to_string())?))
+    let warning =
+        if locked == Some(true) { "; without this row the account is not locked" } else { "" };
+    Ok(PastProfile { line, user, fields: read().map_err(|cause| cause + warning)? })
 }
 
 pub fn post(

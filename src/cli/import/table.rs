@@ -96,6 +96,12 @@ impl Header {
         {
             return Err(format!("the row has {found} cells where the header names {named}"));
         }
+        if self.splitter.delimiter == b'\t' && is_several_rows(row, found) {
+            return Err(
+                "a quote joins lines that each look like a whole row; export the file as CSV"
+                    .into(),
+            );
+        }
         let mut record = [None; MAX_COLUMNS];
         let mut rest = row;
         for (cell, place) in self.splitter.cells().zip(places) {
@@ -117,6 +123,14 @@ impl Header {
         }
         Ok(record)
     }
+}
+
+/// Whether a row of TSV has several lines, each with all its cells. Many programs write TSV without
+/// quoting, and then a text that begins with a quote would swallow other people's rows.
+fn is_several_rows(row: &[u8], cells: usize) -> bool {
+    let mut lines = row.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty());
+    lines.clone().nth(1).is_some()
+        && lines.all(|line| line.split(|&byte| byte == b'\t').count() == cells)
 }
 
 /// Tells PostgreSQL's and MySQL's text dumps from TSV, in which a backslash is only a backslash.

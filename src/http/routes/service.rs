@@ -2,11 +2,12 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::http::Shared;
-use crate::http::wire::RawJson;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -39,6 +40,6 @@ pub async fn readyz() -> Json<Health> {
     get, path = "/openapi.json", tag = "service",
     responses((status = 200, description = "The OpenAPI document", body = Object))
 )]
-pub async fn openapi(State(api): State<Shared>) -> RawJson {
-    RawJson(api.openapi.clone().into_bytes())
+pub async fn openapi(State(api): State<Shared>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], api.openapi.clone())
 }

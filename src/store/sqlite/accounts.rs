@@ -50,14 +50,43 @@ pub fn profile(db: &Connection, user: UserKey, viewer: Option<UserKey>) -> Resul
     })
 }
 
-pub fn had_profile(db: &Connection, user: UserKey) -> Result<bool> {
-    db.prepare_cached("SELECT 1 FROM users WHERE key = ? AND had_profile")?.exists([user])
+/// The bits of `fields_set` for an edit: the profile as such, and each field that it gives.
+fn fields(edit: &ProfileEdit) -> u8 {
+    let ProfileEdit { name, avatar_url, data, locked } = edit;
+    let given = [true, name.is_some(), avatar_url.is_some(), data.is_some(), locked.is_some()];
+    (0..).zip(given).map(|(bit, is_given)| u8::from(is_given) << bit).sum()
+}
+
+/// The part of an edit that sets what has never been set. `None` if there is no such part.
+pub fn unset_part(
+    db: &Connection,
+    user: UserKey,
+    edit: ProfileEdit,
+) -> Result<Option<ProfileEdit>> {
+    let set: u8 = db
+        .prepare_cached("SELECT fields_set FROM users WHERE key = ?")?
+        .query_one([user], |row| row.get(0))?;
+    let is_unset = |bit: u8| set & 1 << bit == 0;
+    Ok((fields(&edit) & !set != 0).then(|| ProfileEdit {
+        name: edit.name.filter(|_| is_unset(1)),
+        avatar_url: edit.avatar_url.filter(|_| is_unset(2)),
+        data: edit.data.filter(|_| is_unset(3)),
+        locked: edit.locked.filter(|_| is_unset(4)),
+    }))
+}
+
+/// When the user's last erasure began.
+pub fn erased_ms(db: &Connection, user: UserKey) -> Result<Option<u64>> {
+    db.prepare_cached("SELECT erased_ms FROM users WHERE key = ? AND erased_ms IS NOT NULL")?
+        .query_one([user], |row| count(row, 0))
+        .optional()
 }
 
 /// Returns whether anything changed.
 pub fn edit(db: &Connection, user: UserKey, edit: ProfileEdit) -> Result<bool> {
     let Profile { account, data, .. } = profile(db, user, None)?;
     let old = (account.name, account.avatar_url, data, account.state.locked);
+    let given = fields(&edit);
     let new = (
         edit.name.unwrap_or_else(|| old.0.clone()),
         edit.avatar_url.unwrap_or_else(|| old.1.clone()),
@@ -65,10 +94,10 @@ pub fn edit(db: &Connection, user: UserKey, edit: ProfileEdit) -> Result<bool> {
         edit.locked.unwrap_or(old.3),
     );
     db.prepare_cached(
-        "UPDATE users SET name = ?, avatar_url = ?, data = ?, locked = ?, had_profile = 1
-         WHERE key = ?",
+        "UPDATE users SET name = ?, avatar_url = ?, data = ?, locked = ?,
+             fields_set = fields_set | ? WHERE key = ?",
     )?
-    .execute((&new.0, &new.1, &new.2, new.3, user))?;
+    .execute((&new.0, &new.1, &new.2, new.3, given, user))?;
     Ok(new != old)
 }
 
@@ -76,11 +105,11 @@ pub fn set_suspended(db: &Connection, user: UserKey, suspended: bool) -> Result<
     db.execute("UPDATE users SET suspended = ? WHERE key = ?", (suspended, user)).map(drop)
 }
 
-pub fn begin_erasure(db: &Connection, user: UserKey) -> Result<()> {
+pub fn begin_erasure(db: &Connection, user: UserKey, now_ms: u64) -> Result<()> {
     db.execute(
         "UPDATE users SET erasing = 1, name = NULL, avatar_url = NULL, data = NULL, locked = 0,
-             had_profile = 1 WHERE key = ?",
-        [user],
+             erased_ms = ? WHERE key = ?",
+        (now_ms.cast_signed(), user),
     )
     .map(drop)
 }

@@ -6,17 +6,21 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
-use crate::store::{Result, StoreError};
+use crate::store::{Busy, Result, StoreError};
+
+/// Past this, a quick refusal serves a caller better than a place in the queue.
+const MAX_WAITING: usize = 2_048;
 
 pub struct Pool {
     idle: Arc<Mutex<Vec<Connection>>>,
     turns: Arc<Semaphore>,
+    places: Semaphore,
 }
 
 impl Pool {
     pub fn new(connections: Vec<Connection>) -> Self {
         let turns = Arc::new(Semaphore::new(connections.len()));
-        Self { idle: Arc::new(Mutex::new(connections)), turns }
+        Self { idle: Arc::new(Mutex::new(connections)), turns, places: Semaphore::new(MAX_WAITING) }
     }
 
     /// Once started, the work runs to its end even if the caller goes away.
@@ -24,7 +28,9 @@ impl Pool {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let place = self.places.try_acquire().map_err(|_| StoreError::new(Busy))?;
         let turn = self.turns.clone().acquire_owned().await.map_err(StoreError::new)?;
+        drop(place);
         let idle = self.idle.clone();
         let task = tokio::task::spawn_blocking(move || {
             let mut db = idle.lock().pop().ok_or_else(|| StoreError::new("lost a connection"))?;
@@ -34,5 +40,23 @@ impl Pool {
             result
         });
         task.await.map_err(StoreError::new)?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn the_queue_is_bounded_and_a_caller_who_leaves_frees_a_place() {
+        let pool = Pool::new(Vec::new());
+        let mut waiting: Vec<_> =
+            (0..MAX_WAITING).map(|_| Box::pin(pool.run(|_| Ok(())))).collect();
+        assert!(waiting.iter_mut().all(|call| call.now_or_never().is_none()));
+        assert!(pool.run(|_| Ok(())).now_or_never().unwrap().unwrap_err().is_busy());
+        waiting.pop();
+        assert!(pool.run(|_| Ok(())).now_or_never().is_none());
     }
 }

@@ -3,7 +3,9 @@
 use rusqlite::{Connection, OptionalExtension, Result};
 
 use super::columns::{self, count};
-use crate::model::{Content, Draft, Parent, Post, PostCounts, PostId, PostRef, Span, UserKey};
+use crate::model::{
+    Content, Draft, Parent, Post, PostCounts, PostId, PostRef, Span, UserKey, Visibility,
+};
 
 pub fn insert(
     db: &Connection,
@@ -23,6 +25,20 @@ pub fn insert(
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?
     .execute(row)
+    .map(drop)
+}
+
+/// A post as an erasure leaves it.
+pub fn insert_erased(
+    db: &Connection,
+    id: PostId,
+    author: UserKey,
+    external_id: &str,
+) -> Result<()> {
+    db.prepare_cached(
+        "INSERT INTO posts (id, author, deleted, visibility, external_id) VALUES (?, ?, 1, ?, ?)",
+    )?
+    .execute((id, author, Visibility::Private, external_id))
     .map(drop)
 }
 

@@ -127,6 +127,7 @@ impl History {
                         Refusal::Suspended,
                     )?;
                     world.erasing.insert(user);
+                    world.ever_erased.insert(user);
                     world.locked.remove(user);
                     world.names.insert(user, None);
                 }
@@ -194,8 +195,7 @@ impl History {
             Action::Unblock(other) => _ = world.blocks.remove(&(me, name(other))),
             Action::Unmute(other) => _ = world.mutes.remove(&(me, name(other))),
             Action::SetProfile(edit) => {
-                let name = world.names.entry(me).or_default();
-                *name = edit.name.clone().unwrap_or(name.clone());
+                world.names.extend(edit.name.clone().map(|name| (me, name)));
                 if edit.locked == Some(true) {
                     world.locked.insert(me);
                 } else if edit.locked == Some(false) {

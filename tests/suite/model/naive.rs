@@ -16,11 +16,12 @@ pub struct World {
     pub requests: Pairs,
     pub blocks: Pairs,
     pub mutes: Pairs,
-    /// Everyone who has ever had a profile.
+    /// Everyone whose name has ever been set.
     pub names: BTreeMap<User, Option<String>>,
     pub locked: BTreeSet<User>,
     pub suspended: BTreeSet<User>,
     pub erasing: BTreeSet<User>,
+    pub ever_erased: BTreeSet<User>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

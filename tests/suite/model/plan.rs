@@ -219,9 +219,7 @@ pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Wr
                 suspended: lifted.is_none(),
             }
         }
-        // Erasing someone who was never mentioned does nothing, which the naive world cannot tell.
-        Change::Erase if history.posts.is_empty() => publish(other, draft),
-        Change::Erase => Write::Erase { user: user(author), even_if_suspended: rng.bool() },
+        Change::Erase => Write::Erase { user: user(owner), even_if_suspended: rng.bool() },
         Change::SetMode => {
             let mode = pick(rng, &[AuthorMode::Auto, AuthorMode::Push, AuthorMode::Pull]);
             Write::SetMode { author: user(other), mode }

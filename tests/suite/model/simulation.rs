@@ -16,7 +16,7 @@ use super::naive::{List, USERS, User};
 use super::plan::{self, Action, pick};
 use crate::support::gate::{Hold, Parked};
 use crate::support::rig::Rig;
-use crate::support::{self, START_MS, dated, draft, rest, ties, user};
+use crate::support::{self, START_MS, dated, draft, profiles, rest, ties, user};
 
 const ACTIONS: usize = 300;
 const STEP_MS: u64 = 10;
@@ -191,7 +191,11 @@ impl Simulation {
     /// One row of each kind.
     async fn import(&mut self, reader: User, author: User) {
         let (clock, text) = (self.rig.around.clock(), format!("i{}", self.step));
-        let created_ms = self.rng.u64(START_MS.min(clock.now_ms()) - 10..=clock.now_ms());
+        let mut world = self.history.world().clone();
+        let [is_reader_erased, is_author_erased] =
+            [reader, author].map(|it| world.ever_erased.contains(it));
+        let recent_ms = self.rng.u64(START_MS.min(clock.now_ms()) - 10..=clock.now_ms());
+        let created_ms = if is_author_erased { 1 } else { recent_ms };
         let tie = pick(&mut self.rng, &[Tie::Follow, Tie::Follow, Tie::Block, Tie::Mute]);
         let pairs = if reader == author { vec![] } else { vec![(reader, author)] };
         let (post, id, _) = plan::some_post(&mut self.rng, &self.history);
@@ -204,17 +208,21 @@ impl Simulation {
             ties(tie, &pairs),
             ImportPart::Posts(vec![dated(author, created_ms, draft.clone())]),
             ImportPart::Likes(likes.collect()),
-            ImportPart::Profiles(vec![(user(author), profile)]),
+            profiles(vec![(author, profile)]),
             ImportPart::End,
         ];
         support::import(self.rig.store(), clock, parts).await;
 
         let imported = self.rig.store().find_posts(vec![text.clone()]).await.unwrap()[0].unwrap();
         assert_eq!(imported.unix_ms(), created_ms);
-        let mut world = self.history.world().clone();
         self.history.add_post(&mut world, imported.get(), author, &draft);
-        pairs.into_iter().for_each(|(from, to)| world.tie(tie, from, to));
-        if reply_to.is_some() && world.posts.contains_key(&id) {
+        if is_author_erased {
+            world.posts.remove(&imported.get());
+        }
+        if !(is_reader_erased || is_author_erased && tie == Tie::Follow) {
+            pairs.into_iter().for_each(|(from, to)| world.tie(tie, from, to));
+        }
+        if reply_to.is_some() && world.posts.contains_key(&id) && !is_reader_erased {
             world.likes.insert((reader, id));
         }
         world.names.entry(author).or_insert(Some(text));

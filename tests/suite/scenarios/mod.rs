@@ -68,6 +68,7 @@ scenarios! {
     each_reader_has_their_own_liked,
     more_likes_and_blocks_than_a_reader_holds,
     an_edit_after_a_block_never_leaks,
+    a_post_taken_down_during_a_suspension_never_shows,
     hiding_touches_no_timeline,
     an_erasure_goes_on_after_a_crash,
 }

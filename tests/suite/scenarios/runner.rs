@@ -121,6 +121,7 @@ impl Runner {
                 self.commit(by(author, Action::Edit(PostRef::Id(self.ids[old]), edit))).await;
             }
             ["delete", author, text] => self.commit(delete(author, self.ids[text])).await,
+            ["take-down", text] => self.commit(Write::TakeDown(PostRef::Id(self.ids[text]))).await,
             ["like", reader, text] => self.commit(like(reader, self.ids[text])).await,
             ["unlike", reader, text] => {
                 self.commit(by(reader, Action::Unlike(PostRef::Id(self.ids[text])))).await;

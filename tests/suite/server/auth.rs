@@ -28,6 +28,7 @@ fn only_a_sound_token_gets_in() {
             "not valid yet",
         ),
         (sign(HS256, SECRET, &json!({ "exp": now + 600 })), "`sub`"),
+        (sign(HS256, SECRET, &json!({ "sub": 7, "exp": now + 600 })), "`sub`"),
         (sign(HS256, SECRET, &json!({ "sub": "", "exp": now + 600 })), "`sub`"),
     ] {
         let answer = me(&token);

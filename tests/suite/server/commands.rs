@@ -55,6 +55,7 @@ fn a_bad_setting_gets_one_clear_line() {
             "[http]\nallowed_origins = ['https://app.test/']",
             "\"https://app.test/\" is not an origin",
         ),
+        ("[http]\nallowed_origins = 'https://app.test:443'", "the default port"),
         ("[http]\nallowed_origins = 'app.test'", "\"app.test\" is not an origin"),
         ("[auth]\nsecret = ''", "auth.secret is empty"),
         ("[auth]\nsecret = hunter2", "bad.toml: TOML parse error at line 2"),

@@ -125,9 +125,11 @@ fn past_the_bound_on_connections_a_client_is_told_so() {
     let server = folder.serve_with(&[
         ("FANLINE_HTTP_MAX_CONNECTIONS", "2"),
         ("FANLINE_HTTP_HEADER_TIMEOUT", "1h"),
+        ("FANLINE_HTTP_ALLOWED_ORIGINS", "*"),
     ]);
     let held = [open(&server, ""), open(&server, "")];
     let ask = || Client::anonymous(&server.address).call("GET /healthz");
+    assert_eq!(ask().headers["access-control-allow-origin"], "*");
     ask().problem(503, "overloaded", "http.max_connections");
     drop(held);
     eventually(|| ask().status == 200);
@@ -141,4 +143,45 @@ fn a_client_that_reads_no_answer_loses_its_place() {
     // Far more than the sockets' buffers hold.
     let _deaf = open(&server, &"GET /docs/swagger-ui-bundle.js HTTP/1.1\r\n\r\n".repeat(100));
     eventually(|| Client::anonymous(&server.address).call("GET /healthz").status == 200);
+}
+
+#[test]
+fn large_bodies_in_transit_share_a_budget_and_small_ones_go_on() {
+    let folder = Folder::new();
+    let server = folder
+        .serve_with(&[("FANLINE_HTTP_BUFFERS", "1MiB"), ("FANLINE_HTTP_ALLOWED_ORIGINS", "*")]);
+    let ana = server.user("ana");
+    for _ in 0..50 {
+        ana.post(&"🚀".repeat(5_000));
+    }
+    let large = || ana.call("GET /v1/feed/home?limit=50");
+    let hoarders = [
+        "GET /v1/feed/home?limit=50 HTTP/1.1\r\n{token}\r\n\r\n".repeat(50),
+        "POST /v1/posts HTTP/1.1\r\n{token}\r\nContent-Length: 100000\r\n\r\n{".into(),
+    ];
+    for request in hoarders {
+        eventually(|| large().status == 200);
+        // A hoarder that meets another large answer is refused itself, so try until one holds on.
+        let mut held = Vec::new();
+        eventually(|| {
+            held.push(open(&server, &request));
+            let answer = large();
+            assert_eq!(answer.headers["access-control-allow-origin"], "*");
+            answer.status == 503 && answer.text.contains("http.buffers")
+        });
+        ana.get("/v1/feed/home?limit=1");
+    }
+    eventually(|| large().status == 200);
+}
+
+#[test]
+fn a_connection_ends_only_when_a_body_is_left_unread() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    for (client, closes) in
+        [(server.user("ana"), false), (Client::anonymous(&server.address), true)]
+    {
+        let refusal = client.create(json!({ "unknown": 1 }));
+        assert_eq!(refusal.headers.contains_key("connection"), closes, "{refusal:?}");
+    }
 }

@@ -149,6 +149,12 @@ fn an_invalid_row_stops_the_import_with_its_line_and_nothing_is_written() {
         ),
         ("users f.csv", b"id,locked\nana,maybe\n".into(), "line 2: locked: \"maybe\" is neither"),
         ("users f.csv", b"id,private\nana,t\n".into(), "line 1: unknown column \"private\""),
+        ("users f.csv", b"id,data,locked\nana,[],t\n".into(), "the account is not locked"),
+        (
+            "posts f.tsv",
+            b"author\tcreated_at\ttext\na\t2024-01-01\t\"hi\nb\t2024-01-01\tbye\"\n".into(),
+            "line 2: a quote joins lines",
+        ),
         ("blocks f.csv", b"user,target\nana,\n".into(), "line 2: target: is missing"),
         ("posts f.jsonl", line(r#""data":"{}""#), "line 2: data: must be a JSON object"),
         ("posts f.jsonl", line(r#""text":"#), "line 2: expected value at byte"),
@@ -293,4 +299,22 @@ fn an_application_moves_in_with_every_kind() {
     );
     assert_eq!(ana.get("/v1/me")["data"], json!({ "x": 1 }));
     server.user("4").call("GET /v1/posts/ext:11").problem(404, "not_found", "post");
+}
+
+#[test]
+fn a_repeated_row_that_would_have_hidden_more_earns_a_warning() {
+    let folder = Folder::new();
+    for (kind, csv, words) in [
+        ("users", "id,locked\na,f\na,t\n", "line 3: locked: the account stays open"),
+        (
+            "posts",
+            "external_id,author,created_at,visibility\n1,a,2024-01-01,public\n1,a,2024-01-01,private\n",
+            "line 3: an earlier row is another post",
+        ),
+    ] {
+        folder.write("f.csv", csv);
+        let output = folder.command(&format!("import {kind} f.csv")).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
+        assert!(stdout(output).contains("added, 1 already there"));
+    }
 }

@@ -1,8 +1,9 @@
 //! Tokens that an identity provider signs, and its key server.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::{KeySize, PublicKeyComponents};
@@ -57,47 +58,41 @@ impl Key {
     }
 }
 
-#[derive(Default)]
-struct Published {
-    /// `None` closes connections without an answer.
-    body: Option<String>,
-    fetches: usize,
-}
-
 struct Provider {
     url: String,
-    published: Arc<Mutex<Published>>,
+    /// `None` closes connections without an answer.
+    published: Arc<Mutex<Option<String>>>,
+    connections: Arc<AtomicUsize>,
 }
 
 impl Provider {
     fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/keys", listener.local_addr().unwrap());
-        let published = Arc::new(Mutex::new(Published::default()));
-        let shared = published.clone();
+        let provider = Self { url, published: Arc::default(), connections: Arc::default() };
+        let (published, connections) = (provider.published.clone(), provider.connections.clone());
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                let mut published = shared.lock();
-                published.fetches += 1;
-                if let Some(body) = &published.body {
+                connections.fetch_add(1, Relaxed);
+                if let Some(body) = &*published.lock() {
+                    let length = body.len();
                     drop(write!(
                         stream,
-                        "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}",
-                        body.len()
+                        "HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n{body}"
                     ));
                 }
             }
         });
-        Self { url, published }
+        provider
     }
 
     fn publish(&self, keys: Value) {
-        self.published.lock().body = Some(json!({ "keys": keys }).to_string());
+        *self.published.lock() = Some(json!({ "keys": keys }).to_string());
     }
 
     fn fetches(&self) -> usize {
-        self.published.lock().fetches
+        self.connections.load(Relaxed)
     }
 
     fn serve(&self, folder: &Folder, refresh: &str) -> Server {
@@ -176,6 +171,28 @@ fn a_new_key_works_at_once_and_bad_tokens_cause_few_fetches() {
 }
 
 #[test]
+fn a_fetch_counts_although_the_request_that_prompted_it_has_gone() {
+    let (folder, provider) = (Folder::new(), Provider::start());
+    let [old, new] = [Key::curve(), Key::curve()];
+    provider.publish(json!([old.public("old")]));
+    let server = provider.serve(&folder, "1h");
+    let old_token = old.sign(Some("old"), &claims());
+    me(&server, &old_token).expect(200);
+    provider.publish(json!([new.public("new")]));
+
+    let stalled = provider.published.lock();
+    let mut stream = TcpStream::connect(&server.address).unwrap();
+    let token = new.sign(Some("new"), &claims());
+    write!(stream, "GET /v1/me HTTP/1.1\r\nAuthorization: Bearer {token}\r\n\r\n").unwrap();
+    eventually(|| provider.fetches() == 2);
+    stream.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+    drop(stalled);
+    // A token that the known keys accept prompts no fetch.
+    eventually(|| me(&server, &old_token).status == 401);
+}
+
+#[test]
 fn the_keys_outlast_an_outage_of_their_server() {
     let (folder, provider, key) = (Folder::new(), Provider::start(), Key::curve());
     let server = provider.serve(&folder, "10ms");
@@ -186,7 +203,7 @@ fn the_keys_outlast_an_outage_of_their_server() {
 
     let endless = format!("{{\"keys\":[]{}}}", " ".repeat(1 << 20));
     for broken in [None, Some("<html>".into()), Some("{}".into()), Some(endless)] {
-        provider.published.lock().body = broken;
+        *provider.published.lock() = broken;
         let before = provider.fetches();
         eventually(|| provider.fetches() > before + 1);
         fresh().expect(200);

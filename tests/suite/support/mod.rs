@@ -7,9 +7,9 @@ pub mod rig;
 use std::time::Duration;
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, PostId, PostRef, Tie, UserId};
+use fanline::model::{Draft, PostId, PostRef, ProfileEdit, Tie, UserId};
 use fanline::settings::Limits;
-use fanline::store::{Action, DatedPost, Import, ImportPart, Imported, Store, Write};
+use fanline::store::{Action, DatedPost, Import, ImportPart, Imported, PastProfile, Store, Write};
 use fanline::write::PostFields;
 
 pub const START_MS: u64 = 1_800_000_000_000;
@@ -57,6 +57,11 @@ pub fn unfollow(follower: &str, followee: &str) -> Write {
 
 pub fn dated(author: &str, created_ms: u64, draft: Draft) -> DatedPost {
     DatedPost { line: 1, author: user(author), created_ms, draft }
+}
+
+pub fn profiles(profiles: Vec<(&str, ProfileEdit)>) -> ImportPart {
+    let row = |(id, fields)| PastProfile { line: 1, user: user(id), fields };
+    ImportPart::Profiles(profiles.into_iter().map(row).collect())
 }
 
 pub fn ties(tie: Tie, pairs: &[(&str, &str)]) -> ImportPart {

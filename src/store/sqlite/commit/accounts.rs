@@ -35,12 +35,16 @@ impl Batch<'_> {
         self.log(Change::Account { user, change })
     }
 
-    pub(super) fn erase(&mut self, id: &UserId, even_if_suspended: bool) -> Result {
-        let (key, state) = accounts::find(self.db, id)?;
-        let Some(user) = key.filter(|_| !state.erasing) else { return Ok(()) };
+    pub(super) fn erase(&mut self, id: UserId, even_if_suspended: bool) -> Result {
+        let (key, state) = accounts::find(self.db, &id)?;
+        if state.erasing {
+            return Ok(());
+        }
         refuse_if(state.suspended && !even_if_suspended, Refusal::Suspended)?;
-        accounts::begin_erasure(self.db, user)?;
-        self.log(Change::Account { user, change: AccountChange::Erase })
+        // Also for an id never seen, whose history may be imported later.
+        let user = self.intern(&Party { id, key })?;
+        let begun = self.append(Change::Account { user, change: AccountChange::Erase })?;
+        Ok(accounts::begin_erasure(self.db, user, begun.unix_ms())?)
     }
 
     /// The rows that are left are the only record of progress, so any node can go on at any time.

@@ -89,7 +89,7 @@ impl Batch<'_> {
                 return self.act(&Party { id, key }, action);
             }
             Write::Sweep { rows } => return self.sweep(rows),
-            Write::Erase { user, even_if_suspended } => self.erase(&user, even_if_suspended)?,
+            Write::Erase { user, even_if_suspended } => self.erase(user, even_if_suspended)?,
             Write::TakeDown(post) => self.take_down(&post)?,
             Write::SetSuspended { user, suspended } => self.set_suspended(user, suspended)?,
             Write::SetMode { author, mode } => {

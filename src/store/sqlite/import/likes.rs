@@ -19,8 +19,10 @@ impl Loader<'_> {
                     self.imported.moot += 1;
                 }
                 Some(post) => {
-                    let like = (self.key(&user)?, post);
-                    self.likes.push(like);
+                    let user = self.key(&user)?;
+                    if !self.drops_for_erased(&[user])? {
+                        self.likes.push((user, post));
+                    }
                 }
             }
         }

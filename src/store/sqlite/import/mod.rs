@@ -13,8 +13,8 @@ use rusqlite::{Connection, Transaction};
 use self::sorter::Sorter;
 use super::users::{self, Counts};
 use super::{accounts, log};
-use crate::model::{Change, PostId, ProfileEdit, Tie, UserId, UserKey};
-use crate::store::{Finding, Import, ImportPart, Imported, Result};
+use crate::model::{Change, PostId, Tie, UserId, UserKey};
+use crate::store::{Finding, Import, ImportPart, Imported, PastProfile, Result};
 
 /// Bounds what is held in memory of users, to about 100 MB.
 const USERS_HELD: usize = 400_000;
@@ -27,6 +27,7 @@ pub fn run(tx: Transaction<'_>, import: Import) -> Result<Imported> {
     let mut loader = Loader {
         db,
         newest_stored,
+        has_erased: db.prepare("SELECT 1 FROM users WHERE erased_ms IS NOT NULL")?.exists([])?,
         progress,
         report,
         keys,
@@ -48,7 +49,8 @@ pub fn run(tx: Transaction<'_>, import: Import) -> Result<Imported> {
         }
     }
     let imported = loader.finish(&sorter)?;
-    if imported.added > 0 {
+    // An erased user's posts leave their external ids behind.
+    if imported.added + imported.of_erased_users > 0 {
         // Readers look no further than the head, so it must pass every imported id.
         let mut state = log::state(&tx)?;
         state.head = state.head.max(newest_post(&tx)?);
@@ -66,6 +68,7 @@ fn newest_post(db: &Connection) -> Result<PostId> {
 struct Loader<'a> {
     db: &'a Connection,
     newest_stored: PostId,
+    has_erased: bool,
     progress: Box<dyn Fn(u64) + Send>,
     report: Box<dyn Fn(u64, Finding) -> Result<()> + Send>,
     keys: HashMap<UserId, UserKey>,
@@ -116,14 +119,35 @@ impl Loader<'_> {
         }
     }
 
-    fn place_profiles(&mut self, profiles: Vec<(UserId, ProfileEdit)>) -> Result<()> {
-        for (id, profile) in profiles {
-            let user = users::intern(self.db, &id)?;
-            if !accounts::had_profile(self.db, user)? {
-                accounts::edit(self.db, user, profile)?;
+    fn erased_ms(&self, user: UserKey) -> Result<Option<u64>> {
+        Ok(if self.has_erased { accounts::erased_ms(self.db, user)? } else { None })
+    }
+
+    /// Counts a row as left out if one of these users has been erased.
+    fn drops_for_erased(&mut self, users: &[UserKey]) -> Result<bool> {
+        for &user in users {
+            if self.erased_ms(user)?.is_some() {
+                self.imported.of_erased_users += 1;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn place_profiles(&mut self, profiles: Vec<PastProfile>) -> Result<()> {
+        for PastProfile { line, user, fields } in profiles {
+            self.advance();
+            let (user, locks) = (users::intern(self.db, &user)?, fields.locked == Some(true));
+            if self.drops_for_erased(&[user])? {
+                continue;
+            }
+            if let Some(unset) = accounts::unset_part(self.db, user, fields)? {
+                accounts::edit(self.db, user, unset)?;
                 self.imported.added += 1;
             }
-            self.advance();
+            if locks && !accounts::get(self.db, user)?.state.locked {
+                (self.report)(line, Finding::StaysOpen)?;
+            }
         }
         Ok(())
     }

@@ -42,7 +42,14 @@ impl Loader<'_> {
         with_many_inserts(db, "posts", sorter.rows, || {
             sorter.by_date(|created_ms, author, draft| {
                 instant.move_to(db, created_ms, self.newest_stored)?;
-                if draft.external_id.is_some() || !instant.holds(author, &draft) {
+                if self.erased_ms(author)?.is_some_and(|erased_ms| created_ms <= erased_ms) {
+                    self.imported.of_erased_users += 1;
+                    // Others' replies and likes still name it.
+                    if let Some(external_id) = &draft.external_id {
+                        let id = instant.add(created_ms, author, &draft)?;
+                        posts::insert_erased(db, id, author, external_id)?;
+                    }
+                } else if draft.external_id.is_some() || !instant.holds(author, &draft) {
                     let id = instant.add(created_ms, author, &draft)?;
                     posts::insert(db, id, author, &draft, None)?;
                     if let Some(parent) = parent_of(&draft)? {
@@ -103,9 +110,8 @@ impl Instant {
         Ok(())
     }
 
-    /// An erased author's post has no fingerprint, and stands for any of theirs.
     fn holds(&self, author: UserKey, draft: &Draft) -> bool {
-        [Some(draft.fingerprint), None].iter().any(|&print| self.posts.contains(&(author, print)))
+        self.posts.contains(&(author, Some(draft.fingerprint)))
     }
 
     fn add(&mut self, unix_ms: u64, author: UserKey, draft: &Draft) -> Result<PostId> {

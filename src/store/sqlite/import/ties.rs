@@ -15,7 +15,11 @@ impl Loader<'_> {
         }
         for (from, to) in pairs {
             let pair = (self.key(from)?, self.key(to)?);
-            self.ties.get_or_insert((tie, Vec::new())).1.push(pair);
+            if !self
+                .drops_for_erased(&[pair.0, if tie == Tie::Follow { pair.1 } else { pair.0 }])?
+            {
+                self.ties.get_or_insert((tie, Vec::new())).1.push(pair);
+            }
         }
         Ok(())
     }

@@ -26,7 +26,8 @@ CREATE TABLE users (
     locked          INTEGER NOT NULL DEFAULT 0,
     suspended       INTEGER NOT NULL DEFAULT 0,
     erasing         INTEGER NOT NULL DEFAULT 0,
-    had_profile     INTEGER NOT NULL DEFAULT 0, -- then no import sets one
+    erased_ms       INTEGER, -- when the last erasure began
+    fields_set      INTEGER NOT NULL DEFAULT 0, -- which no import may set: see accounts.rs
     follower_count  INTEGER NOT NULL DEFAULT 0,
     following_count INTEGER NOT NULL DEFAULT 0,
     post_count      INTEGER NOT NULL DEFAULT 0,

@@ -8,7 +8,7 @@ CREATE TABLE clashes AS
 SELECT later.line, later.external_id
 FROM staged AS later CROSS JOIN repeats USING (external_id) CROSS JOIN staged AS kept ON kept.rowid = first
 WHERE EXISTS (SELECT 1 FROM repeats)
-  AND (later.author, later.fingerprint) != (kept.author, kept.fingerprint);
+  AND (later.author, later.fingerprint, later.visibility) != (kept.author, kept.fingerprint, kept.visibility);
 
 DELETE FROM staged
 WHERE EXISTS (SELECT 1 FROM repeats)

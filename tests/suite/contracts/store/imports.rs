@@ -5,7 +5,9 @@ use fanline::model::{Draft, PostCounts, PostRef, ProfileEdit, Span, Tie};
 use fanline::store::{Action, ImportPart, Imported, PastLike, Refusal};
 
 use super::{Backend, Client, keyed, posted};
-use crate::support::{START_MS, by, dated, delete, draft, follow, import, like, post, ties, user};
+use crate::support::{
+    START_MS, by, dated, delete, draft, follow, import, like, post, profiles, ties, user,
+};
 
 pub async fn an_import_places_posts_by_date_and_ends_with_a_reset(backend: &impl Backend) {
     let store = Client::to(backend).await;
@@ -93,8 +95,14 @@ pub async fn imported_replies_find_their_parents_in_any_order(backend: &impl Bac
         });
         vec![ImportPart::Posts(posts.into())]
     };
-    assert_eq!(store.load(posts()).await, Imported { added: 4, moot: 0, missing: 5 });
-    assert_eq!(store.load(posts()).await, Imported { added: 0, moot: 0, missing: 5 });
+    assert_eq!(
+        store.load(posts()).await,
+        Imported { added: 4, moot: 0, missing: 5, of_erased_users: 0 }
+    );
+    assert_eq!(
+        store.load(posts()).await,
+        Imported { added: 0, moot: 0, missing: 5, of_erased_users: 0 }
+    );
     assert_eq!(store.texts("bo").await, ["to live", "c", "a", "b"]);
     for (reply, parent, author) in [("c", "b", "bo"), ("b", "a", "bo"), ("to live", "live", "ana")]
     {
@@ -117,7 +125,10 @@ pub async fn a_block_wins_over_a_follow_in_either_order(backend: &impl Backend) 
         || ties(Tie::Follow, &[("ana", "bo"), ("bo", "ana"), ("cy", "ana"), ("di", "ana")]);
     assert_eq!(store.load(vec![follows()]).await.added, 4);
     assert_eq!(store.load(vec![ties(Tie::Block, &[("bo", "ana"), ("ana", "ed")])]).await.added, 2);
-    assert_eq!(store.load(vec![follows()]).await, Imported { added: 0, moot: 2, missing: 0 });
+    assert_eq!(
+        store.load(vec![follows()]).await,
+        Imported { added: 0, moot: 2, missing: 0, of_erased_users: 0 }
+    );
     assert_eq!((store.counts("ana").await, store.counts("bo").await), ((2, 0, 0), (0, 0, 0)));
     for asked in ["di", "ed"] {
         assert_eq!(
@@ -146,13 +157,16 @@ pub async fn imported_likes_and_profiles_overwrite_nothing(backend: &impl Backen
     let likes =
         likes.map(|(id, post)| PastLike { line: 1, user: user(id), external_id: post.into() });
     let imported = store.load(vec![ImportPart::Likes(likes.into())]).await;
-    assert_eq!(imported, Imported { added: 1, moot: 1, missing: 1 });
+    assert_eq!(imported, Imported { added: 1, moot: 1, missing: 1, of_erased_users: 0 });
     assert_eq!(store.by_external_id("kept").await.counts.likes, 2);
 
-    let profiles = [("ana", "Old"), ("bo", "First"), ("bo", "Second")];
-    let profiles = profiles.map(|(id, name)| (user(id), named(name)));
-    assert_eq!(store.load(vec![ImportPart::Profiles(profiles.into())]).await.added, 1);
+    let rows = || {
+        let locked = ProfileEdit { locked: Some(true), ..named("Old") };
+        vec![profiles(vec![("ana", locked), ("bo", named("First")), ("bo", named("Second"))])]
+    };
+    assert_eq!((store.load(rows()).await.added, store.load(rows()).await.added), (2, 0));
     let accounts =
         store.accounts(vec![store.key("ana").await, store.key("bo").await]).await.unwrap();
     assert!(accounts.value.iter().map(|it| it.name.as_deref().unwrap()).eq(["Live", "First"]));
+    assert!(accounts.value[0].state.locked, "no request had set it");
 }

@@ -1,10 +1,12 @@
 //! Likes, ties and accounts. The model test checks their rules; these check how they are kept.
 
-use fanline::model::{Draft, Edit, PostRef, ProfileEdit, Recent, Visibility};
-use fanline::store::{Action, Applied, Depths, ImportPart, Refusal, Write};
+use fanline::model::{Draft, Edit, PostRef, ProfileEdit, Recent, Tie, Visibility};
+use fanline::store::{Action, Applied, Depths, ImportPart, Imported, Refusal, Write};
 
 use super::{Backend, Client, keyed, posted, rules};
-use crate::support::{START_MS, by, dated, delete, draft, follow, like, post, reply, user};
+use crate::support::{
+    START_MS, by, dated, delete, draft, follow, like, post, profiles, reply, ties, user,
+};
 
 fn set_locked(id: &str, locked: bool) -> Write {
     by(id, Action::SetProfile(ProfileEdit { locked: Some(locked), ..ProfileEdit::default() }))
@@ -98,18 +100,37 @@ pub async fn a_key_stands_for_the_post_as_it_was_first_asked_for(backend: &impl 
 
 pub async fn an_import_brings_nothing_of_an_erased_user_back(backend: &impl Backend) {
     let store = Client::to(backend).await;
-    let history = || {
-        let posts =
-            vec![dated("bo", 1, draft("bare", None)), dated("bo", 2, draft("named", Some("x")))];
+    let history = |id| {
+        let named = format!("{id} 1");
+        let answer =
+            Draft { reply_to: Some(PostRef::External(named.clone())), ..draft("re", Some(id)) };
+        let posts = vec![
+            dated(id, 1, draft("bare", None)),
+            dated(id, START_MS, draft("named", Some(&named))),
+            dated("ana", 3, answer),
+        ];
         let profile = ProfileEdit { name: Some(Some("Bo".into())), ..ProfileEdit::default() };
-        vec![ImportPart::Posts(posts), ImportPart::Profiles(vec![(user("bo"), profile)])]
+        vec![
+            ImportPart::Posts(posts),
+            profiles(vec![(id, profile)]),
+            ties(Tie::Follow, &[(id, "ana"), ("ana", id)]),
+            ties(Tie::Mute, &[("ana", id)]),
+        ]
     };
-    assert_eq!(store.load(history()).await.added, 3);
-    store.one(erase("bo")).await.unwrap();
+    assert_eq!(store.load(history("bo")).await.added, 7);
+    store.all(vec![erase("bo"), erase("unseen")]).await;
     let mut sweeps = 0;
     while store.one(Write::Sweep { rows: 1 }).await != Ok(Applied::Done) {
         sweeps += 1;
     }
-    assert_eq!(sweeps, 5, "one for each post and each fingerprint, and one to end");
-    assert_eq!(store.load(history()).await.added, 0);
+    assert_eq!(sweeps, 8, "one for each post, fingerprint and follow, and one to end each erasure");
+
+    for (id, added, of_erased_users) in [("bo", 0, 4), ("unseen", 2, 5)] {
+        let imported = store.load(history(id)).await;
+        assert_eq!(imported, Imported { added, of_erased_users, ..Imported::default() });
+        assert_eq!(store.counts(id).await, (0, 0, 0));
+        assert_eq!(store.by_external_id(id).await.reply_to.unwrap().1, user(id));
+    }
+    let later = dated("bo", START_MS + 1_000, draft("after the erasure", None));
+    assert_eq!(store.load(vec![ImportPart::Posts(vec![later])]).await.added, 1);
 }

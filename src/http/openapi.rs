@@ -6,6 +6,8 @@ use utoipa::openapi::OpenApi;
 
 use super::error::{Code, ProblemBody};
 
+const POST_REF: &str = "^([0-9]{1,19}|ext:.+)$";
+
 pub fn complete(document: &OpenApi) -> String {
     let mut document = json!(document);
     document["info"] = json!({
@@ -24,6 +26,9 @@ pub fn complete(document: &OpenApi) -> String {
             let is_admin = path.starts_with("/v1/admin/");
             operation["security"] = json!([{ "token": [] }]);
             add_problems(&common_codes(method, operation, is_admin), &mut operation["responses"]);
+            if path.contains("/posts/{id}") {
+                operation["parameters"][0]["schema"]["pattern"] = json!(POST_REF);
+            }
             if !is_admin {
                 add_acting_user(&mut operation["parameters"]);
             }

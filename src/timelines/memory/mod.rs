@@ -54,8 +54,13 @@ impl MemoryTimelines {
 /// A copy is what a server's snapshot would be.
 impl Clone for MemoryTimelines {
     fn clone(&self) -> Self {
-        let shards = self.shards.iter().map(|shard| Mutex::new(shard.lock().clone())).collect();
-        Self { shards, ..*self }
+        let copy = |shard: &Mutex<Shard>| {
+            let mut shard = shard.lock().clone();
+            // A copied ring has no spare room.
+            shard.bytes = shard.timelines.values().map(Timeline::bytes).sum();
+            Mutex::new(shard)
+        };
+        Self { shards: self.shards.iter().map(copy).collect(), ..*self }
     }
 }
 

@@ -69,6 +69,8 @@ scenarios! {
     more_likes_and_blocks_than_a_reader_holds,
     an_edit_after_a_block_never_leaks,
     a_post_taken_down_during_a_suspension_never_shows,
+    edited_and_deleted_in_one_batch,
+    a_snapshot_keeps_the_memory_bound,
     hiding_touches_no_timeline,
     an_erasure_goes_on_after_a_crash,
 }

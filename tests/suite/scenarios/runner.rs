@@ -121,6 +121,17 @@ impl Runner {
                 self.commit(by(author, Action::Edit(PostRef::Id(self.ids[old]), edit))).await;
             }
             ["delete", author, text] => self.commit(delete(author, self.ids[text])).await,
+            ["edit-and-delete", author, text] => {
+                let (id, edit) =
+                    (self.ids[text], Edit { text: Some(Some("edited".into())), ..Edit::default() });
+                let writes = [by(author, Action::Edit(PostRef::Id(id), edit)), delete(author, id)];
+                assert!(
+                    join_all(writes.map(|write| writer.write(write)))
+                        .await
+                        .iter()
+                        .all(Result::is_ok)
+                );
+            }
             ["take-down", text] => self.commit(Write::TakeDown(PostRef::Id(self.ids[text]))).await,
             ["like", reader, text] => self.commit(like(reader, self.ids[text])).await,
             ["unlike", reader, text] => {

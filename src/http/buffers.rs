@@ -36,7 +36,7 @@ impl Buffers {
         Self(Arc::new(Semaphore::new((bytes >> 10) as usize)))
     }
 
-    pub fn reserve(&self, bytes: u64) -> Result<Room, Problem> {
+    pub(super) fn reserve(&self, bytes: u64) -> Result<Room, Problem> {
         let kib = bytes.div_ceil(1 << 10).try_into().unwrap_or(u32::MAX);
         let room = (bytes > SMALL_BYTES).then(|| self.0.clone().try_acquire_many_owned(kib));
         room.transpose().map_err(|_| {

@@ -23,11 +23,12 @@ use axum::body::Bytes;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use self::buffers::Buffers;
+pub use self::buffers::Buffers;
 use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
 use self::rate::Rates;
+pub use self::server::run as serve_router;
 use self::token::Verifier;
 pub use self::token::{ADMIN_SCOPE, mint};
 use crate::engine::Engine;

@@ -1,0 +1,20 @@
+//! Fanline's own HTTP stack, answering every read with the same bytes.
+
+use anyhow::Result;
+use axum::body::Bytes;
+use axum::routing::get;
+use fanline::http::{Buffers, serve_router};
+use fanline::settings::Http;
+
+pub fn serve(address: &str, bytes: &str) -> Result<()> {
+    let body = Bytes::from_static(vec![b' '; bytes.parse()?].leak());
+    let page = move || std::future::ready(([("content-type", "application/json")], body.clone()));
+    let (router, settings) =
+        (axum::Router::new().route("/v1/feed/home", get(page)), Http::default());
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let (listener, buffers) =
+            (tokio::net::TcpListener::bind(address).await?, Buffers::new(settings.buffers));
+        serve_router(listener, router, &buffers, &settings, std::future::pending()).await;
+        Ok(())
+    })
+}

@@ -1,0 +1,66 @@
+//! What timelines cost in memory, and what ten times the data costs a page.
+
+use anyhow::{Context, Result};
+use fanline::model::{Position, UserKey};
+use fanline::settings::{self, Settings};
+use fanline::timelines::Timelines;
+use fanline::timelines::memory::MemoryTimelines;
+
+use super::reads::capacity;
+use super::{READ_CLIENTS, ROUNDS, Run};
+use crate::load::median;
+use crate::process;
+use crate::server::Server;
+use crate::workload::Workload;
+
+pub fn bytes_per_entry(run: &Run, readers: usize) -> Result<f64> {
+    Ok(run.cores.output(process::role("fill-timelines")?.arg(readers.to_string()))?.parse()?)
+}
+
+/// Prints by how much full timelines grow a process that does nothing else, for each entry.
+pub fn fill(readers: &str) -> Result<()> {
+    let (readers, resident) =
+        (readers.parse::<u32>()?, || process::memory_bytes(std::process::id(), "VmRSS"));
+    let settings = settings::Timelines { memory: u64::MAX, ..Default::default() };
+    let ids: Vec<_> = (1..=settings.cap as u64).rev().map(Position::at).collect();
+    process::runtime()?.block_on(async {
+        let (empty, timelines) = (resident()?, MemoryTimelines::new(&settings));
+        for reader in (0..readers).filter_map(UserKey::nth) {
+            timelines.open(timelines.buckets().of(reader), Position::ZERO, Position::ZERO).await?;
+            let token = timelines.begin_rebuild(reader, 0).await?.context("no rebuild began")?;
+            timelines.finish_rebuild(reader, token, &ids, Position::ZERO).await?;
+        }
+        println!("{}", (resident()? - empty) / f64::from(readers) / ids.len() as f64);
+        Ok(())
+    })
+}
+
+/// Timelines and readers get ten times their default memory.
+pub async fn tenfold(run: &mut Run, reference: &Server, workload: Workload) -> Result<()> {
+    let Settings { timelines, cache, .. } = Settings::default();
+    let grown =
+        [("TIMELINES_MEMORY", timelines.memory * 10), ("CACHE_READERS", cache.readers * 10)];
+    let others = cache.posts + cache.authors + cache.users + cache.profiles + cache.likes;
+    let budget = (grown[0].1 + grown[1].1 + others) as f64;
+    let data = run.prepare(workload).await?;
+    let large =
+        run.warm_server(&data, &grown.map(|(name, bytes)| (name, bytes.to_string()))).await?;
+    let mut costs = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        for (server, costs) in [&large, reference].into_iter().zip(&mut costs) {
+            costs.push(
+                1e6 / capacity(&server.process, server.read(READ_CLIENTS, run.flat_out())).await?,
+            );
+        }
+    }
+    large.check().await?;
+    let (name, peak) = (&data.workload.name, process::memory_bytes(large.process.id(), "VmHWM")?);
+    run.report.beside(
+        name,
+        "µs a warm page",
+        median(&costs[0]),
+        ("the reference graph", median(&costs[1])),
+    );
+    run.report.beside(name, "Peak resident MB", peak / 1e6, ("its budgets", budget / 1e6));
+    Ok(())
+}

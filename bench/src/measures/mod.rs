@@ -1,0 +1,89 @@
+//! The measures, and what they share within one run.
+
+pub mod memory;
+pub mod modes;
+pub mod reads;
+pub mod star;
+pub mod writes;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::baselines::postgres::Postgres;
+use crate::load::Pace;
+use crate::process::Cores;
+use crate::report::Report;
+use crate::server::{Data, Server};
+use crate::workload::Workload;
+
+pub const ROUNDS: usize = 3;
+pub const READ_CLIENTS: usize = 32;
+pub const WRITE_CLIENTS: usize = 64;
+/// Imported posts have no route. After so many live ones, first pages are made of pushed and
+/// pulled posts.
+const LIVE_POSTS: usize = 20_000;
+/// Fewer than the rebuilds that may wait.
+const WARMED_AT_ONCE: usize = 5_000;
+
+pub struct Run {
+    pub report: Report,
+    cores: Cores,
+    /// The length of one round of a measure.
+    round: Duration,
+    /// What sizes and rates are divided by.
+    scale: usize,
+    /// Kept from the warm reads for the cold ones.
+    postgres: Option<Postgres>,
+    began: Instant,
+}
+
+impl Run {
+    pub fn new(round: Duration, scale: usize) -> Result<Self> {
+        let (report, began) = (Report::default(), Instant::now());
+        Ok(Self { report, cores: Cores::take()?, round, scale, postgres: None, began })
+    }
+
+    fn say(&self, step: &str) {
+        let seconds = self.began.elapsed().as_secs();
+        eprintln!("[{}:{:02}] {step}", seconds / 60, seconds % 60);
+    }
+
+    fn flat_out(&self) -> Pace {
+        Pace::FlatOut(self.round)
+    }
+
+    pub async fn prepare(&self, workload: Workload) -> Result<Data> {
+        let (follows, posts) = (workload.follows().count(), workload.history.len());
+        let pulled = workload.pulled_authors();
+        self.say(&format!(
+            "{}: importing {follows} follows and {posts} posts; {pulled} authors are pulled",
+            workload.name
+        ));
+        Data::import(workload).await
+    }
+
+    /// A server that has taken live posts, and that every reader has read from once.
+    pub async fn warm_server(&self, data: &Data, settings: &[(&str, String)]) -> Result<Server> {
+        let server = self.live_server(data, settings).await?;
+        self.warm(&server, server.reads.len()).await?;
+        Ok(server)
+    }
+
+    async fn live_server(&self, data: &Data, settings: &[(&str, String)]) -> Result<Server> {
+        self.say(&format!("starting Fanline {settings:?}"));
+        let server = Server::start(&self.cores, data, settings).await?;
+        server.post(WRITE_CLIENTS, Pace::Count(LIVE_POSTS / self.scale), server.anyone()).await?;
+        server.delivered().await?;
+        Ok(server)
+    }
+
+    async fn warm(&self, server: &Server, readers: usize) -> Result<()> {
+        self.say("warming it");
+        for first in (0..readers).step_by(WARMED_AT_ONCE) {
+            server.read(READ_CLIENTS, Pace::Count(WARMED_AT_ONCE.min(readers - first))).await?;
+            server.at_rest().await?;
+        }
+        Ok(())
+    }
+}

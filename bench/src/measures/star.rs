@@ -1,0 +1,41 @@
+//! One author whom everyone follows.
+
+use anyhow::Result;
+
+use super::writes::with_lag;
+use super::{Run, WRITE_CLIENTS};
+use crate::load::Pace;
+use crate::workload::Workload;
+
+const STAR: u32 = 0;
+/// Within an author's rate limit, with the pushed ones.
+const TIMED_POSTS: usize = 100;
+const PUSHED_POSTS: usize = 20;
+const OTHER_POSTS_A_SECOND: f64 = 500.0;
+
+pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
+    let data = run.prepare(workload).await?;
+    let (server, name) = (run.warm_server(&data, &[]).await?, &data.workload.name);
+    let others = |n: usize| 1 + (n % (data.workload.authors.len() - 1)) as u32;
+
+    run.say("posting as that author");
+    let ordinary = server.post(1, Pace::Count(TIMED_POSTS), others).await?.percentile_ms(50.0);
+    let star = server.post(1, Pace::Count(TIMED_POSTS), |_| STAR).await?.percentile_ms(50.0);
+    run.report.beside(name, "ms for their post", star, ("anyone's", ordinary));
+
+    server.set_mode(STAR, "push").await?;
+    let load = async {
+        let pace = Pace::Fixed(OTHER_POSTS_A_SECOND / run.scale as f64, run.round * 2);
+        let pushed = async {
+            let timings = server.post(1, Pace::Count(PUSHED_POSTS), |_| STAR).await?;
+            server
+                .until(|fanout| fanout["lanes"]["large"]["oldest_pending_ms"] == 0)
+                .await
+                .map(|_| timings)
+        };
+        tokio::try_join!(pushed, server.post(WRITE_CLIENTS, pace, others))
+    };
+    let (_, lag) = with_lag(&server, "/lanes/small/oldest_pending_ms", load).await?;
+    run.report.alone(name, "Small-lane lag while 20 of their posts are pushed, p99 ms", lag);
+    server.check().await.map(drop)
+}

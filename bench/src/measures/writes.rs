@@ -1,0 +1,107 @@
+//! Posts, their fan-out, and both beside reads.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{ROUNDS, Run, WRITE_CLIENTS, memory};
+use crate::baselines::redis::Redis;
+use crate::load::{Pace, median, percentile};
+use crate::process;
+use crate::report::figure;
+use crate::server::{Data, Server};
+
+const LAG_SAMPLED_EVERY: Duration = Duration::from_millis(100);
+/// Enough that a slow answer does not keep the next request from being sent on time.
+const PACED_CLIENTS: usize = 256;
+
+pub async fn all(run: &mut Run, data: &Data, server: &mut Server) -> Result<()> {
+    let name = &data.workload.name;
+    let mut redis = Redis::load(&run.cores, &data.workload)?;
+    let folder = tempfile::tempdir()?;
+    let mut single_commits = process::role("single-commits")?;
+    single_commits.arg(data.copy_to(folder.path())?).arg(run.round.as_millis().to_string());
+
+    let mut rates = [const { Vec::new() }; 4];
+    for round in 1..=ROUNDS {
+        run.say(&format!("writing, round {round} of {ROUNDS}"));
+        // The baseline has no fan-out, and the backlog is what the workers are then timed on.
+        server.admin("POST /v1/admin/fanout/pause", "").await?;
+        rates[0].push(server.post(WRITE_CLIENTS, run.flat_out(), server.anyone()).await?.rate());
+        rates[1].push(run.cores.output(&mut single_commits)?.parse()?);
+        let (before, began) = (inserts(&server.fanout().await?), Instant::now());
+        server.admin("POST /v1/admin/fanout/resume", "").await?;
+        rates[2]
+            .push((inserts(&server.delivered().await?) - before) / began.elapsed().as_secs_f64());
+        rates[3].push(redis.inserts_a_second(run.round)?);
+    }
+    let [posts, singles, inserts, sorted_sets] = rates.map(|rates| median(&rates));
+    run.report.beside(
+        name,
+        "Durable posts a second, 64 clients",
+        posts,
+        ("one transaction each", singles),
+    );
+    run.report.beside(
+        name,
+        "Timeline inserts a second, from the log",
+        inserts,
+        ("Redis", sorted_sets),
+    );
+    let bytes = memory::bytes_per_entry(run, data.workload.readers.len())?;
+    run.report.beside(name, "Bytes a timeline entry", bytes, ("Redis", redis.bytes_per_entry));
+    server.check().await?;
+
+    beside_reads(run, server, 2_000.0, run.round * 4).await?;
+    beside_reads(run, server, 5_000.0, run.round * 12).await
+}
+
+fn inserts(fanout: &Value) -> f64 {
+    ["small", "large"].iter().filter_map(|lane| fanout["lanes"][lane]["inserts"].as_f64()).sum()
+}
+
+/// So many posts a second, and twice as many reads.
+async fn beside_reads(run: &mut Run, server: &Server, posts: f64, length: Duration) -> Result<()> {
+    let posts = posts / run.scale as f64;
+    run.say(&format!("{posts} posts a second beside reads"));
+    let load = async {
+        tokio::try_join!(
+            server.post(PACED_CLIENTS, Pace::Fixed(posts, length), server.anyone()),
+            server.read(PACED_CLIENTS, Pace::Fixed(posts * 2.0, length)),
+        )
+    };
+    let ((written, read), lag) = with_lag(server, "/oldest_pending_ms", load).await?;
+    let (report, name) = (&mut run.report, &server.workload.name);
+    let asked = format!("{} posts and {} reads a second", figure(posts), figure(posts * 2.0));
+    let share = (written.rate() + read.rate()) / (posts * 3.0);
+    report.alone(name, &format!("{asked} for {} s: % served", length.as_secs()), share * 100.0);
+    report.alone(name, "Its reads, p99 ms", read.percentile_ms(99.0));
+    report.alone(name, "Its delivery lag, p99 ms", lag);
+    server.check().await?;
+    server.delivered().await.map(drop)
+}
+
+/// Runs a load, and returns beside its result the p99 of an age in the status of fan-out.
+pub async fn with_lag<T>(
+    server: &Server,
+    age: &str,
+    load: impl Future<Output = Result<T>>,
+) -> Result<(T, f64)> {
+    let is_over = Cell::new(false);
+    let load = async {
+        let result = load.await;
+        is_over.set(true);
+        result
+    };
+    let sample = async {
+        let mut ages = Vec::new();
+        while !is_over.get() {
+            tokio::time::sleep(LAG_SAMPLED_EVERY).await;
+            ages.extend(server.fanout().await?.pointer(age).and_then(Value::as_f64));
+        }
+        Ok(percentile(&ages, 99.0))
+    };
+    tokio::try_join!(load, sample)
+}

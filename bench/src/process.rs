@@ -1,0 +1,128 @@
+//! Processes that run on the servers' core, and what they use. It reads `/proc`, so it needs Linux.
+
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// Linux reports times in hundredths of a second, whatever its own tick.
+const TICK: Duration = Duration::from_millis(10);
+
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+pub fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}
+
+/// This program in one of the roles that `main` knows.
+pub fn role(name: &str) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg0(name).env_clear();
+    Ok(command)
+}
+
+pub fn output(command: &mut Command) -> Result<String> {
+    let output =
+        command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?.trim().into())
+}
+
+fn status_field(pid: u32, name: &str) -> Result<String> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let field = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    Ok(field.with_context(|| format!("/proc has no {name}"))?.trim().into())
+}
+
+/// `VmRSS` for now, or `VmHWM` for the peak.
+pub fn memory_bytes(pid: u32, field: &str) -> Result<f64> {
+    Ok(status_field(pid, field)?.trim_end_matches(" kB").parse::<f64>()? * 1_024.0)
+}
+
+/// The first and the last core that this process may use.
+pub struct Cores {
+    servers: String,
+    load: String,
+}
+
+impl Cores {
+    pub fn take() -> Result<Self> {
+        let allowed = status_field(std::process::id(), "Cpus_allowed_list")?;
+        let mut numbers = allowed.split([',', '-']);
+        let servers = numbers.next().unwrap_or_default();
+        let cores =
+            Self { servers: servers.into(), load: numbers.next_back().unwrap_or(servers).into() };
+        move_to(&cores.load)?;
+        Ok(cores)
+    }
+
+    /// A child inherits the core of the thread that starts it.
+    fn on_servers_core<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
+        move_to(&self.servers)?;
+        let started = start();
+        move_to(&self.load).and(started)
+    }
+
+    pub fn output(&self, command: &mut Command) -> Result<String> {
+        self.on_servers_core(|| output(command))
+    }
+
+    /// Returns once it takes connections.
+    pub fn serve(&self, command: &mut Command, address: SocketAddr) -> Result<Process> {
+        let (name, began) = (command.get_program().to_owned(), Instant::now());
+        let spawn = || {
+            command.stdout(Stdio::null()).spawn().with_context(|| format!("cannot run {name:?}"))
+        };
+        let mut process = Process(self.on_servers_core(spawn)?);
+        while TcpStream::connect(address).is_err() {
+            if process.0.try_wait()?.is_some() || began.elapsed() > START_TIMEOUT {
+                bail!("{name:?} did not start");
+            }
+            std::thread::sleep(TICK);
+        }
+        Ok(process)
+    }
+}
+
+/// Moves the main thread, which is the one that makes the load and starts the servers.
+fn move_to(core: &str) -> Result<()> {
+    output(Command::new("taskset").args(["-pc", core, &std::process::id().to_string()])).map(drop)
+}
+
+/// Killed when dropped.
+pub struct Process(Child);
+
+impl Process {
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// For a server that has children of its own to stop.
+    pub fn interrupt(&mut self) -> Result<()> {
+        output(Command::new("sh").args(["-c", &format!("kill -INT {}", self.id())]))?;
+        Ok(self.0.wait().map(drop)?)
+    }
+
+    pub fn processor_time(&self) -> Result<Duration> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id()))?;
+        let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let user_and_system = after_name.skip(11).take(2).map(str::parse::<u32>);
+        Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        drop(self.0.kill());
+        drop(self.0.wait());
+    }
+}

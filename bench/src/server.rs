@@ -1,0 +1,263 @@
+//! A Fanline server on a workload, and the requests that the measures make of it.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use fanline::clock::Clock;
+use fanline::http::{ADMIN_SCOPE, mint};
+use fanline::model::{Tie, UserId};
+use fanline::settings::{Auth, Limits};
+use fanline::store::sqlite::SqliteStore;
+use fanline::store::{DatedPost, Import, ImportPart, Store};
+use fanline::write::PostFields;
+use futures_util::future::try_join_all;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::client::{Connection, request};
+use crate::load::{self, Pace, Timings};
+use crate::process::{self, Cores, Process};
+use crate::workload::{Posts, Workload, text};
+
+pub const DATABASE: &str = "fanline.db";
+const SECRET: &str = "a secret that only the benchmark knows";
+const HISTORY_MS: u64 = 30 * 86_400_000;
+const ROWS_PER_PART: usize = 4_096;
+const CHECKED_READERS: usize = 100;
+const PATIENCE: Duration = Duration::from_secs(600);
+
+fn id(user: u32) -> Result<UserId> {
+    Ok(format!("u{user}").parse()?)
+}
+
+fn token(user: u32, scope: Option<&str>) -> Result<String> {
+    Ok(mint(SECRET, &Auth::default(), &id(user)?, scope, Duration::from_secs(86_400))?)
+}
+
+/// A workload's history, imported once and copied for each server.
+pub struct Data {
+    pub workload: Rc<Workload>,
+    folder: TempDir,
+}
+
+impl Data {
+    pub async fn import(workload: Workload) -> Result<Self> {
+        let (folder, clock) = (TempDir::new()?, Clock::system());
+        let store = SqliteStore::open(&folder.path().join(DATABASE))?;
+        let (sender, parts) = tokio::sync::mpsc::channel(4);
+        let (start_ms, posts) = (clock.now_ms() - HISTORY_MS, workload.history.len() as u64);
+        let dated = |(number, &author): (u32, &u32)| {
+            let fields = PostFields { text: Some(text(number)), ..PostFields::default() };
+            let created_ms = start_ms + HISTORY_MS * u64::from(number) / posts;
+            let draft = fields.validate(&Limits::default())?;
+            Ok(DatedPost { line: 0, author: id(author)?, created_ms, draft })
+        };
+        let feed = async {
+            let mut follows =
+                workload.follows().map(|(from, to)| Ok((id(from)?, id(to)?))).peekable();
+            while follows.peek().is_some() {
+                let part = follows.by_ref().take(ROWS_PER_PART).collect::<Result<_>>()?;
+                sender.send(ImportPart::Ties(Tie::Follow, part)).await?;
+            }
+            let mut posts = (0..).zip(&workload.history).map(dated).peekable();
+            while posts.peek().is_some() {
+                let part = posts.by_ref().take(ROWS_PER_PART).collect::<Result<_>>()?;
+                sender.send(ImportPart::Posts(part)).await?;
+            }
+            anyhow::Ok(sender.send(ImportPart::End).await?)
+        };
+        let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
+        let import = async { Ok(store.import(Import { parts, progress, report, clock }).await?) };
+        tokio::try_join!(feed, import)?;
+        Ok(Self { workload: Rc::new(workload), folder })
+    }
+
+    /// Synced, so that no measure pays for writing it out.
+    pub fn copy_to(&self, folder: &Path) -> Result<PathBuf> {
+        let copy = folder.join(DATABASE);
+        std::fs::copy(self.folder.path().join(DATABASE), &copy)?;
+        std::fs::File::open(&copy)?.sync_all()?;
+        Ok(copy)
+    }
+}
+
+pub struct Server {
+    pub workload: Rc<Workload>,
+    pub address: SocketAddr,
+    pub process: Process,
+    /// The first page of each ordinary reader, with their own token.
+    pub reads: Vec<Vec<u8>>,
+    pub posts: RefCell<Posts>,
+    tokens: Vec<String>,
+    admin: String,
+    /// So that each run goes on with the readers whom the last did not reach.
+    turn: Cell<usize>,
+    _folder: TempDir,
+}
+
+impl Server {
+    /// Settings are named as in variables, without `FANLINE_`.
+    pub async fn start(cores: &Cores, data: &Data, settings: &[(&str, String)]) -> Result<Self> {
+        let (workload, folder, address) =
+            (data.workload.clone(), TempDir::new()?, process::free_address()?);
+        data.copy_to(folder.path())?;
+        let mut command = process::role("fanline")?;
+        command.args(["serve", "--listen", &address.to_string(), "--data"]).arg(folder.path());
+        let common = [
+            ("AUTH_SECRET", SECRET.into()),
+            ("FANOUT_PULL_FOLLOWERS", workload.pull_followers.to_string()),
+        ];
+        command.envs(
+            common.iter().chain(settings).map(|(name, value)| (format!("FANLINE_{name}"), value)),
+        );
+        let tokens: Vec<_> =
+            workload.authors.iter().map(|&user| token(user, None)).collect::<Result<_>>()?;
+        let server = Self {
+            process: cores.serve(&mut command, address)?,
+            reads: Self::reads_of(&workload.readers)?,
+            posts: RefCell::new(Posts::of(&workload)),
+            admin: token(0, Some(ADMIN_SCOPE))?,
+            turn: Cell::new(0),
+            _folder: folder,
+            tokens,
+            workload,
+            address,
+        };
+        for &author in &server.workload.set_to_pull {
+            server.set_mode(author, "pull").await?;
+        }
+        let pulled = server.workload.pulled_authors() as u64;
+        server
+            .until(|it| it["mode"] != "hybrid" || it["pulled_authors"].as_u64() >= Some(pulled))
+            .await?;
+        Ok(server)
+    }
+
+    pub fn reads_of(readers: &[u32]) -> Result<Vec<Vec<u8>>> {
+        readers
+            .iter()
+            .map(|&reader| Ok(request("GET /v1/feed/home", &token(reader, None)?, "")))
+            .collect()
+    }
+
+    pub async fn admin(&self, route: &str, body: &str) -> Result<Value> {
+        let mut connection = Connection::open(self.address).await?;
+        let answer = connection.send(&request(route, &self.admin, body)).await?;
+        Ok(if answer.is_empty() { Value::Null } else { serde_json::from_slice(answer)? })
+    }
+
+    pub async fn set_mode(&self, author: u32, mode: &str) -> Result<()> {
+        let route = format!("PUT /v1/admin/authors/u{author}/mode");
+        self.admin(&route, &format!(r#"{{"mode":"{mode}"}}"#)).await.map(drop)
+    }
+
+    pub async fn fanout(&self) -> Result<Value> {
+        Ok(self.admin("GET /v1/admin/status", "").await?["fanout"].take())
+    }
+
+    /// Waits for a state of fan-out, and returns it.
+    pub async fn until(&self, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+        let began = Instant::now();
+        loop {
+            let fanout = self.fanout().await?;
+            if holds(&fanout) {
+                return Ok(fanout);
+            }
+            ensure!(began.elapsed() < PATIENCE, "fan-out is stuck at {fanout}");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    pub async fn delivered(&self) -> Result<Value> {
+        self.until(|fanout| fanout["oldest_pending_ms"] == 0).await
+    }
+
+    pub async fn read(&self, clients: usize, pace: Pace) -> Result<Timings> {
+        let first = self.turn.get();
+        let timings = get(self.address, clients, pace, &self.reads, first).await?;
+        self.turn.set(first + timings.answered);
+        Ok(timings)
+    }
+
+    /// The `n`th post is by `author(n)`.
+    pub async fn post(
+        &self,
+        clients: usize,
+        pace: Pace,
+        author: impl Fn(usize) -> u32,
+    ) -> Result<Timings> {
+        load::drive(connect(self.address, clients).await?, pace, async |connection, n| {
+            let (author, number) = (author(n), self.posts.borrow().next_number);
+            self.posts.borrow_mut().next_number += 1;
+            let body = format!(r#"{{"text":"{}"}}"#, text(number));
+            let post = request("POST /v1/posts", &self.tokens[author as usize], &body);
+            let post: Value = serde_json::from_slice(connection.send(&post).await?)?;
+            let id = post["post_id"].as_str().context("a post has no id")?.parse()?;
+            self.posts.borrow_mut().add(author, id, number);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Picks among the authors at random.
+    pub fn anyone(&self) -> impl Fn(usize) -> u32 + use<> {
+        let (workload, seed) = (self.workload.clone(), u64::from(self.posts.borrow().next_number));
+        move |n| {
+            workload.authors
+                [fastrand::Rng::with_seed(seed + n as u64).usize(..workload.authors.len())]
+        }
+    }
+
+    /// Compares some readers' first pages with the definition. Returns their mean size, and the
+    /// share of them that timelines served.
+    pub async fn check(&self) -> Result<(usize, f64)> {
+        let Workload { readers, wide_readers, .. } = &*self.workload;
+        let readers: Vec<_> =
+            readers.iter().take(CHECKED_READERS).chain(wide_readers.first()).copied().collect();
+        let mut connection = Connection::open(self.address).await?;
+        let (mut bytes, mut precomputed) = (0, 0.0);
+        for (&reader, read) in readers.iter().zip(Self::reads_of(&readers)?) {
+            let answer = connection.send(&read).await?;
+            let page: Value = serde_json::from_slice(answer)?;
+            let items = page["items"].as_array().context("a page has no items")?;
+            let texts: Vec<_> = items.iter().filter_map(|item| item["text"].as_str()).collect();
+            self.posts.borrow().check(&self.workload, reader, &texts)?;
+            bytes += answer.len();
+            precomputed += f64::from(page["source"] == "precomputed");
+        }
+        Ok((bytes / readers.len(), precomputed / readers.len() as f64))
+    }
+
+    /// Waits until the server has next to nothing to do.
+    pub async fn at_rest(&self) -> Result<()> {
+        loop {
+            let before = self.process.processor_time()?;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            if self.process.processor_time()? - before < Duration::from_millis(20) {
+                return Ok(());
+            }
+        }
+    }
+}
+
+async fn connect(address: SocketAddr, clients: usize) -> Result<Vec<Connection>> {
+    try_join_all((0..clients).map(|_| Connection::open(address))).await
+}
+
+/// Sends the requests in turn, from the one at `first`.
+pub async fn get(
+    address: SocketAddr,
+    clients: usize,
+    pace: Pace,
+    requests: &[Vec<u8>],
+    first: usize,
+) -> Result<Timings> {
+    load::drive(connect(address, clients).await?, pace, async |connection, n| {
+        connection.send(&requests[(first + n) % requests.len()]).await.map(drop)
+    })
+    .await
+}

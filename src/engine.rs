@@ -72,11 +72,14 @@ impl Engine {
     fn schedule(&self, tasks: &mut Tasks, settings: &Settings) {
         let Feed { store, timelines, clock, .. } = &self.feed;
         let (retention, idle) = (settings.log.retention, settings.timelines.idle);
+        let policy_interval = settings.fanout.policy_interval;
         tasks.spawn(repeat(
             "applying the pull thresholds",
-            settings.fanout.policy_interval,
+            policy_interval,
             (self.fanout.clone(), self.writer.clone()),
-            |(fanout, writer)| async move { fanout.apply_thresholds(&writer).await },
+            move |(fanout, writer)| async move {
+                fanout.apply_thresholds(&writer, policy_interval / 4).await
+            },
         ));
         tasks.spawn(repeat(
             "trimming the log",

@@ -21,6 +21,7 @@ pub mod feed;
 pub mod http;
 #[doc(hidden)]
 pub mod model;
+mod prefetch;
 #[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]

@@ -88,6 +88,8 @@ section!(Fanout {
     #[serde(with = "duration")]
     policy_interval: Duration = MINUTE,
     call_entries: usize = 1_000,
+    #[serde(with = "duration")]
+    rest: Duration = Duration::from_millis(25),
 });
 
 section!(Timelines {
@@ -107,6 +109,8 @@ section!(Cache {
     authors: u64 = 64 * MIB,
     #[serde(with = "size")]
     readers: u64 = 128 * MIB,
+    #[serde(with = "size")]
+    followers: u64 = 64 * MIB,
     #[serde(with = "size")]
     users: u64 = 32 * MIB,
     #[serde(with = "size")]
@@ -191,6 +195,7 @@ impl Settings {
             ("erasure.rest", erasure.rest),
             ("log.retention", log.retention),
             ("fanout.policy_interval", fanout.policy_interval),
+            ("fanout.rest", fanout.rest),
             ("timelines.idle", timelines.idle),
         ] {
             if !(Duration::from_millis(1)..=DAY * 36_525).contains(&value) {

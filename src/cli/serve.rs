@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
+use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::data_folder::{DataFolder, Lock};
@@ -18,6 +18,9 @@ use crate::timelines::memory::MemoryTimelines;
 
 /// RFC 7518 asks for a key as long as the hash.
 const ADVISED_SECRET_BYTES: usize = 32;
+/// One for each of the store's connections, and a few to spare. Without a bound, a busy core
+/// gathers dozens, which take turns and so each start cold.
+const BLOCKING_THREADS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,9 +37,13 @@ pub struct Listen {
     listen: Option<String>,
 }
 
+pub fn runtime() -> std::io::Result<Runtime> {
+    runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build()
+}
+
 pub fn run(args: Args) -> Result<()> {
     let settings = args.sources.load()?;
-    Runtime::new()?.block_on(async {
+    runtime()?.block_on(async {
         let server = Server::start(settings, args.listen).await?;
         tracing::info!("listening on http://{}", server.listener.local_addr()?);
         server.run().await

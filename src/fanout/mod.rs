@@ -7,6 +7,7 @@ mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -27,6 +28,7 @@ pub struct Fanout {
     clock: Clock,
     policy: Policy,
     sizes: Sizes,
+    rest: Duration,
     counters: PerLane<Counters>,
     survey: Mutex<Survey>,
 }
@@ -45,10 +47,10 @@ impl Fanout {
         clock: Clock,
         settings: &Settings,
     ) -> Self {
-        let policy = settings.fanout.policy();
+        let (policy, rest) = (settings.fanout.policy(), settings.fanout.rest);
         let sizes =
             Sizes { cap: settings.timelines.cap, call_entries: settings.fanout.call_entries };
         let (counters, survey) = Default::default();
-        Self { store, timelines, view, clock, policy, sizes, counters, survey }
+        Self { store, timelines, view, clock, policy, sizes, rest, counters, survey }
     }
 }

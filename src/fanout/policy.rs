@@ -1,6 +1,7 @@
 //! Applies the pull thresholds to every author.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
@@ -21,7 +22,14 @@ pub struct Survey {
 }
 
 impl Fanout {
-    pub async fn apply_thresholds(&self, writer: &Writer) -> Result<(), WriteError> {
+    /// Spread over about `length`, going by the last pass, so that requests do not feel it.
+    pub async fn apply_thresholds(
+        &self,
+        writer: &Writer,
+        length: Duration,
+    ) -> Result<(), WriteError> {
+        let reads = self.survey.lock().followed_authors / AUTHORS_PER_READ as u64;
+        let rest = length.checked_div(reads as u32).unwrap_or_default();
         let mut survey = Survey::default();
         let mut after = None;
         loop {
@@ -45,6 +53,7 @@ impl Fanout {
                 *self.survey.lock() = survey;
                 return Ok(());
             }
+            tokio::time::sleep(rest).await;
         }
     }
 

@@ -1,10 +1,12 @@
 //! Turns a stretch of the log into the deliveries that one lane owes.
 
 use std::mem;
+use std::sync::Arc;
 
 use crate::model::{Change, Event, Lane, Position, PostId, Span, UserKey};
 use crate::store::{Result, Store};
 use crate::timelines::{self, Bucket, BucketState, Buckets, Delivery, Mark};
+use crate::view::View;
 
 /// A round holds about this many calls' worth of followers, and as many follows.
 const CALLS_PER_ROUND: usize = 64;
@@ -24,7 +26,7 @@ pub struct Round {
 
 enum Work {
     /// The followers are in key order.
-    Post { followers: Vec<UserKey> },
+    Post { followers: Arc<[UserKey]> },
     /// The followee's newest posts, one more than the cap if there are that many.
     Backfill { follower: UserKey, posts: Vec<PostId> },
 }
@@ -33,7 +35,7 @@ impl Round {
     /// `events` are all those after `from`, up to `through`. Followers and posts are read after
     /// them, and so as of them or later. The round ends sooner if it would grow too large.
     pub async fn gather(
-        store: &dyn Store,
+        (view, store): (&View, &dyn Store),
         lane: Lane,
         from: Mark,
         (events, through): (&[Event], Position),
@@ -56,8 +58,8 @@ impl Round {
         let mut work = Vec::new();
         if let Some(&(first, _)) = posts.first() {
             let limit = sizes.call_entries * CALLS_PER_ROUND;
-            let authors = posts.iter().map(|&(_, author)| author).collect();
-            let lists = store.followers(authors, from.last_reader_of(first), limit).await?;
+            let authors: Vec<_> = posts.iter().map(|&(_, author)| author).collect();
+            let lists = view.followers(&authors, from.last_reader_of(first), limit).await?;
             let mut total = 0;
             for ((post, _), followers) in posts.into_iter().zip(lists) {
                 total += followers.len();
@@ -80,56 +82,69 @@ impl Round {
         Ok(Self { work, to })
     }
 
-    /// The calls that take a bucket from its mark to the end of the round. A bucket with nothing to
-    /// receive still gets one, to move its mark.
+    /// For each bucket, the calls that take it from its mark to the end of the round. A bucket with
+    /// nothing to receive still gets one, to move its mark.
     pub fn calls(
         &self,
         lane: Lane,
-        (buckets, bucket): (Buckets, Bucket),
-        state: BucketState,
+        (buckets, states): (Buckets, &[BucketState]),
         sizes: Sizes,
-    ) -> Vec<Delivery> {
-        let BucketState { generation, marks } = state;
-        let start = marks[lane];
-        if start >= self.to {
-            return Vec::new();
-        }
-        let empty = |from| {
+    ) -> Vec<Vec<Delivery>> {
+        let begin = |(bucket, state): (Bucket, &BucketState)| {
+            let (generation, from) = (state.generation, state.marks[lane]);
             let (inserts, floors) = Default::default();
-            Delivery { bucket, lane, generation, from, to: from, inserts, floors }
+            let open = Delivery { bucket, lane, generation, from, to: from, inserts, floors };
+            Calls { full: Vec::new(), open }
         };
-        let (mut calls, mut call) = (Vec::new(), empty(start));
-        let mut add = |event, reader, ids: &[PostId], floor| {
-            let mark = Mark::within(event, reader);
-            if mark <= start {
-                return;
-            }
-            if call.inserts.len() >= sizes.call_entries {
-                let next = empty(call.to);
-                calls.push(mem::replace(&mut call, next));
-            }
-            call.inserts.extend(ids.iter().map(|&id| (reader, id)));
-            call.floors.extend((floor > PostId::ZERO).then_some((reader, floor)));
-            call.to = mark;
-        };
-        for (event, work) in &self.work {
+        let mut calls: Vec<_> = buckets.all().zip(states).map(begin).collect();
+        for &(event, ref work) in &self.work {
             match work {
                 Work::Post { followers } => {
-                    let first = followers.partition_point(|&key| buckets.of(key).0 < bucket.0);
-                    for &reader in
-                        followers[first..].iter().take_while(|&&key| buckets.of(key) == bucket)
-                    {
-                        add(*event, reader, &[*event], PostId::ZERO);
+                    for &reader in followers.iter() {
+                        if let Some(call) = calls[buckets.of(reader).0].up_to(event, reader, sizes)
+                        {
+                            call.inserts.push((reader, event));
+                        }
                     }
                 }
-                Work::Backfill { follower, posts } if buckets.of(*follower) == bucket => {
-                    let (ids, floor) = timelines::fit(posts, sizes.cap);
-                    add(*event, *follower, ids, floor);
+                &Work::Backfill { follower, ref posts } => {
+                    if let Some(call) = calls[buckets.of(follower).0].up_to(event, follower, sizes)
+                    {
+                        let (ids, floor) = timelines::fit(posts, sizes.cap);
+                        call.inserts.extend(ids.iter().map(|&id| (follower, id)));
+                        call.floors.extend((floor > PostId::ZERO).then_some((follower, floor)));
+                    }
                 }
-                Work::Backfill { .. } => {}
             }
         }
-        calls.push(Delivery { to: self.to, ..call });
-        calls
+        calls.into_iter().map(|calls| calls.ending_at(self.to)).collect()
+    }
+}
+
+/// One bucket's calls so far.
+struct Calls {
+    full: Vec<Delivery>,
+    open: Delivery,
+}
+
+impl Calls {
+    /// The call that is to bring the event to the reader, unless the bucket is past that.
+    fn up_to(&mut self, event: Position, reader: UserKey, sizes: Sizes) -> Option<&mut Delivery> {
+        let mark = Mark::within(event, reader);
+        if mark <= self.open.to {
+            return None;
+        }
+        if self.open.inserts.len() >= sizes.call_entries {
+            let (inserts, floors) = Default::default();
+            let next = Delivery { from: self.open.to, inserts, floors, ..self.open };
+            self.full.push(mem::replace(&mut self.open, next));
+        }
+        self.open.to = mark;
+        Some(&mut self.open)
+    }
+
+    fn ending_at(mut self, to: Mark) -> Vec<Delivery> {
+        self.full.extend((self.open.from < to).then_some(Delivery { to, ..self.open }));
+        self.full
     }
 }

@@ -11,14 +11,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Fanout;
 use super::round::Round;
-use crate::model::{Lane, Position, Span};
+use crate::model::{Event, Lane, Position, Span};
 use crate::timelines::{self, Bucket, BucketState, Delivered, Delivery};
 use crate::view::Progress;
 
 const EVENTS_PER_ROUND: usize = 1_024;
 const BUCKETS_AT_ONCE: usize = 16;
-/// A rest between rounds lets events gather, so that the cost of a round is shared among them.
-const LINGER: Duration = Duration::from_millis(2);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// How often the buckets' states are read again, to find lost ones while nothing is written.
 const RECHECK_EVERY: Duration = Duration::from_secs(1);
@@ -55,7 +53,7 @@ impl Fanout {
             match worker.step().await {
                 Ok(Backlog::Unknown) => tokio::task::yield_now().await,
                 Ok(Backlog::Empty) => {
-                    sleep(LINGER).await;
+                    sleep(worker.fanout.rest).await;
                     drop(timeout(RECHECK_EVERY, advanced.changed()).await);
                 }
                 Err(error) => {
@@ -79,28 +77,40 @@ impl Worker {
         };
 
         // A pause stops deliveries, but void buckets are still noticed and started over.
-        let Fanout { store, view, sizes, .. } = &*self.fanout;
         let span = Span { above: from.position(), through: head };
-        let events = store.log(span, if paused { 0 } else { EVENTS_PER_ROUND }).await?;
-        if from.position() < events.log.void_below() {
-            view.catch_up(events.log.head).await?;
-            self.void_below = events.log.void_below();
-            self.states.fill(None);
+        let Some(events) = self.events(span, if paused { 0 } else { EVENTS_PER_ROUND }).await?
+        else {
             return Ok(Backlog::Unknown);
-        }
+        };
         if paused {
             return Ok(Backlog::Empty);
         }
 
-        let last_of_full_read = events.value.get(EVENTS_PER_ROUND - 1);
-        let through = last_of_full_read.map_or(head, |event| event.position);
+        let Fanout { view, store, sizes, .. } = &*self.fanout;
+        let through = events.get(EVENTS_PER_ROUND - 1).map_or(head, |last| last.position);
         let round =
-            Round::gather(&**store, self.lane, from, (&events.value, through), *sizes).await?;
+            Round::gather((view, &**store), self.lane, from, (&events, through), *sizes).await?;
         self.deliver(&round, states).await?;
         let is_done = |state: &Option<BucketState>| {
             state.is_some_and(|state| state.marks[self.lane].position() >= head)
         };
         Ok(if self.states.iter().all(is_done) { Backlog::Empty } else { Backlog::Unknown })
+    }
+
+    /// `None` if the log cannot bring the buckets up to date, so that they must start over.
+    async fn events(&mut self, span: Span, limit: usize) -> Result<Option<Vec<Event>>> {
+        let Fanout { store, view, .. } = &*self.fanout;
+        if let Some(events) = view.events(span, limit) {
+            return Ok(Some(events));
+        }
+        let events = store.log(span, limit).await?;
+        if span.above < events.log.void_below() {
+            view.catch_up(events.log.head).await?;
+            self.void_below = events.log.void_below();
+            self.states.fill(None);
+            return Ok(None);
+        }
+        Ok(Some(events.value))
     }
 
     async fn open_buckets(&mut self, head: Position) -> Result<Vec<BucketState>> {
@@ -118,12 +128,9 @@ impl Worker {
     /// A bucket that fails does not keep the others from their share of the round.
     async fn deliver(&mut self, round: &Round, states: Vec<BucketState>) -> Result<()> {
         let (fanout, lane) = (&*self.fanout, self.lane);
-        let buckets = fanout.timelines.buckets();
-        let results: Vec<_> = stream::iter(states.into_iter().enumerate())
-            .map(|(index, state)| {
-                let calls = round.calls(lane, (buckets, Bucket(index)), state, fanout.sizes);
-                fanout.send(state, calls)
-            })
+        let calls = round.calls(lane, (fanout.timelines.buckets(), &states), fanout.sizes);
+        let results: Vec<_> = stream::iter(states.into_iter().zip(calls))
+            .map(|(state, calls)| fanout.send(state, calls))
             .buffered(BUCKETS_AT_ONCE)
             .collect()
             .await;
@@ -153,7 +160,7 @@ impl Fanout {
             }
             // Timelines in this process answer without yielding, and a large post must not hold
             // the thread against reads and the other lane.
-            if call.inserts.len() >= self.sizes.call_entries / 2 {
+            if call.inserts.len() >= self.sizes.call_entries / 8 {
                 tokio::task::yield_now().await;
             }
         }

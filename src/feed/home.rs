@@ -78,10 +78,11 @@ impl Feed {
     ) -> Result<(Page, Path)> {
         let mut filler = Filler::of_posts(limit);
         let mut page_path = self.best_path();
-        let mut dead = 0;
+        let (mut dead, mut lacks_timeline) = (0, false);
         while let Some(count) = filler.wanted() {
-            let (found, path) =
-                self.candidates(reader, span.below(filler.reached()), count).await?;
+            let rest = span.below(filler.reached());
+            let slice = self.slice(reader.key, rest, count, &mut lacks_timeline).await;
+            let (found, path) = self.candidates(reader, slice, rest, count).await?;
             if path == Path::Merged && !filler.is_full() {
                 page_path = Path::Merged;
             }
@@ -92,7 +93,11 @@ impl Feed {
         }
         let page = filler.finish();
         if dead > MIN_DEAD.min(self.cap / 2).max(page.items.len()) {
-            self.replace_timeline(reader.key).await;
+            lacks_timeline |= self.timelines.remove(reader.key).await.is_ok();
+        }
+        // Only now, so that the rebuild finds the caches filled and does not compete with the page.
+        if lacks_timeline {
+            self.rebuilder.request(reader.key);
         }
         Ok((page, page_path))
     }
@@ -120,14 +125,14 @@ impl Feed {
     }
 
     /// The newest ids of the span that may be in the feed, with none missing among them. Each call
-    /// reads a slice of its own, because marks vouch only for the slice that they came with.
+    /// needs a slice of its own, because marks vouch only for the slice that they came with.
     async fn candidates(
         &self,
         reader: &Reader,
+        slice: Option<Slice>,
         span: Span,
         count: usize,
     ) -> Result<(Newest, Path)> {
-        let slice = self.slice(reader.key, span, count).await;
         let (mut candidates, mut sources, path) =
             match slice.and_then(|slice| self.vouch(slice, reader, span, count)) {
                 Some((candidates, gaps)) => (candidates, gaps, Path::Precomputed),
@@ -142,15 +147,19 @@ impl Feed {
         Ok((candidates, path))
     }
 
-    async fn slice(&self, reader: UserKey, span: Span, count: usize) -> Option<Slice> {
+    async fn slice(
+        &self,
+        reader: UserKey,
+        span: Span,
+        count: usize,
+        is_missing: &mut bool,
+    ) -> Option<Slice> {
         if self.best_path() == Path::Merged {
             return None;
         }
         let read = self.timelines.read(reader, span, count, self.clock.now_ms()).await;
         let slice = read.inspect_err(|error| tracing::debug!(%error, "no timeline read")).ok()?;
-        if slice.is_none() {
-            self.rebuilder.request(reader);
-        }
+        *is_missing |= slice.is_none();
         slice
     }
 
@@ -167,11 +176,5 @@ impl Feed {
         let gaps = self.view.gaps(reader, slice.marks, candidates.covered().above)?;
         candidates.stop_at(slice.floor.max(gaps.floor));
         (!candidates.covered().is_empty()).then_some((candidates, gaps.sources))
-    }
-
-    async fn replace_timeline(&self, reader: UserKey) {
-        if self.timelines.remove(reader).await.is_ok() {
-            self.rebuilder.request(reader);
-        }
     }
 }

@@ -48,17 +48,29 @@ impl Newest {
         self.ids.truncate(self.ids.partition_point(|&id| id > floor));
     }
 
-    fn offer(&mut self, newest_first: &[PostId]) {
-        let too_new = newest_first.partition_point(|&id| id > self.span.through);
-        for &id in &newest_first[too_new..] {
-            if id <= self.covered().above {
-                break;
-            }
-            if let Err(index) = self.ids.binary_search_by_key(&Reverse(id), |&id| Reverse(id)) {
-                self.ids.insert(index, id);
-                self.ids.truncate(self.limit);
+    fn offer<'a>(&mut self, lists: impl Iterator<Item = &'a [PostId]>) {
+        let mut covered = self.covered();
+        for newest_first in lists {
+            let start = match newest_first.first() {
+                Some(&newest) if newest > covered.through => {
+                    newest_first.partition_point(|&id| id > covered.through)
+                }
+                _ => 0,
+            };
+            let ids = newest_first[start..].iter().take(self.limit);
+            self.ids.extend(ids.take_while(|&&id| id > covered.above));
+            if self.ids.len() >= self.limit * 2 {
+                self.settle();
+                covered = self.covered();
             }
         }
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        self.ids.sort_unstable_by_key(|&id| Reverse(id));
+        self.ids.dedup();
+        self.ids.truncate(self.limit);
     }
 
     /// Merges in the sources' posts, in at most two batches of lists and one query for older posts,
@@ -79,12 +91,11 @@ impl Newest {
             let above = self.covered().above;
             let open = batch.iter().take_while(|source| source.newest > above);
             let authors: Vec<_> = open.map(|source| source.author).collect();
-            for (author, recent) in authors.iter().zip(view.recent(&authors).await?) {
-                self.offer(&recent.ids);
-                if recent.floor > self.covered().above {
-                    floors.push((*author, recent.floor));
-                }
-            }
+            let lists = view.recent(&authors).await?;
+            self.offer(lists.iter().map(|recent| &*recent.ids));
+            let ends =
+                authors.into_iter().zip(lists).map(|(author, recent)| (author, recent.floor));
+            floors.extend(ends.filter(|&(_, floor)| floor > self.covered().above));
         }
         self.merge_older(&floors, store).await
     }
@@ -95,9 +106,8 @@ impl Newest {
         let cut_short = floors.iter().filter(|&&(_, floor)| floor > covered.above);
         let authors: Vec<_> = cut_short.map(|&(author, _)| author).collect();
         if !authors.is_empty() {
-            for ids in store.post_ids(authors, covered, self.limit).await?.value {
-                self.offer(&ids);
-            }
+            let lists = store.post_ids(authors, covered, self.limit).await?.value;
+            self.offer(lists.iter().map(Vec::as_slice));
         }
         Ok(())
     }

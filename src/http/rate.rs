@@ -1,6 +1,5 @@
 //! Counts each user's requests, in windows of a minute that open with their first request.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::Method;
@@ -44,7 +43,7 @@ type Windows = [Option<(Instant, u32)>; CLASSES];
 pub struct Rates {
     /// By class, with the setting's name.
     limits: [(u32, &'static str); CLASSES],
-    users: quick_cache::sync::Cache<UserId, Arc<Mutex<Windows>>>,
+    users: Mutex<quick_cache::unsync::Cache<UserId, Windows>>,
 }
 
 impl Rates {
@@ -56,7 +55,7 @@ impl Rates {
             (limits.likes_per_minute, "likes"),
             (limits.reads_per_minute, "reads"),
         ];
-        Self { limits, users: quick_cache::sync::Cache::new(USERS_COUNTED) }
+        Self { limits, users: quick_cache::unsync::Cache::new(USERS_COUNTED).into() }
     }
 
     pub fn count(&self, user: &UserId, class: Class, now: Instant) -> Result<(), Problem> {
@@ -64,8 +63,9 @@ impl Rates {
         if limit == 0 {
             return Ok(());
         }
-        let windows = self.users.get_or_insert_with(user, || Ok::<_, Problem>(Arc::default()))?;
-        let window = &mut windows.lock()[class as usize];
+        let (mut users, none) = (self.users.lock(), || Ok::<_, Problem>(Windows::default()));
+        let Some(mut windows) = users.get_mut_or_insert_with(user, none)? else { return Ok(()) };
+        let window = &mut windows[class as usize];
         window.take_if(|(opened, _)| now >= *opened + WINDOW);
         let (opened, requests) = window.get_or_insert((now, 0));
         if *requests < limit {

@@ -21,6 +21,22 @@ impl Reader {
         self.followees.binary_search(&user).is_ok()
     }
 
+    /// [`Self::follows`], for asking it of about `count` users of whom few are followed.
+    pub fn follows_among(&self, count: usize) -> impl Fn(UserKey) -> bool {
+        const WORDS: usize = 64;
+        let place = |user: UserKey| (user.get() as usize / 64 % WORDS, 1_u64 << (user.get() % 64));
+        let mut maybe = [u64::MAX; WORDS];
+        // Setting a bit costs about an eighth of the search that it may save.
+        if count * 8 > self.followees.len() {
+            maybe = [0; WORDS];
+            self.followees.iter().copied().map(place).for_each(|(word, bit)| maybe[word] |= bit);
+        }
+        move |user| {
+            let (word, bit) = place(user);
+            maybe[word] & bit != 0 && self.follows(user)
+        }
+    }
+
     pub fn mutes(&self, followee: UserKey) -> bool {
         self.muted.as_ref().is_some_and(|muted| muted.binary_search(&followee).is_ok())
     }

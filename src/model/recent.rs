@@ -13,12 +13,8 @@ pub struct Recent {
 
 impl Recent {
     /// Takes the set's newest `depth + 1` ids, newest first, or all if there are fewer.
-    pub fn new(ids: Vec<PostId>, depth: usize) -> Self {
-        Self::keep(ids, depth, PostId::ZERO)
-    }
-
-    fn keep(mut ids: Vec<PostId>, depth: usize, floor: PostId) -> Self {
-        let floor = ids.get(depth).copied().unwrap_or(floor);
+    pub fn new(mut ids: Vec<PostId>, depth: usize) -> Self {
+        let floor = ids.get(depth).copied().unwrap_or(PostId::ZERO);
         ids.truncate(depth);
         Self { ids: ids.into(), floor }
     }
@@ -36,7 +32,9 @@ impl Recent {
         match self.search(id) {
             Err(index) if id > self.floor => {
                 let (newer, older) = self.ids.split_at(index);
-                Self::keep([newer, &[id], older].concat(), depth, self.floor)
+                let ids = newer.iter().chain([&id]).chain(older).copied();
+                let floor = ids.clone().nth(depth).unwrap_or(self.floor);
+                Self { ids: ids.take(depth).collect(), floor }
             }
             _ => self.clone(),
         }

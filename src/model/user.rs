@@ -1,9 +1,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// The application's own id for a user.
+use compact_str::CompactString;
+
+/// The application's own id for a user. A short one needs no allocation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct UserId(Box<str>);
+pub struct UserId(CompactString);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum InvalidUserId {

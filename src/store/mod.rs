@@ -154,7 +154,7 @@ pub trait Store: Send + Sync {
         authors: Vec<UserKey>,
         after: Option<UserKey>,
         limit: usize,
-    ) -> Result<Vec<Vec<UserKey>>>;
+    ) -> Result<Seen<Vec<Vec<UserKey>>>>;
 
     /// The `limit` authors who most recently had a post pulled, each with that post, newest first.
     async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>>;

@@ -64,12 +64,13 @@ impl View {
         let mut state = self.state.write();
         if state.progress.position < fresh.progress.position {
             *state = fresh;
-            self.keys.clear();
+            self.keys.write().clear();
             self.posts.clear();
             self.authors.clear();
             self.accounts.clear();
             self.readers.clear();
             self.old_likes.clear();
+            self.followers.clear();
             self.erasures.notify_one();
         }
         Ok(())
@@ -78,12 +79,14 @@ impl View {
     fn apply(&self, events: &[Event]) {
         let state = &mut *self.state.write();
         let applied = state.progress.position;
-        for event in events.iter().filter(|event| event.position > applied) {
-            self.posts.apply(event);
-            self.authors.apply(event);
-            self.accounts.apply(event);
-            self.readers.apply(event);
-            self.old_likes.apply(event);
+        let events = &events[events.partition_point(|event| event.position <= applied)..];
+        self.posts.apply(events);
+        self.authors.apply(events);
+        self.accounts.apply(events);
+        self.readers.apply(events);
+        self.old_likes.apply(events);
+        self.followers.apply(events);
+        for event in events {
             match event.change {
                 Change::Post { author, route: Route::Pulled, .. } => {
                     state.pulled.record(author, event.position);

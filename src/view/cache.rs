@@ -4,31 +4,33 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 
+use super::table::Table;
 use crate::model::Event;
 use crate::store::{Result, Seen, Store};
 
-/// What an entry costs beside its value: table slot, list links and allocator headers.
-const ENTRY_BYTES: usize = 112;
-
-/// One kind of cached value: how it is loaded, and how events change it.
+/// One kind of cached value: what it weighs, and how events change it.
 pub trait Kind: Send + Sync {
     type Key: Copy + Eq + Hash + Send + Sync;
     type Value: Clone + Send + Sync;
 
-    /// Sizes the cache's bookkeeping.
-    const TYPICAL_BYTES: usize;
-
+    /// What it holds on the heap.
     fn bytes(value: &Self::Value) -> usize;
+
+    /// Reads the memory that the value's user is about to need.
+    fn prefetch(_: &Self::Value) {}
 
     /// The keys whose values this event changes.
     fn keys(event: &Event) -> [Option<Self::Key>; 2];
 
     /// The value after the event, or `None` if it must be loaded again.
     fn apply(&self, key: Self::Key, value: Self::Value, event: &Event) -> Option<Self::Value>;
+}
 
+/// A kind that any read may load.
+pub trait Load: Kind {
     /// One value for each key, in one call.
     fn load(
         &self,
@@ -37,64 +39,45 @@ pub trait Kind: Send + Sync {
     ) -> impl Future<Output = Result<Seen<Vec<Self::Value>>>> + Send;
 }
 
-/// A cache of at most `budget` bytes, where `bytes` says what an entry holds on the heap.
-pub fn weighted<K: Eq + Hash, V: Clone>(
-    budget: u64,
-    typical_bytes: usize,
-    bytes: fn(&K, &V) -> usize,
-) -> Weighted<K, V> {
-    let entries = budget / (ENTRY_BYTES + typical_bytes) as u64;
-    let entries = usize::try_from(entries).unwrap_or(usize::MAX).clamp(1, 1 << 30);
-    quick_cache::sync::Cache::with_weighter(entries, budget, Bytes(bytes))
-}
-
-pub type Weighted<K, V> = quick_cache::sync::Cache<K, V, Bytes<K, V>>;
-
-pub struct Bytes<K, V>(fn(&K, &V) -> usize);
-
-impl<K, V> Clone for Bytes<K, V> {
-    fn clone(&self) -> Self {
-        Self(self.0)
-    }
-}
-
-impl<K, V> quick_cache::Weighter<K, V> for Bytes<K, V> {
-    fn weight(&self, key: &K, value: &V) -> u64 {
-        (ENTRY_BYTES + (self.0)(key, value)) as u64
-    }
-}
-
 /// A load in progress. It has no permits, and is closed when the load is over.
 type Flight = Arc<Semaphore>;
 
 pub struct Cache<K: Kind> {
     pub kind: K,
-    entries: Weighted<K::Key, K::Value>,
+    entries: RwLock<Table<K::Key, K::Value>>,
     flights: Mutex<HashMap<K::Key, Flight>>,
 }
 
 impl<K: Kind> Cache<K> {
     pub fn new(kind: K, budget: u64) -> Self {
-        let entries = weighted(budget, K::TYPICAL_BYTES, |_, value| K::bytes(value));
+        let entries = Table::new(budget, |_, value| K::bytes(value)).into();
         Self { kind, entries, flights: Mutex::default() }
     }
 
     pub fn get(&self, key: &K::Key) -> Option<K::Value> {
-        self.entries.get(key)
+        self.entries.read().get(key).inspect(|value| K::prefetch(value)).cloned()
+    }
+
+    /// In the order of the keys.
+    pub fn get_each(&self, keys: &[K::Key]) -> Vec<Option<K::Value>> {
+        let entries = self.entries.read();
+        let found = entries.get_each(keys);
+        found.iter().copied().flatten().for_each(K::prefetch);
+        found.into_iter().map(Option::<&_>::cloned).collect()
     }
 
     pub fn clear(&self) {
-        self.entries.clear();
+        self.entries.write().clear();
     }
 
-    pub fn apply(&self, event: &Event) {
-        for key in K::keys(event).into_iter().flatten() {
-            let Some(value) = self.entries.peek(&key) else { continue };
-            match self.kind.apply(key, value, event) {
-                // This fails if the entry is gone or has outgrown the cache, and either way leaves
-                // no old value behind.
-                Some(value) => drop(self.entries.replace(key, value, true)),
-                None => drop(self.entries.remove(&key)),
+    pub fn apply(&self, events: &[Event]) {
+        let mut entries = self.entries.write();
+        for event in events {
+            for key in K::keys(event).into_iter().flatten() {
+                let old = entries.take(&key);
+                if let Some(new) = old.and_then(|old| self.kind.apply(key, old, event)) {
+                    entries.insert(key, new);
+                }
             }
         }
     }
@@ -112,8 +95,9 @@ impl<K: Kind> Cache<K> {
                 current.extend(value.map(|value| (key, value)));
             }
         }
+        let mut entries = self.entries.write();
         for (key, value) in loaded.iter().filter_map(|(key, _)| current.remove_entry(key)) {
-            self.entries.insert(key, value);
+            entries.insert(key, value);
         }
     }
 

@@ -3,18 +3,21 @@
 use foldhash::HashMap;
 
 use super::View;
-use super::cache::{Cache, Kind};
+use super::cache::{Cache, Kind, Load};
 use crate::model::Position;
 use crate::store::Result;
 
 impl View {
     /// One value for each key, in order.
-    pub(super) async fn get<K: Kind>(
+    pub(super) async fn get<K: Load>(
         &self,
         cache: &Cache<K>,
         keys: &[K::Key],
     ) -> Result<Vec<K::Value>> {
-        let mut values: Vec<_> = keys.iter().map(|key| cache.get(key)).collect();
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut values = cache.get_each(keys);
         if values.iter().any(Option::is_none) {
             // Boxed, so that a warm read does not carry this future's state.
             Box::pin(self.fill(cache, keys, &mut values)).await?;
@@ -25,7 +28,7 @@ impl View {
     /// Loads the misses in one batch, except those that someone else is loading. Their results are
     /// taken from the cache, never from the load itself, which may have begun before our barrier.
     /// What is still missing then is loaded without waiting for anyone, so this cannot starve.
-    async fn fill<K: Kind>(
+    async fn fill<K: Load>(
         &self,
         cache: &Cache<K>,
         keys: &[K::Key],
@@ -53,7 +56,7 @@ impl View {
         Ok(())
     }
 
-    async fn load<K: Kind>(
+    async fn load<K: Load>(
         &self,
         cache: &Cache<K>,
         keys: Vec<K::Key>,

@@ -5,9 +5,11 @@
 
 mod advance;
 mod cache;
+mod followers;
 mod kinds;
 mod load;
 mod pulled;
+mod table;
 mod tail;
 
 use std::sync::Arc;
@@ -15,12 +17,16 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Notify, watch};
 
-use self::cache::{Cache, Weighted};
+use self::cache::Cache;
+use self::followers::Followers;
 use self::kinds::{Accounts, Authors, OldLikes, Posts, Readers};
 pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
 use self::pulled::Pulled;
+use self::table::Table;
 use self::tail::Tail;
-use crate::model::{Change, PerLane, Position, PostId, Reader, Recent, UserId, UserKey};
+use crate::model::{
+    Change, Event, PerLane, Position, PostId, Reader, Recent, Span, UserId, UserKey,
+};
 use crate::settings;
 use crate::store::{Depths, Result, Seen, Store, StoreError};
 
@@ -35,12 +41,13 @@ pub struct View {
     starting_over: Mutex<()>,
     erasures: Notify,
     /// A key never changes, so this needs no events. Unknown ids are not cached.
-    keys: Weighted<UserId, UserKey>,
+    keys: RwLock<Table<UserId, UserKey>>,
     posts: Cache<Posts>,
     authors: Cache<Authors>,
     accounts: Cache<Accounts>,
     readers: Cache<Readers>,
     old_likes: Cache<OldLikes>,
+    followers: Cache<Followers>,
 }
 
 struct State {
@@ -103,12 +110,13 @@ impl View {
             advanced: watch::Sender::new(()),
             starting_over: Mutex::default(),
             erasures: Notify::new(),
-            keys: cache::weighted(settings.users, 16, |id: &UserId, _| id.as_str().len()),
+            keys: Table::new(settings.users, |id: &UserId, _| id.as_str().len()).into(),
             posts: Cache::new(Posts(render), settings.posts),
             authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),
             accounts: Cache::new(Accounts(render), settings.profiles),
             readers: Cache::new(Readers(depths), settings.readers),
             old_likes: Cache::new(OldLikes, settings.likes),
+            followers: Cache::new(Followers, settings.followers),
         })
     }
 
@@ -120,6 +128,14 @@ impl View {
 
     pub fn progress(&self) -> Progress {
         self.state.read().progress
+    }
+
+    /// The first `limit` events of a span that ends at or below the view's position, if the tail
+    /// reaches back to it. Then no reset lies within it.
+    pub fn events(&self, span: Span, limit: usize) -> Option<Vec<Event>> {
+        let tail = &self.state.read().tail;
+        let events = tail.after(span.above).take_while(|event| event.position <= span.through);
+        tail.reaches(span.above).then(|| events.take(limit).copied().collect())
     }
 
     /// Changes whenever the view advances.
@@ -134,13 +150,17 @@ impl View {
 
     /// `None` for someone who has never been mentioned.
     pub async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
-        if let Some(key) = self.keys.get(id) {
+        if let Some(&key) = self.keys.read().get(id) {
             return Ok(Some(key));
         }
-        Ok(self.store.user_key(id).await?.inspect(|&key| self.keys.insert(id.clone(), key)))
+        let key = self.store.user_key(id).await?;
+        Ok(key.inspect(|&key| self.keys.write().insert(id.clone(), key)))
     }
 
     pub async fn reader(&self, key: UserKey) -> Result<Arc<Reader>> {
+        if let Some(reader) = self.readers.get(&key) {
+            return Ok(reader);
+        }
         let reader = self.get(&self.readers, &[key]).await?.pop();
         reader.ok_or_else(|| StoreError::new("the store left out a reader"))
     }
@@ -194,13 +214,10 @@ impl View {
             return None;
         }
         let mut sources = Vec::new();
-        pulled.among_followees(reader, above, |author, newest| {
-            sources.push(Source { author, newest });
-        });
+        let mut add = |author, newest| sources.push(Source { author, newest });
+        pulled.among_followees(reader, above, &mut add);
         if oldest_mark < progress.position {
-            sources.extend(reader.followees.iter().filter_map(|&author| {
-                Some(Source { author, newest: tail.undelivered_post(author, marks)? })
-            }));
+            tail.undelivered(reader, marks, &mut add);
             let followed = tail.followed_after(reader.key, marks.small);
             sources.extend(followed.filter(|&key| reader.follows(key)).map(Source::any_post_of));
         }

@@ -1,11 +1,14 @@
 //! The latest events, kept to make up for what a timeline or a load has not seen yet.
 
-use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::collections::vec_deque::{self, VecDeque};
 
 use foldhash::HashMap;
 
-use crate::model::{Change, Event, Lane, PerLane, Position, PostId, Route, Tie, UserKey};
+use crate::model::{Change, Event, Lane, PerLane, Position, PostId, Reader, Route, Tie, UserKey};
+
+/// Looking up a followee costs about as much as passing over so many events.
+const EVENTS_PER_LOOKUP: usize = 8;
 
 pub struct Tail {
     /// Every event above this position is here.
@@ -29,12 +32,53 @@ impl Tail {
         self.start <= position
     }
 
-    pub fn after(&self, position: Position) -> impl Iterator<Item = &Event> {
-        self.events.range(self.events.partition_point(|event| event.position <= position)..)
+    pub fn after(&self, position: Position) -> vec_deque::Iter<'_, Event> {
+        // Most callers are only a little behind, so the search stays near the end, in memory that
+        // the processor has cached.
+        let mut first = self.events.len();
+        let is_later = |index: usize| self.events[index].position > position;
+        let mut step = 1;
+        while first >= step && is_later(first - step) {
+            (first, step) = (first - step, step * 2);
+        }
+        while step > 1 {
+            step /= 2;
+            if first >= step && is_later(first - step) {
+                first -= step;
+            }
+        }
+        self.events.range(first..)
     }
 
-    /// The author's newest pushed post that lies beyond its lane's mark.
-    pub fn undelivered_post(&self, author: UserKey, marks: PerLane<Position>) -> Option<PostId> {
+    /// Calls `found` with each followee who has a pushed post beyond its lane's mark, and at least
+    /// once with the newest of them. It goes through the events or the followees, whichever is quicker.
+    pub fn undelivered(
+        &self,
+        reader: &Reader,
+        marks: PerLane<Position>,
+        mut found: impl FnMut(UserKey, PostId),
+    ) {
+        let events = self.after(marks.small.min(marks.large));
+        if events.len() < reader.followees.len() * EVENTS_PER_LOOKUP {
+            let follows = reader.follows_among(events.len());
+            for event in events {
+                if let Change::Post { author, route: Route::Pushed(lane), .. } = event.change
+                    && event.position > marks[lane]
+                    && follows(author)
+                {
+                    found(author, event.position);
+                }
+            }
+        } else {
+            for &author in reader.followees.iter() {
+                if let Some(post) = self.undelivered_post(author, marks) {
+                    found(author, post);
+                }
+            }
+        }
+    }
+
+    fn undelivered_post(&self, author: UserKey, marks: PerLane<Position>) -> Option<PostId> {
         let newest = self.pushed.get(&author)?;
         Lane::BOTH
             .into_iter()
@@ -92,6 +136,17 @@ impl Tail {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn after_finds_every_later_event_and_no_other() {
+        let mut tail = Tail::new(Position::ZERO, 40);
+        for last in 1..=70 {
+            tail.push(Event { position: Position::at(last * 2), change: Change::Pause });
+            for at in (0..=last * 2 + 1).map(Position::at) {
+                assert!(tail.after(at).eq(tail.events.iter().filter(|event| event.position > at)));
+            }
+        }
+    }
 
     #[test]
     fn the_indexes_shrink_with_the_events() {

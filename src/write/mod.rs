@@ -16,6 +16,8 @@ use crate::view::View;
 
 const MAX_WAITING: usize = 8_192;
 const MAX_BATCH: usize = 512;
+/// Reads get their turn between so many answers to a large batch.
+const ANSWERS_AT_ONCE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -53,7 +55,7 @@ impl Writer {
                     view.committed(&commit).await?;
                     Ok(commit.outcomes)
                 };
-                answer(replies, batch.await);
+                answer(replies, batch.await).await;
             }
         };
         (Self(sender), task)
@@ -68,17 +70,15 @@ impl Writer {
 }
 
 /// A caller that has gone away needs no answer.
-fn answer(replies: Vec<Reply>, batch: Result<Vec<Result<Applied, Refusal>>, StoreError>) {
-    match batch {
-        Ok(outcomes) => {
-            for (reply, outcome) in replies.into_iter().zip(outcomes) {
-                drop(reply.send(outcome.map_err(Into::into)));
-            }
+async fn answer(replies: Vec<Reply>, batch: Result<Vec<Result<Applied, Refusal>>, StoreError>) {
+    let outcomes: Vec<_> = match batch {
+        Ok(outcomes) => outcomes.into_iter().map(|outcome| Ok(outcome?)).collect(),
+        Err(error) => replies.iter().map(|_| Err(error.clone().into())).collect(),
+    };
+    for (answered, (reply, outcome)) in replies.into_iter().zip(outcomes).enumerate() {
+        if answered > 0 && answered % ANSWERS_AT_ONCE == 0 {
+            tokio::task::yield_now().await;
         }
-        Err(error) => {
-            for reply in replies {
-                drop(reply.send(Err(error.clone().into())));
-            }
-        }
+        drop(reply.send(outcome));
     }
 }

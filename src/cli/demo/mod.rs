@@ -5,12 +5,11 @@ mod community;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
 use self::community::{Community, POPULAR, PULL_FOLLOWERS, READER};
 use super::data_folder::DataFolder;
-use super::serve::{Listen, Server};
+use super::serve::{self, Listen, Server};
 use super::settings::Sources;
 use super::{feed, terminal};
 use crate::clock::Clock;
@@ -40,7 +39,7 @@ pub fn run(args: Args) -> Result<()> {
     // The demo prints a token, which must not be good for a real server.
     settings.auth = defaults.auth;
 
-    Runtime::new()?.block_on(async {
+    serve::runtime()?.block_on(async {
         let mut community = Community::new()?;
         populate(&settings, &mut community).await?;
         let server = Server::start(settings.clone(), args.listen).await?;

@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 use super::columns::count;
-use super::ties;
+use super::{post_counts, ties};
 use crate::model::{Account, AccountState, Profile, ProfileEdit, UserId, UserKey};
 
 /// Reads `locked, suspended, erasing`.
@@ -36,7 +36,7 @@ pub fn profile(db: &Connection, user: UserKey, viewer: Option<UserKey>) -> Resul
     let ties = ties::between(db, viewer, user)?;
     db.prepare_cached(
         "SELECT locked, suspended, erasing, id, name, avatar_url,
-             data, follower_count, following_count, post_count FROM users WHERE key = ?",
+             data, follower_count, following_count FROM users WHERE key = ?",
     )?
     .query_one([user], |row| {
         Ok(Profile {
@@ -44,7 +44,7 @@ pub fn profile(db: &Connection, user: UserKey, viewer: Option<UserKey>) -> Resul
             data: row.get(6)?,
             follower_count: count(row, 7)?,
             following_count: count(row, 8)?,
-            post_count: count(row, 9)?,
+            post_count: post_counts::get(db, user)?,
             ties,
         })
     })

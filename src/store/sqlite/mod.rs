@@ -8,6 +8,7 @@ mod import;
 mod likes;
 mod log;
 mod pool;
+mod post_counts;
 mod posts;
 mod schema;
 mod ties;
@@ -34,8 +35,10 @@ use crate::model::{
 /// Enough that both lanes and the policy can be busy while a request still finds one.
 const READERS: usize = 6;
 const READER_CACHE_KIB: i64 = 8 << 10;
-const WRITER_CACHE_KIB: i64 = 64 << 10;
+const WRITER_CACHE_KIB: i64 = 32 << 10;
 const IMPORT_CACHE_KIB: i64 = 16 << 10;
+/// Ten times the default. A page that many commits changed is then copied once for all of them.
+const CHECKPOINT_PAGES: i64 = 10_000;
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const CHECKPOINT_WAIT: Duration = Duration::from_millis(250);
 
@@ -61,6 +64,7 @@ impl SqliteStore {
         )?;
         schema::migrate(&mut writer)?;
         writer.pragma_update(None, "journal_mode", "WAL")?;
+        writer.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
         let cursor_key = writer.query_one("SELECT cursor_key FROM state", [], |row| row.get(0))?;
         let readers = (0..READERS)
             .map(|_| connect(path, READER_CACHE_KIB))
@@ -227,8 +231,8 @@ impl Store for SqliteStore {
         authors: Vec<UserKey>,
         after: Option<UserKey>,
         limit: usize,
-    ) -> Result<Vec<Vec<UserKey>>> {
-        self.read(move |db| ties::followers(db, &authors, after, limit)).await
+    ) -> Result<Seen<Vec<Vec<UserKey>>>> {
+        self.read_seen(move |db| ties::followers(db, &authors, after, limit)).await
     }
 
     async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>> {

@@ -27,15 +27,14 @@ pub fn intern(db: &Connection, id: &UserId) -> Result<UserKey> {
 pub struct Counts {
     pub followers: i64,
     pub following: i64,
-    pub posts: i64,
 }
 
 pub fn add_counts(db: &Connection, user: UserKey, add: Counts) -> Result<()> {
     db.prepare_cached(
         "UPDATE users SET follower_count = follower_count + ?,
-             following_count = following_count + ?, post_count = post_count + ? WHERE key = ?",
+             following_count = following_count + ? WHERE key = ?",
     )?
-    .execute((add.followers, add.following, add.posts, user))
+    .execute((add.followers, add.following, user))
     .map(drop)
 }
 

@@ -1,11 +1,12 @@
 //! Timelines in this process, within a memory bound.
 
+mod shard;
 mod timeline;
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
+use self::shard::Shard;
 use self::timeline::Timeline;
 use super::{
     Bucket, BucketState, Buckets, Delivered, Delivery, Generation, Mark, REBUILD_TIMEOUT,
@@ -20,15 +21,6 @@ pub struct MemoryTimelines {
     shards: Box<[Mutex<Shard>]>,
     cap: usize,
     shard_bytes: usize,
-}
-
-/// One bucket.
-#[derive(Clone, Default)]
-struct Shard {
-    state: Option<BucketState>,
-    timelines: HashMap<UserKey, Timeline>,
-    bytes: usize,
-    turns: u64,
 }
 
 impl MemoryTimelines {
@@ -54,43 +46,8 @@ impl MemoryTimelines {
 /// A copy is what a server's snapshot would be.
 impl Clone for MemoryTimelines {
     fn clone(&self) -> Self {
-        let copy = |shard: &Mutex<Shard>| {
-            let mut shard = shard.lock().clone();
-            // A copied ring has no spare room.
-            shard.bytes = shard.timelines.values().map(Timeline::bytes).sum();
-            Mutex::new(shard)
-        };
+        let copy = |shard: &Mutex<Shard>| Mutex::new(shard.lock().clone());
         Self { shards: self.shards.iter().map(copy).collect(), ..*self }
-    }
-}
-
-impl Shard {
-    fn edit<T>(&mut self, reader: UserKey, change: impl FnOnce(&mut Timeline) -> T) -> Option<T> {
-        let timeline = self.timelines.get_mut(&reader)?;
-        self.bytes -= timeline.bytes();
-        let result = change(timeline);
-        self.bytes += timeline.bytes();
-        Some(result)
-    }
-
-    fn remove(&mut self, reader: UserKey) {
-        self.bytes -= self.timelines.remove(&reader).map_or(0, |timeline| timeline.bytes());
-    }
-
-    /// Evicts the least recently read. It frees a little extra, so that the sort is rare.
-    fn fit(&mut self, budget: usize) {
-        if self.bytes <= budget {
-            return;
-        }
-        let mut by_age: Vec<_> =
-            self.timelines.iter().map(|(&reader, timeline)| (timeline.used_turn, reader)).collect();
-        by_age.sort_unstable();
-        for (_, reader) in by_age {
-            self.remove(reader);
-            if self.bytes <= budget - budget / 32 {
-                break;
-            }
-        }
     }
 }
 
@@ -118,7 +75,7 @@ impl Timelines for MemoryTimelines {
         }
         let marks = PerLane::both(Mark::through(head));
         let state = BucketState { generation: Generation(fastrand::u64(..)), marks };
-        *shard = Shard { state: Some(state), ..Shard::default() };
+        *shard = Shard::new(state);
         Ok(state)
     }
 
@@ -134,11 +91,7 @@ impl Timelines for MemoryTimelines {
         for &(reader, floor) in &delivery.floors {
             shard.edit(reader, |timeline| timeline.raise_floor(floor));
         }
-        let mut inserted = 0;
-        for &(reader, id) in &delivery.inserts {
-            let is_new = shard.edit(reader, |timeline| timeline.insert(id, self.cap));
-            inserted += u64::from(is_new == Some(true));
-        }
+        let inserted = shard.insert_ids(&delivery.inserts, self.cap);
         shard.fit(self.shard_bytes);
         Ok(Delivered::Applied { inserted })
     }
@@ -150,33 +103,30 @@ impl Timelines for MemoryTimelines {
         limit: usize,
         now_ms: u64,
     ) -> Result<Option<Slice>> {
-        let shard = &mut *self.shard_of(reader);
-        Ok(match (shard.state, shard.timelines.get_mut(&reader)) {
-            (Some(state), Some(timeline)) if timeline.building.is_none() => {
-                shard.turns += 1;
-                (timeline.used_ms, timeline.used_turn) = (now_ms, shard.turns);
+        let mut shard = self.shard_of(reader);
+        let (Some(state), turn) = (shard.state, shard.next_turn()) else { return Ok(None) };
+        let slice = shard.edit(reader, |timeline| {
+            timeline.building.is_none().then(|| {
+                (timeline.used_ms, timeline.used_turn) = (now_ms, turn);
                 let ids = timeline.newest(span, limit);
-                Some(Slice { ids, floor: timeline.floor(), marks: state.positions() })
-            }
-            _ => None,
-        })
+                Slice { ids, floor: timeline.floor(), marks: state.positions() }
+            })
+        });
+        Ok(slice.flatten())
     }
 
     async fn begin_rebuild(&self, reader: UserKey, now_ms: u64) -> Result<Option<RebuildToken>> {
         let mut shard = self.shard_of(reader);
-        let is_wanted = shard.timelines.get(&reader).is_none_or(|timeline| {
+        let is_abandoned = shard.edit(reader, |timeline| {
             timeline.building.is_some()
                 && timeline.used_ms.abs_diff(now_ms) >= millis(REBUILD_TIMEOUT)
         });
-        if shard.state.is_none() || !is_wanted {
+        if shard.state.is_none() || is_abandoned == Some(false) {
             return Ok(None);
         }
         let token = RebuildToken(fastrand::u64(..));
-        shard.turns += 1;
-        let timeline = Timeline::begin(token, now_ms, shard.turns);
-        shard.remove(reader);
-        shard.bytes += timeline.bytes();
-        shard.timelines.insert(reader, timeline);
+        let turn = shard.next_turn();
+        shard.replace(Timeline::begin(reader, token, now_ms, turn));
         shard.fit(self.shard_bytes);
         Ok(Some(token))
     }
@@ -211,10 +161,7 @@ impl Timelines for MemoryTimelines {
     }
 
     async fn remove_idle(&self, bucket: Bucket, since_ms: u64) -> Result<()> {
-        let shard = &mut *self.shard(bucket);
-        for (_, idle) in shard.timelines.extract_if(|_, timeline| timeline.used_ms < since_ms) {
-            shard.bytes -= idle.bytes();
-        }
+        self.shard(bucket).remove_idle(since_ms);
         Ok(())
     }
 }

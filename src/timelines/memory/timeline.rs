@@ -1,15 +1,18 @@
 //! One reader's timeline: a sorted ring of ids.
 
 use std::collections::VecDeque;
+use std::hint::black_box;
 
-use crate::model::{PostId, Span};
+use crate::model::{PostId, Span, UserKey};
 use crate::timelines::RebuildToken;
 
 /// What a timeline costs beside its ids: its slot in the bucket's table, at a typical load.
 const OVERHEAD_BYTES: usize = 128;
+const NEAR_THE_END: usize = 64;
 
 #[derive(Clone)]
 pub struct Timeline {
+    pub reader: UserKey,
     /// Oldest first, all above the floor.
     ids: VecDeque<PostId>,
     floor: PostId,
@@ -21,8 +24,9 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn begin(token: RebuildToken, now_ms: u64, turn: u64) -> Self {
+    pub fn begin(reader: UserKey, token: RebuildToken, now_ms: u64, turn: u64) -> Self {
         Self {
+            reader,
             ids: VecDeque::new(),
             floor: PostId::ZERO,
             building: Some(token),
@@ -51,16 +55,39 @@ impl Timeline {
         ids
     }
 
+    pub fn fields_of_an_insert(&self) -> (UserKey, usize, usize, PostId) {
+        (self.reader, self.ids.capacity(), self.ids.len(), self.floor)
+    }
+
+    pub fn prefetch_ends(&self) {
+        black_box((self.ids.front().copied(), self.ids.back().copied()));
+    }
+
+    /// When one lane is behind the other, its ids belong a little before the end.
+    pub fn prefetch_way_to(&self, id: PostId) {
+        if self.ids.back().is_some_and(|&last| last > id) {
+            for back in [8, 16] {
+                black_box(self.ids.get(self.ids.len().wrapping_sub(back + 1)).copied());
+            }
+        }
+    }
+
+    /// Nearly every new id belongs at or near the end, and each step of a bisection waits for memory.
+    fn search(&self, id: PostId) -> Result<usize, usize> {
+        let mut last_ones = self.ids.iter().enumerate().rev().take(NEAR_THE_END);
+        match last_ones.find(|&(_, &other)| other <= id) {
+            Some((index, &other)) if other == id => Ok(index),
+            Some((index, _)) => Err(index + 1),
+            None => self.ids.binary_search(&id),
+        }
+    }
+
     /// Returns whether the timeline gained the id.
     pub fn insert(&mut self, id: PostId, cap: usize) -> bool {
         if id <= self.floor {
             return false;
         }
-        let mut index = self.ids.len();
-        if self.ids.back().is_some_and(|&last| id <= last) {
-            let Err(gap) = self.ids.binary_search(&id) else { return false };
-            index = gap;
-        }
+        let Err(mut index) = self.search(id) else { return false };
         if self.ids.len() < cap {
             self.reserve(1 + self.ids.len() / 4, cap);
         } else if index == 0 {

@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use super::Render;
 use crate::model::{Account, AccountState, Change, Event, PostId, Recent, Span, UserKey};
+use crate::prefetch;
 use crate::store::{Result, Seen, Store};
-use crate::view::cache::Kind;
+use crate::view::cache::{Kind, Load};
 
 /// Each author's newest `depth` posts that are not deleted.
 pub struct Authors {
@@ -14,10 +15,13 @@ impl Kind for Authors {
     type Key = UserKey;
     type Value = Recent;
 
-    const TYPICAL_BYTES: usize = 160;
-
     fn bytes(value: &Recent) -> usize {
         size_of_val(&*value.ids)
+    }
+
+    /// A merge seldom needs more of a list than its first id.
+    fn prefetch(recent: &Recent) {
+        prefetch::list(recent.ids.get(..1).unwrap_or_default());
     }
 
     fn keys(event: &Event) -> [Option<UserKey>; 2] {
@@ -36,7 +40,9 @@ impl Kind for Authors {
         let is_worn = recent.floor > PostId::ZERO && recent.ids.len() < self.depth / 2;
         (!is_worn).then_some(recent)
     }
+}
 
+impl Load for Authors {
     async fn load(&self, store: &dyn Store, authors: Vec<UserKey>) -> Result<Seen<Vec<Recent>>> {
         let lists = store.post_ids(authors, Span::ALL, self.depth + 1).await?;
         Ok(lists.map_each(|ids| Recent::new(ids, self.depth)))
@@ -62,10 +68,12 @@ impl Kind for Accounts {
     type Key = UserKey;
     type Value = RenderedAuthor;
 
-    const TYPICAL_BYTES: usize = 120;
-
     fn bytes(value: &RenderedAuthor) -> usize {
         value.json.len()
+    }
+
+    fn prefetch(author: &RenderedAuthor) {
+        prefetch::list(&author.json);
     }
 
     fn keys(event: &Event) -> [Option<UserKey>; 2] {
@@ -78,7 +86,9 @@ impl Kind for Accounts {
     fn apply(&self, _: UserKey, _: RenderedAuthor, _: &Event) -> Option<RenderedAuthor> {
         None
     }
+}
 
+impl Load for Accounts {
     async fn load(&self, store: &dyn Store, keys: Vec<UserKey>) -> Result<Seen<Vec<Self::Value>>> {
         Ok(store.accounts(keys).await?.map_each(|account| RenderedAuthor::new(&account, self.0)))
     }

@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use super::Render;
 use crate::model::{Change, Event, Post, PostCounts, PostId, UserKey, Visibility};
+use crate::prefetch;
 use crate::store::{Result, Seen, Store};
-use crate::view::cache::Kind;
+use crate::view::cache::{Kind, Load};
 
 #[derive(Clone, Debug)]
 pub struct RenderedPost {
@@ -31,10 +32,12 @@ impl Kind for Posts {
     type Key = PostId;
     type Value = Option<RenderedPost>;
 
-    const TYPICAL_BYTES: usize = 400;
-
     fn bytes(value: &Self::Value) -> usize {
-        size_of_val(value) + value.as_ref().map_or(0, |post| post.json.len())
+        value.as_ref().map_or(0, |post| post.json.len())
+    }
+
+    fn prefetch(post: &Self::Value) {
+        post.iter().for_each(|post| prefetch::list(&post.json));
     }
 
     fn keys(event: &Event) -> [Option<PostId>; 2] {
@@ -63,7 +66,9 @@ impl Kind for Posts {
         }
         Some(Some(post))
     }
+}
 
+impl Load for Posts {
     async fn load(&self, store: &dyn Store, ids: Vec<PostId>) -> Result<Seen<Vec<Self::Value>>> {
         let render = |post: Option<Post>| post.map(|post| RenderedPost::new(&post, self.0));
         Ok(store.posts(ids).await?.map_each(render))

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use crate::model::{Change, Event, PostId, Reader, Tie, UserKey};
+use crate::prefetch;
 use crate::store::{Depths, Result, Seen, Store};
-use crate::view::cache::Kind;
+use crate::view::cache::{Kind, Load};
 
 pub struct Readers(pub Depths);
 
@@ -10,12 +11,14 @@ impl Kind for Readers {
     type Key = UserKey;
     type Value = Arc<Reader>;
 
-    const TYPICAL_BYTES: usize = 1_200;
-
     fn bytes(reader: &Arc<Reader>) -> usize {
         let lists = [Some(&reader.followees), reader.muted.as_ref(), reader.blocked.as_ref()];
         let users: usize = lists.into_iter().flatten().map(|list| size_of_val(&**list)).sum();
         size_of::<Reader>() + users + size_of_val(&*reader.likes.ids)
+    }
+
+    fn prefetch(reader: &Arc<Reader>) {
+        prefetch::list(&reader.followees);
     }
 
     fn keys(event: &Event) -> [Option<UserKey>; 2] {
@@ -43,7 +46,9 @@ impl Kind for Readers {
         }
         Some(reader.into())
     }
+}
 
+impl Load for Readers {
     async fn load(&self, store: &dyn Store, keys: Vec<UserKey>) -> Result<Seen<Vec<Arc<Reader>>>> {
         Ok(store.readers(keys, self.0).await?.map_each(Arc::new))
     }
@@ -55,8 +60,6 @@ pub struct OldLikes;
 impl Kind for OldLikes {
     type Key = (UserKey, PostId);
     type Value = bool;
-
-    const TYPICAL_BYTES: usize = 0;
 
     fn bytes(_: &bool) -> usize {
         0
@@ -74,7 +77,9 @@ impl Kind for OldLikes {
     fn apply(&self, _: Self::Key, _: bool, event: &Event) -> Option<bool> {
         Some(matches!(event.change, Change::Like { .. }))
     }
+}
 
+impl Load for OldLikes {
     async fn load(&self, store: &dyn Store, pairs: Vec<Self::Key>) -> Result<Seen<Vec<bool>>> {
         store.liked(pairs).await
     }

@@ -122,6 +122,7 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     fanout.pull_daily_writes = pick(rng, &[4, 1_000]);
     fanout.large_followers = pick(rng, &[2, 3, 100]);
     fanout.policy_interval = Duration::from_secs(2);
+    fanout.rest = Duration::from_millis(pick(rng, &[2, 2, 25]));
     fanout.call_entries = pick(rng, &[1, 2, 1_000]);
     timelines.cap = pick(rng, &[2, 4, 8, 30]);
     timelines.buckets = pick(rng, &[1, 2, 3]);
@@ -130,6 +131,7 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     cache.posts = pick(rng, &[0, 2_000, 1_000_000]);
     cache.authors = pick(rng, &[0, 400, 100_000, 100_000]);
     cache.readers = pick(rng, &[0, 600, 100_000, 100_000]);
+    cache.followers = pick(rng, &[0, 300, 100_000, 100_000]);
     cache.author_posts = pick(rng, &[1, 3, 50]);
     cache.tail_events = pick(rng, &[1, 6, 1_000, 1_000]);
     cache.pulled_authors = pick(rng, &[1, 100, 100]);

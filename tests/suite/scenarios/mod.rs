@@ -50,6 +50,8 @@ scenarios! {
     a_post_arrives_during_a_rebuild,
     a_large_post_is_split,
     a_worker_reads_the_followers_of_now,
+    a_follower_joins_a_cached_list,
+    part_of_a_list_of_followers_is_not_cached,
     the_large_lane_does_not_delay_the_small,
     each_slice_has_its_own_marks,
     timelines_are_lost_or_rolled_back,

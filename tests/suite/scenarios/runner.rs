@@ -32,6 +32,7 @@ pub enum Travel {
 
 pub fn run(script: &str, travel: Travel) {
     let mut settings = json!(Settings::default());
+    settings["fanout"]["rest"] = json!("2ms");
     if travel == Travel::LargeLane {
         settings["fanout"]["large_followers"] = json!(1);
     }

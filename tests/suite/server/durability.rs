@@ -55,8 +55,11 @@ fn kill_9_loses_no_acknowledged_post() {
         assert_eq!(feed.get(id), Some(text));
     }
     // Nothing is half applied: the counts and the log agree with the posts.
-    let whole = "SELECT sum(post_count) FROM users UNION ALL SELECT count(*) FROM log WHERE kind LIKE 'post%'";
-    assert_eq!(folder.query::<i64>(whole), [feed.len() as i64; 2]);
+    let count = |author: &String| server.user(author).get("/v1/me")["post_count"].as_u64().unwrap();
+    let authors = folder.query::<String>("SELECT id FROM users");
+    assert_eq!(authors.iter().map(count).sum::<u64>(), feed.len() as u64);
+    let logged = folder.query::<i64>("SELECT count(*) FROM log WHERE kind LIKE 'post%'");
+    assert_eq!(logged, [feed.len() as i64]);
     assert_eq!(folder.query::<String>("PRAGMA integrity_check"), ["ok"]);
 }
 

@@ -72,7 +72,7 @@ gated! {
     Figures: fn names(users: Vec<UserKey>, posts: Vec<PostId>) -> Names;
     Figures: fn find_posts(external_ids: Vec<String>) -> Vec<Option<PostId>>;
     Figures: fn reply_ids(parent: PostId, span: Span, limit: usize) -> Vec<PostId>;
-    Followers: fn followers(authors: Vec<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<Vec<UserKey>>;
+    Followers: fn followers(authors: Vec<UserKey>, after: Option<UserKey>, limit: usize) -> Seen<Vec<Vec<UserKey>>>;
     LastPulled: fn last_pulled(limit: usize) -> Seen<Vec<(UserKey, PostId)>>;
     Figures: fn profile(user: UserKey, viewer: Option<UserKey>) -> Profile;
     Figures: fn neighbours(user: UserKey, list: UserList, viewer: Option<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<(UserKey, Profile)>;

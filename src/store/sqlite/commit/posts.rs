@@ -8,8 +8,7 @@ use crate::model::{
     Change, Draft, Edit, Parent, Position, Post, PostCounts, PostId, PostRef, Relation, Route,
     Sighting, UserKey,
 };
-use crate::store::sqlite::users::{self, Counts};
-use crate::store::sqlite::{accounts, likes, posts, viewers};
+use crate::store::sqlite::{accounts, likes, post_counts, posts, users, viewers};
 use crate::store::{Applied, IDEMPOTENCY_WINDOW, Refusal};
 
 impl Batch<'_> {
@@ -74,7 +73,8 @@ impl Batch<'_> {
         let route = self.rules.policy.route(users::standing(db, author)?);
         let id = self.append(Change::Post { author, route, parent })?;
         posts::insert(db, id, author, draft, parent)?;
-        self.count_post(author, parent, 1)?;
+        post_counts::posted(db, author, id)?;
+        self.count_reply(parent, 1);
         if route == Route::Pulled {
             db.prepare_cached("UPDATE users SET last_pulled = ? WHERE key = ?")?
                 .execute((id, author))?;
@@ -82,11 +82,10 @@ impl Batch<'_> {
         Ok(id)
     }
 
-    fn count_post(&mut self, author: UserKey, parent: Option<Parent>, add: i64) -> Result {
+    fn count_reply(&mut self, parent: Option<Parent>, add: i64) {
         if let Some(parent) = parent {
             self.counts.entry(parent.post).or_default().replies += add;
         }
-        Ok(users::add_counts(self.db, author, Counts { posts: add, ..Counts::default() })?)
     }
 
     /// The answer to a retry, if the key is in use.
@@ -133,7 +132,8 @@ impl Batch<'_> {
     pub(super) fn remove_post(&mut self, id: PostId) -> Result {
         let Some(post) = posts::get(self.db, id)? else { return Ok(()) };
         posts::delete(self.db, id)?;
-        self.count_post(post.author, post.parent(), -1)?;
+        post_counts::deleted(self.db, post.author, id)?;
+        self.count_reply(post.parent(), -1);
         self.log(Change::Delete { author: post.author, post: id, parent: post.parent() })
     }
 

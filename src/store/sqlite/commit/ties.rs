@@ -88,8 +88,8 @@ impl Batch<'_> {
 
     fn count_tie(&self, tie: Tie, from: UserKey, to: UserKey, add: i64) -> Result {
         if tie == Tie::Follow {
-            users::add_counts(self.db, from, Counts { following: add, ..Counts::default() })?;
-            users::add_counts(self.db, to, Counts { followers: add, ..Counts::default() })?;
+            users::add_counts(self.db, from, Counts { following: add, followers: 0 })?;
+            users::add_counts(self.db, to, Counts { followers: add, following: 0 })?;
         }
         Ok(())
     }

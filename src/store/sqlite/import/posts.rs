@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use super::sorter::Sorter;
 use super::{Loader, with_many_inserts};
 use crate::model::{Draft, Parent, Position, PostId, PostRef, UserKey};
-use crate::store::sqlite::posts;
+use crate::store::sqlite::{post_counts, posts};
 use crate::store::{DatedPost, Finding, Result, StoreError};
 
 impl Loader<'_> {
@@ -55,13 +55,15 @@ impl Loader<'_> {
                     if let Some(parent) = parent_of(&draft)? {
                         sorter.add_link(id, parent)?;
                     }
-                    self.counts(author)?.posts += 1;
                     self.imported.added += 1;
                 }
                 self.advance();
                 Ok(())
             })
         })?;
+        if sorter.rows > 0 {
+            post_counts::recount(db)?;
+        }
         // Only now is every parent in place, even one that is dated after its reply.
         sorter.links(|reply, parent| {
             let post = posts::find(db, &parent)?.ok_or_else(|| StoreError::new("lost a parent"))?;

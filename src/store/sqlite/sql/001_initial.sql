@@ -30,7 +30,8 @@ CREATE TABLE users (
     fields_set      INTEGER NOT NULL DEFAULT 0, -- which no import may set: see accounts.rs
     follower_count  INTEGER NOT NULL DEFAULT 0,
     following_count INTEGER NOT NULL DEFAULT 0,
-    post_count      INTEGER NOT NULL DEFAULT 0,
+    post_count      INTEGER NOT NULL DEFAULT 0, -- of the posts up to the next column: see post_counts.rs
+    counted_through INTEGER NOT NULL DEFAULT 0,
     mode            TEXT NOT NULL DEFAULT 'auto',
     over_threshold  INTEGER NOT NULL DEFAULT 0,
     last_pulled     INTEGER,

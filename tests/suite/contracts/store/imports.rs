@@ -170,3 +170,20 @@ pub async fn imported_likes_and_profiles_overwrite_nothing(backend: &impl Backen
     assert!(accounts.value.iter().map(|it| it.name.as_deref().unwrap()).eq(["Live", "First"]));
     assert!(accounts.value[0].state.locked, "no request had set it");
 }
+
+pub async fn a_post_count_follows_posts_deletes_and_imports(backend: &impl Backend) {
+    let (store, mut rng) = (Client::to(backend).await, fastrand::Rng::with_seed(1));
+    let (mut live, mut imported) = (Vec::new(), 0);
+    for step in 0..300 {
+        if step % 100 == 50 {
+            let history = vec![dated("bo", START_MS - step, draft("old", None))];
+            imported += store.import_all(&[], history).await;
+        } else if live.is_empty() || rng.u8(..3) > 0 {
+            live.push(posted(&store.one(post("bo", "new")).await));
+        } else {
+            let id = live.remove(rng.usize(live.len().saturating_sub(8)..live.len()));
+            store.all(vec![delete("bo", id), delete("bo", id), post("cy", "other")]).await;
+        }
+        assert_eq!(store.counts("bo").await.2, live.len() as u64 + imported, "step {step}");
+    }
+}

@@ -192,8 +192,9 @@ pub async fn followers_come_in_key_order_within_a_total(backend: &impl Backend) 
     }
     fans.sort();
     let (bo, cy) = (store.key("bo").await, store.key("cy").await);
-    let followers =
-        async |after, limit| store.followers(vec![bo, fans[0], cy], after, limit).await.unwrap();
+    let followers = async |after, limit| {
+        store.followers(vec![bo, fans[0], cy], after, limit).await.unwrap().value
+    };
     assert_eq!(followers(None, 99).await, [&fans[..], &[], &fans[..]]);
     assert_eq!(followers(Some(fans[1]), 5).await, [&fans[2..], &[], &fans[..3]]);
     assert_eq!(followers(None, 4).await, [&fans[..]]);

@@ -36,6 +36,7 @@ macro_rules! suite {
             log::followers_come_in_key_order_within_a_total,
             log::the_route_follows_the_standing,
             log::profiles_count_and_relate,
+            imports::a_post_count_follows_posts_deletes_and_imports,
             imports::an_import_places_posts_by_date_and_ends_with_a_reset,
             imports::an_import_adds_only_what_is_not_there,
             imports::an_unfinished_import_leaves_nothing,

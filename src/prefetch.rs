@@ -1,0 +1,31 @@
+//! Brings memory into the processor's cache ahead of its use.
+//!
+//! Reads and deliveries spend most of their time waiting for memory, several times for each key. So
+//! a batch first goes through in passes that only read. Nothing depends on those reads until the next
+//! pass, and the processor makes many of them at once.
+
+use std::hint::black_box;
+
+use hashbrown::HashTable;
+
+const CACHE_LINE_BYTES: usize = 64;
+
+pub fn list<T: Copy>(items: &[T]) {
+    for &item in items.iter().step_by(CACHE_LINE_BYTES / size_of::<T>()).chain(items.last()) {
+        black_box(item);
+    }
+}
+
+/// For each hash, the first slot that may hold its key, which is nearly always the one that does.
+/// `None` if no slot can. `fields` reads the parts of a slot that are wanted.
+pub fn slots<T, Fields>(
+    table: &HashTable<T>,
+    hashes: impl Iterator<Item = u64>,
+    fields: impl Fn(&T) -> Fields,
+) -> Vec<Option<&T>> {
+    let likely: Vec<_> = hashes.map(|hash| table.find(hash, |_| true)).collect();
+    for slot in likely.iter().flatten() {
+        black_box(fields(slot));
+    }
+    likely
+}

@@ -1,0 +1,103 @@
+//! One bucket: its state, its timelines, and what they weigh.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::timeline::Timeline;
+use crate::model::{PostId, UserKey};
+use crate::prefetch;
+use crate::timelines::BucketState;
+
+#[derive(Default)]
+pub struct Shard {
+    pub state: Option<BucketState>,
+    timelines: HashTable<Timeline>,
+    hasher: RandomState,
+    bytes: usize,
+    turns: u64,
+}
+
+impl Clone for Shard {
+    fn clone(&self) -> Self {
+        let (timelines, hasher) = (self.timelines.clone(), self.hasher.clone());
+        // A copied ring has no spare room.
+        let bytes = timelines.iter().map(Timeline::bytes).sum();
+        Self { timelines, hasher, bytes, ..*self }
+    }
+}
+
+impl Shard {
+    pub fn new(state: BucketState) -> Self {
+        Self { state: Some(state), ..Self::default() }
+    }
+
+    /// A number above all that it has given.
+    pub fn next_turn(&mut self) -> u64 {
+        self.turns += 1;
+        self.turns
+    }
+
+    /// `None` if the reader has no timeline.
+    pub fn edit<T>(
+        &mut self,
+        reader: UserKey,
+        change: impl FnOnce(&mut Timeline) -> T,
+    ) -> Option<T> {
+        let hash = self.hasher.hash_one(reader);
+        let timeline = self.timelines.find_mut(hash, |timeline| timeline.reader == reader)?;
+        self.bytes -= timeline.bytes();
+        let result = change(timeline);
+        self.bytes += timeline.bytes();
+        Some(result)
+    }
+
+    /// Returns how many of the ids were new to a timeline.
+    pub fn insert_ids(&mut self, inserts: &[(UserKey, PostId)], cap: usize) -> u64 {
+        let hashes = inserts.iter().map(|(reader, _)| self.hasher.hash_one(reader));
+        let likely = prefetch::slots(&self.timelines, hashes, Timeline::fields_of_an_insert);
+        likely.iter().flatten().for_each(|timeline| timeline.prefetch_ends());
+        for (timeline, &(_, id)) in likely.into_iter().zip(inserts) {
+            timeline.inspect(|timeline| timeline.prefetch_way_to(id));
+        }
+        let insert = |&(reader, id)| self.edit(reader, |timeline| timeline.insert(id, cap));
+        inserts.iter().filter_map(insert).map(u64::from).sum()
+    }
+
+    pub fn replace(&mut self, timeline: Timeline) {
+        self.remove(timeline.reader);
+        self.bytes += timeline.bytes();
+        let hash = |timeline: &Timeline| self.hasher.hash_one(timeline.reader);
+        self.timelines.insert_unique(hash(&timeline), timeline, hash);
+    }
+
+    pub fn remove(&mut self, reader: UserKey) {
+        let hash = self.hasher.hash_one(reader);
+        if let Ok(found) = self.timelines.find_entry(hash, |timeline| timeline.reader == reader) {
+            self.bytes -= found.remove().0.bytes();
+        }
+    }
+
+    pub fn remove_idle(&mut self, since_ms: u64) {
+        for idle in self.timelines.extract_if(|timeline| timeline.used_ms < since_ms) {
+            self.bytes -= idle.bytes();
+        }
+    }
+
+    /// Evicts the least recently read. It frees a little extra, so that the sort is rare.
+    pub fn fit(&mut self, budget: usize) {
+        if self.bytes <= budget {
+            return;
+        }
+        let mut by_age: Vec<_> =
+            self.timelines.iter().map(|timeline| (timeline.used_turn, timeline.reader)).collect();
+        by_age.sort_unstable();
+        for (_, reader) in by_age {
+            self.remove(reader);
+            if self.bytes <= budget - budget / 32 {
+                break;
+            }
+        }
+    }
+}

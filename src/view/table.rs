@@ -1,0 +1,168 @@
+//! A map within a memory budget, made for looking up a page's worth of keys at once.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, Hash};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::prefetch;
+
+/// What the allocator and a reference count add to a value.
+const HEAP_OVERHEAD_BYTES: usize = 32;
+
+/// Evicts in order of arrival, but gives another turn to what has been read during its last one.
+pub struct Table<K, V> {
+    slots: HashTable<Slot<K, V>>,
+    hasher: RandomState,
+    /// The key of each slot, once.
+    turns: VecDeque<K>,
+    heap_bytes: fn(&K, &V) -> usize,
+    bytes: usize,
+    budget: usize,
+}
+
+struct Slot<K, V> {
+    key: K,
+    /// `None` once it is taken. The slot stays until its turn, so that `turns` needs no search.
+    value: Option<V>,
+    was_read: AtomicBool,
+}
+
+impl<K, V> Slot<K, V> {
+    fn read(&self) -> Option<&V> {
+        if !self.was_read.load(Relaxed) {
+            self.was_read.store(true, Relaxed);
+        }
+        self.value.as_ref()
+    }
+}
+
+impl<K: Clone + Eq + Hash, V> Table<K, V> {
+    /// The table and the queue grow by doubling, so about half of each is spare.
+    const SLOT_BYTES: usize = 2 * (size_of::<Slot<K, V>>() + size_of::<K>());
+
+    pub fn new(budget: u64, heap_bytes: fn(&K, &V) -> usize) -> Self {
+        let (slots, hasher, turns) = Default::default();
+        let budget = budget.try_into().unwrap_or(usize::MAX);
+        Self { slots, hasher, turns, heap_bytes, bytes: 0, budget }
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.slots.find(self.hasher.hash_one(key), |slot| slot.key == *key)?.read()
+    }
+
+    /// In the order of the keys.
+    pub fn get_each(&self, keys: &[K]) -> Vec<Option<&V>> {
+        let hashes = keys.iter().map(|key| self.hasher.hash_one(key));
+        let likely = prefetch::slots(&self.slots, hashes, |slot| {
+            (slot.key.clone(), slot.value.is_some(), slot.was_read.load(Relaxed))
+        });
+        let confirm = |(slot, key): (Option<_>, &K)| {
+            let slot: &Slot<K, V> = slot?;
+            if slot.key == *key { slot.read() } else { self.get(key) }
+        };
+        likely.into_iter().zip(keys).map(confirm).collect()
+    }
+
+    /// Removes a value. Inserting another soon keeps the key's place in the order of eviction.
+    pub fn take(&mut self, key: &K) -> Option<V> {
+        let slot = self.slots.find_mut(self.hasher.hash_one(key), |slot| slot.key == *key)?;
+        let value = slot.value.take()?;
+        self.bytes -= self.weight(key, &value);
+        Some(value)
+    }
+
+    /// A value that is too large for the budget only removes the old one.
+    pub fn insert(&mut self, key: K, value: V) {
+        self.take(&key);
+        let weight = self.weight(&key, &value);
+        let Some(room) = self.budget.checked_sub(Self::SLOT_BYTES + weight) else { return };
+        self.shrink_to(room);
+        let hash = |key: &K| self.hasher.hash_one(key);
+        let entry = self.slots.entry(hash(&key), |slot| slot.key == key, |slot| hash(&slot.key));
+        let mut slot = entry.or_insert_with(|| {
+            self.bytes += Self::SLOT_BYTES;
+            self.turns.push_back(key.clone());
+            Slot { key, value: None, was_read: false.into() }
+        });
+        slot.get_mut().value = Some(value);
+        self.bytes += weight;
+    }
+
+    pub fn clear(&mut self) {
+        (self.slots, self.turns, self.bytes) = Default::default();
+    }
+
+    fn weight(&self, key: &K, value: &V) -> usize {
+        HEAP_OVERHEAD_BYTES + (self.heap_bytes)(key, value)
+    }
+
+    fn shrink_to(&mut self, bytes: usize) {
+        while self.bytes > bytes
+            && let Some(key) = self.turns.pop_front()
+            && let Ok(mut slot) =
+                self.slots.find_entry(self.hasher.hash_one(&key), |slot| slot.key == key)
+        {
+            if std::mem::take(slot.get_mut().was_read.get_mut()) {
+                self.turns.push_back(key);
+            } else {
+                let value = slot.remove().0.value;
+                self.bytes -= Self::SLOT_BYTES + value.map_or(0, |value| self.weight(&key, &value));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    /// A value is its own size.
+    fn table(budget: usize) -> Table<u32, usize> {
+        Table::new(budget as u64, |_, &bytes| bytes)
+    }
+
+    const EMPTY: usize = Table::<u32, usize>::SLOT_BYTES + HEAP_OVERHEAD_BYTES;
+
+    #[test]
+    fn it_gives_the_last_value_or_none_and_keeps_its_budget() {
+        let (mut rng, keys) = (fastrand::Rng::with_seed(1), Vec::from_iter(0..300));
+        for budget in [0, 500, 20_000, usize::MAX] {
+            let (mut table, mut last) = (table(budget), HashMap::new());
+            for _ in 0..1_000 {
+                let (key, value) = (rng.u32(..300), rng.usize(..600));
+                if rng.u8(..4) == 0 {
+                    assert!([None, last.remove(&key)].contains(&table.take(&key)));
+                } else {
+                    table.insert(key, value);
+                    last.insert(key, value);
+                    assert_eq!(table.get(&key), (EMPTY + value <= budget).then_some(&value));
+                }
+                let found = table.get_each(&keys);
+                for (key, &found) in keys.iter().zip(&found) {
+                    assert_eq!(found, table.get(key));
+                    assert!(found == last.get(key) || (found.is_none() && budget < usize::MAX));
+                }
+                let held: usize = found.into_iter().flatten().map(|value| EMPTY + value).sum();
+                assert!(held <= table.bytes && table.bytes <= budget);
+                assert_eq!(table.turns.len(), table.slots.len());
+            }
+            table.shrink_to(0);
+            assert_eq!((table.bytes, table.slots.len()), (0, 0));
+        }
+    }
+
+    #[test]
+    fn what_is_read_outlasts_what_only_passes_through() {
+        let mut table = table(4 * EMPTY);
+        for key in 0..100 {
+            table.insert(key, 0);
+            assert!(table.get(&0).is_some());
+        }
+        assert_eq!(table.get_each(&[1, 96, 97, 99]), [None, None, Some(&0), Some(&0)]);
+    }
+}

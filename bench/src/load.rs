@@ -1,11 +1,12 @@
 //! Sends numbered requests over several connections, and times them.
 
-use std::cell::{Cell, RefCell};
-use std::time::Duration;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use futures_util::future::try_join_all;
-use tokio::time::{Instant, sleep_until};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, poll};
+use tokio::task::yield_now;
 
 #[derive(Clone, Copy)]
 pub enum Pace {
@@ -44,40 +45,48 @@ pub fn median(values: &[f64]) -> f64 {
     percentile(values, 50.0)
 }
 
+/// It takes the connection that was used last, as clients' pools do. It never sleeps, so it sends on
+/// time, and the server does not pay for waking it, which it would not over a network.
 pub async fn drive<C>(
-    connections: Vec<C>,
+    mut idle: Vec<C>,
     pace: Pace,
     send: impl AsyncFn(&mut C, usize) -> Result<()>,
 ) -> Result<Timings> {
-    let (start, sent, milliseconds) = (Instant::now(), Cell::new(0), RefCell::new(Vec::new()));
+    let (start, mut sent, mut milliseconds) = (Instant::now(), 0, Vec::new());
     let due = |n: usize, rate: f64| start + Duration::from_secs_f64(n as f64 / rate);
-    let record =
-        |since: Instant| milliseconds.borrow_mut().push(since.elapsed().as_secs_f64() * 1e3);
-    let work = async |mut connection: C| -> Result<()> {
-        loop {
-            let (n, now) = (sent.get(), Instant::now());
-            let since = match pace {
-                Pace::FlatOut(length) if now < start + length => now,
-                Pace::Count(count) if n < count => now,
-                Pace::Fixed(rate, length) if now.max(due(n, rate)) < start + length => due(n, rate),
-                _ => return Ok(()),
-            };
-            sent.set(n + 1);
-            if since > now {
-                sleep_until(since).await;
-            }
-            send(&mut connection, n).await?;
-            record(since);
-        }
+    let mut record = |since: Instant| milliseconds.push(since.elapsed().as_secs_f64() * 1e3);
+    let request = async |mut connection, n, since| {
+        send(&mut connection, n).await.map(|()| (connection, since))
     };
-    try_join_all(connections.into_iter().map(work)).await?;
+    let mut waiting = FuturesUnordered::new();
+    loop {
+        let now = Instant::now();
+        let next = match pace {
+            Pace::FlatOut(length) => (now < start + length).then_some(now),
+            Pace::Count(count) => (sent < count).then_some(now),
+            Pace::Fixed(rate, length) => {
+                Some(due(sent, rate)).filter(|&due| now.max(due) < start + length)
+            }
+        };
+        if let Some(since) = next.filter(|&since| since <= now)
+            && let Some(connection) = idle.pop()
+        {
+            waiting.push(request(connection, sent, since));
+            sent += 1;
+        } else if next.is_none() && waiting.is_empty() {
+            break;
+        }
+        if let Poll::Ready(Some(answer)) = poll!(waiting.next()) {
+            let (connection, since) = answer?;
+            record(since);
+            idle.push(connection);
+        } else if idle.is_empty() || next.is_none_or(|since| since > now) {
+            yield_now().await;
+        }
+    }
     // What was due and never sent has waited until now at least.
     if let Pace::Fixed(rate, length) = pace {
-        (sent.get()..(rate * length.as_secs_f64()) as usize).for_each(|n| record(due(n, rate)));
+        (sent..(rate * length.as_secs_f64()) as usize).for_each(|n| record(due(n, rate)));
     }
-    Ok(Timings {
-        answered: sent.get(),
-        elapsed: start.elapsed(),
-        milliseconds: milliseconds.into_inner(),
-    })
+    Ok(Timings { answered: sent, elapsed: start.elapsed(), milliseconds })
 }

@@ -2,6 +2,7 @@
 //! `docs/performance.md` gives the method.
 
 mod baselines;
+mod chart;
 mod client;
 mod load;
 mod measures;
@@ -10,11 +11,11 @@ mod report;
 mod server;
 mod workload;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 
 use self::measures::Run;
@@ -28,12 +29,15 @@ struct Args {
     /// Tiny workloads and short runs: shows that the benchmark works, and nothing about speed
     #[arg(long)]
     quick: bool,
-    /// What to measure on the reference graph
+    /// What to measure
     #[arg(long, value_delimiter = ',', default_value = "reads,writes,modes,star")]
     parts: Vec<Part>,
     /// Also measure reads on this edge list: `follower followee` on each line, gzipped or not
     #[arg(long, value_name = "FILE")]
     edges: Option<PathBuf>,
+    /// Draw the reference graph's main figures in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// Cargo passes it.
     #[arg(long, hide = true)]
     bench: bool,
@@ -45,7 +49,7 @@ enum Part {
     Reads,
     /// Posts, fan-out, memory, and writes beside reads
     Writes,
-    /// Hybrid, push and pull, with full and small caches
+    /// Hybrid, push and pull, with warm and small caches, on each workload of the run
     Modes,
     /// One author with 1,000,000 followers
     Star,
@@ -73,47 +77,61 @@ fn main() -> ExitCode {
 }
 
 async fn measure(args: Args) -> Result<()> {
-    let (scale, round) = if args.quick { (100, 300) } else { (1, 5_000) };
+    let (scale, round) = if args.quick { (100, 100) } else { (1, 2_000) };
     let mut run = Run::new(Duration::from_millis(round), scale)?;
     let wants = |part| args.parts.contains(&part);
     let (readers, posts) = (50_000 / scale, 1_000_000 / scale);
+    // Read first, so that a bad file does not end a long run.
+    let edges = args.edges.map(|path| Workload::edge_list(&as_typed(&path), posts)).transpose()?;
 
-    if [Part::Reads, Part::Writes, Part::Modes, Part::Tenfold].into_iter().any(wants) {
-        let data = run.prepare(Workload::reference("Reference graph", readers, posts)).await?;
-        let mut server = run.warm_server(&data, &[]).await?;
+    let compare_modes = async |run: &mut Run, data| match wants(Part::Modes) {
+        true => measures::modes::compare(run, &data).await,
+        false => Ok(()),
+    };
+
+    if [Part::Reads, Part::Writes, Part::Tenfold].into_iter().any(wants)
+        || args.parts == [Part::Modes]
+    {
+        let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
+        let server = run.warm_server(&data).await?;
         if wants(Part::Reads) {
-            measures::reads::beside_baselines(&mut run, &mut server).await?;
+            measures::reads::beside_baselines(&mut run, &data, &server).await?;
         }
+        let mut tenfold = None;
         if wants(Part::Tenfold) {
-            let large = Workload::reference("Tenfold graph", readers * 10, posts * 10);
+            let large = Workload::reference("Tenfold", readers * 10, posts * 10);
+            let large = tenfold.insert(run.prepare(large).await?);
             measures::memory::tenfold(&mut run, &server, large).await?;
         }
         if wants(Part::Writes) {
-            measures::writes::all(&mut run, &data, &mut server).await?;
-        }
-        if wants(Part::Reads) {
-            measures::reads::cold(&mut run, &server).await?;
+            measures::writes::all(&mut run, &data, &server).await?;
         }
         drop(server);
-        if wants(Part::Modes) {
-            measures::modes::compare(&mut run, &data).await?;
+        for data in [data].into_iter().chain(tenfold) {
+            compare_modes(&mut run, data).await?;
         }
     }
-    if let Some(path) = args.edges {
-        // Cargo runs a benchmark in its own folder.
-        let path = PathBuf::from(std::env::var_os("PWD").unwrap_or_default()).join(path);
-        let data = run.prepare(Workload::edge_list(&path, posts)?).await?;
-        let mut server = run.warm_server(&data, &[]).await?;
-        measures::reads::beside_baselines(&mut run, &mut server).await?;
-        measures::reads::cold(&mut run, &server).await?;
+    if let Some(path) = args.chart.map(|path| as_typed(&path)) {
+        std::fs::write(&path, chart::svg(&run.report.panels))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if let Some(edges) = edges {
+        let data = run.prepare(edges).await?;
+        let server = run.warm_server(&data).await?;
+        measures::reads::beside_baselines(&mut run, &data, &server).await?;
         drop(server);
-        if wants(Part::Modes) {
-            measures::modes::compare(&mut run, &data).await?;
-        }
+        compare_modes(&mut run, data).await?;
     }
     if wants(Part::Star) {
-        measures::star::all(&mut run, Workload::star(1_000_000 / scale, posts / 10)).await?;
+        let data = run.prepare(Workload::star(1_000_000 / scale, posts / 10)).await?;
+        measures::star::all(&mut run, &data).await?;
+        compare_modes(&mut run, data).await?;
     }
     println!("{}", run.report);
     Ok(())
+}
+
+/// Cargo runs a benchmark in the benchmark's folder, and the shell says where the user stands.
+fn as_typed(path: &Path) -> PathBuf {
+    PathBuf::from(std::env::var_os("PWD").unwrap_or_default()).join(path)
 }

@@ -2,10 +2,15 @@
 
 use std::fmt;
 
+use crate::chart::Panel;
+
+const COMPARISON: [&str; 3] = ["Fanline", "Beside", "Ratio"];
+
 #[derive(Default)]
 pub struct Report {
-    /// By workload, in the order first measured.
+    /// Each head with its rows, in the order first measured.
     tables: Vec<(String, Vec<String>)>,
+    pub panels: Vec<Panel>,
 }
 
 /// Three digits that matter, with commas between thousands.
@@ -20,7 +25,7 @@ pub fn figure(value: f64) -> String {
 
 impl Report {
     pub fn alone(&mut self, workload: &str, measure: &str, value: f64) {
-        self.add(workload, format!("| {measure} | {} | | |", figure(value)));
+        self.add(workload, &COMPARISON, format!("| {measure} | {} | | |", figure(value)));
     }
 
     pub fn beside(
@@ -31,27 +36,36 @@ impl Report {
         (name, other): (&str, f64),
     ) {
         let [value, ratio, other] = [value, value / other, other].map(figure);
-        self.add(workload, format!("| {measure} | {value} | {name}: {other} | {ratio} |"));
+        self.add(
+            workload,
+            &COMPARISON,
+            format!("| {measure} | {value} | {name}: {other} | {ratio} |"),
+        );
     }
 
-    fn add(&mut self, workload: &str, row: String) {
+    /// One value for each column.
+    pub fn across(&mut self, table: &str, columns: &[&str], label: &str, values: &[f64]) {
+        let cells: Vec<_> = values.iter().copied().map(figure).collect();
+        self.add(table, columns, format!("| {label} | {} |", cells.join(" | ")));
+    }
+
+    pub fn draw(&mut self, title: &'static str, bars: &[(&'static str, f64)]) {
+        self.panels.push(Panel { title, bars: bars.into() });
+    }
+
+    fn add(&mut self, table: &str, columns: &[&str], row: String) {
         eprintln!("{row}");
-        match self.tables.iter_mut().find(|(name, _)| name == workload) {
+        let rule = "---|".repeat(columns.len());
+        let head = format!("| {table} | {} |\n|---|{rule}", columns.join(" | "));
+        match self.tables.iter_mut().find(|(known, _)| *known == head) {
             Some((_, rows)) => rows.push(row),
-            None => self.tables.push((workload.into(), vec![row])),
+            None => self.tables.push((head, vec![row])),
         }
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (workload, rows) in &self.tables {
-            writeln!(
-                f,
-                "\n### {workload}\n\n| Measure | Fanline | Beside | Ratio |\n|---|---|---|---|"
-            )?;
-            writeln!(f, "{}", rows.join("\n"))?;
-        }
-        Ok(())
+        self.tables.iter().try_for_each(|(head, rows)| writeln!(f, "\n{head}\n{}", rows.join("\n")))
     }
 }

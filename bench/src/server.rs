@@ -96,7 +96,7 @@ pub struct Server {
     admin: String,
     /// So that each run goes on with the readers whom the last did not reach.
     turn: Cell<usize>,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Server {
@@ -122,7 +122,7 @@ impl Server {
             posts: RefCell::new(Posts::of(&workload)),
             admin: token(0, Some(ADMIN_SCOPE))?,
             turn: Cell::new(0),
-            _folder: folder,
+            folder,
             tokens,
             workload,
             address,
@@ -232,6 +232,14 @@ impl Server {
         Ok((bytes / readers.len(), precomputed / readers.len() as f64))
     }
 
+    /// Brings its files into the operating system's cache, so that the disk is not what is measured.
+    pub fn read_files(&self) -> Result<()> {
+        for file in std::fs::read_dir(&self.folder)? {
+            std::io::copy(&mut std::fs::File::open(file?.path())?, &mut std::io::sink())?;
+        }
+        Ok(())
+    }
+
     /// Waits until the server has next to nothing to do.
     pub async fn at_rest(&self) -> Result<()> {
         loop {
@@ -244,8 +252,14 @@ impl Server {
     }
 }
 
+/// Each has made a request, because the server soon closes a connection that makes none.
 async fn connect(address: SocketAddr, clients: usize) -> Result<Vec<Connection>> {
-    try_join_all((0..clients).map(|_| Connection::open(address))).await
+    let open = async |_| {
+        let mut connection = Connection::open(address).await?;
+        connection.send(&request("GET /healthz", "", "")).await?;
+        Ok(connection)
+    };
+    try_join_all((0..clients).map(open)).await
 }
 
 /// Sends the requests in turn, from the one at `first`.

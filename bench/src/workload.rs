@@ -67,8 +67,7 @@ impl Workload {
             _ if user < active => distinct(PAGE, user, vec![0], &mut neighbour),
             _ => vec![0],
         });
-        let star =
-            Self::new("One author with all followers", followees.collect(), active, active, posts);
+        let star = Self::new("Star", followees.collect(), active, active, posts);
         Self { pull_followers: followers as u32, ..star }
     }
 

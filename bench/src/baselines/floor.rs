@@ -9,8 +9,9 @@ use fanline::settings::Http;
 pub fn serve(address: &str, bytes: &str) -> Result<()> {
     let body = Bytes::from_static(vec![b' '; bytes.parse()?].leak());
     let page = move || std::future::ready(([("content-type", "application/json")], body.clone()));
-    let (router, settings) =
-        (axum::Router::new().route("/v1/feed/home", get(page)), Http::default());
+    let router =
+        axum::Router::new().route("/v1/feed/home", get(page)).route("/healthz", get(async || ()));
+    let settings = Http::default();
     tokio::runtime::Runtime::new()?.block_on(async {
         let (listener, buffers) =
             (tokio::net::TcpListener::bind(address).await?, Buffers::new(settings.buffers));

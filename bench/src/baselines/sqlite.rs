@@ -1,7 +1,7 @@
 //! One transaction for each post, with Fanline's schema and sync, and without HTTP.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fanline::clock::Clock;
@@ -10,30 +10,29 @@ use fanline::store::sqlite::SqliteStore;
 use fanline::store::{Action, Rules, Store, Write};
 use fanline::write::PostFields;
 
-use crate::load::{self, Pace};
 use crate::workload::text;
 
 /// Prints the posts a second.
 pub fn run(database: &str, ms: &str) -> Result<()> {
     let (store, settings, clock) =
         (SqliteStore::open(Path::new(database))?, Settings::default(), Clock::system());
-    let pace = Pace::FlatOut(Duration::from_millis(ms.parse()?));
-    let timings =
-        crate::process::runtime()?.block_on(load::drive(vec![()], pace, async |(), n| {
-            let draft = PostFields { text: Some(text(n as u32)), ..PostFields::default() }
-                .validate(&settings.limits)?;
-            // So few authors that their pages stay cached, which favours this baseline.
-            let post = Write::By(
-                format!("u{}", n % 100).parse()?,
-                Action::Post { draft, idempotency_key: None },
-            );
-            store
-                .commit(vec![post], Rules::of(&settings), clock.now_ms())
-                .await?
-                .outcomes
-                .remove(0)?;
-            Ok(())
-        }))?;
-    println!("{}", timings.rate());
+    let (runtime, length) = (crate::process::runtime()?, Duration::from_millis(ms.parse()?));
+    let commit = |n: u32| -> Result<()> {
+        let draft = PostFields { text: Some(text(n)), ..PostFields::default() }
+            .validate(&settings.limits)?;
+        // So few authors that their pages stay cached, which favours this baseline.
+        let author = format!("u{}", n % 100).parse()?;
+        let post = Write::By(author, Action::Post { draft, idempotency_key: None });
+        let commit = store.commit(vec![post], Rules::of(&settings), clock.now_ms());
+        Ok(runtime.block_on(commit)?.outcomes.remove(0).map(drop)?)
+    };
+    // Until the write-ahead log has its full size, each sync also writes the file's metadata.
+    (0..length.as_millis() as u32).try_for_each(commit)?;
+    let (began, mut posts) = (Instant::now(), 0);
+    while began.elapsed() < length {
+        commit(posts)?;
+        posts += 1;
+    }
+    println!("{}", f64::from(posts) / began.elapsed().as_secs_f64());
     Ok(())
 }

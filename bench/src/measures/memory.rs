@@ -1,17 +1,17 @@
 //! What timelines cost in memory, and what ten times the data costs a page.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fanline::model::{Position, UserKey};
-use fanline::settings::{self, Settings};
+use fanline::settings;
 use fanline::timelines::Timelines;
 use fanline::timelines::memory::MemoryTimelines;
 
+use super::budgets::Budgets;
 use super::reads::capacity;
 use super::{READ_CLIENTS, ROUNDS, Run};
 use crate::load::median;
 use crate::process;
-use crate::server::Server;
-use crate::workload::Workload;
+use crate::server::{Data, Server};
 
 pub fn bytes_per_entry(run: &Run, readers: usize) -> Result<f64> {
     Ok(run.cores.output(process::role("fill-timelines")?.arg(readers.to_string()))?.parse()?)
@@ -35,16 +35,8 @@ pub fn fill(readers: &str) -> Result<()> {
     })
 }
 
-/// Timelines and readers get ten times their default memory.
-pub async fn tenfold(run: &mut Run, reference: &Server, workload: Workload) -> Result<()> {
-    let Settings { timelines, cache, .. } = Settings::default();
-    let grown =
-        [("TIMELINES_MEMORY", timelines.memory * 10), ("CACHE_READERS", cache.readers * 10)];
-    let others = cache.posts + cache.authors + cache.users + cache.profiles + cache.likes;
-    let budget = (grown[0].1 + grown[1].1 + others) as f64;
-    let data = run.prepare(workload).await?;
-    let large =
-        run.warm_server(&data, &grown.map(|(name, bytes)| (name, bytes.to_string()))).await?;
+pub async fn tenfold(run: &mut Run, reference: &Server, data: &Data) -> Result<()> {
+    let (large, budget) = (run.warm_server(data).await?, Budgets::warm(&data.workload).total());
     let mut costs = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         for (server, costs) in [&large, reference].into_iter().zip(&mut costs) {
@@ -53,7 +45,8 @@ pub async fn tenfold(run: &mut Run, reference: &Server, workload: Workload) -> R
             );
         }
     }
-    large.check().await?;
+    let (_, precomputed) = large.check().await?;
+    ensure!(precomputed == 1.0, "the server is not warm");
     let (name, peak) = (&data.workload.name, process::memory_bytes(large.process.id(), "VmHWM")?);
     run.report.beside(
         name,

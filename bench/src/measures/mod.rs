@@ -1,5 +1,6 @@
 //! The measures, and what they share within one run.
 
+mod budgets;
 pub mod memory;
 pub mod modes;
 pub mod reads;
@@ -10,14 +11,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::baselines::postgres::Postgres;
+use self::budgets::Budgets;
 use crate::load::Pace;
 use crate::process::Cores;
 use crate::report::Report;
 use crate::server::{Data, Server};
 use crate::workload::Workload;
 
-pub const ROUNDS: usize = 3;
+/// Many short rounds in turn, so that a slow spell of the machine falls on all sides alike.
+pub const ROUNDS: usize = 7;
 pub const READ_CLIENTS: usize = 32;
 pub const WRITE_CLIENTS: usize = 64;
 /// Imported posts have no route. After so many live ones, first pages are made of pushed and
@@ -33,15 +35,13 @@ pub struct Run {
     round: Duration,
     /// What sizes and rates are divided by.
     scale: usize,
-    /// Kept from the warm reads for the cold ones.
-    postgres: Option<Postgres>,
     began: Instant,
 }
 
 impl Run {
     pub fn new(round: Duration, scale: usize) -> Result<Self> {
         let (report, began) = (Report::default(), Instant::now());
-        Ok(Self { report, cores: Cores::take()?, round, scale, postgres: None, began })
+        Ok(Self { report, cores: Cores::take()?, round, scale, began })
     }
 
     fn say(&self, step: &str) {
@@ -64,15 +64,16 @@ impl Run {
     }
 
     /// A server that has taken live posts, and that every reader has read from once.
-    pub async fn warm_server(&self, data: &Data, settings: &[(&str, String)]) -> Result<Server> {
-        let server = self.live_server(data, settings).await?;
+    pub async fn warm_server(&self, data: &Data) -> Result<Server> {
+        self.say("starting Fanline");
+        let server = self.live_server(data, &Budgets::warm(&data.workload), "hybrid").await?;
         self.warm(&server, server.reads.len()).await?;
         Ok(server)
     }
 
-    async fn live_server(&self, data: &Data, settings: &[(&str, String)]) -> Result<Server> {
-        self.say(&format!("starting Fanline {settings:?}"));
-        let server = Server::start(&self.cores, data, settings).await?;
+    async fn live_server(&self, data: &Data, budgets: &Budgets, mode: &str) -> Result<Server> {
+        let settings: Vec<_> = budgets.settings().chain([("FANOUT_MODE", mode.into())]).collect();
+        let server = Server::start(&self.cores, data, &settings).await?;
         server.post(WRITE_CLIENTS, Pace::Count(LIVE_POSTS / self.scale), server.anyone()).await?;
         server.delivered().await?;
         Ok(server)

@@ -1,13 +1,14 @@
 //! First pages, beside the floor, PostgreSQL and Redis.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+use super::budgets::Budgets;
 use super::{READ_CLIENTS, ROUNDS, Run};
 use crate::baselines::postgres::Postgres;
 use crate::baselines::redis::Redis;
 use crate::load::{Pace, Timings, median};
 use crate::process::{self, Process};
-use crate::server::{self, Server};
+use crate::server::{self, Data, Server};
 
 const COLD_READS: usize = 100;
 const POSTGRES_CLIENTS: usize = 4;
@@ -23,7 +24,7 @@ pub async fn capacity(
     Ok(answered as f64 / (process.processor_time()? - before).as_secs_f64())
 }
 
-pub async fn beside_baselines(run: &mut Run, server: &mut Server) -> Result<()> {
+pub async fn beside_baselines(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     let workload = server.workload.clone();
     let wide = Server::reads_of(&workload.wide_readers)?;
     server::get(server.address, 1, Pace::Count(wide.len()), &wide, 0).await?;
@@ -65,22 +66,34 @@ pub async fn beside_baselines(run: &mut Run, server: &mut Server) -> Result<()> 
     report.beside(name, &measure, pages, ("a constant body", floor));
     report.beside(name, "The same", pages, ("PostgreSQL", query));
     report.beside(name, "The same", pages, ("Redis", sorted_sets));
+    let bars = [
+        ("Fanline", pages),
+        ("Constant body, same HTTP", floor),
+        ("Redis, without HTTP", sorted_sets),
+        ("PostgreSQL, without HTTP", query),
+    ];
+    report.draw("Pages a second on one core", &bars);
     if !wide.is_empty() {
         let measure = "µs a page for a reader of 5,000 accounts, 500 of them pulled";
         report.beside(name, measure, 1e6 / wide_pages, ("an ordinary page", 1e6 / pages));
     }
-    let timings = server.read(READ_CLIENTS, Pace::Fixed(pages / 2.0, run.round * 2)).await?;
-    report.alone(name, "ms a page at half that rate, p50", timings.percentile_ms(50.0));
-    report.alone(name, "ms a page at half that rate, p99", timings.percentile_ms(99.0));
-    run.postgres = Some(postgres);
-    server.check().await.map(drop)
+    let (mut p50, mut p99) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        let timings = server.read(READ_CLIENTS, Pace::Fixed(pages / 2.0, run.round)).await?;
+        p50.push(timings.percentile_ms(50.0));
+        p99.push(timings.percentile_ms(99.0));
+    }
+    report.alone(name, "ms a page at half the warm rate, p50", median(&p50));
+    report.alone(name, "The same, p99", median(&p99));
+    server.check().await?;
+    cold(run, data, &postgres).await
 }
 
-/// It leaves the server cold.
-pub async fn cold(run: &mut Run, server: &Server) -> Result<()> {
+async fn cold(run: &mut Run, data: &Data, postgres: &Postgres) -> Result<()> {
     run.say("reading with empty caches");
-    let postgres = run.postgres.take().context("the warm reads come first")?;
+    let server = run.live_server(data, &Budgets::warm(&data.workload), "hybrid").await?;
     let (count, mut times) = ((COLD_READS / run.scale).max(3), Vec::new());
+    server.read_files()?;
     for _ in 0..count {
         server.admin("DELETE /v1/admin/timelines", "").await?;
         server.at_rest().await?;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::writes::with_lag;
 use super::{Run, WRITE_CLIENTS};
 use crate::load::Pace;
-use crate::workload::Workload;
+use crate::server::Data;
 
 const STAR: u32 = 0;
 /// Within an author's rate limit, with the pushed ones.
@@ -13,9 +13,8 @@ const TIMED_POSTS: usize = 100;
 const PUSHED_POSTS: usize = 20;
 const OTHER_POSTS_A_SECOND: f64 = 500.0;
 
-pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
-    let data = run.prepare(workload).await?;
-    let (server, name) = (run.warm_server(&data, &[]).await?, &data.workload.name);
+pub async fn all(run: &mut Run, data: &Data) -> Result<()> {
+    let (server, name) = (run.warm_server(data).await?, &data.workload.name);
     let others = |n: usize| 1 + (n % (data.workload.authors.len() - 1)) as u32;
 
     run.say("posting as that author");
@@ -25,7 +24,7 @@ pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
 
     server.set_mode(STAR, "push").await?;
     let load = async {
-        let pace = Pace::Fixed(OTHER_POSTS_A_SECOND / run.scale as f64, run.round * 2);
+        let pace = Pace::Fixed(OTHER_POSTS_A_SECOND / run.scale as f64, run.round * 5);
         let pushed = async {
             let timings = server.post(1, Pace::Count(PUSHED_POSTS), |_| STAR).await?;
             server

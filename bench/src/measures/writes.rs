@@ -13,11 +13,12 @@ use crate::process;
 use crate::report::figure;
 use crate::server::{Data, Server};
 
+const POSTS_A_SECOND: f64 = 5_000.0;
 const LAG_SAMPLED_EVERY: Duration = Duration::from_millis(100);
 /// Enough that a slow answer does not keep the next request from being sent on time.
 const PACED_CLIENTS: usize = 256;
 
-pub async fn all(run: &mut Run, data: &Data, server: &mut Server) -> Result<()> {
+pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     let name = &data.workload.name;
     let mut redis = Redis::load(&run.cores, &data.workload)?;
     let folder = tempfile::tempdir()?;
@@ -52,19 +53,22 @@ pub async fn all(run: &mut Run, data: &Data, server: &mut Server) -> Result<()> 
     );
     let bytes = memory::bytes_per_entry(run, data.workload.readers.len())?;
     run.report.beside(name, "Bytes a timeline entry", bytes, ("Redis", redis.bytes_per_entry));
+    let report = &mut run.report;
+    report.draw("Durable posts a second", &[("Fanline", posts), ("One transaction each", singles)]);
+    report.draw("Timeline inserts a second", &[("Fanline", inserts), ("Redis", sorted_sets)]);
+    report.draw("Bytes a timeline entry", &[("Fanline", bytes), ("Redis", redis.bytes_per_entry)]);
     server.check().await?;
-
-    beside_reads(run, server, 2_000.0, run.round * 4).await?;
-    beside_reads(run, server, 5_000.0, run.round * 12).await
+    drop(redis);
+    beside_reads(run, server).await
 }
 
 fn inserts(fanout: &Value) -> f64 {
     ["small", "large"].iter().filter_map(|lane| fanout["lanes"][lane]["inserts"].as_f64()).sum()
 }
 
-/// So many posts a second, and twice as many reads.
-async fn beside_reads(run: &mut Run, server: &Server, posts: f64, length: Duration) -> Result<()> {
-    let posts = posts / run.scale as f64;
+/// Twice as many reads as posts.
+async fn beside_reads(run: &mut Run, server: &Server) -> Result<()> {
+    let (posts, length) = (POSTS_A_SECOND / run.scale as f64, run.round * 30);
     run.say(&format!("{posts} posts a second beside reads"));
     let load = async {
         tokio::try_join!(
@@ -77,7 +81,9 @@ async fn beside_reads(run: &mut Run, server: &Server, posts: f64, length: Durati
     let asked = format!("{} posts and {} reads a second", figure(posts), figure(posts * 2.0));
     let share = (written.rate() + read.rate()) / (posts * 3.0);
     report.alone(name, &format!("{asked} for {} s: % served", length.as_secs()), share * 100.0);
+    report.alone(name, "Its reads, p50 ms", read.percentile_ms(50.0));
     report.alone(name, "Its reads, p99 ms", read.percentile_ms(99.0));
+    report.alone(name, "Its posts, p99 ms", written.percentile_ms(99.0));
     report.alone(name, "Its delivery lag, p99 ms", lag);
     server.check().await?;
     server.delivered().await.map(drop)

@@ -34,6 +34,9 @@ const SETTINGS: [&str; 9] = [
 ];
 const NOBODY: u32 = 65_534;
 
+/// A connection with the feed's query prepared.
+type Session = (Client, Statement);
+
 pub struct Postgres {
     workload: Rc<Workload>,
     address: SocketAddr,
@@ -138,7 +141,7 @@ impl Postgres {
         Ok(())
     }
 
-    async fn prepared(&self) -> Result<(Client, Statement)> {
+    pub async fn session(&self) -> Result<Session> {
         let db = self.connect().await?;
         let feed = db.prepare_typed(include_str!("feed.sql"), &[Type::INT4]).await?;
         Ok((db, feed))
@@ -146,7 +149,7 @@ impl Postgres {
 
     /// It also warms the buffers.
     async fn check(&self) -> Result<()> {
-        let ((db, feed), posts) = (self.prepared().await?, Posts::of(&self.workload));
+        let ((db, feed), posts) = (self.session().await?, Posts::of(&self.workload));
         for &reader in self.workload.readers.iter().take(1_000) {
             let rows = db.query(&feed, &[&reader.cast_signed()]).await?;
             posts.check(
@@ -159,13 +162,14 @@ impl Postgres {
     }
 
     pub async fn read(&self, clients: usize, pace: Pace) -> Result<Timings> {
-        let (clients, readers) =
-            (try_join_all((0..clients).map(|_| self.prepared())).await?, &self.workload.readers);
-        load::drive(clients, pace, async |(db, feed), n| {
-            db.query(&*feed, &[&readers[n % readers.len()].cast_signed()]).await?;
-            Ok(())
-        })
-        .await
+        let sessions = try_join_all((0..clients).map(|_| self.session())).await?;
+        load::drive(sessions, pace, async |session, n| self.page(session, n).await).await
+    }
+
+    /// The first page of the `n`th reader.
+    pub async fn page(&self, (db, feed): &Session, n: usize) -> Result<()> {
+        let readers = &self.workload.readers;
+        Ok(db.query(feed, &[&readers[n % readers.len()].cast_signed()]).await.map(drop)?)
     }
 }
 

@@ -6,7 +6,7 @@ use super::budgets::Budgets;
 use super::{READ_CLIENTS, ROUNDS, Run};
 use crate::baselines::postgres::Postgres;
 use crate::baselines::redis::Redis;
-use crate::load::{Pace, Timings, median};
+use crate::load::{self, Pace, Timings, median};
 use crate::process::{self, Process};
 use crate::server::{self, Data, Server};
 
@@ -92,15 +92,26 @@ pub async fn beside_baselines(run: &mut Run, data: &Data, server: &Server) -> Re
 async fn cold(run: &mut Run, data: &Data, postgres: &Postgres) -> Result<()> {
     run.say("reading with empty caches");
     let server = run.live_server(data, &Budgets::warm(&data.workload), "hybrid").await?;
-    let (count, mut times) = ((COLD_READS / run.scale).max(3), Vec::new());
+    let (count, session) = ((COLD_READS / run.scale).max(3), postgres.session().await?);
+    let query = async |pace, first| {
+        let page = async |session: &mut &_, n| postgres.page(session, first + n).await;
+        anyhow::Ok(load::drive(vec![&session], pace, page).await?.percentile_ms(50.0))
+    };
+    // A new session is slow until it has touched the shared buffers.
+    query(run.flat_out(), 0).await?;
+    let back_to_back = query(Pace::Count(count), 0).await?;
     server.read_files()?;
-    for _ in 0..count {
+    let (mut reads, mut queries) = (Vec::new(), Vec::new());
+    for n in 0..count {
         server.admin("DELETE /v1/admin/timelines", "").await?;
         server.at_rest().await?;
-        times.push(server.read(1, Pace::Count(1)).await?.percentile_ms(50.0));
+        reads.push(server.read(1, Pace::Count(1)).await?.percentile_ms(50.0));
+        server.at_rest().await?;
+        queries.push(query(Pace::Count(1), n).await?);
     }
-    let query = postgres.read(1, Pace::Count(count)).await?.percentile_ms(50.0);
+    let (name, read) = (&data.workload.name, median(&reads));
     let measure = "ms for a first read with no timeline and empty caches";
-    run.report.beside(&server.workload.name, measure, median(&times), ("PostgreSQL, warm", query));
+    run.report.beside(name, measure, read, ("warm PostgreSQL, in turn", median(&queries)));
+    run.report.beside(name, "The same", read, ("warm PostgreSQL, back to back", back_to_back));
     server.check().await.map(drop)
 }

@@ -34,7 +34,8 @@ use crate::model::{
 
 /// Enough that both lanes and the policy can be busy while a request still finds one.
 const READERS: usize = 6;
-const READER_CACHE_KIB: i64 = 8 << 10;
+/// Every commit empties a reader's cache, and a small one reuses its memory within a query.
+const READER_CACHE_KIB: i64 = 512;
 const WRITER_CACHE_KIB: i64 = 32 << 10;
 const IMPORT_CACHE_KIB: i64 = 16 << 10;
 /// Ten times the default. A page that many commits changed is then copied once for all of them.

@@ -33,6 +33,8 @@ impl Pool {
         drop(place);
         let idle = self.idle.clone();
         let task = tokio::task::spawn_blocking(move || {
+            #[cfg(target_os = "linux")]
+            give_way();
             let mut db = idle.lock().pop().ok_or_else(|| StoreError::new("lost a connection"))?;
             let result = work(&mut db);
             idle.lock().push(db);
@@ -43,11 +45,31 @@ impl Pool {
     }
 }
 
+/// Lowers this thread's priority, so that on a busy core a commit or a checkpoint does not hold up
+/// the reads that memory can answer. Only Linux has a priority for each thread.
+#[cfg(target_os = "linux")]
+fn give_way() {
+    const NICENESS: i32 = 7;
+    thread_local!(static LOWERED: bool = rustix::process::nice(NICENESS).is_ok());
+    LOWERED.with(|_| ());
+}
+
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
 
     use super::*;
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn only_the_working_thread_gives_way_and_only_once() {
+        let niceness = || rustix::process::getpriority_process(None).unwrap();
+        let (before, pool) = (niceness(), Pool::new(vec![Connection::open_in_memory().unwrap()]));
+        for _ in 0..20 {
+            assert_eq!(pool.run(move |_| Ok(niceness())).await.unwrap(), (before + 7).min(19));
+        }
+        assert_eq!(niceness(), before);
+    }
 
     #[test]
     fn the_queue_is_bounded_and_a_caller_who_leaves_frees_a_place() {

@@ -162,11 +162,14 @@ pub fn ids(
         "SELECT id FROM posts INDEXED BY posts_by_author
          WHERE author = ? AND id > ? AND id <= ? AND deleted = 0 ORDER BY id DESC LIMIT ?",
     )?;
-    let limit = columns::limit(limit);
-    authors
-        .iter()
-        .map(|author| {
-            select.query_map((author, span.above, span.through, limit), |row| row.get(0))?.collect()
-        })
-        .collect()
+    let (limit, mut ids) = (columns::limit(limit), Vec::new());
+    let list = |author| {
+        let mut rows = select.query((author, span.above, span.through, limit))?;
+        ids.clear();
+        while let Some(row) = rows.next()? {
+            ids.push(row.get(0)?);
+        }
+        Ok(ids.clone())
+    };
+    authors.iter().map(list).collect()
 }

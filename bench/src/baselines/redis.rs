@@ -5,7 +5,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fanline::settings;
 use redis::{Connection, cmd, pipe};
 use tempfile::TempDir;
@@ -41,9 +41,14 @@ impl Redis {
         command.current_dir(folder.path()).args(["--bind", "127.0.0.1", "--save", "", "--port"]);
         let process = cores.serve(command.arg(address.port().to_string()), address)?;
         let posts = Posts::of(workload);
+        // Redis has no empty sets.
+        let has_posts = |&reader: &u32| !posts.feed(workload, reader, 1).is_empty();
+        let readers: Vec<_> =
+            workload.readers.iter().copied().filter(has_posts).take(READERS).collect();
+        ensure!(!readers.is_empty(), "no reader's feed has a post");
         let mut redis = Self {
             db: redis::Client::open(format!("redis://{address}"))?.get_connection()?,
-            readers: workload.readers.iter().take(READERS).copied().collect(),
+            readers,
             cap: settings::Timelines::default().cap,
             next_number: posts.next_number,
             bytes_per_entry: 0.0,

@@ -1,6 +1,6 @@
 //! What timelines cost in memory, and what ten times the data costs a page.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use fanline::model::{Position, UserKey};
 use fanline::settings;
 use fanline::timelines::Timelines;
@@ -45,8 +45,7 @@ pub async fn tenfold(run: &mut Run, reference: &Server, data: &Data) -> Result<(
             );
         }
     }
-    let (_, precomputed) = large.check().await?;
-    ensure!(precomputed == 1.0, "the server is not warm");
+    large.check().await?;
     let (name, peak) = (&data.workload.name, process::memory_bytes(large.process.id(), "VmHWM")?);
     run.report.beside(
         name,

@@ -9,13 +9,13 @@ pub mod writes;
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use self::budgets::Budgets;
 use crate::load::Pace;
 use crate::process::Cores;
 use crate::report::Report;
-use crate::server::{Data, Server};
+use crate::server::{self, Data, Server};
 use crate::workload::Workload;
 
 /// Many short rounds in turn, so that a slow spell of the machine falls on all sides alike.
@@ -68,6 +68,11 @@ impl Run {
         self.say("starting Fanline");
         let server = self.live_server(data, &Budgets::warm(&data.workload), "hybrid").await?;
         self.warm(&server, server.reads.len()).await?;
+        let wide = Server::reads_of(&data.workload.wide_readers)?;
+        server::get(server.address, 1, Pace::Count(wide.len()), &wide, 0).await?;
+        server.at_rest().await?;
+        let (_, precomputed) = server.check().await?;
+        ensure!(precomputed == 1.0, "timelines do not serve every first page");
         Ok(server)
     }
 

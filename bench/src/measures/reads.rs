@@ -1,6 +1,6 @@
 //! First pages, beside the floor, PostgreSQL and Redis.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::budgets::Budgets;
 use super::{READ_CLIENTS, ROUNDS, Run};
@@ -27,10 +27,7 @@ pub async fn capacity(
 pub async fn beside_baselines(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     let workload = server.workload.clone();
     let wide = Server::reads_of(&workload.wide_readers)?;
-    server::get(server.address, 1, Pace::Count(wide.len()), &wide, 0).await?;
-    server.at_rest().await?;
-    let (page_bytes, precomputed) = server.check().await?;
-    ensure!(precomputed == 1.0, "the server is not warm");
+    let (page_bytes, _) = server.check().await?;
 
     run.say("loading PostgreSQL and Redis");
     let postgres = Postgres::load(&run.cores, workload.clone()).await?;

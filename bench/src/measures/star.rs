@@ -1,10 +1,12 @@
 //! One author whom everyone follows.
 
+use std::time::Instant;
+
 use anyhow::Result;
 
 use super::writes::with_lag;
 use super::{Run, WRITE_CLIENTS};
-use crate::load::Pace;
+use crate::load::{Pace, median};
 use crate::server::Data;
 
 const STAR: u32 = 0;
@@ -18,23 +20,29 @@ pub async fn all(run: &mut Run, data: &Data) -> Result<()> {
     let others = |n: usize| 1 + (n % (data.workload.authors.len() - 1)) as u32;
 
     run.say("posting as that author");
-    let ordinary = server.post(1, Pace::Count(TIMED_POSTS), others).await?.percentile_ms(50.0);
-    let star = server.post(1, Pace::Count(TIMED_POSTS), |_| STAR).await?.percentile_ms(50.0);
-    run.report.beside(name, "ms for their post", star, ("anyone's", ordinary));
+    let (mut star, mut ordinary) = (Vec::new(), Vec::new());
+    for n in 0..TIMED_POSTS {
+        for (author, times) in [(STAR, &mut star), (others(n), &mut ordinary)] {
+            times.push(server.post(1, Pace::Count(1), |_| author).await?.percentile_ms(50.0));
+        }
+    }
+    run.report.beside(name, "ms for their post", median(&star), ("anyone's", median(&ordinary)));
 
     server.set_mode(STAR, "push").await?;
     let load = async {
         let pace = Pace::Fixed(OTHER_POSTS_A_SECOND / run.scale as f64, run.round * 5);
         let pushed = async {
-            let timings = server.post(1, Pace::Count(PUSHED_POSTS), |_| STAR).await?;
+            let began = Instant::now();
+            server.post(1, Pace::Count(PUSHED_POSTS), |_| STAR).await?;
             server
                 .until(|fanout| fanout["lanes"]["large"]["oldest_pending_ms"] == 0)
                 .await
-                .map(|_| timings)
+                .map(|_| began.elapsed())
         };
         tokio::try_join!(pushed, server.post(WRITE_CLIENTS, pace, others))
     };
-    let (_, lag) = with_lag(&server, "/lanes/small/oldest_pending_ms", load).await?;
-    run.report.alone(name, "Small-lane lag while 20 of their posts are pushed, p99 ms", lag);
+    let ((took, _), lag) = with_lag(&server, "/lanes/small/oldest_pending_ms", load).await?;
+    run.report.alone(name, "Seconds to push 20 of their posts", took.as_secs_f64());
+    run.report.alone(name, "Small-lane lag meanwhile, p99 ms", lag);
     server.check().await.map(drop)
 }

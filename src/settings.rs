@@ -66,7 +66,7 @@ section!(Auth {
     audience: Option<String> = None,
 });
 
-section!(Store { data: PathBuf = "./fanline-data".into() });
+section!(Store { data: PathBuf = "./fanline-data".into(), niceness: u8 = 7 });
 
 section!(Erasure {
     rows: usize = 500,
@@ -211,6 +211,12 @@ impl Settings {
             if value.as_deref() == Some("") {
                 return Err(format!("{name} is empty; give it a value or leave it out"));
             }
+        }
+        if self.store.niceness > 19 {
+            return Err(format!(
+                "store.niceness must be between 0 and 19, not {}",
+                self.store.niceness
+            ));
         }
         if auth.jwks_url.as_deref().is_some_and(|url| web_address(url).is_none()) {
             return Err("auth.jwks_url must be an https:// or http:// address".into());

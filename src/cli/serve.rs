@@ -67,7 +67,8 @@ impl Server {
     pub async fn start(settings: Settings, Listen { listen }: Listen) -> Result<Self> {
         let stop = Stop::on_signals()?;
         let folder = DataFolder::of(&settings);
-        let (lock, store) = folder.open()?;
+        let (lock, mut store) = folder.open()?;
+        store.set_niceness(settings.store.niceness);
         let listen = listen.as_ref().unwrap_or(&settings.http.listen);
         let listener = TcpListener::bind(listen)
             .await

@@ -78,10 +78,11 @@ impl Feed {
     ) -> Result<(Page, Path)> {
         let mut filler = Filler::of_posts(limit);
         let mut page_path = self.best_path();
-        let (mut dead, mut lacks_timeline) = (0, false);
+        let mut dead = 0;
+        let mut rebuild = self.rebuilder.after_this_read(reader.key);
         while let Some(count) = filler.wanted() {
             let rest = span.below(filler.reached());
-            let slice = self.slice(reader.key, rest, count, &mut lacks_timeline).await;
+            let slice = self.slice(reader.key, rest, count, &mut rebuild.is_needed).await;
             let (found, path) = self.candidates(reader, slice, rest, count).await?;
             if path == Path::Merged && !filler.is_full() {
                 page_path = Path::Merged;
@@ -93,11 +94,7 @@ impl Feed {
         }
         let page = filler.finish();
         if dead > MIN_DEAD.min(self.cap / 2).max(page.items.len()) {
-            lacks_timeline |= self.timelines.remove(reader.key).await.is_ok();
-        }
-        // Only now, so that the rebuild finds the caches filled and does not compete with the page.
-        if lacks_timeline {
-            self.rebuilder.request(reader.key);
+            rebuild.is_needed |= self.timelines.remove(reader.key).await.is_ok();
         }
         Ok((page, page_path))
     }

@@ -104,7 +104,9 @@ impl Newest {
     async fn merge_older(&mut self, floors: &[(UserKey, PostId)], store: &dyn Store) -> Result<()> {
         let covered = self.covered();
         let cut_short = floors.iter().filter(|&&(_, floor)| floor > covered.above);
-        let authors: Vec<_> = cut_short.map(|&(author, _)| author).collect();
+        let mut authors: Vec<_> = cut_short.map(|&(author, _)| author).collect();
+        authors.sort_unstable();
+        authors.dedup();
         if !authors.is_empty() {
             let lists = store.post_ids(authors, covered, self.limit).await?.value;
             self.offer(lists.iter().map(Vec::as_slice));

@@ -28,6 +28,22 @@ pub struct Rebuilder {
     queue: Mutex<mpsc::Receiver<UserKey>>,
 }
 
+/// Requests a rebuild when it is dropped. That is after the page, so the rebuild finds the caches
+/// filled and does not compete with it, and also when the read fails or its client leaves.
+pub struct Later<'a> {
+    rebuilder: &'a Rebuilder,
+    reader: UserKey,
+    pub is_needed: bool,
+}
+
+impl Drop for Later<'_> {
+    fn drop(&mut self) {
+        if self.is_needed {
+            self.rebuilder.request(self.reader);
+        }
+    }
+}
+
 impl Rebuilder {
     pub fn new(
         view: Arc<View>,
@@ -39,6 +55,10 @@ impl Rebuilder {
         let (requests, queue) = mpsc::channel(MAX_WAITING);
         let (pending, queue) = (Default::default(), Mutex::new(queue));
         Self { view, store, timelines, clock, cap, pending, requests, queue }
+    }
+
+    pub fn after_this_read(&self, reader: UserKey) -> Later<'_> {
+        Later { rebuilder: self, reader, is_needed: false }
     }
 
     pub fn request(&self, reader: UserKey) {

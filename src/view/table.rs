@@ -11,6 +11,8 @@ use crate::prefetch;
 
 /// What the allocator and a reference count add to a value.
 const HEAP_OVERHEAD_BYTES: usize = 32;
+/// When everything has been read, one insert would otherwise go through all of it under a lock.
+const MAX_SPARED: usize = 64;
 
 /// Evicts in order of arrival, but gives another turn to what has been read during its last one.
 pub struct Table<K, V> {
@@ -100,12 +102,14 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
     }
 
     fn shrink_to(&mut self, bytes: usize) {
+        let mut spared = 0;
         while self.bytes > bytes
             && let Some(key) = self.turns.pop_front()
             && let Ok(mut slot) =
                 self.slots.find_entry(self.hasher.hash_one(&key), |slot| slot.key == key)
         {
-            if std::mem::take(slot.get_mut().was_read.get_mut()) {
+            if std::mem::take(slot.get_mut().was_read.get_mut()) && spared < MAX_SPARED {
+                spared += 1;
                 self.turns.push_back(key);
             } else {
                 let value = slot.remove().0.value;
@@ -154,6 +158,15 @@ mod tests {
             table.shrink_to(0);
             assert_eq!((table.bytes, table.slots.len()), (0, 0));
         }
+    }
+
+    #[test]
+    fn one_insert_passes_over_a_bounded_number_of_keys() {
+        let (mut table, keys) = (table(1_000 * EMPTY), Vec::from_iter(0..1_000));
+        keys.iter().for_each(|&key| table.insert(key, 0));
+        assert!(table.get_each(&keys).iter().all(Option::is_some));
+        table.insert(1_000, 0);
+        assert_eq!(table.get_each(&keys).iter().position(Option::is_none), Some(MAX_SPARED));
     }
 
     #[test]

@@ -73,6 +73,12 @@ impl SqliteStore {
         Ok(Self { readers: Pool::new(readers), writer: Pool::new(vec![writer]), cursor_key })
     }
 
+    /// Lowers the priority of the threads that run its queries, so that on a busy core a commit or
+    /// a checkpoint does not hold up the reads that memory can answer.
+    pub fn set_niceness(&mut self, niceness: u8) {
+        (self.readers.niceness, self.writer.niceness) = (niceness, niceness);
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,

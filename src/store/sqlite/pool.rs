@@ -1,5 +1,6 @@
 //! Lends connections to tokio's blocking threads.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -15,12 +16,18 @@ pub struct Pool {
     idle: Arc<Mutex<Vec<Connection>>>,
     turns: Arc<Semaphore>,
     places: Semaphore,
+    pub niceness: u8,
 }
 
 impl Pool {
     pub fn new(connections: Vec<Connection>) -> Self {
         let turns = Arc::new(Semaphore::new(connections.len()));
-        Self { idle: Arc::new(Mutex::new(connections)), turns, places: Semaphore::new(MAX_WAITING) }
+        Self {
+            idle: Arc::new(Mutex::new(connections)),
+            turns,
+            places: Semaphore::new(MAX_WAITING),
+            niceness: 0,
+        }
     }
 
     /// Once started, the work runs to its end even if the caller goes away.
@@ -31,10 +38,9 @@ impl Pool {
         let place = self.places.try_acquire().map_err(|_| StoreError::new(Busy))?;
         let turn = self.turns.clone().acquire_owned().await.map_err(StoreError::new)?;
         drop(place);
-        let idle = self.idle.clone();
+        let (idle, niceness) = (self.idle.clone(), self.niceness);
         let task = tokio::task::spawn_blocking(move || {
-            #[cfg(target_os = "linux")]
-            give_way();
+            give_way(niceness);
             let mut db = idle.lock().pop().ok_or_else(|| StoreError::new("lost a connection"))?;
             let result = work(&mut db);
             idle.lock().push(db);
@@ -45,13 +51,15 @@ impl Pool {
     }
 }
 
-/// Lowers this thread's priority, so that on a busy core a commit or a checkpoint does not hold up
-/// the reads that memory can answer. Only Linux has a priority for each thread.
-#[cfg(target_os = "linux")]
-fn give_way() {
-    const NICENESS: i32 = 7;
-    thread_local!(static LOWERED: bool = rustix::process::nice(NICENESS).is_ok());
-    LOWERED.with(|_| ());
+/// Once for each thread. Only Linux has a priority for each.
+fn give_way(niceness: u8) {
+    thread_local!(static HAS_GIVEN_WAY: Cell<bool> = const { Cell::new(false) });
+    if cfg!(target_os = "linux")
+        && !HAS_GIVEN_WAY.replace(true)
+        && let Err(error) = rustix::process::nice(niceness.into())
+    {
+        tracing::debug!(%error, "a thread of the store keeps its priority");
+    }
 }
 
 #[cfg(test)]
@@ -64,7 +72,8 @@ mod tests {
     #[tokio::test]
     async fn only_the_working_thread_gives_way_and_only_once() {
         let niceness = || rustix::process::getpriority_process(None).unwrap();
-        let (before, pool) = (niceness(), Pool::new(vec![Connection::open_in_memory().unwrap()]));
+        let (before, db) = (niceness(), Connection::open_in_memory().unwrap());
+        let pool = Pool { niceness: 7, ..Pool::new(vec![db]) };
         for _ in 0..20 {
             assert_eq!(pool.run(move |_| Ok(niceness())).await.unwrap(), (before + 7).min(19));
         }

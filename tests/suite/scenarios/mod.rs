@@ -32,6 +32,7 @@ scenarios! {
     push_then_pull_then_push,
     following_without_a_timeline,
     a_rebuild_dies_halfway,
+    a_read_that_is_given_up_still_brings_a_timeline,
     deleted_before_its_fanout,
     the_clock_steps_back,
     neighbouring_ids,

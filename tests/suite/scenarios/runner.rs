@@ -219,6 +219,7 @@ impl Runner {
             ["evict", reader] => self.rig.engine.feed.drop_timeline(&user(reader)).await.unwrap(),
             ["rebuild-elsewhere", reader] => self.rig.rebuild_elsewhere(reader).await,
             ["warm", reader] => self.warm(reader).await,
+            ["give-up-home"] => self.begun.take().unwrap().abort(),
             ["begin-home", reader, limit] => {
                 self.begun = Some(self.spawn_home(reader, number(limit)))
             }

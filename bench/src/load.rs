@@ -41,8 +41,9 @@ pub fn percentile(values: &[f64], percent: f64) -> f64 {
     values.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
 }
 
-pub fn median(values: &[f64]) -> f64 {
-    percentile(values, 50.0)
+/// The median of each figure over the rounds.
+pub fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
+    std::array::from_fn(|n| percentile(&Vec::from_iter(rounds.iter().map(|round| round[n])), 50.0))
 }
 
 /// It takes the connection that was used last, as clients' pools do. It never sleeps, so it sends on

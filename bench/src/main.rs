@@ -11,12 +11,15 @@ mod report;
 mod server;
 mod workload;
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Parser, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
 
 use self::measures::Run;
 use self::workload::Workload;
@@ -32,7 +35,7 @@ struct Args {
     /// What to measure
     #[arg(long, value_delimiter = ',', default_value = "reads,writes,modes,star")]
     parts: Vec<Part>,
-    /// Also measure reads on this edge list: `follower followee` on each line, gzipped or not
+    /// Also measure reads on this graph: any file that `fanline import follows` takes
     #[arg(long, value_name = "FILE")]
     edges: Option<PathBuf>,
     /// Draw the reference graph's main figures in this SVG file
@@ -65,7 +68,7 @@ fn main() -> ExitCode {
         ["floor", port, bytes] => baselines::floor::serve(port, bytes),
         ["single-commits", database, ms] => baselines::sqlite::run(database, ms),
         ["fill-timelines", readers] => measures::memory::fill(readers),
-        _ => process::runtime().and_then(|runtime| runtime.block_on(measure(Args::parse()))),
+        _ => process::runtime().and_then(|runtime| runtime.block_on(until_stopped(Args::parse()))),
     };
     result.map_or_else(
         |error| {
@@ -76,12 +79,29 @@ fn main() -> ExitCode {
     )
 }
 
+/// Dropping the run stops its servers and removes their files.
+async fn until_stopped(args: Args) -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("terminated"),
+        result = measure(args) => result,
+    }
+}
+
 async fn measure(args: Args) -> Result<()> {
     let (scale, round) = if args.quick { (100, 100) } else { (1, 2_000) };
     let mut run = Run::new(Duration::from_millis(round), scale)?;
     let wants = |part| args.parts.contains(&part);
     let (readers, posts) = (50_000 / scale, 1_000_000 / scale);
-    // Read first, so that a bad file does not end a long run.
+    // Both files come first, so that a bad one does not end a long run.
+    let open = |path: PathBuf| {
+        let file = File::options().create(true).append(true).open(as_typed(&path));
+        file.with_context(|| format!("cannot write {}", path.display()))
+    };
+    let chart = args.chart.map(open).transpose()?;
     let edges = args.edges.map(|path| Workload::edge_list(&as_typed(&path), posts)).transpose()?;
 
     let compare_modes = async |run: &mut Run, data| match wants(Part::Modes) {
@@ -95,7 +115,7 @@ async fn measure(args: Args) -> Result<()> {
         let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
         let server = run.warm_server(&data).await?;
         if wants(Part::Reads) {
-            measures::reads::beside_baselines(&mut run, &data, &server).await?;
+            measures::reads::all(&mut run, &data, &server).await?;
         }
         let mut tenfold = None;
         if wants(Part::Tenfold) {
@@ -111,14 +131,14 @@ async fn measure(args: Args) -> Result<()> {
             compare_modes(&mut run, data).await?;
         }
     }
-    if let Some(path) = args.chart.map(|path| as_typed(&path)) {
-        std::fs::write(&path, chart::svg(&run.report.panels))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    if let Some(mut file) = chart {
+        file.set_len(0)?;
+        file.write_all(chart::svg(&run.report.panels).as_bytes())?;
     }
     if let Some(edges) = edges {
         let data = run.prepare(edges).await?;
         let server = run.warm_server(&data).await?;
-        measures::reads::beside_baselines(&mut run, &data, &server).await?;
+        measures::reads::all(&mut run, &data, &server).await?;
         drop(server);
         compare_modes(&mut run, data).await?;
     }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+/// In a Fanline process's data folder.
+pub const DATABASE: &str = "fanline.db";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// Linux reports times in hundredths of a second, whatever its own tick.
 const TICK: Duration = Duration::from_millis(10);
@@ -48,6 +50,16 @@ pub fn memory_bytes(pid: u32, field: &str) -> Result<f64> {
     Ok(status_field(pid, field)?.trim_end_matches(" kB").parse::<f64>()? * 1_024.0)
 }
 
+pub fn processor_time(pids: &[u32]) -> Result<Duration> {
+    let of_one = |pid| {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+        let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let user_and_system = after_name.skip(11).take(2).map(str::parse::<u32>);
+        Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+    };
+    pids.iter().map(of_one).sum()
+}
+
 /// The first and the last core that this process may use.
 pub struct Cores {
     servers: String,
@@ -61,6 +73,9 @@ impl Cores {
         let servers = numbers.next().unwrap_or_default();
         let cores =
             Self { servers: servers.into(), load: numbers.next_back().unwrap_or(servers).into() };
+        if cores.servers == cores.load {
+            eprintln!("warning: the load shares the servers' only core, so no figure means much");
+        }
         move_to(&cores.load)?;
         Ok(cores)
     }
@@ -110,13 +125,6 @@ impl Process {
     pub fn interrupt(&mut self) -> Result<()> {
         output(Command::new("sh").args(["-c", &format!("kill -INT {}", self.id())]))?;
         Ok(self.0.wait().map(drop)?)
-    }
-
-    pub fn processor_time(&self) -> Result<Duration> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id()))?;
-        let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        let user_and_system = after_name.skip(11).take(2).map(str::parse::<u32>);
-        Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
     }
 }
 

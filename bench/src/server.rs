@@ -20,10 +20,9 @@ use tempfile::TempDir;
 
 use crate::client::{Connection, request};
 use crate::load::{self, Pace, Timings};
-use crate::process::{self, Cores, Process};
+use crate::process::{self, Cores, DATABASE, Process, processor_time};
 use crate::workload::{Posts, Workload, text};
 
-pub const DATABASE: &str = "fanline.db";
 const SECRET: &str = "a secret that only the benchmark knows";
 const HISTORY_MS: u64 = 30 * 86_400_000;
 const ROWS_PER_PART: usize = 4_096;
@@ -110,6 +109,9 @@ impl Server {
         let common = [
             ("AUTH_SECRET", SECRET.into()),
             ("FANOUT_PULL_FOLLOWERS", workload.pull_followers.to_string()),
+            // Requests are counted as ever, but the few users of a small graph are not refused.
+            ("LIMITS_POSTS_PER_MINUTE", u32::MAX.to_string()),
+            ("LIMITS_READS_PER_MINUTE", u32::MAX.to_string()),
         ];
         command.envs(
             common.iter().chain(settings).map(|(name, value)| (format!("FANLINE_{name}"), value)),
@@ -130,7 +132,7 @@ impl Server {
         for &author in &server.workload.set_to_pull {
             server.set_mode(author, "pull").await?;
         }
-        let pulled = server.workload.pulled_authors() as u64;
+        let pulled = server.workload.pulled_authors().len() as u64;
         server
             .until(|it| it["mode"] != "hybrid" || it["pulled_authors"].as_u64() >= Some(pulled))
             .await?;
@@ -168,7 +170,7 @@ impl Server {
                 return Ok(fanout);
             }
             ensure!(began.elapsed() < PATIENCE, "fan-out is stuck at {fanout}");
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
 
@@ -205,11 +207,8 @@ impl Server {
 
     /// Picks among the authors at random.
     pub fn anyone(&self) -> impl Fn(usize) -> u32 + use<> {
-        let (workload, seed) = (self.workload.clone(), u64::from(self.posts.borrow().next_number));
-        move |n| {
-            workload.authors
-                [fastrand::Rng::with_seed(seed + n as u64).usize(..workload.authors.len())]
-        }
+        let (workload, first) = (self.workload.clone(), self.posts.borrow().next_number);
+        move |n| workload.author_of(first + n as u32)
     }
 
     /// Compares some readers' first pages with the definition. Returns their mean size, and the
@@ -243,9 +242,9 @@ impl Server {
     /// Waits until the server has next to nothing to do.
     pub async fn at_rest(&self) -> Result<()> {
         loop {
-            let before = self.process.processor_time()?;
+            let before = processor_time(&[self.process.id()])?;
             tokio::time::sleep(Duration::from_millis(50)).await;
-            if self.process.processor_time()? - before < Duration::from_millis(20) {
+            if processor_time(&[self.process.id()])? - before < Duration::from_millis(20) {
                 return Ok(());
             }
         }

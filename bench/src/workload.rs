@@ -1,13 +1,16 @@
 //! Seeded graphs and posts, and what each reader's first page must be.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::path::Path;
+use std::process::Stdio;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 
+use crate::process::{self, DATABASE};
+
 pub const PAGE: usize = 20;
+pub const STAR: u32 = 0;
 const FOLLOWEES: usize = 200;
 /// Of all follows, this share is of pulled authors: 10 of a reader's 200.
 const PULLED_SHARE: f64 = 0.05;
@@ -30,6 +33,8 @@ pub struct Workload {
     pub readers: Vec<u32>,
     /// Who posts, each as often as any other.
     pub authors: Vec<u32>,
+    /// Who also makes one live post in a thousand.
+    pub star: Option<u32>,
     pub pull_followers: u32,
     /// Readers of 5,000 accounts, a tenth of which are `set_to_pull`.
     pub wide_readers: Vec<u32>,
@@ -58,45 +63,36 @@ impl Workload {
         Self { wide_readers, set_to_pull, ..Self::new(name, followees, users, users, posts) }
     }
 
-    /// Everyone follows user 0. The first twentieth also read, post and follow each other.
+    /// Everyone follows the star. The first twentieth also read, post and follow each other.
     pub fn star(followers: usize, posts: usize) -> Self {
         let (mut rng, active) = (Rng::with_seed(1), followers / 20);
         let mut neighbour = || rng.u32(1..active as u32);
         let followees = (0..=followers).map(|user| match user {
             0 => Vec::new(),
-            _ if user < active => distinct(PAGE, user, vec![0], &mut neighbour),
-            _ => vec![0],
+            _ if user < active => distinct(PAGE, user, vec![STAR], &mut neighbour),
+            _ => vec![STAR],
         });
         let star = Self::new("Star", followees.collect(), active, active, posts);
-        Self { pull_followers: followers as u32, ..star }
+        Self { pull_followers: followers as u32, star: Some(STAR), ..star }
     }
 
+    /// The file goes through `fanline import`, so it is read and refused just as it would be there.
     pub fn edge_list(path: &Path, posts: usize) -> Result<Self> {
-        let bytes =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let mut text = String::new();
-        match bytes.starts_with(&[0x1f, 0x8b]) {
-            true => flate2::read::MultiGzDecoder::new(&*bytes).read_to_string(&mut text)?,
-            false => (&*bytes).read_to_string(&mut text)?,
-        };
+        let (folder, mut import) = (tempfile::tempdir()?, process::role("fanline")?);
+        import.args(["import", "follows"]).arg(path).arg("--data").arg(folder.path());
+        ensure!(import.stdout(Stdio::null()).status()?.success(), "cannot use --edges");
+        let db = rusqlite::Connection::open(folder.path().join(DATABASE))?;
         let (mut numbers, mut followees) = (HashMap::new(), Vec::<Vec<u32>>::new());
-        let lines = (1..).zip(text.lines().map(str::trim));
-        for (line, text) in
-            lines.filter(|(_, text)| !text.is_empty() && !text.starts_with(['#', '%']))
-        {
-            let [from, to, ..] = text.split_whitespace().collect::<Vec<_>>()[..] else {
-                bail!("{}, line {line}: expected two ids", path.display());
-            };
-            let [from, to] = [from, to].map(|id| {
+        let mut select = db.prepare("SELECT follower, followee FROM follows")?;
+        for follow in select.query_map([], |row| Ok([row.get::<_, u32>(0)?, row.get(1)?]))? {
+            let [from, to] = follow?.map(|key| {
                 let next = numbers.len();
-                *numbers.entry(id).or_insert(next)
+                *numbers.entry(key).or_insert(next)
             });
             followees.resize(numbers.len(), Vec::new());
-            followees[from].extend((from != to).then_some(to as u32));
+            followees[from].push(to as u32);
         }
-        if followees.iter().all(Vec::is_empty) {
-            bail!("{} has no follows", path.display());
-        }
+        ensure!(!followees.is_empty(), "{} has no follows", path.display());
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         Ok(Self::new(&name, followees, numbers.len(), numbers.len(), posts))
     }
@@ -130,6 +126,7 @@ impl Workload {
             history: (0..posts).map(|_| rng.u32(..authors as u32)).collect(),
             authors: (0..authors as u32).collect(),
             pull_followers: pull_followers.unwrap_or(1),
+            star: None,
             wide_readers: Vec::new(),
             set_to_pull: Vec::new(),
             followees,
@@ -144,11 +141,17 @@ impl Workload {
             .flat_map(|(user, list)| list.iter().map(move |&other| (user, other)))
     }
 
-    pub fn pulled_authors(&self) -> usize {
-        let is_pulled = |&(user, &count): &(u32, &u32)| {
-            count >= self.pull_followers || self.set_to_pull.contains(&user)
+    pub fn pulled_authors(&self) -> Vec<u32> {
+        let is_pulled = |&user: &u32| {
+            self.followers[user as usize] >= self.pull_followers || self.set_to_pull.contains(&user)
         };
-        (0..).zip(&self.followers).filter(is_pulled).count()
+        self.authors.iter().copied().filter(is_pulled).collect()
+    }
+
+    /// Who makes the live post with this number.
+    pub fn author_of(&self, number: u32) -> u32 {
+        let anyone = self.authors[Rng::with_seed(number.into()).usize(..self.authors.len())];
+        self.star.filter(|_| number.is_multiple_of(1_000)).unwrap_or(anyone)
     }
 }
 

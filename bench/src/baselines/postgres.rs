@@ -1,5 +1,6 @@
 //! PostgreSQL alone, with everything in its buffers, and no HTTP or JSON.
 
+use std::cell::Cell;
 use std::net::SocketAddr;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
@@ -10,7 +11,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures_util::future::try_join_all;
 use tempfile::TempDir;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
@@ -35,12 +35,18 @@ const SETTINGS: [&str; 9] = [
 const NOBODY: u32 = 65_534;
 
 /// A connection with the feed's query prepared.
-type Session = (Client, Statement);
+pub struct Session {
+    db: Client,
+    feed: Statement,
+    /// The process that serves it.
+    pub pid: u32,
+}
 
 pub struct Postgres {
     workload: Rc<Workload>,
     address: SocketAddr,
     process: Process,
+    turn: Cell<usize>,
     _folder: TempDir,
 }
 
@@ -84,7 +90,7 @@ impl Postgres {
             .args(["-p", &address.port().to_string()])
             .args(SETTINGS.iter().flat_map(|it| ["-c", it]));
         let process = cores.serve(server.stderr(Stdio::null()), address)?;
-        let postgres = Self { workload, address, process, _folder: folder };
+        let postgres = Self { workload, address, process, turn: Cell::new(0), _folder: folder };
         postgres.fill().await?;
         postgres.check().await?;
         Ok(postgres)
@@ -144,12 +150,14 @@ impl Postgres {
     pub async fn session(&self) -> Result<Session> {
         let db = self.connect().await?;
         let feed = db.prepare_typed(include_str!("feed.sql"), &[Type::INT4]).await?;
-        Ok((db, feed))
+        let pid =
+            db.query_one("SELECT pg_backend_pid()", &[]).await?.get::<_, i32>(0).cast_unsigned();
+        Ok(Session { db, feed, pid })
     }
 
     /// It also warms the buffers.
     async fn check(&self) -> Result<()> {
-        let ((db, feed), posts) = (self.session().await?, Posts::of(&self.workload));
+        let (Session { db, feed, .. }, posts) = (self.session().await?, Posts::of(&self.workload));
         for &reader in self.workload.readers.iter().take(1_000) {
             let rows = db.query(&feed, &[&reader.cast_signed()]).await?;
             posts.check(
@@ -161,15 +169,15 @@ impl Postgres {
         Ok(())
     }
 
-    pub async fn read(&self, clients: usize, pace: Pace) -> Result<Timings> {
-        let sessions = try_join_all((0..clients).map(|_| self.session())).await?;
-        load::drive(sessions, pace, async |session, n| self.page(session, n).await).await
-    }
-
-    /// The first page of the `n`th reader.
-    pub async fn page(&self, (db, feed): &Session, n: usize) -> Result<()> {
+    /// First pages, going on with the readers whom the last call did not reach.
+    pub async fn read(&self, sessions: &[Session], pace: Pace) -> Result<Timings> {
         let readers = &self.workload.readers;
-        Ok(db.query(feed, &[&readers[n % readers.len()].cast_signed()]).await.map(drop)?)
+        load::drive(sessions.iter().collect(), pace, async |Session { db, feed, .. }, _| {
+            let turn = self.turn.replace(self.turn.get() + 1);
+            db.query(feed, &[&readers[turn % readers.len()].cast_signed()]).await?;
+            Ok(())
+        })
+        .await
     }
 }
 

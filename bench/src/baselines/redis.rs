@@ -118,11 +118,12 @@ impl Redis {
         each: usize,
         batch: impl Fn(&mut Self, usize) -> Result<()>,
     ) -> Result<f64> {
-        let (began, used, mut done) = (Instant::now(), self.process.processor_time()?, 0);
-        while began.elapsed() < length || self.process.processor_time()? == used {
+        let now = |redis: &Self| process::processor_time(&[redis.process.id()]);
+        let (began, used, mut done) = (Instant::now(), now(self)?, 0);
+        while began.elapsed() < length || now(self)? == used {
             batch(self, done)?;
             done += each;
         }
-        Ok(done as f64 / (self.process.processor_time()? - used).as_secs_f64())
+        Ok(done as f64 / (now(self)? - used).as_secs_f64())
     }
 }

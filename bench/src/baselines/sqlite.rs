@@ -27,7 +27,10 @@ pub fn run(database: &str, ms: &str) -> Result<()> {
         Ok(runtime.block_on(commit)?.outcomes.remove(0).map(drop)?)
     };
     // Until the write-ahead log has its full size, each sync also writes the file's metadata.
-    (0..length.as_millis() as u32).try_for_each(commit)?;
+    let mut size = None;
+    while size.replace(std::fs::metadata(format!("{database}-wal"))?.len()) != size {
+        (0..100).try_for_each(commit)?;
+    }
     let (began, mut posts) = (Instant::now(), 0);
     while began.elapsed() < length {
         commit(posts)?;

@@ -9,7 +9,7 @@ use fanline::timelines::memory::MemoryTimelines;
 use super::budgets::Budgets;
 use super::reads::capacity;
 use super::{READ_CLIENTS, ROUNDS, Run};
-use crate::load::median;
+use crate::load::medians;
 use crate::process;
 use crate::server::{Data, Server};
 
@@ -37,22 +37,18 @@ pub fn fill(readers: &str) -> Result<()> {
 
 pub async fn tenfold(run: &mut Run, reference: &Server, data: &Data) -> Result<()> {
     let (large, budget) = (run.warm_server(data).await?, Budgets::warm(&data.workload).total());
-    let mut costs = [Vec::new(), Vec::new()];
+    let cost = async |server: &Server| {
+        let reads = server.read(READ_CLIENTS, run.flat_out());
+        anyhow::Ok(1e6 / capacity(&[server.process.id()], reads).await?)
+    };
+    let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        for (server, costs) in [&large, reference].into_iter().zip(&mut costs) {
-            costs.push(
-                1e6 / capacity(&server.process, server.read(READ_CLIENTS, run.flat_out())).await?,
-            );
-        }
+        rounds.push([cost(&large).await?, cost(reference).await?]);
     }
     large.check().await?;
     let (name, peak) = (&data.workload.name, process::memory_bytes(large.process.id(), "VmHWM")?);
-    run.report.beside(
-        name,
-        "µs a warm page",
-        median(&costs[0]),
-        ("the reference graph", median(&costs[1])),
-    );
+    let [page, reference] = medians(&rounds);
+    run.report.beside(name, "µs a warm page", page, ("the reference graph", reference));
     run.report.beside(name, "Peak resident MB", peak / 1e6, ("its budgets", budget / 1e6));
     Ok(())
 }

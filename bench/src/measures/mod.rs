@@ -22,9 +22,9 @@ use crate::workload::Workload;
 pub const ROUNDS: usize = 7;
 pub const READ_CLIENTS: usize = 32;
 pub const WRITE_CLIENTS: usize = 64;
-/// Imported posts have no route. After so many live ones, first pages are made of pushed and
-/// pulled posts.
-const LIVE_POSTS: usize = 20_000;
+/// Imported posts have no route. After so many live ones for each author, first pages are made of
+/// pushed and pulled posts.
+const LIVE_POSTS_EACH: f64 = 0.4;
 /// Fewer than the rebuilds that may wait.
 const WARMED_AT_ONCE: usize = 5_000;
 
@@ -55,7 +55,7 @@ impl Run {
 
     pub async fn prepare(&self, workload: Workload) -> Result<Data> {
         let (follows, posts) = (workload.follows().count(), workload.history.len());
-        let pulled = workload.pulled_authors();
+        let pulled = workload.pulled_authors().len();
         self.say(&format!(
             "{}: importing {follows} follows and {posts} posts; {pulled} authors are pulled",
             workload.name
@@ -67,10 +67,8 @@ impl Run {
     pub async fn warm_server(&self, data: &Data) -> Result<Server> {
         self.say("starting Fanline");
         let server = self.live_server(data, &Budgets::warm(&data.workload), "hybrid").await?;
-        self.warm(&server, server.reads.len()).await?;
-        let wide = Server::reads_of(&data.workload.wide_readers)?;
-        server::get(server.address, 1, Pace::Count(wide.len()), &wide, 0).await?;
-        server.at_rest().await?;
+        self.warm(&server, &server.reads).await?;
+        self.warm(&server, &Server::reads_of(&data.workload.wide_readers)?).await?;
         let (_, precomputed) = server.check().await?;
         ensure!(precomputed == 1.0, "timelines do not serve every first page");
         Ok(server)
@@ -79,15 +77,21 @@ impl Run {
     async fn live_server(&self, data: &Data, budgets: &Budgets, mode: &str) -> Result<Server> {
         let settings: Vec<_> = budgets.settings().chain([("FANOUT_MODE", mode.into())]).collect();
         let server = Server::start(&self.cores, data, &settings).await?;
-        server.post(WRITE_CLIENTS, Pace::Count(LIVE_POSTS / self.scale), server.anyone()).await?;
+        // Reads merge in only those pulled authors who have posted as such.
+        let pulled = data.workload.pulled_authors();
+        server.post(WRITE_CLIENTS, Pace::Count(pulled.len()), |n| pulled[n]).await?;
+        let posts = (data.workload.authors.len() as f64 * LIVE_POSTS_EACH) as usize;
+        server.post(WRITE_CLIENTS, Pace::Count(posts), server.anyone()).await?;
         server.delivered().await?;
         Ok(server)
     }
 
-    async fn warm(&self, server: &Server, readers: usize) -> Result<()> {
-        self.say("warming it");
-        for first in (0..readers).step_by(WARMED_AT_ONCE) {
-            server.read(READ_CLIENTS, Pace::Count(WARMED_AT_ONCE.min(readers - first))).await?;
+    async fn warm(&self, server: &Server, reads: &[Vec<u8>]) -> Result<()> {
+        for (part, reads) in reads.chunks(WARMED_AT_ONCE).enumerate() {
+            if part % 20 == 0 {
+                self.say(&format!("warming it, {} readers so far", part * WARMED_AT_ONCE));
+            }
+            server::get(server.address, READ_CLIENTS, Pace::Count(reads.len()), reads, 0).await?;
             server.at_rest().await?;
         }
         Ok(())

@@ -4,52 +4,51 @@ use anyhow::Result;
 
 use super::budgets::Budgets;
 use super::reads::capacity;
-use super::{READ_CLIENTS, Run, WRITE_CLIENTS};
-use crate::load::{Pace, median};
+use super::writes::delivered_posts;
+use super::{READ_CLIENTS, Run};
+use crate::load::medians;
+use crate::process::memory_bytes;
+use crate::report::figure;
 use crate::server::{Data, Server};
 
 const MODES: [&str; 3] = ["hybrid", "push", "pull"];
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 pub async fn compare(run: &mut Run, data: &Data) -> Result<()> {
     let workload = &data.workload;
     // Small caches are full after a tenth of the readers.
     let sizes = [("warm", Budgets::warm(workload), 1), ("small", Budgets::tenth_of(workload), 10)];
     for (caches, budgets, share) in sizes {
-        let (mut pages, mut posts) = (Vec::new(), Vec::new());
+        let mut figures = Vec::new();
         for mode in MODES {
             run.say(&format!("{mode}, with {caches} caches"));
             let server = run.live_server(data, &budgets, mode).await?;
-            run.warm(&server, server.reads.len() / share).await?;
-            pages.push(pages_a_second(run, &server).await?);
-            posts.push(posts_a_second(run, &server).await?);
-            server.check().await?;
+            run.warm(&server, &server.reads[server.reads.len() - server.reads.len() / share..])
+                .await?;
+            figures.push(measure(run, &server).await?);
         }
-        for (measure, rates) in [("pages", pages), ("delivered posts", posts)] {
-            let label = format!("{}: {measure}, {caches} caches", workload.name);
-            run.report.across("A second, by mode", &MODES, &label, &rates);
+        let memory = format!("peak MB with budgets of {}", figure(budgets.total() / 1e6));
+        for (n, measure) in ["pages a second", "posts a second", &memory].iter().enumerate() {
+            let label = format!("{}, {caches}: {measure}", workload.name);
+            let values: Vec<_> = figures.iter().map(|figures| figures[n]).collect();
+            run.report.across("Workload and caches", &MODES, &label, &values);
         }
     }
     Ok(())
 }
 
-/// The rebuilds that the reads leave behind are part of their cost.
-async fn pages_a_second(run: &Run, server: &Server) -> Result<f64> {
-    let mut rates = Vec::new();
+/// Pages and posts a second, and the peak of resident megabytes.
+async fn measure(run: &Run, server: &Server) -> Result<[f64; 3]> {
+    let (pid, mut rounds) = (server.process.id(), Vec::new());
     for _ in 0..ROUNDS {
+        // The rebuilds that the reads leave behind are part of their cost.
         let reads = async {
-            let timings = server.read(READ_CLIENTS, Pace::FlatOut(run.round / 2)).await?;
+            let timings = server.read(READ_CLIENTS, run.flat_out()).await?;
             server.at_rest().await.map(|()| timings)
         };
-        rates.push(capacity(&server.process, reads).await?);
+        rounds.push([capacity(&[pid], reads).await?, delivered_posts(run, server).await?]);
     }
-    Ok(median(&rates))
-}
-
-async fn posts_a_second(run: &Run, server: &Server) -> Result<f64> {
-    let posts = async {
-        let timings = server.post(WRITE_CLIENTS, run.flat_out(), server.anyone()).await?;
-        server.delivered().await.map(|_| timings)
-    };
-    capacity(&server.process, posts).await
+    server.check().await?;
+    let [pages, posts] = medians(&rounds);
+    Ok([pages, posts, memory_bytes(pid, "VmHWM")? / 1e6])
 }

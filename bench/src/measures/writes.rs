@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{ROUNDS, Run, WRITE_CLIENTS, memory};
 use crate::baselines::redis::Redis;
-use crate::load::{Pace, median, percentile};
+use crate::load::{Pace, medians, percentile};
 use crate::process;
 use crate::report::figure;
 use crate::server::{Data, Server};
@@ -25,26 +25,24 @@ pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     let mut single_commits = process::role("single-commits")?;
     single_commits.arg(data.copy_to(folder.path())?).arg(run.round.as_millis().to_string());
 
-    let mut rates = [const { Vec::new() }; 4];
+    let mut rounds = Vec::new();
     for round in 1..=ROUNDS {
         run.say(&format!("writing, round {round} of {ROUNDS}"));
         // The baseline has no fan-out, and the backlog is what the workers are then timed on.
         server.admin("POST /v1/admin/fanout/pause", "").await?;
-        rates[0].push(server.post(WRITE_CLIENTS, run.flat_out(), server.anyone()).await?.rate());
-        rates[1].push(run.cores.output(&mut single_commits)?.parse()?);
+        let posts = server.post(WRITE_CLIENTS, run.flat_out(), server.anyone()).await?.rate();
+        let singles = run.cores.output(&mut single_commits)?.parse()?;
         let (before, began) = (inserts(&server.fanout().await?), Instant::now());
         server.admin("POST /v1/admin/fanout/resume", "").await?;
-        rates[2]
-            .push((inserts(&server.delivered().await?) - before) / began.elapsed().as_secs_f64());
-        rates[3].push(redis.inserts_a_second(run.round)?);
+        let inserts =
+            (inserts(&server.delivered().await?) - before) / began.elapsed().as_secs_f64();
+        let sorted_sets = redis.inserts_a_second(run.round)?;
+        rounds.push([posts, delivered_posts(run, server).await?, singles, inserts, sorted_sets]);
     }
-    let [posts, singles, inserts, sorted_sets] = rates.map(|rates| median(&rates));
-    run.report.beside(
-        name,
-        "Durable posts a second, 64 clients",
-        posts,
-        ("one transaction each", singles),
-    );
+    let [posts, delivered, singles, inserts, sorted_sets] = medians(&rounds);
+    let baseline = ("one transaction each", singles);
+    run.report.beside(name, "Durable posts a second, 64 clients, fan-out paused", posts, baseline);
+    run.report.beside(name, "The same, delivered on the same core", delivered, baseline);
     run.report.beside(
         name,
         "Timeline inserts a second, from the log",
@@ -54,12 +52,23 @@ pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     let bytes = memory::bytes_per_entry(run, data.workload.readers.len())?;
     run.report.beside(name, "Bytes a timeline entry", bytes, ("Redis", redis.bytes_per_entry));
     let report = &mut run.report;
-    report.draw("Durable posts a second", &[("Fanline", posts), ("One transaction each", singles)]);
+    report.draw(
+        "Durable posts a second",
+        &[("Fanline, with fan-out", delivered), ("One transaction each", singles)],
+    );
     report.draw("Timeline inserts a second", &[("Fanline", inserts), ("Redis", sorted_sets)]);
     report.draw("Bytes a timeline entry", &[("Fanline", bytes), ("Redis", redis.bytes_per_entry)]);
     server.check().await?;
     drop(redis);
     beside_reads(run, server).await
+}
+
+/// Posts a second, until the last is delivered.
+pub async fn delivered_posts(run: &Run, server: &Server) -> Result<f64> {
+    let began = Instant::now();
+    let posts = server.post(WRITE_CLIENTS, run.flat_out(), server.anyone()).await?.answered;
+    server.delivered().await?;
+    Ok(posts as f64 / began.elapsed().as_secs_f64())
 }
 
 fn inserts(fanout: &Value) -> f64 {
@@ -89,7 +98,8 @@ async fn beside_reads(run: &mut Run, server: &Server) -> Result<()> {
     server.delivered().await.map(drop)
 }
 
-/// Runs a load, and returns beside its result the p99 of an age in the status of fan-out.
+/// Runs a load, and returns beside its result the p99 of an age in the status of fan-out. The age
+/// is asked for on a fixed schedule, and an answer's own delay is added to it.
 pub async fn with_lag<T>(
     server: &Server,
     age: &str,
@@ -102,10 +112,11 @@ pub async fn with_lag<T>(
         result
     };
     let sample = async {
-        let mut ages = Vec::new();
+        let (mut ages, mut schedule) = (Vec::new(), tokio::time::interval(LAG_SAMPLED_EVERY));
         while !is_over.get() {
-            tokio::time::sleep(LAG_SAMPLED_EVERY).await;
-            ages.extend(server.fanout().await?.pointer(age).and_then(Value::as_f64));
+            let due = schedule.tick().await;
+            let age = server.fanout().await?.pointer(age).and_then(Value::as_f64);
+            ages.push(age.context("the status has no age")? + due.elapsed().as_secs_f64() * 1e3);
         }
         Ok(percentile(&ages, 99.0))
     };

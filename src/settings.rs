@@ -66,7 +66,7 @@ section!(Auth {
     audience: Option<String> = None,
 });
 
-section!(Store { data: PathBuf = "./fanline-data".into(), niceness: u8 = 7 });
+section!(Store { data: PathBuf = "./fanline-data".into(), niceness: u64 = 7 });
 
 section!(Erasure {
     rows: usize = 500,

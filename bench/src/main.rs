@@ -11,13 +11,12 @@ mod report;
 mod server;
 mod workload;
 
-use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::ArgPredicate;
 use clap::{Parser, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -32,10 +31,11 @@ struct Args {
     /// Tiny workloads and short runs: shows that the benchmark works, and nothing about speed
     #[arg(long)]
     quick: bool,
-    /// What to measure
+    /// What to measure; with --edges, nothing else unless given
     #[arg(long, value_delimiter = ',', default_value = "reads,writes,modes,star")]
+    #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
     parts: Vec<Part>,
-    /// Also measure reads on this graph: any file that `fanline import follows` takes
+    /// Measure reads on this graph: any file that `fanline import follows` takes
     #[arg(long, value_name = "FILE")]
     edges: Option<PathBuf>,
     /// Draw the reference graph's main figures in this SVG file
@@ -96,12 +96,16 @@ async fn measure(args: Args) -> Result<()> {
     let mut run = Run::new(Duration::from_millis(round), scale)?;
     let wants = |part| args.parts.contains(&part);
     let (readers, posts) = (50_000 / scale, 1_000_000 / scale);
-    // Both files come first, so that a bad one does not end a long run.
-    let open = |path: PathBuf| {
-        let file = File::options().create(true).append(true).open(as_typed(&path));
-        file.with_context(|| format!("cannot write {}", path.display()))
-    };
-    let chart = args.chart.map(open).transpose()?;
+    // Whatever can be wrong comes first, so that it does not end a long run.
+    if wants(Part::Reads) || wants(Part::Writes) || args.edges.is_some() {
+        baselines::check_installed()?;
+    }
+    let chart = args.chart.as_deref().map(as_typed);
+    if let Some(path) = &chart {
+        ensure!(wants(Part::Reads) && wants(Part::Writes), "--chart needs --parts reads,writes");
+        let is_possible = !path.is_dir() && path.parent().is_some_and(Path::is_dir);
+        ensure!(is_possible, "--chart: {} is not a file in a folder that exists", path.display());
+    }
     let edges = args.edges.map(|path| Workload::edge_list(&as_typed(&path), posts)).transpose()?;
 
     let compare_modes = async |run: &mut Run, data| match wants(Part::Modes) {
@@ -109,9 +113,8 @@ async fn measure(args: Args) -> Result<()> {
         false => Ok(()),
     };
 
-    if [Part::Reads, Part::Writes, Part::Tenfold].into_iter().any(wants)
-        || args.parts == [Part::Modes]
-    {
+    let has_other_workload = edges.is_some() || wants(Part::Star);
+    if [Part::Reads, Part::Writes, Part::Tenfold].into_iter().any(wants) || !has_other_workload {
         let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
         let server = run.warm_server(&data).await?;
         if wants(Part::Reads) {
@@ -131,9 +134,9 @@ async fn measure(args: Args) -> Result<()> {
             compare_modes(&mut run, data).await?;
         }
     }
-    if let Some(mut file) = chart {
-        file.set_len(0)?;
-        file.write_all(chart::svg(&run.report.panels).as_bytes())?;
+    if let Some(path) = chart {
+        std::fs::write(&path, chart::svg(&run.report.panels))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     if let Some(edges) = edges {
         let data = run.prepare(edges).await?;

@@ -80,7 +80,10 @@ impl Workload {
     pub fn edge_list(path: &Path, posts: usize) -> Result<Self> {
         let (folder, mut import) = (tempfile::tempdir()?, process::role("fanline")?);
         import.args(["import", "follows"]).arg(path).arg("--data").arg(folder.path());
-        ensure!(import.stdout(Stdio::null()).status()?.success(), "cannot use --edges");
+        ensure!(
+            import.stdout(Stdio::null()).status()?.success(),
+            "`fanline import follows` refuses the file of --edges"
+        );
         let db = rusqlite::Connection::open(folder.path().join(DATABASE))?;
         let (mut numbers, mut followees) = (HashMap::new(), Vec::<Vec<u32>>::new());
         let mut select = db.prepare("SELECT follower, followee FROM follows")?;

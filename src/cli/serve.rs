@@ -68,7 +68,7 @@ impl Server {
         let stop = Stop::on_signals()?;
         let folder = DataFolder::of(&settings);
         let (lock, mut store) = folder.open()?;
-        store.set_niceness(settings.store.niceness);
+        store.set_niceness(settings.store.niceness.try_into()?);
         let listen = listen.as_ref().unwrap_or(&settings.http.listen);
         let listener = TcpListener::bind(listen)
             .await

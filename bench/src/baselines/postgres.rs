@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tempfile::TempDir;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
@@ -51,7 +51,7 @@ pub struct Postgres {
 }
 
 /// Debian keeps the server's programs off the path.
-fn program(name: &str) -> PathBuf {
+pub fn program(name: &str) -> PathBuf {
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     versions
         .map(|it| it.path().join("bin").join(name))
@@ -83,8 +83,7 @@ impl Postgres {
             "UTF8",
             "--locale=C",
             "-N",
-        ]))
-        .context("the benchmark needs PostgreSQL's server")?;
+        ]))?;
         let mut server = command("postgres");
         server
             .args(["-p", &address.port().to_string()])

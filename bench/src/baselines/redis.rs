@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use crate::process::{self, Cores, Process};
 use crate::workload::{PAGE, Posts, Workload, text};
 
+pub const PROGRAM: &str = "redis-server";
 const READERS: usize = 2_000;
 /// Reads that share a round trip, and deliveries that do.
 const READ_BATCH: usize = 32;
@@ -37,7 +38,7 @@ fn id(number: u32) -> u64 {
 impl Redis {
     pub fn load(cores: &Cores, workload: &Workload) -> Result<Self> {
         let (folder, address) = (TempDir::new()?, process::free_address()?);
-        let mut command = Command::new("redis-server");
+        let mut command = Command::new(PROGRAM);
         command.current_dir(folder.path()).args(["--bind", "127.0.0.1", "--save", "", "--port"]);
         let process = cores.serve(command.arg(address.port().to_string()), address)?;
         let posts = Posts::of(workload);

@@ -13,7 +13,11 @@ use crate::load::medians;
 use crate::process;
 use crate::server::{Data, Server};
 
+/// Fewer would fit in memory that the allocator already holds.
+const MIN_READERS: usize = 5_000;
+
 pub fn bytes_per_entry(run: &Run, readers: usize) -> Result<f64> {
+    let readers = readers.max(MIN_READERS);
     Ok(run.cores.output(process::role("fill-timelines")?.arg(readers.to_string()))?.parse()?)
 }
 

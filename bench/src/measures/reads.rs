@@ -9,7 +9,9 @@ use crate::baselines::postgres::{Postgres, Session};
 use crate::baselines::redis::Redis;
 use crate::load::{Pace, Timings, medians};
 use crate::process::{self, processor_time};
+use crate::report::figure;
 use crate::server::{self, Data, Server};
+use crate::workload::Workload;
 
 const COLD_READS: usize = 100;
 const POSTGRES_CLIENTS: usize = 4;
@@ -103,8 +105,11 @@ async fn wide(run: &mut Run, server: &Server) -> Result<()> {
         rounds.push([cost(&wide).await?, cost(&server.reads[..wide.len()]).await?]);
     }
     let [wide, ordinary] = medians(&rounds);
-    let measure = "µs a page for a reader of 5,000 accounts, 500 of them pulled";
-    run.report.beside(&server.workload.name, measure, wide, ("an ordinary reader", ordinary));
+    let Workload { name, followees, wide_readers, set_to_pull, .. } = &*server.workload;
+    let (accounts, pulled) =
+        (figure(followees[wide_readers[0] as usize].len() as f64), set_to_pull.len());
+    let measure = format!("µs a page for a reader of {accounts} accounts, {pulled} of them pulled");
+    run.report.beside(name, &measure, wide, ("an ordinary reader", ordinary));
     Ok(())
 }
 

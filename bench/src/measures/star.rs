@@ -34,7 +34,7 @@ pub async fn all(run: &mut Run, data: &Data) -> Result<()> {
         rounds.push([time(STAR).await?, time(others(n)).await?]);
     }
     let [star, ordinary] = medians(&rounds);
-    run.report.beside(name, "ms for their post", star, ("anyone's", ordinary));
+    run.report.beside(name, "ms for a post by the star", star, ("anyone's", ordinary));
 
     let large_inserts =
         |fanout: &Value| fanout["lanes"]["large"]["inserts"].as_f64().unwrap_or(f64::NAN);
@@ -54,7 +54,7 @@ pub async fn all(run: &mut Run, data: &Data) -> Result<()> {
     let (((inserts, took), _), lag) =
         with_lag(&server, "/lanes/small/oldest_pending_ms", load).await?;
     let measure =
-        format!("Seconds to push {PUSHED_POSTS} of their posts: {} inserts", figure(inserts));
+        format!("Seconds to push {PUSHED_POSTS} of the star's posts: {} inserts", figure(inserts));
     run.report.alone(name, &measure, took.as_secs_f64());
     run.report.alone(name, "Small-lane lag meanwhile, p99 ms", lag);
     server.check().await.map(drop)

@@ -239,6 +239,15 @@ fn an_import_that_is_killed_or_repeated_equals_one_clean_run() {
 }
 
 #[test]
+fn an_import_of_ties_leaves_every_index_in_place() {
+    let schema = "SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name";
+    let untouched = imported("follows", "f.txt", b"", schema).1;
+    assert!(untouched.iter().any(|sql| sql.contains("follows_by_followee")));
+    assert_eq!(imported("follows", "f.txt", b"a b\nb c\n", schema).1, untouched);
+    assert_eq!(imported("blocks", "f.csv", b"user,target\na,b\n", schema).1, untouched);
+}
+
+#[test]
 fn an_application_moves_in_with_every_kind() {
     let folder = Folder::new();
     for (kind, csv, summary) in [

@@ -2,6 +2,7 @@
 //!
 //! Rows are put in key order first, because a B-tree takes them many times faster that way.
 
+mod indexes;
 mod likes;
 mod posts;
 mod sorter;
@@ -10,6 +11,7 @@ mod ties;
 use foldhash::HashMap;
 use rusqlite::{Connection, Transaction};
 
+use self::indexes::Index;
 use self::sorter::Sorter;
 use super::users::{self, Counts};
 use super::{accounts, log};
@@ -17,7 +19,7 @@ use crate::model::{Change, PostId, Tie, UserId, UserKey};
 use crate::store::{Finding, Import, ImportPart, Imported, PastProfile, Result};
 
 /// Bounds what is held in memory of users, to about 100 MB.
-const USERS_HELD: usize = 400_000;
+const USERS_HELD: usize = 900_000;
 const PROGRESS_STEP: u64 = 4_096;
 
 pub fn run(tx: Transaction<'_>, import: Import) -> Result<Imported> {
@@ -33,6 +35,7 @@ pub fn run(tx: Transaction<'_>, import: Import) -> Result<Imported> {
         keys,
         counts,
         ties,
+        tie_indexes: Vec::new(),
         likes,
         placed: 0,
         imported,
@@ -75,6 +78,8 @@ struct Loader<'a> {
     counts: HashMap<UserKey, Counts>,
     /// All of one kind.
     ties: Option<(Tie, Vec<(UserKey, UserKey)>)>,
+    /// Those that are dropped until the last tie is in place.
+    tie_indexes: Vec<Index>,
     likes: Vec<(UserKey, PostId)>,
     placed: u64,
     imported: Imported,
@@ -83,6 +88,7 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn finish(mut self, sorter: &Sorter) -> Result<Imported> {
         self.place_ties()?;
+        self.tie_indexes.drain(..).try_for_each(|index| index.build(self.db))?;
         self.place_likes()?;
         self.place_posts(sorter)?;
         self.save_counts()?;
@@ -151,27 +157,4 @@ impl Loader<'_> {
         }
         Ok(())
     }
-}
-
-/// Runs inserts that are in the table's order but in none of its indexes'. If they will more than
-/// double the table, building the indexes anew afterwards is much faster than keeping them up.
-fn with_many_inserts(
-    db: &Connection,
-    table: &str,
-    rows: u64,
-    insert: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    let is_larger = format!("SELECT 1 FROM {table} LIMIT 1 OFFSET ?");
-    if rows == 0 || db.prepare(&is_larger)?.exists([rows.cast_signed()])? {
-        return insert();
-    }
-    let indexes: Vec<(String, String)> = db
-        .prepare("SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND tbl_name = ? AND sql NOT NULL")?
-        .query_map([table], |row| row.try_into())?
-        .collect::<rusqlite::Result<_>>()?;
-    for (name, _) in &indexes {
-        db.execute_batch(&format!("DROP INDEX \"{}\"", name.replace('"', "\"\"")))?;
-    }
-    insert()?;
-    Ok(indexes.iter().try_for_each(|(_, create)| db.execute_batch(create))?)
 }

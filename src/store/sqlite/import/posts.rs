@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use rusqlite::Connection;
 
 use super::sorter::Sorter;
-use super::{Loader, with_many_inserts};
+use super::{Index, Loader};
 use crate::model::{Draft, Parent, Position, PostId, PostRef, UserKey};
 use crate::store::sqlite::{post_counts, posts};
 use crate::store::{DatedPost, Finding, Result, StoreError};
@@ -39,28 +39,28 @@ impl Loader<'_> {
             (self.report)(line, Finding::MissingParent(parent))
         })?;
         let mut instant = Instant::default();
-        with_many_inserts(db, "posts", sorter.rows, || {
-            sorter.by_date(|created_ms, author, draft| {
-                instant.move_to(db, created_ms, self.newest_stored)?;
-                if self.erased_ms(author)?.is_some_and(|erased_ms| created_ms <= erased_ms) {
-                    self.imported.of_erased_users += 1;
-                    // Others' replies and likes still name it.
-                    if let Some(external_id) = &draft.external_id {
-                        let id = instant.add(created_ms, author, &draft)?;
-                        posts::insert_erased(db, id, author, external_id)?;
-                    }
-                } else if draft.external_id.is_some() || !instant.holds(author, &draft) {
+        let indexes = Index::drop_all(db, "posts", sorter.rows)?;
+        sorter.by_date(|created_ms, author, draft| {
+            instant.move_to(db, created_ms, self.newest_stored)?;
+            if self.erased_ms(author)?.is_some_and(|erased_ms| created_ms <= erased_ms) {
+                self.imported.of_erased_users += 1;
+                // Others' replies and likes still name it.
+                if let Some(external_id) = &draft.external_id {
                     let id = instant.add(created_ms, author, &draft)?;
-                    posts::insert(db, id, author, &draft, None)?;
-                    if let Some(parent) = parent_of(&draft)? {
-                        sorter.add_link(id, parent)?;
-                    }
-                    self.imported.added += 1;
+                    posts::insert_erased(db, id, author, external_id)?;
                 }
-                self.advance();
-                Ok(())
-            })
+            } else if draft.external_id.is_some() || !instant.holds(author, &draft) {
+                let id = instant.add(created_ms, author, &draft)?;
+                posts::insert(db, id, author, &draft, None)?;
+                if let Some(parent) = parent_of(&draft)? {
+                    sorter.add_link(id, parent)?;
+                }
+                self.imported.added += 1;
+            }
+            self.advance();
+            Ok(())
         })?;
+        indexes.into_iter().try_for_each(|index| index.build(db))?;
         if sorter.rows > 0 {
             post_counts::recount(db)?;
         }

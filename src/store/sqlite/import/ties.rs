@@ -1,6 +1,6 @@
 //! Loads follows, blocks and mutes.
 
-use super::{Loader, with_many_inserts};
+use super::{Index, Loader};
 use crate::model::{Relation, Tie, UserId, UserKey};
 use crate::store::Result;
 use crate::store::sqlite::ties;
@@ -32,17 +32,18 @@ impl Loader<'_> {
         self.placed += (rows - pairs.len()) as u64;
         let others = "SELECT 1 FROM blocks UNION ALL SELECT 1 FROM requests";
         let may_clash = tie == Tie::Follow && self.db.prepare(others)?.exists([])?;
-        with_many_inserts(self.db, ties::table(tie).name, pairs.len() as u64, || {
-            for (from, to) in pairs {
-                if may_clash && !self.make_way_for_follow(from, to)? {
-                    self.imported.moot += 1;
-                } else if ties::insert(self.db, tie, from, to)? {
-                    self.added(tie, from, to)?;
-                }
-                self.advance();
+        // By now the table holds the earlier batches too.
+        let rows = self.imported.added * 2 + pairs.len() as u64;
+        self.tie_indexes.extend(Index::drop_all(self.db, ties::table(tie).name, rows)?);
+        for (from, to) in pairs {
+            if may_clash && !self.make_way_for_follow(from, to)? {
+                self.imported.moot += 1;
+            } else if ties::insert(self.db, tie, from, to)? {
+                self.added(tie, from, to)?;
             }
-            Ok(())
-        })
+            self.advance();
+        }
+        Ok(())
     }
 
     /// Ends the request that the follow fulfils. False if a block forbids the follow.

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::writes::with_lag;
+use super::writes::{inserts, with_lag};
 use super::{Run, WRITE_CLIENTS};
 use crate::load::{Pace, medians};
 use crate::report::figure;
@@ -36,8 +36,7 @@ pub async fn all(run: &mut Run, data: &Data) -> Result<()> {
     let [star, ordinary] = medians(&rounds);
     run.report.beside(name, "ms for a post by the star", star, ("anyone's", ordinary));
 
-    let large_inserts =
-        |fanout: &Value| fanout["lanes"]["large"]["inserts"].as_f64().unwrap_or(f64::NAN);
+    let large_inserts = |fanout: &Value| inserts(fanout, &["large"]);
     server.set_mode(STAR, "push").await?;
     let load = async {
         let pace = Pace::Fixed(OTHER_POSTS_A_SECOND / run.scale as f64, run.round * 5);

@@ -13,6 +13,7 @@ use crate::process;
 use crate::report::figure;
 use crate::server::{Data, Server};
 
+const LANES: &[&str] = &["small", "large"];
 const POSTS_A_SECOND: f64 = 5_000.0;
 const LAG_SAMPLED_EVERY: Duration = Duration::from_millis(100);
 /// Enough that a slow answer does not keep the next request from being sent on time.
@@ -32,10 +33,10 @@ pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
         server.admin("POST /v1/admin/fanout/pause", "").await?;
         let posts = server.post(WRITE_CLIENTS, run.flat_out(), server.anyone()).await?.rate();
         let singles = run.cores.output(&mut single_commits)?.parse()?;
-        let (before, began) = (inserts(&server.fanout().await?), Instant::now());
+        let (before, began) = (inserts(&server.fanout().await?, LANES), Instant::now());
         server.admin("POST /v1/admin/fanout/resume", "").await?;
         let inserts =
-            (inserts(&server.delivered().await?) - before) / began.elapsed().as_secs_f64();
+            (inserts(&server.delivered().await?, LANES) - before) / began.elapsed().as_secs_f64();
         let sorted_sets = redis.inserts_a_second(run.round)?;
         rounds.push([posts, delivered_posts(run, server).await?, singles, inserts, sorted_sets]);
     }
@@ -71,8 +72,9 @@ pub async fn delivered_posts(run: &Run, server: &Server) -> Result<f64> {
     Ok(posts as f64 / began.elapsed().as_secs_f64())
 }
 
-fn inserts(fanout: &Value) -> f64 {
-    ["small", "large"].iter().filter_map(|lane| fanout["lanes"][lane]["inserts"].as_f64()).sum()
+/// The timeline inserts so far, by the status of fan-out.
+pub fn inserts(fanout: &Value, lanes: &[&str]) -> f64 {
+    lanes.iter().map(|lane| fanout["lanes"][lane]["inserts"].as_f64().unwrap_or(f64::NAN)).sum()
 }
 
 /// Twice as many reads as posts.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use crate::clock::Clock;
-use crate::fanout::Fanout;
+use crate::fanout::{Duty, Fanout, Lease};
 use crate::feed::{Feed, Rebuilder};
 use crate::model::{Lane, Position};
 use crate::settings::{Erasure, Settings};
@@ -20,6 +20,16 @@ const UPKEEP_EVERY: Duration = Duration::from_secs(60);
 /// Small enough that a write never waits long behind a trim.
 const ROWS_PER_TRIM: usize = 2_000;
 const SWEEP_RETRY_AFTER: Duration = Duration::from_secs(1);
+const LOSS_CHECK_EVERY: Duration = Duration::from_millis(100);
+
+/// What an engine runs on.
+pub struct Backends {
+    pub store: Arc<dyn Store>,
+    pub timelines: Arc<dyn Timelines>,
+    pub clock: Clock,
+    /// Without one, the node does all the work.
+    pub lease: Option<Lease>,
+}
 
 pub struct Engine {
     pub feed: Feed,
@@ -33,23 +43,38 @@ pub type Tasks = JoinSet<()>;
 
 impl Engine {
     pub async fn start(
-        store: Arc<dyn Store>,
-        timelines: Arc<dyn Timelines>,
-        clock: Clock,
+        Backends { store, timelines, clock, lease }: Backends,
         render: Render,
         settings: &Settings,
     ) -> store::Result<(Self, Tasks)> {
         let mut tasks = Tasks::new();
-        let view = Arc::new(View::open(store.clone(), &settings.cache, render).await?);
+        let view = Arc::new(View::open(store.clone(), settings, render).await?);
+        if store.is_shared() {
+            tasks.spawn(view.clone().follow());
+            let (with, rules) = ((store.clone(), view.clone(), clock.clone()), Rules::of(settings));
+            tasks.spawn(repeat("a reset", LOSS_CHECK_EVERY, with, move |(store, view, clock)| {
+                reset_after_loss(store, view, rules, clock)
+            }));
+        }
 
         let (writer, committing) =
             Writer::new(store.clone(), view.clone(), Rules::of(settings), clock.clone());
         tasks.spawn(committing);
         tasks.spawn(erase(writer.clone(), view.clone(), settings.erasure.clone()));
 
-        let fanout =
-            Fanout::new(store.clone(), timelines.clone(), view.clone(), clock.clone(), settings);
+        let duty = lease.as_ref().map_or(Duty::ALONE, |lease| lease.first_duty);
+        let fanout = Fanout::new(
+            store.clone(),
+            timelines.clone(),
+            view.clone(),
+            clock.clone(),
+            duty,
+            settings,
+        );
         let fanout = Arc::new(fanout);
+        if let Some(lease) = lease {
+            tasks.spawn(fanout.clone().keep(lease));
+        }
         for lane in Lane::BOTH {
             tasks.spawn(fanout.clone().run_lane(lane));
         }
@@ -78,14 +103,16 @@ impl Engine {
             policy_interval,
             (self.fanout.clone(), self.writer.clone()),
             move |(fanout, writer)| async move {
-                fanout.apply_thresholds(&writer, policy_interval / 4).await
+                as_leader(&fanout, fanout.apply_thresholds(&writer, policy_interval / 4)).await
             },
         ));
         tasks.spawn(repeat(
             "trimming the log",
             UPKEEP_EVERY.min(retention),
-            (store.clone(), clock.clone()),
-            move |(store, clock)| trim_log(store, clock, retention),
+            (self.fanout.clone(), store.clone(), clock.clone()),
+            move |(fanout, store, clock)| async move {
+                as_leader(&fanout, trim_log(store, clock, retention)).await
+            },
         ));
         tasks.spawn(repeat(
             "dropping idle timelines",
@@ -109,6 +136,23 @@ async fn repeat<T: Clone, E: Display, Job: Future<Output = Result<(), E>>>(
         }
         tokio::time::sleep(rest).await;
     }
+}
+
+async fn as_leader<E>(fanout: &Fanout, job: impl Future<Output = Result<(), E>>) -> Result<(), E> {
+    if fanout.duty().leads { job.await } else { Ok(()) }
+}
+
+/// Views and timelines may hold events that the store has lost, so a reset must lie above them.
+async fn reset_after_loss(
+    store: Arc<dyn Store>,
+    view: Arc<View>,
+    rules: Rules,
+    clock: Clock,
+) -> store::Result<()> {
+    let Some(lost) = view.lost_through() else { return Ok(()) };
+    tracing::error!(through = %lost, "the store has lost writes; dropping all caches and timelines");
+    let now_ms = clock.now_ms().max(lost.unix_ms() + 1);
+    view.catch_up(store.commit(vec![Write::Reset], rules, now_ms).await?.events.log.head).await
 }
 
 /// Finishes erasures, beginning with those that a crash interrupted. Each sweep queues behind the

@@ -32,7 +32,9 @@ macro_rules! section {
 section!(Settings {
     http: Http = Http::default(),
     auth: Auth = Auth::default(),
+    node: Node = Node::default(),
     store: Store = Store::default(),
+    feed: Feed = Feed::default(),
     log: Log = Log::default(),
     erasure: Erasure = Erasure::default(),
     fanout: Fanout = Fanout::default(),
@@ -66,7 +68,40 @@ section!(Auth {
     audience: Option<String> = None,
 });
 
-section!(Store { data: PathBuf = "./fanline-data".into(), niceness: u64 = 7 });
+/// Which part of a cluster's work a node does.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Answers requests, and delivers nothing
+    Api,
+    /// Delivers posts to timelines, and answers only operators
+    Fanout,
+    All,
+}
+
+section!(Node {
+    #[serde(deserialize_with = "choice")]
+    role: Role = Role::All,
+});
+
+section!(Store {
+    data: PathBuf = "./fanline-data".into(),
+    niceness: u64 = 7,
+    url: Option<String> = None,
+    schema: String = "fanline".into(),
+    connections: usize = 8,
+    #[serde(with = "duration")]
+    timeout: Duration = Duration::from_secs(5),
+    #[serde(with = "duration")]
+    poll: Duration = Duration::from_millis(50),
+});
+
+section!(Feed {
+    #[serde(with = "duration")]
+    stale_after: Duration = Duration::from_secs(1),
+    #[serde(with = "duration")]
+    stale_limit: Duration = MINUTE,
+});
 
 section!(Erasure {
     rows: usize = 500,
@@ -100,6 +135,10 @@ section!(Timelines {
     memory: u64 = 512 * MIB,
     buckets: u32 = 64,
     rebuilds: usize = 2,
+    url: Option<String> = None,
+    ca_file: Option<PathBuf> = None,
+    #[serde(with = "duration")]
+    timeout: Duration = Duration::from_millis(200),
 });
 
 section!(Cache {
@@ -162,11 +201,14 @@ impl Fanout {
 impl Settings {
     /// Names the first setting that is out of bounds.
     pub fn check(&self) -> Result<(), String> {
-        let Self { http, auth, log, erasure, fanout, timelines, cache, limits, .. } = self;
+        let Self {
+            http, auth, store, feed, log, erasure, fanout, timelines, cache, limits, ..
+        } = self;
         const ANY: u64 = i64::MAX as u64;
         for (name, value, most) in [
             ("http.max_connections", http.max_connections as u64, 10_000_000),
             ("http.buffers", http.buffers, 1 << 38),
+            ("store.connections", store.connections as u64, 1_000),
             ("erasure.rows", erasure.rows as u64, 100_000),
             ("fanout.pull_followers", fanout.pull_followers, ANY),
             ("fanout.pull_daily_writes", fanout.pull_daily_writes, ANY),
@@ -192,11 +234,15 @@ impl Settings {
             ("http.body_timeout", http.body_timeout),
             ("http.idle_timeout", http.idle_timeout),
             ("auth.jwks_refresh", auth.jwks_refresh),
+            ("store.timeout", store.timeout),
+            ("store.poll", store.poll),
+            ("feed.stale_after", feed.stale_after),
             ("erasure.rest", erasure.rest),
             ("log.retention", log.retention),
             ("fanout.policy_interval", fanout.policy_interval),
             ("fanout.rest", fanout.rest),
             ("timelines.idle", timelines.idle),
+            ("timelines.timeout", timelines.timeout),
         ] {
             if !(Duration::from_millis(1)..=DAY * 36_525).contains(&value) {
                 return Err(format!("{name} must be between 1ms and 100years"));
@@ -207,6 +253,8 @@ impl Settings {
             ("auth.previous_secret", &auth.previous_secret),
             ("auth.issuer", &auth.issuer),
             ("auth.audience", &auth.audience),
+            ("store.url", &store.url),
+            ("timelines.url", &timelines.url),
         ] {
             if value.as_deref() == Some("") {
                 return Err(format!("{name} is empty; give it a value or leave it out"));
@@ -226,7 +274,23 @@ impl Settings {
                 "http.allowed_origins: {origin:?} is not an origin as browsers send it, like \
                  https://example.com, in lower case and without a path, a final slash or the default port"
             )),
-            None => Ok(()),
+            None => self.check_back_ends().map_err(Into::into),
+        }
+    }
+
+    fn check_back_ends(&self) -> Result<(), &'static str> {
+        let Self { node, store, timelines, limits, .. } = self;
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+        if !(1..=63).contains(&store.schema.len()) || !store.schema.chars().all(is_plain) {
+            Err("store.schema must be 1 to 63 lower-case letters, digits and underscores")
+        } else if timelines.url.is_some() && store.url.is_none() {
+            Err("timelines.url needs store.url: with SQLite, timelines are kept in process")
+        } else if node.role != Role::All && timelines.url.is_none() {
+            Err("a --role (node.role) other than all needs store.url and timelines.url")
+        } else if store.url.is_some() && limits.external_id > 2 * KIB {
+            Err("limits.external_id can be at most 2KiB with store.url, which indexes it")
+        } else {
+            Ok(())
         }
     }
 }

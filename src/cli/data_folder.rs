@@ -23,6 +23,8 @@ const ADDRESS: &str = "address";
 pub struct DataFolder<'a> {
     path: &'a Path,
     configured_secret: Option<&'a str>,
+    /// Each node would make a secret of its own, so a cluster takes none from a folder.
+    is_of_cluster: bool,
 }
 
 /// The sole right to write to a folder. The system releases it however the process ends.
@@ -33,7 +35,11 @@ pub struct Lock {
 
 impl<'a> DataFolder<'a> {
     pub fn of(settings: &'a Settings) -> Self {
-        Self { path: &settings.store.data, configured_secret: settings.auth.secret.as_deref() }
+        Self {
+            path: &settings.store.data,
+            configured_secret: settings.auth.secret.as_deref(),
+            is_of_cluster: settings.timelines.url.is_some(),
+        }
     }
 
     fn create(&self) -> Result<()> {
@@ -77,6 +83,7 @@ impl<'a> DataFolder<'a> {
         if let Some(secret) = self.configured_secret {
             return Ok(Some(secret.into()));
         }
+        ensure!(!self.is_of_cluster, "a cluster has no token secret of its own; set auth.secret");
         let path = self.path.join(SECRET);
         match fs::read_to_string(&path) {
             Ok(text) if text.trim().is_empty() => bail!("{} is empty", path.display()),
@@ -99,12 +106,16 @@ impl<'a> DataFolder<'a> {
     }
 }
 
-/// The file appears whole and readable by its owner alone. Of two that race, the first wins.
-fn write_secret(folder: &Path, path: &Path) -> Result<()> {
+pub fn random_secret() -> Result<String> {
     let mut random = [0; 32];
     getrandom::fill(&mut random)?;
+    Ok(URL_SAFE_NO_PAD.encode(random))
+}
+
+/// The file appears whole and readable by its owner alone. Of two that race, the first wins.
+fn write_secret(folder: &Path, path: &Path) -> Result<()> {
     let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(URL_SAFE_NO_PAD.encode(random).as_bytes())?;
+    file.write_all(random_secret()?.as_bytes())?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
         Ok(_) => terminal::note(format_args!("made a token secret in {}", path.display())),

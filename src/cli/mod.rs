@@ -1,9 +1,11 @@
 //! The command line.
 
+mod backends;
 mod data_folder;
 mod demo;
 mod feed;
 mod import;
+mod restored;
 mod serve;
 mod settings;
 mod terminal;
@@ -34,6 +36,8 @@ enum Command {
     Feed(feed::Args),
     /// Load users, posts, follows, likes, blocks or mutes from a file
     Import(import::Args),
+    /// Void all timelines after PostgreSQL was restored from a backup
+    Restored(settings::Sources),
 }
 
 pub fn main() -> ExitCode {
@@ -49,6 +53,7 @@ pub fn main() -> ExitCode {
         Command::Token(args) => token::run(args),
         Command::Feed(args) => feed::run(args),
         Command::Import(args) => import::run(args),
+        Command::Restored(sources) => restored::run(sources),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,20 +1,19 @@
 //! `fanline serve`.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::data_folder::{DataFolder, Lock};
+use super::backends::Opened;
+use super::data_folder::{DataFolder, random_secret};
 use super::settings::Sources;
-use crate::clock::Clock;
 use crate::engine::{Engine, Tasks};
+use crate::fanout::Lease;
 use crate::http;
-use crate::settings::Settings;
-use crate::timelines::memory::MemoryTimelines;
+use crate::settings::{Role, Settings};
 
 /// RFC 7518 asks for a key as long as the hash.
 const ADVISED_SECRET_BYTES: usize = 32;
@@ -28,6 +27,9 @@ pub struct Args {
     sources: Sources,
     #[command(flatten)]
     listen: Listen,
+    /// This node's part in a cluster [default: all]
+    #[arg(long)]
+    role: Option<Role>,
 }
 
 #[derive(clap::Args)]
@@ -42,7 +44,7 @@ pub fn runtime() -> std::io::Result<Runtime> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let settings = args.sources.load()?;
+    let settings = args.sources.load_as(args.role)?;
     runtime()?.block_on(async {
         let server = Server::start(settings, args.listen).await?;
         tracing::info!("listening on http://{}", server.listener.local_addr()?);
@@ -60,20 +62,27 @@ pub struct Server {
     settings: Settings,
     stop: Stop,
     tasks: Tasks,
-    lock: Lock,
+    lease: Option<Lease>,
+    opened: Opened,
 }
 
 impl Server {
     pub async fn start(settings: Settings, Listen { listen }: Listen) -> Result<Self> {
-        let stop = Stop::on_signals()?;
-        let folder = DataFolder::of(&settings);
-        let (lock, mut store) = folder.open()?;
-        store.set_niceness(settings.store.niceness.try_into()?);
+        let Settings { auth, timelines, .. } = &settings;
+        let lacks_secret = timelines.url.is_some() && auth.secret.is_none();
+        if lacks_secret && auth.jwks_url.is_none() {
+            bail!(
+                "all nodes of a cluster must accept the same tokens; set auth.secret or auth.jwks_url"
+            );
+        }
+        let opened = Opened::new(&settings, settings.store.niceness.try_into()?).await?;
         let listen = listen.as_ref().unwrap_or(&settings.http.listen);
         let listener = TcpListener::bind(listen)
             .await
             .with_context(|| format!("cannot listen on {listen} (--listen or http.listen)"))?;
-        let secret = folder.secret()?;
+        // With a secret that nobody knows, only the keys of auth.jwks_url sign tokens.
+        let secret =
+            if lacks_secret { random_secret() } else { DataFolder::of(&settings).secret() }?;
         if secret.len() < ADVISED_SECRET_BYTES {
             tracing::warn!(
                 "auth.secret is shorter than {ADVISED_SECRET_BYTES} bytes, and may be guessed"
@@ -85,31 +94,30 @@ impl Server {
             );
         }
 
-        let timelines = Arc::new(MemoryTimelines::new(&settings.timelines));
-        let (engine, tasks) = Engine::start(
-            Arc::new(store),
-            timelines,
-            Clock::system(),
-            http::wire::RENDER,
-            &settings,
-        )
-        .await
-        .context("cannot read the store")?;
+        let backends = opened.backends(&settings).await?;
+        let (stop, lease) = (Stop::on_signals()?, backends.lease.clone());
+        let started = Engine::start(backends, http::wire::RENDER, &settings).await;
+        let (engine, tasks) = started.context("cannot read the store")?;
         let address = reachable(listener.local_addr()?);
-        lock.announce(address)?;
-        Ok(Self { engine, secret, address, listener, settings, stop, tasks, lock })
+        if let Opened::Folder(lock, _) = &opened {
+            lock.announce(address)?;
+        }
+        Ok(Self { engine, secret, address, listener, settings, stop, tasks, lease, opened })
     }
 
     /// Serves until a signal arrives.
     pub async fn run(self) -> Result<()> {
-        let Self { engine, secret, listener, settings, stop, mut tasks, lock, .. } = self;
+        let Self { engine, secret, listener, settings, stop, mut tasks, lease, opened, .. } = self;
         tokio::select! {
             served = http::serve(listener, engine, &secret, &settings, stop.wait()) => served?,
             // Without its writer or a lane the server would limp on, so let it be restarted.
             Some(Err(failure)) = tasks.join_next() => bail!("a background task failed: {failure}"),
         }
         tasks.shutdown().await;
-        drop(lock);
+        if let Some(lease) = lease {
+            lease.give_up().await;
+        }
+        drop(opened);
         Ok(())
     }
 }

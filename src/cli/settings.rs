@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use config::{Config, ConfigError, File, FileFormat};
 
 use super::terminal;
-use crate::settings::Settings;
+use crate::settings::{Role, Settings};
 
 #[derive(clap::Args, Default)]
 pub struct Sources {
@@ -20,10 +20,17 @@ pub struct Sources {
 
 impl Sources {
     pub fn load(self) -> Result<Settings> {
-        self.load_over(&Settings::default())
+        self.load_as(None)
     }
 
-    pub fn load_over(self, defaults: &Settings) -> Result<Settings> {
+    pub fn load_as(self, role: Option<Role>) -> Result<Settings> {
+        self.load_over(&Settings::default(), |settings| {
+            settings.node.role = role.unwrap_or(settings.node.role);
+        })
+    }
+
+    /// `flags` has the last word.
+    pub fn load_over(self, defaults: &Settings, flags: impl Fn(&mut Settings)) -> Result<Settings> {
         let mut layers = Config::builder().add_source(Config::try_from(defaults)?);
         if let Some(path) = &self.config {
             layers = layers.add_source(read_file(path)?);
@@ -33,6 +40,7 @@ impl Sources {
         }
         let mut settings: Settings = serde_path_to_error::deserialize(layers.build()?)
             .map_err(|error| anyhow!("bad setting {}: {}", error.path(), cause(error.inner())))?;
+        flags(&mut settings);
         settings.check().map_err(|cause| anyhow!("bad setting: {cause}"))?;
         if let Some(data) = self.data {
             settings.store.data = data;

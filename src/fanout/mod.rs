@@ -1,5 +1,6 @@
 //! Fan-out: deciding who is pushed, and delivering their posts to timelines.
 
+mod lease;
 mod policy;
 mod round;
 mod status;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+pub use self::lease::{Duty, JoinError, Lease};
 use self::policy::Survey;
 use self::round::Sizes;
 pub use self::status::{AuthorReport, LaneStatus, Status};
@@ -31,6 +33,7 @@ pub struct Fanout {
     rest: Duration,
     counters: PerLane<Counters>,
     survey: Mutex<Survey>,
+    duty: Mutex<Duty>,
 }
 
 #[derive(Default)]
@@ -45,12 +48,24 @@ impl Fanout {
         timelines: Arc<dyn Timelines>,
         view: Arc<View>,
         clock: Clock,
+        duty: Duty,
         settings: &Settings,
     ) -> Self {
         let (policy, rest) = (settings.fanout.policy(), settings.fanout.rest);
         let sizes =
             Sizes { cap: settings.timelines.cap, call_entries: settings.fanout.call_entries };
         let (counters, survey) = Default::default();
-        Self { store, timelines, view, clock, policy, sizes, rest, counters, survey }
+        Self {
+            store,
+            timelines,
+            view,
+            clock,
+            policy,
+            sizes,
+            rest,
+            counters,
+            survey,
+            duty: duty.into(),
+        }
     }
 }

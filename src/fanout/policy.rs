@@ -21,6 +21,22 @@ pub struct Survey {
     pub costliest: Vec<(u64, UserKey)>,
 }
 
+impl Survey {
+    pub fn to_numbers(&self) -> Vec<i64> {
+        let costs = self.costliest.iter().flat_map(|&(writes, key)| [writes, key.get().into()]);
+        [self.followed_authors].into_iter().chain(costs).map(u64::cast_signed).collect()
+    }
+
+    pub fn from_numbers(numbers: &[i64]) -> Option<Self> {
+        let (followed_authors, costs) = numbers.split_first()?;
+        let cost = |&[writes, key]: &[i64; 2]| {
+            Some((writes.cast_unsigned(), UserKey::new(key.try_into().ok()?)?))
+        };
+        let costliest = costs.as_chunks().0.iter().map(cost).collect::<Option<_>>()?;
+        Some(Self { followed_authors: followed_authors.cast_unsigned(), costliest })
+    }
+}
+
 impl Fanout {
     /// Spread over about `length`, going by the last pass, so that requests do not feel it.
     pub async fn apply_thresholds(

@@ -83,32 +83,35 @@ impl Round {
     }
 
     /// For each bucket, the calls that take it from its mark to the end of the round. A bucket with
-    /// nothing to receive still gets one, to move its mark.
+    /// nothing to receive still gets one, to move its mark. One without a state gets none.
     pub fn calls(
         &self,
         lane: Lane,
-        (buckets, states): (Buckets, &[BucketState]),
+        (buckets, states): (Buckets, &[Option<BucketState>]),
         sizes: Sizes,
     ) -> Vec<Vec<Delivery>> {
-        let begin = |(bucket, state): (Bucket, &BucketState)| {
+        let begin = |(bucket, state): (Bucket, &Option<BucketState>)| {
+            let state = state.as_ref()?;
             let (generation, from) = (state.generation, state.marks[lane]);
             let (inserts, floors) = Default::default();
             let open = Delivery { bucket, lane, generation, from, to: from, inserts, floors };
-            Calls { full: Vec::new(), open }
+            Some(Calls { full: Vec::new(), open })
         };
         let mut calls: Vec<_> = buckets.all().zip(states).map(begin).collect();
         for &(event, ref work) in &self.work {
             match work {
                 Work::Post { followers } => {
                     for &reader in followers.iter() {
-                        if let Some(call) = calls[buckets.of(reader).0].up_to(event, reader, sizes)
+                        if let Some(calls) = &mut calls[buckets.of(reader).0]
+                            && let Some(call) = calls.up_to(event, reader, sizes)
                         {
                             call.inserts.push((reader, event));
                         }
                     }
                 }
                 &Work::Backfill { follower, ref posts } => {
-                    if let Some(call) = calls[buckets.of(follower).0].up_to(event, follower, sizes)
+                    if let Some(calls) = &mut calls[buckets.of(follower).0]
+                        && let Some(call) = calls.up_to(event, follower, sizes)
                     {
                         let (ids, floor) = timelines::fit(posts, sizes.cap);
                         call.inserts.extend(ids.iter().map(|&id| (follower, id)));
@@ -117,7 +120,10 @@ impl Round {
                 }
             }
         }
-        calls.into_iter().map(|calls| calls.ending_at(self.to)).collect()
+        calls
+            .into_iter()
+            .map(|calls| calls.map_or(Vec::new(), |it| it.ending_at(self.to)))
+            .collect()
     }
 }
 

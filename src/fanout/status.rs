@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures_util::future::join_all;
+
 use super::Fanout;
 use crate::model::{
     AuthorFigures, FanoutMode, Lane, PerLane, Policy, Position, Route, Span, Standing, UserId,
@@ -18,6 +20,8 @@ pub struct Status {
     pub progress: Progress,
     pub policy: Policy,
     pub lanes: PerLane<LaneStatus>,
+    pub workers: usize,
+    pub own_buckets: usize,
     pub pulled_authors: u64,
     pub costliest: Vec<AuthorReport>,
 }
@@ -42,6 +46,7 @@ pub struct AuthorReport {
 
 impl Fanout {
     pub async fn status(&self) -> Result<Status> {
+        self.view.fresh_position().await?;
         let progress = self.view.progress();
         let marks = self.lowest_marks(progress.position).await;
         let lanes = PerLane {
@@ -57,7 +62,17 @@ impl Fanout {
         let mut costliest =
             self.reports(survey.costliest.iter().map(|&(_, key)| key).collect()).await?;
         costliest.sort_by_key(|author| Reverse(author.daily_writes));
-        Ok(Status { progress, policy: self.policy, lanes, pulled_authors, costliest })
+        let (duty, policy) = (self.duty(), self.policy);
+        let own_buckets = self.timelines.buckets().all().filter(|&it| duty.covers(it)).count();
+        Ok(Status {
+            progress,
+            policy,
+            lanes,
+            workers: duty.workers,
+            own_buckets,
+            pulled_authors,
+            costliest,
+        })
     }
 
     pub async fn author(&self, id: &UserId) -> Result<AuthorReport> {
@@ -92,8 +107,9 @@ impl Fanout {
     /// may be owed anything.
     async fn lowest_marks(&self, head: Position) -> PerLane<Position> {
         let mut lowest = PerLane::both(head);
-        for bucket in self.timelines.buckets().all() {
-            let marks = match self.timelines.state(bucket).await {
+        let states = self.timelines.buckets().all().map(|bucket| self.timelines.state(bucket));
+        for state in join_all(states).await {
+            let marks = match state {
                 Ok(Some(state)) => state.positions(),
                 Ok(None) => continue,
                 Err(_) => return PerLane::both(Position::ZERO),

@@ -20,15 +20,19 @@ const BUCKETS_AT_ONCE: usize = 16;
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// How often the buckets' states are read again, to find lost ones while nothing is written.
 const RECHECK_EVERY: Duration = Duration::from_secs(1);
+const WARN_EVERY: Duration = Duration::from_secs(10);
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 struct Worker {
     fanout: Arc<Fanout>,
     lane: Lane,
-    /// What each bucket last said of itself.
+    /// What each bucket last said of itself. `None` for those that sit this round out.
     states: Vec<Option<BucketState>>,
+    /// When each bucket failed, until it is tried again. Meanwhile the others go on without it.
+    failures: Vec<Option<Instant>>,
     void_below: Position,
+    last_warning: Option<Instant>,
 }
 
 #[derive(PartialEq)]
@@ -41,8 +45,9 @@ impl Fanout {
     /// Delivers a lane, forever.
     pub async fn run_lane(self: Arc<Self>, lane: Lane) {
         let mut advanced = self.view.watch();
-        let states = self.timelines.buckets().all().map(|_| None).collect();
-        let mut worker = Worker { fanout: self, lane, states, void_below: Position::ZERO };
+        let (states, failures) = self.timelines.buckets().all().map(|_| (None, None)).unzip();
+        let (void_below, last_warning) = Default::default();
+        let mut worker = Worker { fanout: self, lane, states, failures, void_below, last_warning };
         let mut checked = Instant::now();
         loop {
             if checked.elapsed() >= RECHECK_EVERY {
@@ -54,11 +59,12 @@ impl Fanout {
                 Ok(Backlog::Unknown) => tokio::task::yield_now().await,
                 Ok(Backlog::Empty) => {
                     sleep(worker.fanout.rest).await;
-                    drop(timeout(RECHECK_EVERY, advanced.changed()).await);
+                    let has_failures = worker.failures.iter().any(Option::is_some);
+                    let patience = if has_failures { RETRY_AFTER } else { RECHECK_EVERY };
+                    drop(timeout(patience, advanced.changed()).await);
                 }
                 Err(error) => {
-                    worker.fanout.counters[lane].retries.fetch_add(1, Relaxed);
-                    tracing::warn!(%error, ?lane, "fan-out failed and will try again");
+                    worker.note_failure(&*error);
                     sleep(RETRY_AFTER).await;
                 }
             }
@@ -67,11 +73,11 @@ impl Fanout {
 }
 
 impl Worker {
-    /// Goes no further than the view, so that a rebuild's barrier covers every mark.
+    /// Goes no further than the view, whose cached followers must be as of the events or later.
     async fn step(&mut self) -> Result<Backlog> {
         let Progress { position: head, paused } = self.fanout.view.progress();
-        let states = self.open_buckets(head).await?;
-        let marks = states.iter().map(|state| state.marks[self.lane]);
+        self.open_buckets(head).await;
+        let marks = self.states.iter().flatten().map(|state| state.marks[self.lane]);
         let Some(from) = marks.min().filter(|mark| mark.position() < head) else {
             return Ok(Backlog::Empty);
         };
@@ -90,11 +96,10 @@ impl Worker {
         let through = events.get(EVENTS_PER_ROUND - 1).map_or(head, |last| last.position);
         let round =
             Round::gather((view, &**store), self.lane, from, (&events, through), *sizes).await?;
-        self.deliver(&round, states).await?;
-        let is_done = |state: &Option<BucketState>| {
-            state.is_some_and(|state| state.marks[self.lane].position() >= head)
-        };
-        Ok(if self.states.iter().all(is_done) { Backlog::Empty } else { Backlog::Unknown })
+        let is_steady = self.deliver(&round).await;
+        let is_done = |state: &BucketState| state.marks[self.lane].position() >= head;
+        let is_empty = is_steady && self.states.iter().flatten().all(is_done);
+        Ok(if is_empty { Backlog::Empty } else { Backlog::Unknown })
     }
 
     /// `None` if the log cannot bring the buckets up to date, so that they must start over.
@@ -113,29 +118,58 @@ impl Worker {
         Ok(Some(events.value))
     }
 
-    async fn open_buckets(&mut self, head: Position) -> Result<Vec<BucketState>> {
-        let mut states = Vec::with_capacity(self.states.len());
-        for (index, known) in self.states.iter_mut().enumerate() {
-            let state = match *known {
-                Some(state) => state,
-                None => self.fanout.timelines.open(Bucket(index), self.void_below, head).await?,
-            };
-            states.push(*known.insert(state));
+    async fn open_buckets(&mut self, head: Position) {
+        let (duty, mut unknown) = (self.fanout.duty(), Vec::new());
+        for (index, (state, failure)) in self.states.iter_mut().zip(&mut self.failures).enumerate()
+        {
+            failure.take_if(|at| at.elapsed() >= RETRY_AFTER);
+            if failure.is_some() || !duty.covers(Bucket(index)) {
+                *state = None;
+            } else if state.is_none() {
+                unknown.push(index);
+            }
         }
-        Ok(states)
+        let (timelines, void_below) = (&*self.fanout.timelines, self.void_below);
+        let opened = stream::iter(unknown).map(|index| async move {
+            (index, timelines.open(Bucket(index), void_below, head).await.map(Some))
+        });
+        let results = opened.buffered(BUCKETS_AT_ONCE).collect().await;
+        self.record(results);
     }
 
-    /// A bucket that fails does not keep the others from their share of the round.
-    async fn deliver(&mut self, round: &Round, states: Vec<BucketState>) -> Result<()> {
-        let (fanout, lane) = (&*self.fanout, self.lane);
-        let calls = round.calls(lane, (fanout.timelines.buckets(), &states), fanout.sizes);
-        let results: Vec<_> = stream::iter(states.into_iter().zip(calls))
-            .map(|(state, calls)| fanout.send(state, calls))
+    /// Returns false if a bucket turned out to have lost its state.
+    async fn deliver(&mut self, round: &Round) -> bool {
+        let (fanout, states) = (&*self.fanout, self.states.clone());
+        let calls = round.calls(self.lane, (fanout.timelines.buckets(), &states), fanout.sizes);
+        let work = states.into_iter().zip(calls).enumerate();
+        let work: Vec<_> =
+            work.filter_map(|(index, (it, calls))| Some((index, it?, calls))).collect();
+        let results: Vec<_> = stream::iter(work)
+            .map(|(index, state, calls)| async move { (index, fanout.send(state, calls).await) })
             .buffered(BUCKETS_AT_ONCE)
             .collect()
             .await;
-        self.states = results.iter().map(|result| *result.as_ref().unwrap_or(&None)).collect();
-        Ok(results.into_iter().try_for_each(|result| result.map(drop))?)
+        let is_steady = !results.iter().any(|(_, result)| matches!(result, Ok(None)));
+        self.record(results);
+        is_steady
+    }
+
+    fn record(&mut self, results: Vec<(usize, timelines::Result<Option<BucketState>>)>) {
+        for (index, result) in results {
+            self.states[index] = result.unwrap_or_else(|error| {
+                self.failures[index] = Some(Instant::now());
+                self.note_failure(&error);
+                None
+            });
+        }
+    }
+
+    fn note_failure(&mut self, error: &dyn Error) {
+        self.fanout.counters[self.lane].retries.fetch_add(1, Relaxed);
+        if self.last_warning.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+            tracing::warn!(%error, lane = ?self.lane, "fan-out failed and will keep trying");
+            self.last_warning = Some(Instant::now());
+        }
     }
 }
 

@@ -25,7 +25,8 @@ impl Feed {
         after: Option<Position>,
         limit: usize,
     ) -> Result<std::result::Result<Events, Trimmed>> {
-        let span = Span { above: after.unwrap_or_default(), through: self.view.barrier() };
+        let span =
+            Span { above: after.unwrap_or_default(), through: self.view.fresh_position().await? };
         let seen = self.store.log(span, limit).await?;
         let (events, trimmed) = (seen.value, seen.log.trimmed_through);
         if after.is_some_and(|after| after < trimmed) {
@@ -41,6 +42,6 @@ impl Feed {
 
     /// Returns once the log has an event after this position.
     pub async fn event_after(&self, position: Position) {
-        drop(self.view.watch().wait_for(|()| self.view.barrier() > position).await);
+        drop(self.view.watch().wait_for(|()| self.view.progress().position > position).await);
     }
 }

@@ -3,7 +3,7 @@
 use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
-use super::sight::{Item, Viewer};
+use super::sight::{Item, Read, Viewer};
 use crate::model::{Facts, FanoutMode, PostId, Reader, Relation, Span, UserId, UserKey};
 use crate::store::Result;
 use crate::timelines::Slice;
@@ -58,7 +58,7 @@ impl HomePage {
 }
 
 impl Feed {
-    pub async fn home(&self, user: &UserId, walk: Walk, limit: usize) -> Result<HomePage> {
+    pub async fn home(&self, user: &UserId, walk: Walk, limit: usize) -> Result<Read<HomePage>> {
         let viewer = self.viewer(user).await?;
         let span = walk.span.through(viewer.now);
         let (page, path) = match &viewer.reader {
@@ -66,7 +66,7 @@ impl Feed {
             Some(_) if span.is_empty() => (Page::default(), self.best_path()),
             Some(reader) => self.fill_page(&viewer, reader, span, limit).await?,
         };
-        Ok(HomePage::new(page, path, walk))
+        Ok(viewer.sees(HomePage::new(page, path, walk)))
     }
 
     async fn fill_page(

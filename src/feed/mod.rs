@@ -16,7 +16,7 @@ pub use self::home::{HomePage, Path, Walk};
 pub use self::page::Page;
 pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
-pub use self::sight::Item;
+pub use self::sight::{Item, Read};
 use crate::clock::Clock;
 use crate::model::{FanoutMode, UserId};
 use crate::store::{Result, Store, StoreError};

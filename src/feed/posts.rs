@@ -3,7 +3,7 @@
 use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
-use super::sight::{Item, Rule, Viewer};
+use super::sight::{Item, Read, Rule, Viewer};
 use crate::model::{Facts, PostId, PostRef, Span, UserId};
 use crate::store::Result;
 use crate::view::Source;
@@ -18,8 +18,9 @@ pub struct ProfileWalk {
 
 impl Feed {
     /// Those of the posts that the user may see, each once and in the order asked for.
-    pub async fn posts(&self, user: &UserId, posts: &[PostRef]) -> Result<Vec<Item>> {
-        self.named(&self.viewer(user).await?, posts).await
+    pub async fn posts(&self, user: &UserId, posts: &[PostRef]) -> Result<Read<Vec<Item>>> {
+        let viewer = self.viewer(user).await?;
+        Ok(viewer.sees(self.named(&viewer, posts).await?))
     }
 
     async fn named(&self, viewer: &Viewer<'_>, posts: &[PostRef]) -> Result<Vec<Item>> {
@@ -48,11 +49,11 @@ impl Feed {
         author: &UserId,
         walk: ProfileWalk,
         limit: usize,
-    ) -> Result<Option<Page>> {
+    ) -> Result<Read<Option<Page>>> {
         let viewer = self.viewer(user).await?;
         let (key, profile) = self.stored_profile(user, author).await?;
         let Some(author) = key.filter(|_| profile.shows_posts()) else {
-            return Ok(profile.shown().map(|_| Page::default()));
+            return Ok(viewer.sees(profile.shown().map(|_| Page::default())));
         };
         let rule: Rule = match walk.with_replies {
             true => Facts::is_visible,
@@ -66,7 +67,7 @@ impl Feed {
             let shown = self.show(&viewer, found.ids(), rule).await?;
             filler.take(shown, found.ids().len(), found.reached_in(span));
         }
-        Ok(Some(filler.finish()))
+        Ok(viewer.sees(Some(filler.finish())))
     }
 
     /// Direct replies above `after`, oldest first. `None` if the user may not see the parent.
@@ -76,10 +77,10 @@ impl Feed {
         parent: &PostRef,
         after: Option<PostId>,
         limit: usize,
-    ) -> Result<Option<Page>> {
+    ) -> Result<Read<Option<Page>>> {
         let viewer = self.viewer(user).await?;
         let Some(parent) = self.named(&viewer, std::slice::from_ref(parent)).await?.pop() else {
-            return Ok(None);
+            return Ok(viewer.sees(None));
         };
         let mut filler = Filler::of_posts(limit);
         while let Some(count) = filler.wanted() {
@@ -89,6 +90,6 @@ impl Feed {
             let shown = self.show(&viewer, &ids, Facts::is_visible).await?;
             filler.take(shown, ids.len(), ids.get(count - 1).copied());
         }
-        Ok(Some(filler.finish()))
+        Ok(viewer.sees(Some(filler.finish())))
     }
 }

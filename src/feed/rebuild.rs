@@ -84,7 +84,7 @@ impl Rebuilder {
             return Ok(());
         };
         // Deliveries land in the timeline from here on, and the barrier covers all earlier ones.
-        let now = self.view.barrier();
+        let now = self.view.fresh_position().await?;
         let reader = self.view.reader(key).await?;
         let followees = reader.followees.iter().copied().map(Source::any_post_of).collect();
         let mut newest = Newest::new(Span::ALL.through(now), self.cap + 1);

@@ -5,15 +5,36 @@ use std::sync::Arc;
 use super::Feed;
 use crate::model::{Facts, Position, PostId, Reader, Relation, Sighting, UserId};
 use crate::store::Result;
-use crate::view::{Render, RenderedAuthor, RenderedPost};
+use crate::view::{Now, Render, RenderedAuthor, RenderedPost};
 
 /// Whoever makes a read.
 pub struct Viewer<'a> {
     pub id: &'a UserId,
     /// The barrier that the read passed.
     pub now: Position,
+    is_stale: bool,
     /// `None` for someone who has never been mentioned.
     pub reader: Option<Arc<Reader>>,
+}
+
+impl Viewer<'_> {
+    pub fn sees<T>(&self, value: T) -> Read<T> {
+        Read { value, is_stale: self.is_stale }
+    }
+}
+
+/// The answer to a read that the view's caches may have served.
+#[derive(Debug)]
+pub struct Read<T> {
+    pub value: T,
+    /// The store did not answer, so it may lack the latest writes.
+    pub is_stale: bool,
+}
+
+impl<T> Read<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Read<U> {
+        Read { value: change(self.value), is_stale: self.is_stale }
+    }
 }
 
 /// A post as one viewer is shown it.
@@ -40,12 +61,12 @@ pub type Rule = fn(Facts) -> bool;
 
 impl Feed {
     pub(super) async fn viewer<'a>(&self, id: &'a UserId) -> Result<Viewer<'a>> {
-        let now = self.view.barrier();
+        let Now { position: now, is_stale } = self.view.barrier().await?;
         let reader = match self.view.user_key(id).await? {
             Some(key) => Some(self.view.reader(key).await?),
             None => None,
         };
-        Ok(Viewer { id, now, reader })
+        Ok(Viewer { id, now, is_stale, reader })
     }
 
     /// Those of the posts that exist and pass the rule, in order.

@@ -6,6 +6,8 @@ use axum::Router;
 use axum::http::{HeaderName, Method, header};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
+use super::wire::STALE;
+
 const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(7_200);
 
 pub fn allow(router: Router, origins: &[String]) -> Router {
@@ -20,7 +22,7 @@ pub fn allow(router: Router, origins: &[String]) -> Router {
             .allow_origin(origins)
             .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
             .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, idempotency_key, user])
-            .expose_headers([header::LOCATION, header::RETRY_AFTER])
+            .expose_headers([header::LOCATION, header::RETRY_AFTER, STALE])
             .max_age(PREFLIGHT_LIFETIME),
     )
 }

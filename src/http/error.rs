@@ -140,6 +140,9 @@ impl From<StoreError> for Problem {
         if error.is_busy() {
             return Self::new(Code::Overloaded, error);
         }
+        if error.is_known_outage() {
+            return Self::new(Code::StoreUnavailable, error);
+        }
         tracing::error!(%error, "the store failed");
         Self::new(Code::StoreUnavailable, "the store failed; the server's log has the cause")
     }
@@ -149,7 +152,10 @@ impl From<WriteError> for Problem {
     fn from(error: WriteError) -> Self {
         let refusal = match error {
             // It may have been committed, even if the store was only busy afterwards.
-            WriteError::Store(error) => return StoreError::new(error.to_string()).into(),
+            WriteError::Store(error) if error.is_busy() => {
+                return StoreError::new(error.to_string()).into();
+            }
+            WriteError::Store(error) => return error.into(),
             WriteError::Overloaded => return Self::new(Code::Overloaded, error),
             WriteError::Refused(refusal) => refusal,
         };

@@ -32,11 +32,12 @@ pub use self::server::run as serve_router;
 use self::token::Verifier;
 pub use self::token::{ADMIN_SCOPE, mint};
 use crate::engine::Engine;
-use crate::settings::{Limits, Settings};
+use crate::settings::{Limits, Role, Settings};
 
 /// What every handler shares.
 struct Api {
     engine: Engine,
+    role: Role,
     verifier: Verifier,
     rates: Rates,
     cursors: Cursors,
@@ -51,7 +52,7 @@ struct Api {
 type Shared = Arc<Api>;
 
 /// Serves until `shutdown`, then lets the requests in progress finish. `secret` is `auth.secret`,
-/// or the data folder's if that is not set.
+/// or what stands in for it.
 pub async fn serve(
     listener: TcpListener,
     engine: Engine,
@@ -59,7 +60,12 @@ pub async fn serve(
     settings: &Settings,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), jsonwebtoken::errors::Error> {
-    let (routes, document) = routes::all().split_for_parts();
+    let role = settings.node.role;
+    let (routes, missing) = match role {
+        Role::Fanout => (routes::for_operators(), "a node with the role fanout has no such route"),
+        Role::Api | Role::All => (routes::all(), "there is no such route"),
+    };
+    let (routes, document) = routes.split_for_parts();
     let api = Arc::new(Api {
         verifier: Verifier::new(secret, &settings.auth)?,
         rates: Rates::new(&settings.limits),
@@ -70,8 +76,9 @@ pub async fn serve(
         openapi: openapi::complete(&document).into(),
         draining: watch::Sender::new(false),
         engine,
+        role,
     });
-    let router = with_fallbacks(routes).with_state(api.clone());
+    let router = with_fallbacks(routes, missing).with_state(api.clone());
     let shutdown = async {
         shutdown.await;
         api.draining.send_replace(true);
@@ -85,9 +92,9 @@ pub async fn serve(
     Ok(())
 }
 
-fn with_fallbacks(routes: Router<Shared>) -> Router<Shared> {
+fn with_fallbacks(routes: Router<Shared>, missing: &'static str) -> Router<Shared> {
     routes
-        .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
+        .fallback(async move || Problem::new(Code::NotFound, missing))
         .method_not_allowed_fallback(async || {
             Problem::new(Code::MethodNotAllowed, "the route does not take this method")
         })

@@ -1,12 +1,12 @@
 //! Posts and users as they appear in answers.
 
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderName, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::feed::Item;
+use crate::feed::{Item, Read};
 use crate::model::{self, Account, Media, Profile, Visibility};
 use crate::view::Render;
 
@@ -165,6 +165,18 @@ impl From<Profile> for User {
             blocking: ties.blocking,
             muting: ties.muting,
         }
+    }
+}
+
+pub const STALE: HeaderName = HeaderName::from_static("fanline-stale");
+
+impl<T: IntoResponse> IntoResponse for Read<T> {
+    fn into_response(self) -> Response {
+        let mut response = self.value.into_response();
+        if self.is_stale {
+            response.headers_mut().insert(STALE, HeaderValue::from_static("true"));
+        }
+        response
     }
 }
 

@@ -2,9 +2,9 @@
 
 use tokio::sync::mpsc;
 
-use super::Result;
+use super::{Result, StoreError};
 use crate::clock::Clock;
-use crate::model::{Draft, ProfileEdit, Tie, UserId};
+use crate::model::{Draft, PostRef, ProfileEdit, Tie, UserId};
 
 pub struct Import {
     pub parts: mpsc::Receiver<ImportPart>,
@@ -36,6 +36,16 @@ pub struct DatedPost {
     pub author: UserId,
     pub created_ms: u64,
     pub draft: Draft,
+}
+
+impl Draft {
+    pub(super) fn imported_parent(&self) -> Result<Option<&str>> {
+        match &self.reply_to {
+            None => Ok(None),
+            Some(PostRef::External(id)) => Ok(Some(id)),
+            Some(PostRef::Id(_)) => Err(StoreError::new("an import names parents by external id")),
+        }
+    }
 }
 
 /// It sets only the fields that have never been set.

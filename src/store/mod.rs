@@ -1,6 +1,9 @@
 //! The truth: the tables, and the ordered log of what changed them.
 
+mod codes;
 mod import;
+pub mod postgres;
+mod roster;
 pub mod sqlite;
 mod write;
 
@@ -11,13 +14,17 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 
 pub use self::import::{DatedPost, Finding, Import, ImportPart, Imported, PastLike, PastProfile};
+pub use self::roster::{Attendee, LEASE, Roster};
 pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
 };
 use crate::model::{
-    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Span, UserId,
-    UserKey, UserList,
+    Account, AuthorFigures, Change, Event, Position, Post, PostId, Profile, Reader, Sighting, Span,
+    UserId, UserKey, UserList,
 };
+
+/// Past so many calls that wait for a connection, a quick refusal serves a caller better.
+const MAX_WAITING: usize = 2_048;
 
 /// The store did not answer. A write that fails this way may or may not have been committed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -32,12 +39,22 @@ impl StoreError {
     pub fn is_busy(&self) -> bool {
         self.0.is::<Busy>()
     }
+
+    pub fn is_known_outage(&self) -> bool {
+        self.0.is::<Outage>()
+    }
 }
 
 /// The cause of a [`StoreError`] when the call was not made, because too many were waiting.
 #[derive(Debug, thiserror::Error)]
 #[error("too many calls to the store are waiting")]
 pub struct Busy;
+
+/// The cause of a [`StoreError`] when the call was not made, because the store has stopped
+/// answering. Whoever found that out has logged why.
+#[derive(Debug, thiserror::Error)]
+#[error("this node cannot reach the store")]
+pub struct Outage;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -56,6 +73,16 @@ impl LogState {
     /// State derived up to a position below this cannot be brought up to date from the log.
     pub fn void_below(&self) -> Position {
         self.trimmed_through.max(self.last_reset)
+    }
+
+    fn pass(&mut self, event: &Event) {
+        self.head = event.position;
+        match event.change {
+            Change::Pause => self.paused = true,
+            Change::Resume => self.paused = false,
+            Change::Reset => self.last_reset = event.position,
+            _ => {}
+        }
     }
 }
 
@@ -100,13 +127,17 @@ pub trait Store: Send + Sync {
     /// The secret that signs cursors. It is made with the store, so every node shares it.
     fn cursor_key(&self) -> [u8; 32];
 
+    /// Whether other processes may write to it while this one has it open.
+    fn is_shared(&self) -> bool;
+
     /// Applies the writes in order in one transaction, and appends an event for each change. A
     /// refused write changes nothing and does not affect the others. A post's counts are updated
     /// once, however many of the writes concern it.
     async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed>;
 
     /// Adds what is not there yet, and appends a reset if that is anything. Writes nothing unless
-    /// the parts close with [`ImportPart::End`].
+    /// the parts close with [`ImportPart::End`] and no report fails. It may commit in several steps,
+    /// each with its reset; after any of them, importing the same parts gives the same data.
     async fn import(&self, import: Import) -> Result<Imported>;
 
     /// Forgets up to `limit` events below `events_below`, and as many idempotency keys of posts

@@ -64,4 +64,16 @@ impl Mark {
     pub fn last_reader_of(self, event: Position) -> Option<UserKey> {
         UserKey::new(self.reader).filter(|_| self.event == event)
     }
+
+    pub(super) fn to_bytes(self) -> [u8; 12] {
+        let mut bytes = [0; 12];
+        bytes[..8].copy_from_slice(&self.event.get().to_be_bytes());
+        bytes[8..].copy_from_slice(&self.reader.to_be_bytes());
+        bytes
+    }
+
+    pub(super) fn from_bytes(bytes: [u8; 12]) -> Option<Self> {
+        let event = Position::new(u64::from_be_bytes(*bytes.first_chunk()?))?;
+        Some(Self { event, reader: u32::from_be_bytes(*bytes.last_chunk()?) })
+    }
 }

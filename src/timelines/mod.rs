@@ -2,6 +2,7 @@
 
 mod bucket;
 pub mod memory;
+pub mod redis;
 
 use std::error::Error;
 use std::time::Duration;
@@ -46,7 +47,8 @@ pub struct Delivery {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivered {
-    /// `inserted` counts the ids that were new to an existing timeline.
+    /// `inserted` counts the ids that were new to an existing timeline. An id beyond the mark may
+    /// count although a rebuild had put it there.
     Applied { inserted: u64 },
     /// Nothing changed. This is the bucket's state, if it has one.
     Refused(Option<BucketState>),
@@ -98,8 +100,8 @@ pub trait Timelines: Send + Sync {
     /// has no state, the timeline is ready, or another attempt began within [`REBUILD_TIMEOUT`].
     async fn begin_rebuild(&self, reader: UserKey, now_ms: u64) -> Result<Option<RebuildToken>>;
 
-    /// If the timeline is still the one that the token began, adds the ids, raises the floor and
-    /// makes it readable. Returns whether it did.
+    /// If the timeline is still the one that the token began, adds the ids, which are newest
+    /// first, raises the floor and makes it readable. Returns whether it did.
     async fn finish_rebuild(
         &self,
         reader: UserKey,
@@ -110,7 +112,8 @@ pub trait Timelines: Send + Sync {
 
     async fn remove(&self, reader: UserKey) -> Result<()>;
 
-    /// Removes the bucket's timelines that have been neither read nor begun since this time.
+    /// Removes the bucket's timelines that have been neither read nor begun since this time,
+    /// unless they expire by themselves after `timelines.idle`.
     async fn remove_idle(&self, bucket: Bucket, since_ms: u64) -> Result<()>;
 }
 

@@ -7,8 +7,12 @@ use crate::store::{Applied, Committed, Result, Seen, StoreError};
 const EVENTS_PER_READ: usize = 4_096;
 
 impl View {
-    /// Applies this node's own commit, and caches its posts for their first readers.
-    pub async fn committed(&self, commit: &Committed) -> Result<()> {
+    /// Applies this node's own commit, and caches its posts for their first readers. `before` is
+    /// where the view stood when the commit began.
+    pub async fn committed(&self, before: Position, commit: &Committed) -> Result<()> {
+        if commit.after < before {
+            self.note_loss(before);
+        }
         self.catch_up(commit.after).await?;
         self.advance(&commit.events).await?;
 
@@ -28,26 +32,52 @@ impl View {
 
     /// Reads the log until the view has reached a position that is known to be committed.
     pub async fn catch_up(&self, target: Position) -> Result<()> {
-        loop {
-            let position = self.progress().position;
-            if position >= target {
-                return Ok(());
-            }
-            self.advance(&self.store.log(Span::ALL.above(position), EVENTS_PER_READ).await?)
-                .await?;
-            if self.progress().position == position {
+        while self.progress().position < target {
+            if self.read_on().await? < target {
                 return Err(StoreError::new(format!("the log ends before position {target}")));
             }
         }
+        Ok(())
+    }
+
+    /// Applies the next stretch of the log, and returns its head. It reads the view's last event
+    /// again, which is how a store that went back in time is found out.
+    pub(super) async fn read_on(&self) -> Result<Position> {
+        let position = self.progress().position;
+        let events = self.store.log(Span::ALL.above(position.previous()), EVENTS_PER_READ).await?;
+        let first = events.value.first().map(|event| event.position);
+        if first != Some(position) && position > events.log.void_below() {
+            self.note_loss(position);
+        }
+        self.advance(&events).await?;
+        Ok(events.log.head)
+    }
+
+    fn note_loss(&self, event: Position) {
+        let state = &mut *self.state.write();
+        state.is_ahead |= state.tail.reaches(event);
+    }
+
+    /// The view's position, if the store has lost events up to it, as after a failover to a replica
+    /// that was behind. The view then stands still until the log has a reset above it.
+    pub fn lost_through(&self) -> Option<Position> {
+        let state = self.state.read();
+        state.is_ahead.then_some(state.progress.position)
     }
 
     /// Takes events that continue from the view's position or from before it.
     async fn advance(&self, events: &Seen<Vec<Event>>) -> Result<()> {
         if self.progress().position < events.log.void_below() {
             self.start_over(events.log.void_below()).await?;
+            self.advanced.send_replace(());
         }
-        self.apply(&events.value);
-        self.advanced.send_replace(());
+        if self.lost_through().is_some() {
+            return Err(StoreError::new("it has gone back in time, and lost committed writes"));
+        }
+        if events.value.last().is_some_and(|last| last.position > self.progress().position) {
+            self.apply(&events.value);
+            self.advanced.send_replace(());
+        }
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 //! position it had when it was asked, and no event that it has not applied by the time it answers.
 
 mod advance;
+mod barrier;
 mod cache;
 mod followers;
 mod kinds;
@@ -17,6 +18,8 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Notify, watch};
 
+pub use self::barrier::Now;
+use self::barrier::Rounds;
 use self::cache::Cache;
 use self::followers::Followers;
 use self::kinds::{Accounts, Authors, OldLikes, Posts, Readers};
@@ -27,7 +30,7 @@ use self::tail::Tail;
 use crate::model::{
     Change, Event, PerLane, Position, PostId, Reader, Recent, Span, UserId, UserKey,
 };
-use crate::settings;
+use crate::settings::{self, Settings};
 use crate::store::{Depths, Result, Seen, Store, StoreError};
 
 pub struct View {
@@ -38,6 +41,8 @@ pub struct View {
     /// lock, so a loaded value cannot slip in behind an event.
     state: RwLock<State>,
     advanced: watch::Sender<()>,
+    /// `None` if nobody else writes to the store.
+    rounds: Option<Rounds>,
     starting_over: Mutex<()>,
     erasures: Notify,
     /// A key never changes, so this needs no events. Unknown ids are not cached.
@@ -54,6 +59,8 @@ struct State {
     progress: Progress,
     tail: Tail,
     pulled: Pulled,
+    /// The store has lost events that the view has applied. Only a reset mends that.
+    is_ahead: bool,
 }
 
 /// Where the view stands.
@@ -90,16 +97,15 @@ impl State {
             progress: Progress { position: pulled.log.head, paused: pulled.log.paused },
             tail: Tail::new(pulled.log.head, settings.tail_events),
             pulled: Pulled::new(pulled.value, settings.pulled_authors),
+            is_ahead: false,
         }
     }
 }
 
 impl View {
-    pub async fn open(
-        store: Arc<dyn Store>,
-        settings: &settings::Cache,
-        render: Render,
-    ) -> Result<Self> {
+    pub async fn open(store: Arc<dyn Store>, settings: &Settings, render: Render) -> Result<Self> {
+        let (rounds, settings) =
+            (store.is_shared().then(|| Rounds::new(settings)), &settings.cache);
         let pulled = store.last_pulled(settings.pulled_authors + 1).await?;
         let depths = Depths { likes: settings.reader_likes, blocks: settings.reader_blocks };
         Ok(Self {
@@ -108,6 +114,7 @@ impl View {
             settings: settings.clone(),
             state: RwLock::new(State::new(pulled, settings)),
             advanced: watch::Sender::new(()),
+            rounds,
             starting_over: Mutex::default(),
             erasures: Notify::new(),
             keys: Table::new(settings.users, |id: &UserId, _| id.as_str().len()).into(),
@@ -118,12 +125,6 @@ impl View {
             old_likes: Cache::new(OldLikes, settings.likes),
             followers: Cache::new(Followers, settings.followers),
         })
-    }
-
-    /// A position that includes every write acknowledged before the call. It needs no waiting,
-    /// because the only writer applies its events to the view before it acknowledges them.
-    pub fn barrier(&self) -> Position {
-        self.progress().position
     }
 
     pub fn progress(&self) -> Progress {
@@ -208,7 +209,7 @@ impl View {
     /// those who were pulled, and those who posted or were followed after the marks. `None` if the
     /// tail does not reach back to the marks.
     pub fn gaps(&self, reader: &Reader, marks: PerLane<Position>, above: PostId) -> Option<Gaps> {
-        let State { progress, tail, pulled } = &*self.state.read();
+        let State { progress, tail, pulled, .. } = &*self.state.read();
         let oldest_mark = marks.small.min(marks.large);
         if !tail.reaches(oldest_mark) {
             return None;

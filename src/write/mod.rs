@@ -51,8 +51,9 @@ impl Writer {
             while queue.recv_many(&mut waiting, MAX_BATCH).await > 0 {
                 let (writes, replies): (_, Vec<Reply>) = waiting.drain(..).unzip();
                 let batch = async {
+                    let before = view.progress().position;
                     let commit = store.commit(writes, rules, clock.now_ms()).await?;
-                    view.committed(&commit).await?;
+                    view.committed(before, &commit).await?;
                     Ok(commit.outcomes)
                 };
                 answer(replies, batch.await).await;

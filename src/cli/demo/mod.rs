@@ -34,10 +34,12 @@ pub fn run(args: Args) -> Result<()> {
     let folder = folder.context("cannot make a temporary folder")?;
     let mut defaults = Settings::default();
     defaults.fanout.pull_followers = PULL_FOLLOWERS;
-    let mut settings = Sources::default().load_over(&defaults)?;
-    settings.store.data = folder.path().into();
-    // The demo prints a token, which must not be good for a real server.
-    settings.auth = defaults.auth;
+    let settings = Sources::default().load_over(&defaults, |settings| {
+        // The demo must not write to a real store, nor print a token that is good for a real server.
+        (settings.store.url, settings.timelines.url) = (None, None);
+        (settings.store.data, settings.node) = (folder.path().into(), defaults.node.clone());
+        settings.auth = defaults.auth.clone();
+    })?;
 
     serve::runtime()?.block_on(async {
         let mut community = Community::new()?;

@@ -28,12 +28,11 @@ use self::feeder::Feeder;
 use self::lines::{BadLine, Lines};
 use self::record::{Columns, Record};
 use self::rows::Kind;
-use super::data_folder::DataFolder;
+use super::backends::Opened;
 use super::settings::Sources;
 use super::terminal;
-use crate::clock::Clock;
 use crate::settings::Limits;
-use crate::store::{Import, Store};
+use crate::store::Import;
 
 const PARTS_IN_FLIGHT: usize = 8;
 /// A row may be this many times `limits.body`, which leaves room for escapes and ignored columns.
@@ -80,10 +79,10 @@ pub fn run(args: Args) -> Result<()> {
     let max_row = settings.limits.body.max(Limits::default().body) as usize * BODIES_PER_ROW;
     let lines = Lines::new(bar.wrap_read(input), max_row);
     let mut lines = lines.with_context(|| format!("cannot read {name}"))?;
-    let (_lock, store) = DataFolder::of(&settings).open()?;
-
     let runtime = Runtime::new()?;
-    let clock = Clock::system();
+    let opened = runtime.block_on(Opened::new(&settings, 0))?;
+
+    let (store, clock) = (opened.store(), opened.clock());
     let (sender, parts) = mpsc::channel(PARTS_IN_FLIGHT);
     let (writing, fatal) = (ProgressBar::hidden(), OnceLock::new());
     let faults = Arc::new(Faults { file: name, skip_invalid, reading: bar, writing, fatal });
@@ -112,8 +111,11 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(BadLine { line, cause }) = faults.fatal.get().or(read.as_ref().err()) {
         bail!("{}, line {line}: {cause}. Nothing was imported", faults.file);
     }
-    let imported =
-        stored.map_err(|cause| anyhow!("the store failed: {cause}. Nothing was imported"))?;
+    let state = match opened {
+        Opened::Postgres(_) => "Run it again: it adds only what is missing",
+        Opened::Folder(..) => "Nothing was imported",
+    };
+    let imported = stored.map_err(|cause| anyhow!("the store failed: {cause}. {state}"))?;
     Ok(terminal::print(tally.summary(kind, imported))?)
 }
 

@@ -73,7 +73,7 @@ pub fn tie(&[from, to, ..]: &Record<'_>, names: &[&str]) -> Result<(UserId, User
 
 pub fn like(line: u64, &[liker, post, ..]: &Record<'_>) -> Result<PastLike, String> {
     let user = user("user", liker)?;
-    Ok(PastLike { line, user, external_id: id("post", post)?.ok_or("post: is missing")?.into() })
+    Ok(PastLike { line, user, external_id: named_post("post", post)?.ok_or("post: is missing")? })
 }
 
 pub fn profile(line: u64, record: &Record<'_>, limits: &Limits) -> Result<PastProfile, String> {
@@ -109,10 +109,20 @@ pub fn post(
         data: json("data", data)?,
         external_id: id("external_id", external_id)?.map(Cow::into_owned),
         visibility: visibility(shown_to)?,
-        reply_to: id("reply_to", reply_to)?.map(|parent| PostRef::External(parent.into())),
+        reply_to: named_post("reply_to", reply_to)?.map(PostRef::External),
     };
     let draft = fields.validate(limits).map_err(|invalid| invalid.to_string())?;
     Ok(DatedPost { line, author, created_ms, draft })
+}
+
+/// The external id by which a row refers to a post.
+fn named_post(column: &str, cell: Option<Cell<'_>>) -> Result<Option<String>, String> {
+    match id(column, cell)? {
+        Some(id) if id.contains(char::is_control) => {
+            Err(format!("{column}: cannot contain control characters"))
+        }
+        id => Ok(id.map(Cow::into_owned)),
+    }
 }
 
 fn visibility(cell: Option<Cell<'_>>) -> Result<Visibility, String> {

@@ -11,6 +11,7 @@ use crate::http::auth::Admin;
 use crate::http::extract::{Body, Id};
 use crate::model::strict::Name;
 use crate::model::{AuthorMode, FanoutMode, Route, UserId};
+use crate::settings::Role;
 use crate::store::Write;
 
 #[derive(Serialize, ToSchema)]
@@ -18,13 +19,24 @@ pub struct Status {
     version: &'static str,
     /// The position of the last event in the log.
     log_position: String,
+    /// The node that answered.
+    node: NodeStatus,
     fanout: FanoutStatus,
+}
+
+#[derive(Serialize, ToSchema)]
+struct NodeStatus {
+    role: Role,
+    /// How many buckets it delivers.
+    buckets: usize,
 }
 
 #[derive(Serialize, ToSchema)]
 struct FanoutStatus {
     mode: FanoutMode,
     paused: bool,
+    /// How many nodes share the buckets. With none, no post is delivered.
+    workers: usize,
     /// The age of the oldest event that is not delivered; 0 when all are.
     oldest_pending_ms: u64,
     lanes: Lanes,
@@ -44,9 +56,9 @@ struct LaneStatus {
     /// The log position up to which the lane has delivered everything.
     mark: String,
     oldest_pending_ms: u64,
-    /// Ids added to timelines since the server started.
+    /// Ids that this node has added to timelines since it started.
     inserts: u64,
-    /// Deliveries that failed or were refused since the server started.
+    /// Its deliveries that failed or were refused.
     retries: u64,
 }
 
@@ -111,9 +123,11 @@ pub async fn get_status(State(api): State<Shared>, _: Admin) -> Answer<Json<Stat
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION"),
         log_position: status.progress.position.to_string(),
+        node: NodeStatus { role: api.role, buckets: status.own_buckets },
         fanout: FanoutStatus {
             mode: status.policy.mode,
             paused: status.progress.paused,
+            workers: status.workers,
             oldest_pending_ms: lanes.small.oldest_pending_ms.max(lanes.large.oldest_pending_ms),
             lanes,
             pulled_authors: status.pulled_authors,

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, MAX_POSTS, page_limit};
-use crate::feed::{Path, Walk};
+use crate::feed::{Path, Read, Walk};
 use crate::http::Shared;
 use crate::http::auth::Caller;
 use crate::http::cursor::List;
@@ -35,7 +35,7 @@ struct HomeFeed<'a> {
     newest_id: String,
     source: Source,
     order: Order,
-    /// Whether the page may lack recent writes.
+    /// The node cannot reach the store, so the page may lack recent writes.
     stale: bool,
 }
 
@@ -89,7 +89,7 @@ pub async fn home_feed(
     State(api): State<Shared>,
     caller: Caller,
     Query(query): Query<HomeQuery>,
-) -> Answer<RawJson> {
+) -> Answer<Read<RawJson>> {
     let cursors = api.cursors.of(List::Home, &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
     let mut walk = cursors.open(query.cursor.as_deref())?.unwrap_or(Walk::FROM_THE_TOP);
@@ -97,7 +97,7 @@ pub async fn home_feed(
         walk = walk.since(parse("since_id", since_id)?);
     }
 
-    let home = api.engine.feed.home(&caller.user, walk, limit).await?;
+    let Read { value: home, is_stale } = api.engine.feed.home(&caller.user, walk, limit).await?;
     let list = HomeFeed {
         items: Vec::new(),
         next_cursor: home.next.map(|next| cursors.seal(&next)),
@@ -107,9 +107,10 @@ pub async fn home_feed(
             Path::Merged => Source::Merged,
         },
         order: Order::Chronological,
-        stale: false,
+        stale: is_stale,
     };
-    Ok(RawJson::list(&list, &home.items, |item| {
+    let value = RawJson::list(&list, &home.items, |item| {
         if item.is_own { Reason::Own } else { Reason::Following }.as_field()
-    }))
+    });
+    Ok(Read { value, is_stale })
 }

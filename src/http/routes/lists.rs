@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, MAX_POSTS, MAX_USERS, page_limit};
-use crate::feed::ProfileWalk;
+use crate::feed::{ProfileWalk, Read};
 use crate::http::auth::Caller;
 use crate::http::cursor::List;
 use crate::http::error::Problem;
@@ -47,15 +47,16 @@ pub async fn list_user_posts(
     Id(author): Id<UserId>,
     Query(query): Query<PostsQuery>,
     Query(choice): Query<RepliesChoice>,
-) -> Answer<RawJson> {
+) -> Answer<Read<Answer<RawJson>>> {
     let cursors = api.cursors.of(List::PostsOf(&author), &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
     let first = ProfileWalk { last: None, with_replies: choice.replies != Some(false) };
     let walk = cursors.open(query.cursor.as_deref())?.unwrap_or(first);
-    let page = api.engine.feed.posts_of(&caller.user, &author, walk, limit).await?;
-    let page = page.ok_or_else(|| Problem::no_such("user"))?;
-    let next = page.last.map(|last| cursors.seal(&ProfileWalk { last: Some(last), ..walk }));
-    Ok(RawJson::posts(&page.items, next))
+    Ok(api.engine.feed.posts_of(&caller.user, &author, walk, limit).await?.map(|page| {
+        let page = page.ok_or_else(|| Problem::no_such("user"))?;
+        let next = page.last.map(|last| cursors.seal(&ProfileWalk { last: Some(last), ..walk }));
+        Ok(RawJson::posts(&page.items, next))
+    }))
 }
 
 /// List a post's direct replies
@@ -72,13 +73,14 @@ pub async fn list_replies(
     caller: Caller,
     Id(parent): Id<PostRef>,
     Query(query): Query<PostsQuery>,
-) -> Answer<RawJson> {
+) -> Answer<Read<Answer<RawJson>>> {
     let cursors = api.cursors.of(List::RepliesTo(&parent), &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
     let after = cursors.open(query.cursor.as_deref())?;
-    let page = api.engine.feed.replies(&caller.user, &parent, after, limit).await?;
-    let page = page.ok_or_else(|| Problem::no_such("post"))?;
-    Ok(RawJson::posts(&page.items, page.last.map(|last| cursors.seal(&last))))
+    Ok(api.engine.feed.replies(&caller.user, &parent, after, limit).await?.map(|page| {
+        let page = page.ok_or_else(|| Problem::no_such("post"))?;
+        Ok(RawJson::posts(&page.items, page.last.map(|last| cursors.seal(&last))))
+    }))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -32,7 +32,7 @@ const MAX_USERS: usize = 1_000;
 type Answer<T> = Result<T, Problem>;
 
 pub(super) fn all() -> OpenApiRouter<Shared> {
-    OpenApiRouter::new()
+    for_operators()
         .routes(routes!(posts::create_post, posts::get_posts))
         .routes(routes!(posts::get_post, posts::edit_post, posts::delete_post))
         .routes(routes!(likes::like_post, likes::unlike_post))
@@ -50,6 +50,11 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
         .routes(routes!(blocks::list_mutes))
         .routes(routes!(blocks::block, blocks::unblock))
         .routes(routes!(blocks::mute, blocks::unmute))
+}
+
+/// All that a node which only delivers answers.
+pub(super) fn for_operators() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new()
         .routes(routes!(events::list_events))
         .routes(routes!(moderation::take_down_post))
         .routes(routes!(moderation::suspend_user, moderation::unsuspend_user))

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, MAX_POSTS, act};
-use crate::feed::Item;
+use crate::feed::{Item, Read};
 use crate::http::auth::{Caller, needs_admin};
 use crate::http::error::Problem;
 use crate::http::extract::{Body, Id, Query, given, parse, single_header};
@@ -103,9 +103,9 @@ pub async fn get_post(
     State(api): State<Shared>,
     caller: Caller,
     Id(post): Id<PostRef>,
-) -> Answer<RawJson> {
-    let item = api.engine.feed.posts(&caller.user, &[post]).await?.pop();
-    Ok(RawJson::post(&item.ok_or_else(|| Problem::no_such("post"))?))
+) -> Answer<Read<Answer<RawJson>>> {
+    let read = api.engine.feed.posts(&caller.user, &[post]).await?;
+    Ok(read.map(|items| items.first().map(RawJson::post).ok_or_else(|| Problem::no_such("post"))))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -124,13 +124,13 @@ pub async fn get_posts(
     State(api): State<Shared>,
     caller: Caller,
     Query(IdsQuery { ids }): Query<IdsQuery>,
-) -> Answer<RawJson> {
+) -> Answer<Read<RawJson>> {
     let posts: Vec<_> =
         ids.split_terminator(',').map(|id| parse("ids", id)).collect::<Answer<_>>()?;
     if posts.len() > MAX_POSTS {
         return Err(Problem::invalid("ids", format_args!("can name at most {MAX_POSTS} posts")));
     }
-    Ok(RawJson::posts(&api.engine.feed.posts(&caller.user, &posts).await?, None))
+    Ok(api.engine.feed.posts(&caller.user, &posts).await?.map(|items| RawJson::posts(&items, None)))
 }
 
 /// A field that is left out is kept, and null clears it.

@@ -27,6 +27,7 @@ pub async fn healthz() -> Json<Health> {
 /// Check that the server takes requests
 ///
 /// The server answers only once its store is open, and stops listening when it begins to drain.
+/// It stays ready while it cannot reach PostgreSQL or Redis.
 #[utoipa::path(
     get, path = "/readyz", tag = "service",
     responses((status = 200, description = "It does", body = Health))

@@ -5,6 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row};
 use super::columns::count;
 use super::{post_counts, ties};
 use crate::model::{Account, AccountState, Profile, ProfileEdit, UserId, UserKey};
+use crate::store::codes::profile_fields;
 
 /// Reads `locked, suspended, erasing`.
 fn state_row(row: &Row<'_>) -> Result<AccountState> {
@@ -50,13 +51,6 @@ pub fn profile(db: &Connection, user: UserKey, viewer: Option<UserKey>) -> Resul
     })
 }
 
-/// The bits of `fields_set` for an edit: the profile as such, and each field that it gives.
-fn fields(edit: &ProfileEdit) -> u8 {
-    let ProfileEdit { name, avatar_url, data, locked } = edit;
-    let given = [true, name.is_some(), avatar_url.is_some(), data.is_some(), locked.is_some()];
-    (0..).zip(given).map(|(bit, is_given)| u8::from(is_given) << bit).sum()
-}
-
 /// The part of an edit that sets what has never been set. `None` if there is no such part.
 pub fn unset_part(
     db: &Connection,
@@ -67,7 +61,7 @@ pub fn unset_part(
         .prepare_cached("SELECT fields_set FROM users WHERE key = ?")?
         .query_one([user], |row| row.get(0))?;
     let is_unset = |bit: u8| set & 1 << bit == 0;
-    Ok((fields(&edit) & !set != 0).then(|| ProfileEdit {
+    Ok((profile_fields(&edit) & !set != 0).then(|| ProfileEdit {
         name: edit.name.filter(|_| is_unset(1)),
         avatar_url: edit.avatar_url.filter(|_| is_unset(2)),
         data: edit.data.filter(|_| is_unset(3)),
@@ -86,7 +80,7 @@ pub fn erased_ms(db: &Connection, user: UserKey) -> Result<Option<u64>> {
 pub fn edit(db: &Connection, user: UserKey, edit: ProfileEdit) -> Result<bool> {
     let Profile { account, data, .. } = profile(db, user, None)?;
     let old = (account.name, account.avatar_url, data, account.state.locked);
-    let given = fields(&edit);
+    let given = profile_fields(&edit);
     let new = (
         edit.name.unwrap_or_else(|| old.0.clone()),
         edit.avatar_url.unwrap_or_else(|| old.1.clone()),

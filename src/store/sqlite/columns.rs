@@ -4,6 +4,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Result, Row, ToSql};
 
 use crate::model::{AuthorMode, Position, UserId, UserKey, Visibility};
+use crate::store::codes;
 
 impl ToSql for Position {
     fn to_sql(&self, to: Assign<'_>) -> Result<()> {
@@ -45,43 +46,26 @@ impl FromSql for UserId {
 
 impl ToSql for AuthorMode {
     fn to_sql(&self, to: Assign<'_>) -> Result<()> {
-        match self {
-            Self::Auto => "auto".to_sql(to),
-            Self::Push => "push".to_sql(to),
-            Self::Pull => "pull".to_sql(to),
-        }
+        codes::mode_name(*self).to_sql(to)
     }
 }
 
 impl FromSql for AuthorMode {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        match value.as_str()? {
-            "auto" => Ok(Self::Auto),
-            "push" => Ok(Self::Push),
-            "pull" => Ok(Self::Pull),
-            _ => Err(FromSqlError::InvalidType),
-        }
+        codes::mode(value.as_str()?).ok_or(FromSqlError::InvalidType)
     }
 }
 
 impl ToSql for Visibility {
     fn to_sql(&self, to: Assign<'_>) -> Result<()> {
-        match self {
-            Self::Public => 0.to_sql(to),
-            Self::Followers => 1.to_sql(to),
-            Self::Private => 2.to_sql(to),
-        }
+        codes::visibility_number(*self).to_sql(to)
     }
 }
 
 impl FromSql for Visibility {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        match value.as_i64()? {
-            0 => Ok(Self::Public),
-            1 => Ok(Self::Followers),
-            2 => Ok(Self::Private),
-            other => Err(FromSqlError::OutOfRange(other)),
-        }
+        let number = i16::column_result(value)?;
+        codes::visibility(number).ok_or(FromSqlError::OutOfRange(number.into()))
     }
 }
 

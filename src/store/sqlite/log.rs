@@ -1,10 +1,11 @@
 //! The log table and the row that says where it stands.
 
-use rusqlite::{Connection, Result};
+use rusqlite::types::FromSqlError;
+use rusqlite::{Connection, Result, Row};
 
-use super::{columns, events};
+use super::columns;
 use crate::model::{Change, Event, Position, PostId, Span, Subjects};
-use crate::store::LogState;
+use crate::store::{LogState, codes};
 
 pub fn state(db: &Connection) -> Result<LogState> {
     db.prepare_cached("SELECT head, trimmed_through, last_reset, paused FROM state")?.query_one(
@@ -33,20 +34,21 @@ pub fn append(db: &Connection, log: &mut LogState, change: Change, now_ms: u64) 
     let post = post.filter(|&post| post != event.position);
     db.prepare_cached("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)")?.execute((
         event.position,
-        events::kind(change),
+        codes::kind(change),
         user,
         target,
         post,
         parent,
     ))?;
-    log.head = event.position;
-    match change {
-        Change::Pause => log.paused = true,
-        Change::Resume => log.paused = false,
-        Change::Reset => log.last_reset = event.position,
-        _ => {}
-    }
+    log.pass(&event);
     Ok(event)
+}
+
+fn event_row(row: &Row<'_>) -> Result<Event> {
+    let subjects =
+        Subjects { user: row.get(2)?, target: row.get(3)?, post: row.get(4)?, parent: row.get(5)? };
+    let change = codes::change(row.get_ref(1)?.as_str()?, subjects);
+    Ok(Event { position: row.get(0)?, change: change.ok_or(FromSqlError::InvalidType)? })
 }
 
 pub fn events(db: &Connection, span: Span, limit: usize) -> Result<Vec<Event>> {
@@ -54,7 +56,7 @@ pub fn events(db: &Connection, span: Span, limit: usize) -> Result<Vec<Event>> {
         "SELECT position, kind, actor, target, post, parent FROM log
          WHERE position > ? AND position <= ? ORDER BY position LIMIT ?",
     )?
-    .query_map((span.above, span.through, columns::limit(limit)), events::read)?
+    .query_map((span.above, span.through, columns::limit(limit)), event_row)?
     .collect()
 }
 

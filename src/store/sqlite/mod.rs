@@ -3,7 +3,6 @@
 mod accounts;
 mod columns;
 mod commit;
-mod events;
 mod import;
 mod likes;
 mod log;
@@ -125,6 +124,10 @@ fn checkpoint(db: &Connection) -> rusqlite::Result<()> {
 impl Store for SqliteStore {
     fn cursor_key(&self) -> [u8; 32] {
         self.cursor_key
+    }
+
+    fn is_shared(&self) -> bool {
+        false
     }
 
     async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed> {

@@ -7,10 +7,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
-use crate::store::{Busy, Result, StoreError};
-
-/// Past this, a quick refusal serves a caller better than a place in the queue.
-const MAX_WAITING: usize = 2_048;
+use crate::store::{Busy, MAX_WAITING, Result, StoreError};
 
 pub struct Pool {
     idle: Arc<Mutex<Vec<Connection>>>,

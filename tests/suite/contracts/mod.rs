@@ -1,17 +1,27 @@
 //! What every back end must do. To hold a new one to it, add a line here.
 
+mod embedded;
 mod store;
 mod timelines;
 
 use std::sync::Arc;
 
+use fanline::settings;
 use fanline::store::Store;
 use fanline::store::sqlite::SqliteStore;
+use fanline::timelines::Timelines;
 use fanline::timelines::memory::MemoryTimelines;
+use fanline_testbed::{PgBouncer, Postgres, Redis, RedisCluster};
 use tempfile::TempDir;
 
-store::suite!(sqlite, super::SqliteFolder::new());
-timelines::suite!(memory, super::MemoryTimelines::new(&super::timelines::settings()));
+use crate::support::servers;
+
+store::suite!(sqlite, super::SqliteFolder::new(), cfg(test));
+store::suite!(postgres, super::servers::postgres(), ignore = "needs servers");
+store::suite!(pgbouncer, super::Pooled::new(), ignore = "needs servers");
+timelines::suite!(memory, super::InProcess, cfg(test));
+timelines::suite!(redis, super::Redis::start(&[]).unwrap(), ignore = "needs servers");
+timelines::suite!(redis_cluster, super::RedisCluster::start().unwrap(), ignore = "needs servers");
 
 struct SqliteFolder(TempDir);
 
@@ -27,74 +37,51 @@ impl store::Backend for SqliteFolder {
     }
 }
 
-mod particular {
-    //! What only one back end promises.
-
-    use fanline::model::{Position, Span, UserKey};
-    use fanline::settings;
-    use fanline::store::Rules;
-    use fanline::timelines::{Bucket, Timelines};
-
-    use super::*;
-    use crate::support::{like, post, reply};
-
-    #[test]
-    fn sqlite_refuses_newer_and_foreign_data_and_leaves_it_alone() {
-        for (is_ours, change, refusal) in [
-            (true, "PRAGMA user_version = 99", "format version 99"),
-            (false, "CREATE TABLE invoices (id)", "another program's database"),
-        ] {
-            let folder = TempDir::new().unwrap();
-            let path = folder.path().join("db");
-            if is_ours {
-                SqliteStore::open(&path).unwrap();
-            }
-            rusqlite::Connection::open(&path).unwrap().execute_batch(change).unwrap();
-            let before = std::fs::read(&path).unwrap();
-            let error = SqliteStore::open(&path).err().unwrap().to_string();
-            assert!(error.contains(refusal), "{error}");
-            assert!(std::fs::read(&path).unwrap() == before);
-        }
+impl store::Backend for Postgres {
+    async fn connect(&self) -> Arc<dyn Store> {
+        Arc::new(servers::postgres_store(&self.url(), "fanline").await)
     }
+}
 
-    #[tokio::test]
-    async fn sqlite_writes_a_viral_post_once_a_batch() {
-        let folder = SqliteFolder::new();
-        let store = store::Backend::connect(&folder).await;
-        let rules = Rules::of(&settings::Settings::default());
-        let id = store.commit(vec![post("bo", "hi")], rules, 1).await.unwrap().events.log.head;
-        let db = rusqlite::Connection::open(folder.0.path().join("db")).unwrap();
-        let spy = "CREATE TABLE updates (likes, replies); CREATE TRIGGER spy AFTER UPDATE ON posts
-            BEGIN INSERT INTO updates VALUES (new.like_count, new.reply_count); END";
-        db.execute_batch(spy).unwrap();
-        let writes = (0..500).flat_map(|n| [like(&n.to_string(), id), reply("cy", id, "ho")]);
-        store.commit(writes.collect(), rules, 1).await.unwrap();
-        let updates = db.query_one("SELECT * FROM updates", [], |row| row.try_into());
-        assert_eq!(updates, Ok((500, 500)));
+struct Pooled {
+    pooler: PgBouncer,
+    _postgres: Postgres,
+}
+
+impl Pooled {
+    fn new() -> Self {
+        let postgres = servers::postgres();
+        Self { pooler: PgBouncer::start(&postgres).unwrap(), _postgres: postgres }
     }
+}
 
-    #[tokio::test]
-    async fn memory_evicts_the_least_recently_read_whatever_the_clock_says() {
-        let (cap, fitting) = (100, 10);
-        let memory = (fitting * (cap * 8 + 128) + 400) as u64;
-        let timelines = MemoryTimelines::new(&settings::Timelines {
-            cap,
-            memory,
-            buckets: 1,
-            ..Default::default()
-        });
-        timelines.open(Bucket(0), Position::ZERO, Position::ZERO).await.unwrap();
-        let ids: Vec<_> = (1..=cap as u64).rev().map(Position::at).collect();
-        let readers: Vec<_> = (0..30).map(|n| UserKey::nth(n).unwrap()).collect();
-        let exists =
-            async |reader| timelines.read(reader, Span::ALL, 1, 0).await.unwrap().is_some();
-        for (&reader, now_ms) in readers.iter().zip((0..1_000).rev()) {
-            let token = timelines.begin_rebuild(reader, now_ms).await.unwrap().unwrap();
-            assert!(timelines.finish_rebuild(reader, token, &ids, Position::ZERO).await.unwrap());
-            assert!(exists(readers[0]).await);
-        }
-        for (index, &reader) in readers.iter().enumerate().skip(1) {
-            assert_eq!(exists(reader).await, index > readers.len() - fitting, "reader {index}");
-        }
+impl store::Backend for Pooled {
+    /// In a schema whose name is a reserved word.
+    async fn connect(&self) -> Arc<dyn Store> {
+        Arc::new(servers::postgres_store(&Postgres::url_at(self.pooler.port), "user").await)
+    }
+}
+
+struct InProcess;
+
+impl timelines::Backend for InProcess {
+    async fn timelines(&self, settings: &settings::Timelines) -> Box<dyn Timelines> {
+        Box::new(MemoryTimelines::new(settings))
+    }
+}
+
+async fn fresh_timelines(url: String, settings: &settings::Timelines) -> Box<dyn Timelines> {
+    Box::new(servers::redis_timelines(&url, &fastrand::u64(..).to_string(), settings).await)
+}
+
+impl timelines::Backend for Redis {
+    async fn timelines(&self, settings: &settings::Timelines) -> Box<dyn Timelines> {
+        fresh_timelines(self.url(), settings).await
+    }
+}
+
+impl timelines::Backend for RedisCluster {
+    async fn timelines(&self, settings: &settings::Timelines) -> Box<dyn Timelines> {
+        fresh_timelines(self.url(), settings).await
     }
 }

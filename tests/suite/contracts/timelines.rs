@@ -1,5 +1,7 @@
 //! The contract of [`Timelines`].
 
+use std::collections::BTreeSet;
+
 use fanline::clock::millis;
 use fanline::model::{Lane, PerLane, Position, PostId, Span, UserKey};
 use fanline::settings;
@@ -7,10 +9,15 @@ use fanline::timelines::{
     Bucket, BucketState, Delivered, Delivery, Generation, Mark, REBUILD_TIMEOUT, Slice, Timelines,
 };
 
-/// Takes an expression that makes empty timelines with [`settings`].
+pub trait Backend {
+    /// Empty ones, apart from any earlier.
+    async fn timelines(&self, settings: &settings::Timelines) -> Box<dyn Timelines>;
+}
+
+/// Takes an expression that makes a [`Backend`], and an attribute for each test.
 macro_rules! suite {
-    ($name:ident, $make:expr) => {
-        $crate::contracts::timelines::suite!(@ $name, $make;
+    ($name:ident, $make:expr, $attribute:meta) => {
+        $crate::contracts::timelines::suite!(@ $name, $make, $attribute;
             a_bucket_starts_over_only_when_void,
             a_delivery_needs_the_generation_and_the_mark,
             a_mark_within_a_post_vouches_only_for_earlier_ones,
@@ -19,15 +26,23 @@ macro_rules! suite {
             the_cap_raises_the_floor_which_never_falls,
             a_building_timeline_takes_deliveries_but_no_reads,
             only_the_latest_rebuild_can_finish,
-            idle_timelines_go_and_read_ones_stay,
         );
     };
-    (@ $name:ident, $make:expr; $($test:ident,)*) => {
+    (@ $name:ident, $make:expr, $attribute:meta; $($test:ident,)*) => {
         mod $name {
             $(#[tokio::test]
+            #[$attribute]
             async fn $test() {
-                $crate::contracts::timelines::$test(&$make).await;
+                use $crate::contracts::timelines::{Backend, settings};
+                let backend = $make;
+                $crate::contracts::timelines::$test(&*backend.timelines(&settings()).await).await;
             })*
+
+            #[tokio::test]
+            #[$attribute]
+            async fn a_slice_has_all_that_was_delivered_above_its_floor() {
+                $crate::contracts::timelines::a_slice_has_all_that_was_delivered_above_its_floor(&$make).await;
+            }
         }
     };
 }
@@ -210,6 +225,51 @@ pub async fn only_the_latest_rebuild_can_finish(timelines: &dyn Timelines) {
     assert_eq!(ana.contents().await, (ids(&[3]), id(0)));
 }
 
+/// Runs of new posts, some out of order or repeated, with backfills and floors among them.
+pub async fn a_slice_has_all_that_was_delivered_above_its_floor(backend: &impl Backend) {
+    for (seed, cap) in (0..).zip([1, 7, 9, 40, 800, 9_000]) {
+        let timelines = backend.timelines(&settings::Timelines { cap, ..settings() }).await;
+        let (ana, mut rng) =
+            (Ana::without_timeline(&*timelines).await, fastrand::Rng::with_seed(seed));
+        let token = timelines.begin_rebuild(ana.key, NOW_MS).await.unwrap().unwrap();
+        let (mut all, mut lowest_floor, mut mark) = (BTreeSet::new(), PostId::ZERO, 0);
+        for step in 0..300 {
+            let (count, is_backfill) = (rng.usize(..=(cap / 20).max(3)), rng.u8(..8) == 0);
+            let range = if is_backfill { 1..mark + 2 } else { mark + 1..mark + 1_000 };
+            let mut delivery =
+                ana.delivery(&Vec::from_iter((0..count).map(|_| rng.u64(range.clone())))).await;
+            mark += 500;
+            delivery.to = Mark::through(id(mark));
+            delivery.floors.extend((rng.u8(..40) == 0).then(|| (ana.key, id(rng.u64(..mark)))));
+            assert!(matches!(ana.send(&delivery).await, Delivered::Applied { .. }));
+            all.extend(delivery.inserts.iter().map(|&(_, id)| id));
+            lowest_floor = delivery.floors.iter().fold(lowest_floor, |floor, it| floor.max(it.1));
+            if step == 5 {
+                let rebuilt: Vec<_> = (1..=cap as u64 * 2 / 3).rev().map(id).collect();
+                assert!(
+                    timelines.finish_rebuild(ana.key, token, &rebuilt, PostId::ZERO).await.unwrap()
+                );
+                all.extend(rebuilt);
+            } else if step > 5 {
+                let through = if rng.bool() { Position::MAX } else { id(rng.u64(..mark)) };
+                let (span, limit) =
+                    (Span { above: id(rng.u64(..mark) / 4), through }, rng.usize(1..cap + 30));
+                let slice = timelines.read(ana.key, span, limit, NOW_MS).await.unwrap().unwrap();
+                let held = || all.iter().rev().copied().take_while(|&id| id > slice.floor);
+                let expected = held().filter(|&id| id > span.above && id <= through).take(limit);
+                assert_eq!(slice.ids, Vec::from_iter(expected), "cap {cap}, step {step}");
+                let is_needless = slice.floor > lowest_floor && held().count() < cap - cap / 8;
+                assert!(
+                    slice.floor >= lowest_floor && held().count() <= cap && !is_needless,
+                    "cap {cap}, step {step}"
+                );
+                lowest_floor = slice.floor;
+            }
+        }
+    }
+}
+
+/// For a back end whose timelines do not expire by themselves.
 pub async fn idle_timelines_go_and_read_ones_stay(timelines: &dyn Timelines) {
     let ana = Ana::with_timeline(timelines).await;
     timelines.read(ana.key, Span::ALL, 1, NOW_MS + 10).await.unwrap();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fanline::engine::Engine;
-use fanline::feed::{Path, ProfileWalk, Walk};
+use fanline::feed::{Path, ProfileWalk, Read, Walk};
 use fanline::http::wire;
 use fanline::model::{Position, PostRef, UserList};
 use serde_json::{Value, json};
@@ -34,6 +34,7 @@ pub struct Answer {
     /// The path and `newest_id` of a home page.
     pub home: Option<(Path, u64)>,
     pub next: Option<Request>,
+    pub is_stale: bool,
 }
 
 pub fn named(id: u64) -> PostRef {
@@ -58,21 +59,27 @@ impl Request {
             next.cursor = page.last;
             (page.items, page.last.is_some())
         };
-        let found = match list {
-            List::One(post) => Some((feed.posts(&id, &[named(post)]).await.ok()?, false)),
-            List::Replies(post) => {
-                feed.replies(&id, &named(post), cursor, limit).await.ok()?.map(&mut turn)
+        let Read { value: found, is_stale } = match list {
+            List::One(post) => {
+                feed.posts(&id, &[named(post)]).await.ok()?.map(|it| Some((it, false)))
             }
+            List::Replies(post) => feed
+                .replies(&id, &named(post), cursor, limit)
+                .await
+                .ok()?
+                .map(|it| it.map(&mut turn)),
             List::Profile { author, with_replies } => {
                 let walk = ProfileWalk { last: cursor, with_replies };
-                feed.posts_of(&id, &user(author), walk, limit).await.ok()?.map(&mut turn)
+                feed.posts_of(&id, &user(author), walk, limit)
+                    .await
+                    .ok()?
+                    .map(|it| it.map(&mut turn))
             }
-            List::Home => {
-                let page = feed.home(&id, self.home_cursor, limit).await.ok()?;
+            List::Home => feed.home(&id, self.home_cursor, limit).await.ok()?.map(|page| {
                 home = Some((page.path, page.newest_id.get()));
                 next.home_cursor = page.next.unwrap_or(self.home_cursor);
                 Some((page.items, page.next.is_some()))
-            }
+            }),
         };
         let has_more = found.as_ref().is_some_and(|(_, has_more)| *has_more);
         let posts: Option<Vec<_>> =
@@ -80,7 +87,7 @@ impl Request {
         next.last = posts.iter().flatten().last().map(|shown| shown.id).or(last);
         next.newest_id = home.map(|(_, newest_id)| newest_id);
         let page = Page { viewer, list, since, last, limit, posts, has_more };
-        Some(Answer { request: self, page, home, next: has_more.then_some(next) })
+        Some(Answer { request: self, page, home, next: has_more.then_some(next), is_stale })
     }
 }
 

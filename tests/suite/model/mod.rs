@@ -12,12 +12,11 @@ mod simulation;
 use std::ops::Range;
 
 use self::simulation::Simulation;
+use crate::support::ground::{Kind, Servers};
 use crate::support::virtual_time;
 
-const QUICK_SEEDS: Range<u64> = 0..64;
-
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("MODEL_SEEDS") else { return QUICK_SEEDS };
+fn seeds(quick: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("MODEL_SEEDS") else { return quick };
     let number = |text: &str| text.parse::<u64>().expect("MODEL_SEEDS is N or N..M");
     match text.split_once("..") {
         Some((start, end)) => number(start)..number(end),
@@ -25,25 +24,52 @@ fn seeds() -> Range<u64> {
     }
 }
 
-#[test]
-fn every_page_equals_the_definition() {
-    let (mut precomputed, mut merged) = (0, 0);
-    for seed in seeds() {
-        let record = virtual_time().block_on(Simulation::run(seed));
+fn check(kind: Kind, seeds: Range<u64>) {
+    let (mut precomputed, mut merged, mut stale) = (0, 0, 0);
+    for seed in seeds.clone() {
+        let record = virtual_time().block_on(Simulation::run(seed, &kind));
         precomputed += record.precomputed_pages;
         merged += record.merged_pages;
+        stale += record.stale_pages;
     }
-    println!("home pages checked: {precomputed} precomputed, {merged} merged");
-    if seeds().count() >= 20 {
+    println!(
+        "home pages checked: {precomputed} precomputed, {merged} merged; stale pages: {stale}"
+    );
+    if seeds.count() >= 12 {
         assert!(precomputed.min(merged) * 5 > precomputed + merged, "one path is hardly tested");
+        assert!(stale * 5 < precomputed + merged, "too many pages are held to less");
     }
 }
 
 #[test]
+fn every_page_equals_the_definition() {
+    check(Kind::Embedded, seeds(0..64));
+}
+
+#[test]
+fn every_page_of_two_nodes_equals_the_definition() {
+    check(Kind::SharedEmbedded, seeds(0..16));
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn every_page_on_postgres_and_redis_equals_the_definition() {
+    check(Kind::Networked(Servers::with_one_redis()), seeds(16..28));
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn every_page_on_postgres_and_redis_cluster_equals_the_definition() {
+    check(Kind::Networked(Servers::with_redis_cluster()), seeds(28..32));
+}
+
+#[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..3 {
+    for (seed, kind) in
+        (0..).zip([Kind::Embedded, Kind::Embedded, Kind::Embedded, Kind::SharedEmbedded])
+    {
         let [first, second] =
-            [(); 2].map(|()| virtual_time().block_on(Simulation::run(seed)).trace);
+            [(); 2].map(|()| virtual_time().block_on(Simulation::run(seed, &kind)).trace);
         let difference = first.iter().zip(&second).find(|(one, other)| one != other);
         assert_eq!((difference, first.len()), (None, second.len()), "seed {seed}");
     }

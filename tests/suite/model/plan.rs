@@ -143,6 +143,8 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     settings.limits.follow_requests = pick(rng, &[1, 100]);
     settings.erasure.rows = pick(rng, &[1, 4, 500]);
     settings.log.retention = Duration::from_secs(pick(rng, &[4, 86_400]));
+    settings.store.poll = Duration::from_millis(700);
+    settings.feed.stale_after = Duration::from_secs(3);
     settings
 }
 

@@ -1,13 +1,13 @@
 //! One seeded history. Every task stops at every pause point, and the seed picks who goes on.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
+use fanline::engine::Engine;
 use fanline::feed::Path;
 use fanline::model::{Draft, FanoutMode, Lane, PostRef, ProfileEdit, Tie};
 use fanline::store::{Applied, ImportPart, PastLike, Write};
 use fanline::timelines::Timelines;
-use fanline::timelines::memory::MemoryTimelines;
 use fastrand::Rng;
 
 use super::clients::{Answer, Request, check_user};
@@ -15,6 +15,7 @@ use super::history::History;
 use super::naive::{List, USERS, User};
 use super::plan::{self, Action, pick};
 use crate::support::gate::{Hold, Parked};
+use crate::support::ground::{Kind, Snapshot};
 use crate::support::rig::Rig;
 use crate::support::{self, START_MS, dated, draft, profiles, rest, ties, user};
 
@@ -32,6 +33,7 @@ pub struct Record {
     pub trace: Vec<String>,
     pub precomputed_pages: usize,
     pub merged_pages: usize,
+    pub stale_pages: usize,
 }
 
 pub struct Simulation {
@@ -49,20 +51,21 @@ pub struct Simulation {
     reports: (mpsc::Sender<Report>, mpsc::Receiver<Report>),
     open_walks: Vec<Request>,
     newest_ids: BTreeMap<User, u64>,
-    snapshot: Option<MemoryTimelines>,
+    snapshot: Option<Snapshot>,
     record: Record,
 }
 
 impl Simulation {
-    pub async fn run(seed: u64) -> Record {
+    pub async fn run(seed: u64, kind: &Kind) -> Record {
         let mut rng = Rng::with_seed(seed);
         let (actions, settings) = (plan::actions(&mut rng), plan::tiny_settings(&mut rng));
-        let releases_per_action = pick(&mut rng, &[6, 12, 24]);
+        let nodes = if matches!(kind, Kind::Embedded) { 1 } else { 2 };
+        let releases_per_action = pick(&mut rng, &[6, 12, 24]) * nodes;
         let mut simulation = Self {
             seed,
             actions,
             history: History::new(settings.limits.clone()),
-            rig: Rig::start(settings).await,
+            rig: Rig::start(settings, kind).await,
             committed_here: 0,
             waiting: Vec::new(),
             step: 0,
@@ -153,7 +156,7 @@ impl Simulation {
                 }
                 self.rig.around.settings.fanout.mode = plan::fanout_mode(&mut self.rng);
                 self.rig.restart().await;
-                self.waiting.clear();
+                self.waiting.retain(|(_, parked)| parked.is_alive());
                 self.history.acknowledged = self.history.latest();
             }
             Import => self.import(reader, other).await,
@@ -178,13 +181,20 @@ impl Simulation {
         });
     }
 
+    fn some_node(&mut self) -> Arc<Engine> {
+        let other = self.rig.other.as_ref().filter(|_| self.rng.bool());
+        other.map_or(&self.rig.engine, |(engine, _)| engine).clone()
+    }
+
     fn write(&mut self, write: Write) {
-        let writer = self.rig.engine.writer.clone();
+        let writer = self.some_node().writer.clone();
         self.spawn(async move { writer.write(write).await.ok().map(|_| Report::Acknowledged) });
     }
 
+    /// On a shared store it must reflect whatever was committed, by whichever node.
     fn read(&mut self, request: Request) {
-        let (engine, began) = (self.rig.engine.clone(), self.history.acknowledged);
+        let (engine, history) = (self.some_node(), &self.history);
+        let began = if self.rig.other.is_some() { history.latest() } else { history.acknowledged };
         self.spawn(async move { Some(Report::Page(began, request.send(engine).await?.into())) });
     }
 
@@ -283,6 +293,8 @@ impl Simulation {
             Report::Acknowledged => self.history.acknowledged = self.committed_here,
             Report::Page(began, answer) => {
                 self.record.trace.push(format!("  answered {:?} {:?}", answer.page, answer.home));
+                self.record.stale_pages += usize::from(answer.is_stale);
+                let began = if answer.is_stale { 0 } else { began };
                 if let Err(fault) = answer.check(&self.history.worlds[began..]) {
                     panic!("this page {fault}: {:?}", answer.page);
                 }
@@ -311,7 +323,8 @@ impl Simulation {
         // Lets the workers' timers fire, so that they retry and notice lost buckets.
         rest(1_500).await;
         self.drain().await;
-        let lanes = self.rig.engine.fanout.status().await.unwrap().lanes;
+        let engine = self.rig.engine.clone();
+        let lanes = self.unhindered(engine.fanout.status()).await.unwrap().lanes;
         assert_eq!((lanes.small.oldest_pending_ms, lanes.large.oldest_pending_ms), (0, 0));
         assert!(self.history.world().erasing.is_empty());
 
@@ -348,9 +361,22 @@ impl Simulation {
         panic!("the engine does not come to rest");
     }
 
+    /// For a call by the test itself, which on a shared store waits for a task at the barrier.
+    async fn unhindered<T>(&mut self, call: impl Future<Output = T>) -> T {
+        if self.rig.other.is_none() {
+            return call.await;
+        }
+        self.drain().await;
+        *self.rig.around.gate.hold.lock() = Hold::Nothing;
+        let answer = call.await;
+        *self.rig.around.gate.hold.lock() = Hold::Everything;
+        answer
+    }
+
     async fn read_now(&mut self, request: Request) -> Option<Path> {
         let began = self.history.latest();
-        let answer = request.send(self.rig.engine.clone()).await.expect("no fault is injected");
+        let answer = self.unhindered(request.send(self.rig.engine.clone())).await;
+        let answer = answer.filter(|it| !it.is_stale).expect("no fault is injected");
         let path = answer.home.map(|(path, _)| path);
         self.judge(Report::Page(began, answer.into()));
         path

@@ -10,13 +10,13 @@ use fanline::model::{Edit, Position, PostId, PostRef, ProfileEdit, Route, Span, 
 use fanline::settings::Settings;
 use fanline::store::{Action, Applied, ImportPart, Write};
 use fanline::timelines::Timelines;
-use fanline::timelines::memory::MemoryTimelines;
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::task::JoinHandle;
 
 use crate::support::gate::{Call, Hold, Parked, When};
+use crate::support::ground::{Kind, Snapshot};
 use crate::support::rig::{Rig, as_json};
 use crate::support::{
     by, dated, delete, draft, follow, import, like, post, reply, rest, ties, unfollow, user,
@@ -44,7 +44,7 @@ pub fn run(script: &str, travel: Travel) {
     let settings = config::Config::try_from(&settings).unwrap().try_deserialize().unwrap();
 
     virtual_time().block_on(async {
-        let mut runner = Runner::new(Rig::start(settings).await);
+        let mut runner = Runner::new(Rig::start(settings, &Kind::Embedded).await);
         if travel == Travel::Pulled {
             runner.command(&["mode", "bo", "pull"]).await;
         }
@@ -66,7 +66,7 @@ struct Runner {
     last: Option<(String, usize, HomePage)>,
     begun: Option<JoinHandle<HomePage>>,
     held: VecDeque<Parked>,
-    snapshot: Option<MemoryTimelines>,
+    snapshot: Option<Snapshot>,
 }
 
 fn number(text: &str) -> usize {
@@ -268,7 +268,7 @@ impl Runner {
             }
             ["read", reader, text] => {
                 let items = engine.feed.posts(&user(reader), &[PostRef::Id(self.ids[text])]).await;
-                if items.unwrap().is_empty() { "hidden" } else { "shown" }.into()
+                if items.unwrap().value.is_empty() { "hidden" } else { "shown" }.into()
             }
             ["try-post", author, text] => match engine.writer.write(post(author, text)).await {
                 Ok(_) => "posted".into(),
@@ -335,13 +335,13 @@ impl Runner {
 
     fn spawn_home(&self, reader: &str, limit: usize) -> JoinHandle<HomePage> {
         let (engine, reader) = (self.rig.engine.clone(), user(reader));
-        tokio::spawn(
-            async move { engine.feed.home(&reader, Walk::FROM_THE_TOP, limit).await.unwrap() },
-        )
+        tokio::spawn(async move {
+            engine.feed.home(&reader, Walk::FROM_THE_TOP, limit).await.unwrap().value
+        })
     }
 
     async fn home(&mut self, reader: &str, walk: Walk, limit: usize) -> String {
-        let page = self.rig.engine.feed.home(&user(reader), walk, limit).await.unwrap();
+        let page = self.rig.engine.feed.home(&user(reader), walk, limit).await.unwrap().value;
         describe(&self.last.insert((reader.into(), limit, page)).2)
     }
 

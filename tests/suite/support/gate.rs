@@ -6,6 +6,8 @@ use serde::Deserialize;
 use tokio::sync::oneshot;
 use tokio::task;
 
+use super::ground::in_real_time;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Call {
@@ -55,6 +57,10 @@ pub struct Parked {
 }
 
 impl Parked {
+    pub fn is_alive(&self) -> bool {
+        !self.succeeds.is_closed()
+    }
+
     pub fn release(self) {
         _ = self.succeeds.send(true);
     }
@@ -79,18 +85,21 @@ pub struct Gate {
     pub hold: Mutex<Hold>,
     pub parked: Mutex<Vec<Parked>>,
     pub calls: Mutex<Vec<Call>>,
+    /// The back ends serve several nodes. Each call then runs to its end at once, since virtual time
+    /// would not wait for a network.
+    pub is_shared: bool,
 }
 
 impl Gate {
-    pub async fn around<T, E>(
+    pub async fn around<T: Send, E: Send>(
         &self,
         call: Call,
-        real: impl Future<Output = Result<T, E>>,
+        real: impl Future<Output = Result<T, E>> + Send,
         failure: fn(&'static str) -> E,
     ) -> Result<T, E> {
         self.calls.lock().push(call);
         self.pass((When::Before, call)).await.map_err(failure)?;
-        let answer = real.await;
+        let answer = if self.is_shared { in_real_time(real) } else { real.await };
         self.pass((When::After, call)).await.map_err(failure)?;
         answer
     }

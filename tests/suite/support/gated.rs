@@ -11,7 +11,6 @@ use fanline::store::{
     self, Committed, Depths, Import, Imported, Names, Outcome, Rules, Seen, Store, StoreError,
     Write,
 };
-use fanline::timelines::memory::MemoryTimelines;
 use fanline::timelines::{
     self, Bucket, BucketState, Buckets, Delivered, Delivery, RebuildToken, Slice, Timelines,
     TimelinesError,
@@ -19,6 +18,7 @@ use fanline::timelines::{
 use parking_lot::Mutex;
 
 use super::gate::{Call, Gate};
+use super::ground::Ground;
 
 pub struct GatedStore {
     pub real: Arc<dyn Store>,
@@ -28,15 +28,8 @@ pub struct GatedStore {
 }
 
 pub struct GatedTimelines {
-    /// A test replaces it to lose the timelines or take them back in time.
-    pub real: Mutex<Arc<MemoryTimelines>>,
+    pub ground: Ground,
     pub gate: Arc<Gate>,
-}
-
-impl GatedTimelines {
-    pub fn real(&self) -> Arc<MemoryTimelines> {
-        self.real.lock().clone()
-    }
 }
 
 macro_rules! gated {
@@ -84,6 +77,10 @@ gated! {
             self.real.cursor_key()
         }
 
+        fn is_shared(&self) -> bool {
+            self.gate.is_shared
+        }
+
         async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> store::Result<Committed> {
             let real = async {
                 let commit = self.real.commit(writes.clone(), rules, now_ms).await?;
@@ -96,7 +93,7 @@ gated! {
 }
 
 gated! {
-    impl Timelines for GatedTimelines, timelines, |cause| TimelinesError(cause.into()), |this| this.real();
+    impl Timelines for GatedTimelines, timelines, |cause| TimelinesError(cause.into()), |this| this.ground.timelines();
     Housekeeping: fn state(bucket: Bucket) -> Option<BucketState>;
     Open: fn open(bucket: Bucket, void_below: Position, head: Position) -> BucketState;
     Deliver: fn deliver(delivery: &Delivery) -> Delivered;
@@ -107,7 +104,7 @@ gated! {
     Housekeeping: fn remove_idle(bucket: Bucket, since_ms: u64) -> ();
     {
         fn buckets(&self) -> Buckets {
-            self.real().buckets()
+            self.ground.timelines().buckets()
         }
     }
 }

@@ -2,7 +2,9 @@
 
 pub mod gate;
 mod gated;
+pub mod ground;
 pub mod rig;
+pub mod servers;
 
 use std::time::Duration;
 

@@ -4,25 +4,25 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fanline::clock::Clock;
-use fanline::engine::{Engine, Tasks};
+use fanline::engine::{Backends, Engine, Tasks};
 use fanline::feed::{Item, Rebuilder};
 use fanline::http::wire::{RENDER, RawJson};
 use fanline::model::{Lane, Position};
 use fanline::settings::Settings;
-use fanline::store::sqlite::SqliteStore;
 use fanline::store::{Outcome, Rules, Store, Write};
-use fanline::timelines::memory::MemoryTimelines;
 use parking_lot::Mutex;
-use tempfile::TempDir;
 
-use super::gate::Gate;
+use super::gate::{Gate, Parked};
 use super::gated::{GatedStore, GatedTimelines};
+use super::ground::{Ground, Kind, Snapshot};
 use super::{START_MS, user};
 
 pub struct Rig {
     pub engine: Arc<Engine>,
     /// They die with the node.
     pub tasks: Tasks,
+    /// A second node, if the back ends are shared. It delivers every bucket too, and never restarts.
+    pub other: Option<(Arc<Engine>, Tasks)>,
     pub around: Surroundings,
 }
 
@@ -33,7 +33,6 @@ pub struct Surroundings {
     pub journal: Arc<Mutex<Vec<(Write, Outcome)>>>,
     pub timelines: Arc<GatedTimelines>,
     now_ms: Arc<AtomicU64>,
-    folder: TempDir,
 }
 
 impl Surroundings {
@@ -46,50 +45,49 @@ impl Surroundings {
         self.now_ms.store(self.now_ms.load(Relaxed).saturating_add_signed(ms), Relaxed);
     }
 
-    pub fn snapshot(&self) -> MemoryTimelines {
-        (*self.timelines.real()).clone()
+    pub fn snapshot(&self) -> Snapshot {
+        self.timelines.ground.snapshot()
     }
 
-    pub fn restore(&self, snapshot: MemoryTimelines) {
-        *self.timelines.real.lock() = Arc::new(snapshot);
+    pub fn restore(&self, snapshot: Snapshot) {
+        self.timelines.ground.restore(snapshot);
     }
 
     pub fn lose_timelines(&self) {
-        self.restore(MemoryTimelines::new(&self.settings.timelines));
+        self.timelines.ground.lose_timelines(&self.settings);
     }
 
     async fn boot(&self) -> (Arc<Engine>, Tasks) {
-        let real = Arc::new(SqliteStore::open(&self.folder.path().join("db")).unwrap());
+        let (real, timelines) = (self.timelines.ground.open_store(), self.timelines.clone());
         let store =
             Arc::new(GatedStore { real, gate: self.gate.clone(), journal: self.journal.clone() });
-        let started =
-            Engine::start(store, self.timelines.clone(), self.clock(), RENDER, &self.settings);
-        let (engine, tasks) = started.await.unwrap();
+        let backends = Backends { store, timelines, clock: self.clock(), lease: None };
+        let (engine, tasks) = Engine::start(backends, RENDER, &self.settings).await.unwrap();
         (Arc::new(engine), tasks)
     }
 }
 
 impl Rig {
-    pub async fn start(settings: Settings) -> Self {
+    pub async fn start(settings: Settings, kind: &Kind) -> Self {
         settings.check().unwrap();
-        let gate = Arc::<Gate>::default();
-        let real = Mutex::new(Arc::new(MemoryTimelines::new(&settings.timelines)));
+        let gate = Arc::new(Gate { is_shared: !matches!(kind, Kind::Embedded), ..Gate::default() });
+        let ground = Ground::new(kind, &settings);
         let around = Surroundings {
             settings,
-            timelines: Arc::new(GatedTimelines { real, gate: gate.clone() }),
+            timelines: Arc::new(GatedTimelines { ground, gate: gate.clone() }),
             gate,
             journal: Arc::default(),
             now_ms: Arc::new(START_MS.into()),
-            folder: TempDir::new().unwrap(),
         };
         let (engine, tasks) = around.boot().await;
-        Self { engine, tasks, around }
+        let other = if around.gate.is_shared { Some(around.boot().await) } else { None };
+        Self { engine, tasks, other, around }
     }
 
     /// Kills every task where it stands. The timelines survive, as a server's would.
     pub async fn restart(&mut self) {
         self.tasks.shutdown().await;
-        self.around.gate.parked.lock().clear();
+        self.around.gate.parked.lock().retain(Parked::is_alive);
         (self.engine, self.tasks) = self.around.boot().await;
     }
 
@@ -126,8 +124,10 @@ impl Rig {
 
     /// Lets a panic in any task fail the test.
     pub fn reap(&mut self) {
-        while let Some(ended) = self.tasks.try_join_next() {
-            ended.unwrap();
+        for tasks in self.other.iter_mut().map(|(_, tasks)| tasks).chain([&mut self.tasks]) {
+            while let Some(ended) = tasks.try_join_next() {
+                ended.unwrap();
+            }
         }
     }
 }

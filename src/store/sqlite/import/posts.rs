@@ -5,7 +5,7 @@ use rusqlite::Connection;
 
 use super::sorter::Sorter;
 use super::{Index, Loader};
-use crate::model::{Draft, Parent, Position, PostId, PostRef, UserKey};
+use crate::model::{Draft, Parent, Position, PostId, UserKey};
 use crate::store::sqlite::{post_counts, posts};
 use crate::store::{DatedPost, Finding, Result, StoreError};
 
@@ -18,11 +18,16 @@ impl Loader<'_> {
                 self.advance();
                 continue;
             }
-            let awaits_parent = match parent_of(&post.draft)? {
+            let awaits_parent = match post.draft.imported_parent()? {
                 Some(parent) => !self.is_stored(parent)?,
                 None => false,
             };
-            sorter.add(post, self.key(&post.author)?, parent_of(&post.draft)?, awaits_parent)?;
+            sorter.add(
+                post,
+                self.key(&post.author)?,
+                post.draft.imported_parent()?,
+                awaits_parent,
+            )?;
         }
         Ok(())
     }
@@ -52,7 +57,7 @@ impl Loader<'_> {
             } else if draft.external_id.is_some() || !instant.holds(author, &draft) {
                 let id = instant.add(created_ms, author, &draft)?;
                 posts::insert(db, id, author, &draft, None)?;
-                if let Some(parent) = parent_of(&draft)? {
+                if let Some(parent) = draft.imported_parent()? {
                     sorter.add_link(id, parent)?;
                 }
                 self.imported.added += 1;
@@ -70,14 +75,6 @@ impl Loader<'_> {
             posts::set_parent(db, reply, Parent { post, author: posts::author(db, post)?.0 })?;
             Ok(posts::add_counts(db, post, posts::Counts { likes: 0, replies: 1 })?)
         })
-    }
-}
-
-fn parent_of(draft: &Draft) -> Result<Option<&str>> {
-    match &draft.reply_to {
-        None => Ok(None),
-        Some(PostRef::External(id)) => Ok(Some(id)),
-        Some(PostRef::Id(_)) => Err(StoreError::new("an import names parents by external id")),
     }
 }
 

@@ -27,7 +27,7 @@ CREATE TABLE users (
     suspended       INTEGER NOT NULL DEFAULT 0,
     erasing         INTEGER NOT NULL DEFAULT 0,
     erased_ms       INTEGER, -- when the last erasure began
-    fields_set      INTEGER NOT NULL DEFAULT 0, -- which no import may set: see accounts.rs
+    fields_set      INTEGER NOT NULL DEFAULT 0, -- which no import may set: see codes.rs
     follower_count  INTEGER NOT NULL DEFAULT 0,
     following_count INTEGER NOT NULL DEFAULT 0,
     post_count      INTEGER NOT NULL DEFAULT 0, -- of the posts up to the next column: see post_counts.rs

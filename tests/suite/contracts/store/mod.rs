@@ -21,10 +21,10 @@ pub trait Backend {
     async fn connect(&self) -> Arc<dyn Store>;
 }
 
-/// Takes an expression that makes a [`Backend`].
+/// Takes an expression that makes a [`Backend`], and an attribute for each test.
 macro_rules! suite {
-    ($name:ident, $make:expr) => {
-        $crate::contracts::store::suite!(@ $name, $make;
+    ($name:ident, $make:expr, $attribute:meta) => {
+        $crate::contracts::store::suite!(@ $name, $make, $attribute;
             log::a_commit_logs_each_change_and_only_changes,
             log::positions_rise_across_connections_and_clocks,
             log::everything_survives_reopening,
@@ -49,9 +49,10 @@ macro_rules! suite {
             people::an_import_brings_nothing_of_an_erased_user_back,
         );
     };
-    (@ $name:ident, $make:expr; $($part:ident::$test:ident,)*) => {
+    (@ $name:ident, $make:expr, $attribute:meta; $($part:ident::$test:ident,)*) => {
         mod $name {
             $(#[tokio::test]
+            #[$attribute]
             async fn $test() {
                 $crate::contracts::store::$part::$test(&$make).await;
             })*

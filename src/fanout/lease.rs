@@ -1,0 +1,143 @@
+//! How the nodes of a cluster share out the work. Two that overlap for a moment only waste some.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Fanout;
+use super::policy::Survey;
+use crate::store::{Attendee, LEASE, Roster, StoreError};
+use crate::timelines::Bucket;
+
+const RENEW_EVERY: Duration = Duration::from_secs(1);
+
+/// This node's part of the work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Duty {
+    /// Its place among the workers, if it is one.
+    place: Option<usize>,
+    /// How many nodes deliver to the same timelines.
+    pub workers: usize,
+    /// It does what one node does for all: it applies the thresholds and trims the log.
+    pub leads: bool,
+}
+
+impl Duty {
+    pub const ALONE: Self = Self { place: Some(0), workers: 1, leads: true };
+
+    fn among(all: &[Attendee], node: &Attendee) -> Self {
+        let workers =
+            all.iter().filter(|other| other.delivers && other.timelines == node.timelines);
+        Self {
+            place: workers.clone().position(|other| other.id == node.id),
+            workers: workers.count(),
+            leads: leader(all).is_some_and(|leader| leader.id == node.id),
+        }
+    }
+
+    pub fn covers(self, bucket: Bucket) -> bool {
+        self.place.is_some_and(|place| bucket.0 % self.workers == place)
+    }
+}
+
+fn leader(all: &[Attendee]) -> Option<&Attendee> {
+    all.iter().find(|node| node.delivers).or(all.first())
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum JoinError {
+    #[error(
+        "another node is running on this store, and one of the two keeps its timelines in \
+         process; to run several, set timelines.url on all of them"
+    )]
+    NotAlone,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Clone)]
+pub struct Lease {
+    roster: Arc<dyn Roster>,
+    node: Attendee,
+    pub first_duty: Duty,
+}
+
+impl Lease {
+    /// If another node is in the way, waits until its lease would have ended, had it crashed.
+    pub async fn join(
+        roster: Arc<dyn Roster>,
+        timelines: Option<String>,
+        delivers: bool,
+    ) -> Result<Self, JoinError> {
+        let node = Attendee { id: fastrand::i64(..), timelines, delivers, report: Vec::new() };
+        let deadline = Instant::now() + LEASE + RENEW_EVERY;
+        loop {
+            // Of two that join at once, at least one sees the other the second time.
+            roster.attend(&node).await?;
+            let all = roster.attend(&node).await?;
+            let clashes = |other: &Attendee| node.timelines.is_none() || other.timelines.is_none();
+            if !all.iter().filter(|other| other.id != node.id).any(clashes) {
+                return Ok(Self { first_duty: Duty::among(&all, &node), roster, node });
+            }
+            roster.leave(node.id).await?;
+            if Instant::now() > deadline {
+                return Err(JoinError::NotAlone);
+            }
+            sleep(RENEW_EVERY.mul_f32(0.1 + fastrand::f32() / 2.0)).await;
+        }
+    }
+
+    /// Lets the others take over without waiting for the lease to end.
+    pub async fn give_up(self) {
+        drop(tokio::time::timeout(RENEW_EVERY, self.roster.leave(self.node.id)).await);
+    }
+}
+
+impl Fanout {
+    pub fn duty(&self) -> Duty {
+        *self.duty.lock()
+    }
+
+    /// Renews the lease, forever. The leader's survey of the authors travels with it.
+    pub async fn keep(self: Arc<Self>, Lease { roster, mut node, .. }: Lease) {
+        loop {
+            node.report = self.survey.lock().to_numbers();
+            // Without the store no node can work, and the view says so.
+            if let Ok(all) = roster.attend(&node).await {
+                let duty = Duty::among(&all, &node);
+                if std::mem::replace(&mut *self.duty.lock(), duty).workers != duty.workers {
+                    tracing::info!(workers = duty.workers, "the buckets are shared out anew");
+                }
+                let leader = leader(&all).filter(|_| !duty.leads);
+                if let Some(survey) = leader.and_then(|it| Survey::from_numbers(&it.report)) {
+                    *self.survey.lock() = survey;
+                }
+            }
+            sleep(RENEW_EVERY).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_bucket_of_each_timelines_has_one_worker_and_one_node_leads() {
+        let nodes = [("a", false), ("a", true), ("b", true), ("a", true), ("a", true)];
+        let node = |(id, (timelines, delivers)): (i64, (&str, bool))| Attendee {
+            id,
+            timelines: Some(timelines.into()),
+            delivers,
+            report: Vec::new(),
+        };
+        let all: Vec<_> = (0..).zip(nodes).map(node).collect();
+        let duties: Vec<_> = all.iter().map(|node| Duty::among(&all, node)).collect();
+        let buckets = |duty: &Duty| (0..5).filter(|&n| duty.covers(Bucket(n))).collect::<Vec<_>>();
+        let expected: [&[usize]; 5] = [&[], &[0, 3], &[0, 1, 2, 3, 4], &[1, 4], &[2]];
+        assert_eq!(duties.iter().map(buckets).collect::<Vec<_>>(), expected);
+        assert!(duties.iter().map(|duty| duty.leads).eq([false, true, false, false, false]));
+        assert!(Duty::among(&all[..1], &all[0]).leads, "with no worker, another node leads");
+    }
+}

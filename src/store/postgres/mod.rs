@@ -1,0 +1,144 @@
+//! The shared store: a schema in a PostgreSQL database, which any number of nodes write to.
+
+#[macro_use]
+mod columns;
+#[macro_use]
+mod rows;
+
+mod address;
+mod clock;
+mod commit;
+mod contract;
+mod import;
+mod pool;
+mod schema;
+mod tls;
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use deadpool_postgres::Manager;
+
+use self::address::Address;
+use self::clock::StoreClock;
+use self::pool::{Pool, Shared};
+use self::schema::Schema;
+use super::{Attendee, LEASE, Result, Roster, StoreError};
+use crate::clock::{Clock, millis};
+use crate::settings;
+
+/// The barrier's rounds, the lease, and a worker or an operator who reads the log.
+const LOG_CONNECTIONS: usize = 3;
+/// Commits and trims, or an import's work, lock and evictions.
+const WRITE_CONNECTIONS: usize = 3;
+
+/// The oids differ in a copy that `pg_dump` made, so it never shares the original's timelines.
+const IDENTITY: &str = "SELECT cursor_key, (extract(epoch FROM clock_timestamp()) * 1000)::bigint,
+    left(md5(concat(id, ' ', tableoid, ' ', (SELECT oid FROM pg_database WHERE datname = current_database()))), 12)
+    FROM fanline.state";
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("{0}")]
+    Url(String),
+    #[error("{0}")]
+    Unfit(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// The driver's own message names only the kind of error.
+fn explain(error: &tokio_postgres::Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        // Its detail may quote users' text.
+        (Some(db), _) => format!("{} (SQLSTATE {})", db.message(), db.code().code()),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}
+
+impl From<tokio_postgres::Error> for StoreError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::new(explain(&error))
+    }
+}
+
+impl From<tokio_postgres::Error> for OpenError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+/// With a pool for each kind of call, slow reads hold up neither the barrier nor commits.
+pub struct PostgresStore {
+    log: Pool,
+    reads: Pool,
+    writes: Pool,
+    cursor_key: [u8; 32],
+    id: String,
+    clock: Arc<StoreClock>,
+}
+
+impl PostgresStore {
+    pub async fn open(
+        url: &str,
+        settings: &settings::Store,
+    ) -> std::result::Result<Self, OpenError> {
+        let Address { config, tls } = Address::parse(url)?;
+        let (tls, schema) = (tls.connector()?, Schema::new(&settings.schema));
+        let shared = Arc::new(Shared::new(schema, settings.timeout));
+        let pool = |size, is_scout| {
+            Pool::new(Manager::new(config.clone(), tls.clone()), size, shared.clone(), is_scout)
+        };
+        let (log, writes) = (pool(LOG_CONNECTIONS, true)?, pool(WRITE_CONNECTIONS, false)?);
+        shared.schema.prepare(&mut **writes.connection().await?).await?;
+        // A database that cannot take commits is better found out now.
+        writes.query_locked("SELECT fanline.fn_lock()", &[]).await?;
+
+        let identity =
+            writes.one(IDENTITY, &[], |row| Ok((row.get::<Vec<u8>>()?, row.count()?, row.get()?)));
+        let (cursor_key, now_ms, id) = identity.await?;
+        let cursor_key =
+            cursor_key.try_into().map_err(|_| StoreError::new("the cursor key is damaged"))?;
+        let (reads, clock) = (pool(settings.connections, false)?, StoreClock::new(now_ms));
+        Ok(Self { log, reads, writes, cursor_key, id, clock })
+    }
+
+    /// Tells this store from every other, and from what it was before it was restored.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock.clone().into_clock()
+    }
+
+    /// Voids all that was derived from the store before it went back in time.
+    pub async fn note_restored(&self) -> Result<()> {
+        let now_ms = self.clock().now_ms().cast_signed();
+        self.writes.query_locked("SELECT fanline.fn_restored($1)", params![now_ms]).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Roster for PostgresStore {
+    async fn attend(&self, node: &Attendee) -> Result<Vec<Attendee>> {
+        let (asked, lease_ms) = (Instant::now(), millis(LEASE).cast_signed());
+        let sql = "SELECT * FROM fanline.fn_attend($1, $2, $3, $4, $5)";
+        let given = params![node.id, node.timelines, node.delivers, node.report, lease_ms];
+        self.log
+            .all(sql, given, |row| {
+                let (id, timelines, delivers, report) =
+                    (row.get()?, row.get()?, row.get()?, row.get()?);
+                self.clock.set(row.count()?, asked);
+                Ok(Attendee { id, timelines, delivers, report })
+            })
+            .await
+    }
+
+    async fn leave(&self, id: i64) -> Result<()> {
+        self.log.query("DELETE FROM fanline.nodes WHERE id = $1", params![id]).await.map(drop)
+    }
+}

@@ -1,0 +1,121 @@
+//! Creates the schema or brings it up to date, and installs this release's routines in it.
+//!
+//! Every call to the store is a call of a PL/pgSQL routine. The server prepares a routine's
+//! statements once for each of its processes, and a routine carries its own planner settings, so
+//! nothing depends on a session and any pooler will do. A routine's name begins with a hash of all
+//! their text, so nodes of two releases can run side by side, each with its own.
+
+use tokio_postgres::Client;
+
+use super::OpenError;
+use super::columns::typed;
+
+/// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes, and a new
+/// one must leave the routines of the release before it working.
+const MIGRATIONS: &[&str] = &[include_str!("sql/001_initial.sql")];
+
+const ROUTINES: [&str; 10] = [
+    include_str!("sql/reads.sql"),
+    include_str!("sql/locking.sql"),
+    include_str!("sql/writes.sql"),
+    include_str!("sql/write_posts.sql"),
+    include_str!("sql/write_ties.sql"),
+    include_str!("sql/write_accounts.sql"),
+    include_str!("sql/commit.sql"),
+    include_str!("sql/import_check.sql"),
+    include_str!("sql/import_plan.sql"),
+    include_str!("sql/import_steps.sql"),
+];
+
+/// For a routine whose every query is a lookup or a range in an index, however small the tables
+/// were when it was planned. Those that it calls inherit the settings.
+const BY_INDEX: &str = "LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off
+    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+    SET max_parallel_workers_per_gather = 0";
+/// For one that works on all the rows of an import at once.
+const IN_BULK: &str = "LANGUAGE plpgsql SET jit = off SET work_mem = '64MB'";
+
+const OLDEST_SERVER: i32 = 15;
+
+pub struct Schema {
+    name: String,
+    tables: String,
+    /// How the names of this release's routines begin.
+    prefix: String,
+    routines: String,
+}
+
+fn routines() -> String {
+    ROUTINES.concat().replace("BY_INDEX", BY_INDEX).replace("IN_BULK", IN_BULK)
+}
+
+impl Schema {
+    /// The name needs no escaping.
+    pub fn new(name: &str) -> Self {
+        let prefix = format!("r{}_", &blake3::hash(routines().as_bytes()).to_hex()[..8]);
+        let (tables, routines) = (format!("\"{name}\"."), format!("\"{name}\".{prefix}"));
+        Self { name: name.into(), tables, prefix, routines }
+    }
+
+    /// SQL is written with `fanline.` for the schema, and `fanline.fn_` for a routine.
+    pub fn qualify(&self, sql: &str) -> String {
+        sql.replace("fanline.fn_", &self.routines).replace("fanline.", &self.tables)
+    }
+
+    /// In one transaction, under a lock, so any number of nodes can start at once. A schema that it
+    /// refuses is left untouched.
+    pub async fn prepare(&self, db: &mut Client) -> Result<(), OpenError> {
+        let tx = db.transaction().await?;
+        tx.batch_execute(
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+             SET LOCAL idle_in_transaction_session_timeout = '10s';
+             SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+             SELECT pg_advisory_xact_lock(x'46616e6c'::integer, 0)",
+        )
+        .await?;
+        let survey = include_str!("sql/survey.sql");
+        let found = tx.query_typed_one(survey, &typed(params![self.name, self.prefix])).await?;
+        let (server, encoding): (i32, String) =
+            (found.try_get("server")?, found.try_get("encoding")?);
+        if server < OLDEST_SERVER {
+            return Err(OpenError::Unfit(format!(
+                "it is PostgreSQL {server}; Fanline needs {OLDEST_SERVER} or later"
+            )));
+        }
+        if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
+            return Err(OpenError::Unfit(format!(
+                "its encoding is {encoding}; Fanline needs UTF8"
+            )));
+        }
+        let run = async |sql: &str| tx.batch_execute(&self.qualify(sql)).await;
+        if !found.try_get::<_, bool>("has_schema")? {
+            run(&format!("CREATE SCHEMA \"{}\"", self.name)).await?;
+        }
+        if !found.try_get::<_, bool>("is_ours")? {
+            if found.try_get("has_tables")? {
+                let cause = format!(
+                    "the schema {} has another program's tables; set store.schema",
+                    self.name
+                );
+                return Err(OpenError::Unfit(cause));
+            }
+            run("CREATE TABLE fanline.fanline_format AS SELECT 0 AS version").await?;
+        }
+        let version = self.qualify("SELECT version FROM fanline.fanline_format");
+        let version: i32 = tx.query_typed_one(&version, &[]).await?.try_get(0)?;
+        let Some(missing) = MIGRATIONS.get(version as usize..) else {
+            let known = MIGRATIONS.len();
+            return Err(OpenError::Unfit(format!(
+                "it has format version {version} and this Fanline reads up to {known}; use a newer release"
+            )));
+        };
+        for migration in missing {
+            run(migration).await?;
+            run("UPDATE fanline.fanline_format SET version = version + 1").await?;
+        }
+        if !found.try_get::<_, bool>("has_routines")? {
+            run(&routines()).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+}

@@ -1,0 +1,30 @@
+//! Which nodes are running on a shared store.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::Result;
+
+/// A node counts as running for so long after it last attended, by the store's clock.
+pub const LEASE: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attendee {
+    /// Random, and new with each start.
+    pub id: i64,
+    /// Equal for nodes that use the same timelines. `None` if it keeps its own, in process.
+    pub timelines: Option<String>,
+    pub delivers: bool,
+    /// What it has to tell the others.
+    pub report: Vec<i64>,
+}
+
+/// Nothing that must be exact rests on it. It only keeps nodes from doing the same work.
+#[async_trait]
+pub trait Roster: Send + Sync {
+    /// Takes or renews a lease, and returns all who hold one, in order of id.
+    async fn attend(&self, node: &Attendee) -> Result<Vec<Attendee>>;
+
+    async fn leave(&self, id: i64) -> Result<()>;
+}

@@ -1,0 +1,103 @@
+//! A connection with a deadline on every call, and a breaker for each bucket.
+//!
+//! A call that fails opens its bucket's breaker. A task then probes all buckets and reconnects until
+//! every one answers, so no caller waits for a server that is known to be down, not even to probe it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::RwLock;
+use redis::{Cmd, ErrorKind, RedisError, RedisResult, Value};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::server::{Connection, Server};
+use crate::timelines::Bucket;
+
+const PROBE_EVERY: Duration = Duration::from_millis(250);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Link {
+    server: Server,
+    connection: RwLock<Option<Connection>>,
+    deadline: Duration,
+    /// For each bucket, a command that only a working primary answers, and whether it is broken.
+    buckets: Vec<(Cmd, AtomicBool)>,
+    tripped: Notify,
+}
+
+fn unavailable(cause: &'static str) -> RedisError {
+    (ErrorKind::Io, cause).into()
+}
+
+impl Link {
+    pub fn new(server: Server, deadline: Duration, probes: impl Iterator<Item = Cmd>) -> Arc<Self> {
+        let buckets = probes.map(|probe| (probe, true.into())).collect();
+        Arc::new(Self {
+            server,
+            connection: None.into(),
+            deadline,
+            buckets,
+            tripped: Notify::new(),
+        })
+    }
+
+    pub async fn call(&self, bucket: Bucket, command: &Cmd) -> RedisResult<Value> {
+        let is_broken = &self.buckets[bucket.0].1;
+        if is_broken.load(Relaxed) {
+            return Err(unavailable("the server of these timelines does not answer"));
+        }
+        // A server that lacks a script or memory still serves reads.
+        let is_outage = |error: &RedisError| !matches!(error.code(), Some("NOSCRIPT" | "OOM"));
+        let answer = self.send(command).await;
+        if answer.as_ref().is_err_and(is_outage) {
+            is_broken.store(true, Relaxed);
+            self.tripped.notify_one();
+        }
+        answer
+    }
+
+    async fn send(&self, command: &Cmd) -> RedisResult<Value> {
+        let mut connection =
+            self.connection.read().clone().ok_or_else(|| unavailable("not connected"))?;
+        let answer = timeout(self.deadline, connection.send(command)).await;
+        answer.map_err(|_| unavailable("no answer within timelines.timeout"))?
+    }
+
+    /// Sets every breaker. The error is that of one bucket which does not answer.
+    async fn probe(&self) -> RedisResult<()> {
+        let probes = self.buckets.iter().map(|(probe, is_broken)| async {
+            let answer = self.send(probe).await;
+            is_broken.store(answer.is_err(), Relaxed);
+            answer.map(drop)
+        });
+        join_all(probes).await.into_iter().collect()
+    }
+
+    /// A new connection also learns anew which server has which slots.
+    pub async fn reconnect(&self) -> RedisResult<()> {
+        match timeout(RECONNECT_TIMEOUT, self.server.connect()).await {
+            Ok(Ok(connection)) => *self.connection.write() = Some(connection),
+            // The old connection may still reach some of a cluster.
+            Ok(Err(error)) => return self.probe().await.map_err(|_| error),
+            Err(_) => {}
+        }
+        self.probe().await
+    }
+
+    /// Mends the link whenever it breaks, forever.
+    pub async fn keep(self: Arc<Self>, purpose: &'static str) {
+        loop {
+            if let Err(error) = self.probe().await {
+                tracing::warn!(%error, "timelines.url fails for {purpose}; feeds stay exact, and are slower");
+                while self.reconnect().await.is_err() {
+                    sleep(PROBE_EVERY).await;
+                }
+                tracing::info!("timelines.url works again for {purpose}");
+            }
+            self.tripped.notified().await;
+        }
+    }
+}

@@ -1,0 +1,43 @@
+-- KEYS[n] is a timeline, and ARGV[n + 5] its new ids. The first `backfills` of them begin with a
+-- floor, and may be older than what the timeline holds.
+local generation, from, to = ARGV[1], ARGV[3], ARGV[4]
+local offset, cap, backfills = tonumber(ARGV[2]), tonumber(ARGV[5]), tonumber(ARGV[6])
+
+local state = redis.call('GET', KEYS[1])
+if not state or state:sub(1, 8) ~= generation or state:sub(offset + 1, offset + 12) ~= from then
+  return state
+end
+
+-- Returns how many of the ids in `more`, after its floor, were new.
+local function rewrite(key, more)
+  local bytes = redis.call('GET', key)
+  local header = read_header(bytes)
+  if header.generation ~= generation then
+    redis.call('DEL', key)
+    return 0
+  end
+  local count = (#bytes - HEADER_BYTES) / 8
+  local loose = unpack_ids(bytes, HEADER_BYTES + 8 * header.sorted, count - header.sorted, {})
+  header.floor = math.max(header.floor, (struct.unpack('>d', more)))
+  unpack_ids(more, 8, #more / 8 - 1, loose)
+  return math.max(settle(key, header, bytes, HEADER_BYTES, loose, cap) - count, 0)
+end
+
+local call, keys, arguments = redis.call, KEYS, ARGV
+local step_bytes, full_bytes, inserted = 8 * step_of(cap), HEADER_BYTES + 8 * (cap + 1), 0
+for n = 2, backfills + 1 do
+  inserted = inserted + rewrite(keys[n], arguments[n + 5])
+end
+for n = backfills + 2, #keys do
+  local key, ids = keys[n], arguments[n + 5]
+  local length, added = call('APPEND', key, ids), #ids
+  if length == added then
+    call('DEL', key)
+  else
+    inserted = inserted + added / 8
+    if length >= full_bytes or (length - full_bytes) % step_bytes < added then rewrite(key, READY) end
+  end
+end
+-- Last, so that a script which fails halfway vouches for nothing.
+call('SETRANGE', KEYS[1], offset, to)
+return inserted

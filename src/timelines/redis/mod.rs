@@ -1,0 +1,292 @@
+//! Timelines on Redis or Valkey, one server or a cluster. `lua/common.lua` has their layout.
+
+mod link;
+mod packing;
+mod server;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use redis::{Cmd, ErrorKind, RedisError, Value, cmd};
+use tokio::task::JoinSet;
+
+use self::link::Link;
+pub use self::server::OpenError;
+use self::server::Server;
+use super::{
+    Bucket, BucketState, Buckets, Delivered, Delivery, Generation, Mark, REBUILD_TIMEOUT,
+    RebuildToken, Result, Slice, Timelines, TimelinesError,
+};
+use crate::clock::millis;
+use crate::model::{PerLane, Position, PostId, Span, UserKey};
+use crate::settings;
+
+/// Keys begin with it. A release that changes the layout changes it, and so starts with no timelines.
+const LAYOUT: &str = "fl1";
+/// Deliveries and rebuilds get this many times a read's deadline.
+const WORK_PATIENCE: u32 = 10;
+/// A bucket's state outlasts its timelines by so long, once no worker looks after it.
+const STATE_OUTLASTS: Duration = Duration::from_secs(86_400);
+
+impl From<RedisError> for TimelinesError {
+    fn from(error: RedisError) -> Self {
+        Self(error.into())
+    }
+}
+
+struct Script {
+    text: &'static str,
+    hash: String,
+}
+
+macro_rules! script {
+    ($name:literal) => {{
+        let text =
+            concat!(include_str!("lua/common.lua"), include_str!(concat!("lua/", $name, ".lua")));
+        Script { text, hash: redis::Script::new(text).get_hash().into() }
+    }};
+}
+
+pub struct RedisTimelines {
+    /// Each has a connection of its own, so that a read does not queue behind deliveries.
+    reads: Arc<Link>,
+    work: Arc<Link>,
+    buckets: Buckets,
+    /// The key of each bucket's state. Those of its timelines begin with it, hash tag and all.
+    keys: Vec<String>,
+    name: String,
+    cap: usize,
+    idle: Duration,
+    open: Script,
+    deliver: Script,
+    read: Script,
+    begin_rebuild: Script,
+    finish_rebuild: Script,
+    _keepers: JoinSet<()>,
+}
+
+fn malformed() -> TimelinesError {
+    TimelinesError("the server's answer is not what the script returns".into())
+}
+
+fn state_in(answer: Value) -> Result<Option<BucketState>> {
+    match answer {
+        Value::Nil => Ok(None),
+        Value::BulkString(bytes) => packing::read_state(&bytes).map(Some).ok_or_else(malformed),
+        _ => Err(malformed()),
+    }
+}
+
+/// Whether the server was reached, and will never do as it is set up.
+fn is_refusal(error: &RedisError) -> bool {
+    error.kind() == ErrorKind::AuthenticationFailed
+        || matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "MOVED"))
+}
+
+impl RedisTimelines {
+    /// Servers that are down are no error: it starts without them.
+    pub async fn connect(
+        url: &str,
+        store_id: &str,
+        settings: &settings::Timelines,
+    ) -> std::result::Result<Self, OpenError> {
+        let (server, servers) = Server::new(url, settings.ca_file.as_deref())?;
+        let (buckets, prefix) =
+            (Buckets(settings.buckets), format!("{LAYOUT}:{store_id}:{}", settings.buckets));
+        let keys: Vec<_> = buckets.all().map(|Bucket(n)| format!("{prefix}:{{{n}}}")).collect();
+        // It counts as a write and changes nothing, since the key does not exist.
+        let probes = || keys.iter().map(|key| cmd("DEL").arg(format!("{key}probe")).to_owned());
+        let reads = Link::new(server.clone(), settings.timeout, probes());
+        let work = Link::new(server, settings.timeout * WORK_PATIENCE, probes());
+        if let (Err(error), _) = tokio::join!(work.reconnect(), reads.reconnect())
+            && is_refusal(&error)
+        {
+            return Err(error.into());
+        }
+        Ok(Self {
+            _keepers: [reads.clone().keep("reads"), work.clone().keep("fan-out")]
+                .into_iter()
+                .collect(),
+            reads,
+            work,
+            buckets,
+            keys,
+            name: format!("{servers} {prefix}"),
+            cap: settings.cap,
+            idle: settings.idle,
+            open: script!("open"),
+            deliver: script!("deliver"),
+            read: script!("read"),
+            begin_rebuild: script!("begin_rebuild"),
+            finish_rebuild: script!("finish_rebuild"),
+        })
+    }
+
+    /// The same for all who use the same timelines.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A read renews it only when `timelines.idle` is no longer left of it.
+    fn lifetime_ms(&self) -> u64 {
+        millis(self.idle + self.idle / 64)
+    }
+
+    /// Sends the script's text only to a server that does not have it.
+    async fn run(
+        &self,
+        link: &Link,
+        bucket: Bucket,
+        script: &Script,
+        add: impl Fn(&mut Cmd),
+    ) -> Result<Value> {
+        let command = |name, script| {
+            let mut command = Cmd::with_capacity(12, 256);
+            add(command.arg(name).arg(script));
+            command
+        };
+        Ok(match link.call(bucket, &command("EVALSHA", &*script.hash)).await {
+            Err(error) if error.code() == Some("NOSCRIPT") => {
+                link.call(bucket, &command("EVAL", script.text)).await
+            }
+            answer => answer,
+        }?)
+    }
+
+    fn timeline_key<'a>(&self, bucket: Bucket, reader: UserKey, key: &'a mut String) -> &'a str {
+        key.clone_from(&self.keys[bucket.0]);
+        key.push_str(itoa::Buffer::new().format(reader.get()));
+        key
+    }
+
+    async fn run_for(
+        &self,
+        link: &Link,
+        reader: UserKey,
+        script: &Script,
+        add: impl Fn(&mut Cmd),
+    ) -> Result<Value> {
+        let bucket = self.buckets.of(reader);
+        self.run(link, bucket, script, |command| {
+            add(command.arg(2).arg(&self.keys[bucket.0]).arg(self.timeline_key(
+                bucket,
+                reader,
+                &mut String::with_capacity(48),
+            )));
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Timelines for RedisTimelines {
+    fn buckets(&self) -> Buckets {
+        self.buckets
+    }
+
+    async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {
+        state_in(self.reads.call(bucket, cmd("GET").arg(&self.keys[bucket.0])).await?)
+    }
+
+    async fn open(
+        &self,
+        bucket: Bucket,
+        void_below: Position,
+        head: Position,
+    ) -> Result<BucketState> {
+        let marks = PerLane::both(Mark::through(head));
+        let fresh =
+            packing::state(BucketState { generation: Generation(fastrand::u64(..)), marks });
+        let answer = self.run(&self.work, bucket, &self.open, |command| {
+            command.arg(1).arg(&self.keys[bucket.0]).arg(&packing::id(void_below)[..]).arg(&fresh);
+            command.arg(self.lifetime_ms() + millis(STATE_OUTLASTS));
+        });
+        state_in(answer.await?)?.ok_or_else(malformed)
+    }
+
+    async fn deliver(&self, delivery: &Delivery) -> Result<Delivered> {
+        let &Delivery { bucket, lane, generation, from, to, .. } = delivery;
+        let (shares, bytes) = packing::shares(delivery);
+        let answer = self.run(&self.work, bucket, &self.deliver, |command| {
+            // Every key is declared, so a slot that is moving refuses the call whole.
+            let mut key = String::new();
+            command.arg(1 + shares.len()).arg(&self.keys[bucket.0]);
+            for share in &shares {
+                command.arg(self.timeline_key(bucket, share.reader, &mut key));
+            }
+            command.arg(&generation.0.to_be_bytes()[..]).arg(packing::mark_offset(lane));
+            command.arg(&from.to_bytes()[..]).arg(&to.to_bytes()[..]).arg(self.cap);
+            command.arg(shares.partition_point(|share| share.is_backfill));
+            for share in &shares {
+                command.arg(&bytes[share.bytes.clone()]);
+            }
+        });
+        Ok(match answer.await? {
+            Value::Int(inserted) => Delivered::Applied { inserted: inserted.cast_unsigned() },
+            state => Delivered::Refused(state_in(state)?),
+        })
+    }
+
+    async fn read(
+        &self,
+        reader: UserKey,
+        span: Span,
+        limit: usize,
+        _: u64,
+    ) -> Result<Option<Slice>> {
+        let answer = self.run_for(&self.reads, reader, &self.read, |command| {
+            command.arg(&packing::id(span.through)[..]).arg(limit.clamp(1, self.cap));
+            command.arg(millis(self.idle)).arg(self.lifetime_ms());
+        });
+        match answer.await? {
+            Value::Nil => Ok(None),
+            Value::BulkString(bytes) => {
+                packing::read_slice(&bytes, span, limit).map(Some).ok_or_else(malformed)
+            }
+            _ => Err(malformed()),
+        }
+    }
+
+    async fn begin_rebuild(&self, reader: UserKey, now_ms: u64) -> Result<Option<RebuildToken>> {
+        let token = fastrand::u64(1..);
+        let answer = self.run_for(&self.work, reader, &self.begin_rebuild, |command| {
+            command
+                .arg(&token.to_be_bytes()[..])
+                .arg(now_ms)
+                .arg(millis(REBUILD_TIMEOUT))
+                .arg(self.lifetime_ms());
+        });
+        Ok((answer.await? == Value::Int(1)).then_some(RebuildToken(token)))
+    }
+
+    async fn finish_rebuild(
+        &self,
+        reader: UserKey,
+        token: RebuildToken,
+        ids: &[PostId],
+        floor: PostId,
+    ) -> Result<bool> {
+        let ascending: Vec<u8> = ids.iter().rev().copied().flat_map(packing::id).collect();
+        let answer = self.run_for(&self.work, reader, &self.finish_rebuild, |command| {
+            command
+                .arg(&token.0.to_be_bytes()[..])
+                .arg(&packing::id(floor)[..])
+                .arg(&ascending)
+                .arg(self.cap);
+        });
+        Ok(answer.await? == Value::Int(1))
+    }
+
+    async fn remove(&self, reader: UserKey) -> Result<()> {
+        let bucket = self.buckets.of(reader);
+        let command =
+            cmd("DEL").arg(self.timeline_key(bucket, reader, &mut String::new())).to_owned();
+        Ok(self.reads.call(bucket, &command).await.map(drop)?)
+    }
+
+    /// The server does it, since reads renew a timeline's time to live.
+    async fn remove_idle(&self, _: Bucket, _: u64) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! Reads `timelines.url`, and connects to one server or to a cluster.
+
+use std::path::Path;
+use std::time::Duration;
+
+use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
+use redis::io::tcp::TcpSettings;
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, IntoConnectionInfo, RedisError,
+    RedisResult, TlsCertificates, Value,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// Enough to follow a slot that is moving. A call's deadline cuts them short.
+const CLUSTER_RETRIES: u32 = 4;
+const RETRY_WAIT_MS: u64 = 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "it must be redis://host:port, or redis+cluster://host:port,host:port, with rediss for TLS"
+    )]
+    Url,
+    #[error("timelines.ca_file: cannot read it: {0}")]
+    CaFile(std::io::Error),
+    #[error("timelines.ca_file needs a URL that begins with rediss")]
+    CaFileWithoutTls,
+    #[error(transparent)]
+    Redis(#[from] RedisError),
+}
+
+#[derive(Clone)]
+pub enum Server {
+    One(Client),
+    Cluster(Box<ClusterClient>),
+}
+
+#[derive(Clone)]
+pub enum Connection {
+    One(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+/// The servers that a URL names, and whether they are of a cluster.
+fn parse(url: &str) -> Option<(Vec<ConnectionInfo>, bool)> {
+    let (scheme, rest) = url.split_once("://")?;
+    let (scheme, is_cluster) =
+        scheme.strip_suffix("+cluster").map_or((scheme, false), |it| (it, true));
+    let (login, rest) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
+    let (hosts, options) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    let server = |host| {
+        let server = format!("{scheme}://{login}{host}{options}").into_connection_info().ok()?;
+        Some(server.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
+    };
+    let servers: Vec<_> = hosts.split(',').map(server).collect::<Option<_>>()?;
+    let is_sound = matches!(scheme, "redis" | "rediss") && (is_cluster || servers.len() == 1);
+    is_sound.then_some((servers, is_cluster))
+}
+
+impl Server {
+    /// Also returns a name for the servers, without their password.
+    pub fn new(url: &str, ca_file: Option<&Path>) -> Result<(Self, String), OpenError> {
+        let (mut servers, is_cluster) = parse(url).ok_or(OpenError::Url)?;
+        if ca_file.is_some() && !url.starts_with("rediss") {
+            return Err(OpenError::CaFileWithoutTls);
+        }
+        let roots = ca_file.map(std::fs::read).transpose().map_err(OpenError::CaFile)?;
+        let tls = roots.map(|roots| TlsCertificates { client_tls: None, root_cert: Some(roots) });
+        let name = |it: &ConnectionInfo| format!("{}/{}", it.addr(), it.redis_settings().db());
+        let mut names: Vec<_> = servers.iter().map(name).collect();
+        names.sort();
+        let server = if is_cluster {
+            let mut cluster = ClusterClient::builder(servers)
+                .tcp_settings(TcpSettings::default().set_nodelay(true))
+                .connection_timeout(CONNECT_TIMEOUT)
+                .response_timeout(CONNECT_TIMEOUT)
+                .retries(CLUSTER_RETRIES)
+                .min_retry_wait(RETRY_WAIT_MS)
+                .max_retry_wait(RETRY_WAIT_MS * 2);
+            if let Some(tls) = tls {
+                cluster = cluster.certs(tls);
+            }
+            Self::Cluster(cluster.build()?.into())
+        } else {
+            let server = servers.pop().ok_or(OpenError::Url)?;
+            Self::One(match tls {
+                Some(tls) => Client::build_with_tls(server, tls)?,
+                None => Client::open(server)?,
+            })
+        };
+        Ok((server, names.join(",")))
+    }
+
+    pub async fn connect(&self) -> RedisResult<Connection> {
+        Ok(match self {
+            Self::One(client) => {
+                let config = AsyncConnectionConfig::new()
+                    .set_connection_timeout(Some(CONNECT_TIMEOUT))
+                    .set_response_timeout(None);
+                Connection::One(client.get_multiplexed_async_connection_with_config(&config).await?)
+            }
+            Self::Cluster(client) => Connection::Cluster(client.get_async_connection().await?),
+        })
+    }
+}
+
+impl Connection {
+    pub async fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
+        match self {
+            Self::One(connection) => connection.req_packed_command(command).await,
+            Self::Cluster(connection) => connection.req_packed_command(command).await,
+        }?
+        .extract_error()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_url_gives_each_server_the_login_and_tls() {
+        let (servers, is_cluster) = parse("rediss+cluster://app:p%40,s@a:1,[::1]:2,c/").unwrap();
+        assert!(is_cluster);
+        assert!(servers.iter().all(|it| it.redis_settings().password() == Some("p@,s")));
+        assert!(servers.iter().all(|it| matches!(it.addr(), redis::ConnectionAddr::TcpTls { .. })));
+        assert_eq!(Server::new("redis+cluster://:pw@b:2,a:1", None).unwrap().1, "a:1/0,b:2/0");
+        assert_eq!(Server::new("redis://a/3", None).unwrap().1, "a:6379/3");
+        for bad in [
+            "a:1",
+            "redis://a:1,b:2",
+            "http://a",
+            "redis://",
+            "redis+cluster://a:1,",
+            "redis://a:x",
+        ] {
+            assert!(parse(bad).is_none(), "{bad}");
+        }
+    }
+}

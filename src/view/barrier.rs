@@ -1,0 +1,133 @@
+//! How a read makes sure that the view has every write that was acknowledged before it began.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::View;
+use crate::model::Position;
+use crate::settings::{self, Settings};
+use crate::store::{Outage, Result, StoreError};
+
+/// Where a read stands.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub position: Position,
+    /// The store did not answer, so other nodes may have acknowledged later writes.
+    pub is_stale: bool,
+}
+
+/// For a store that others write to. Reads share rounds, each of which takes the view to the head.
+pub struct Rounds {
+    begun: AtomicU64,
+    asked: Notify,
+    contact: watch::Sender<Contact>,
+    poll: Duration,
+    settings: settings::Feed,
+}
+
+#[derive(Clone, Copy)]
+struct Contact {
+    /// The last round that succeeded, and when it began.
+    round: u64,
+    began: Instant,
+    /// The store has failed to answer since.
+    is_lost: bool,
+}
+
+impl Rounds {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            begun: AtomicU64::new(0),
+            asked: Notify::new(),
+            contact: watch::Sender::new(Contact {
+                round: 0,
+                began: Instant::now(),
+                is_lost: false,
+            }),
+            poll: settings.store.poll,
+            settings: settings.feed.clone(),
+        }
+    }
+
+    /// Waits for a round that begins after the call. Returns whether the view is stale instead.
+    async fn pass(&self) -> Result<bool> {
+        let earlier = self.begun.load(SeqCst);
+        self.asked.notify_one();
+        let mut contact = self.contact.subscribe();
+        let settled = contact.wait_for(|contact| contact.round > earlier || contact.is_lost);
+        let Contact { round, began, .. } = *settled.await.map_err(StoreError::new)?;
+        let is_stale = round <= earlier;
+        if is_stale && began.elapsed() > self.settings.stale_limit {
+            return Err(StoreError::new(Outage));
+        }
+        Ok(is_stale)
+    }
+
+    fn lose_contact(&self, cause: impl std::fmt::Display) {
+        if self.contact.send_if_modified(|contact| !std::mem::replace(&mut contact.is_lost, true)) {
+            tracing::error!(%cause, "the store does not answer: reads are stale, and writes fail");
+        }
+    }
+}
+
+impl View {
+    /// Alone on its store, a node need not wait: its writer applies events before it acknowledges them.
+    pub async fn barrier(&self) -> Result<Now> {
+        let is_stale = match &self.rounds {
+            Some(rounds) => rounds.pass().await?,
+            None => false,
+        };
+        Ok(Now { position: self.progress().position, is_stale })
+    }
+
+    /// A barrier for what must not be done on a stale view.
+    pub async fn fresh_position(&self) -> Result<Position> {
+        let now = self.barrier().await?;
+        if now.is_stale { Err(StoreError::new(Outage)) } else { Ok(now.position) }
+    }
+
+    /// Follows a shared store's log, forever: whenever a read waits, and every so often.
+    pub async fn follow(self: Arc<Self>) {
+        let Some(rounds) = &self.rounds else { return };
+        loop {
+            drop(timeout(rounds.poll, rounds.asked.notified()).await);
+            let (began, round) = (Instant::now(), rounds.begun.fetch_add(1, SeqCst) + 1);
+            if let Err(error) = self.reach_head(rounds).await {
+                rounds.lose_contact(error);
+                sleep(rounds.poll).await;
+            } else if rounds.contact.send_replace(Contact { round, began, is_lost: false }).is_lost
+            {
+                tracing::info!("the store answers again");
+            }
+        }
+    }
+
+    /// Reads wait out any backlog, as long as the store keeps answering.
+    async fn reach_head(&self, rounds: &Rounds) -> Result<()> {
+        let head = self.read_on_patiently(rounds).await?;
+        while self.progress().position < head {
+            self.read_on_patiently(rounds).await?;
+        }
+        Ok(())
+    }
+
+    /// One miss proves nothing, since it may be this process that stood still. The second attempt
+    /// goes on past its deadline, so that a slow store is still followed.
+    async fn read_on_patiently(&self, rounds: &Rounds) -> Result<Position> {
+        let patience = rounds.settings.stale_after / 2;
+        if let Ok(Ok(head)) = timeout(patience, self.read_on()).await {
+            return Ok(head);
+        }
+        let mut again = pin!(self.read_on());
+        if let Ok(result) = timeout(patience, &mut again).await {
+            return result;
+        }
+        rounds.lose_contact("it takes longer than feed.stale_after");
+        again.await
+    }
+}

@@ -1,0 +1,14 @@
+//! Real servers on loopback ports, each in a throwaway folder, and stopped when it is dropped.
+//! `testbed/install` installs their programs.
+
+mod certificates;
+mod postgres;
+mod process;
+mod proxy;
+mod redis;
+
+pub use self::certificates::Certificates;
+pub use self::postgres::{PgBouncer, Postgres};
+pub use self::process::{Signal, free_port, output, signal, wait_until};
+pub use self::proxy::Proxy;
+pub use self::redis::{Redis, RedisCluster};

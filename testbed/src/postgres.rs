@@ -1,0 +1,129 @@
+//! PostgreSQL, and a pooler in front of it.
+
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::Certificates;
+use crate::process::{Home, Running, Signal, free_port, output};
+
+pub struct Postgres {
+    running: Option<Running>,
+    home: Home,
+    pub port: u16,
+    settings: Vec<String>,
+}
+
+impl Postgres {
+    /// Debian keeps the server's programs off the path.
+    pub fn program(name: &str) -> PathBuf {
+        let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+        let installed =
+            versions.map(|it| it.path().join("bin").join(name)).filter(|it| it.exists());
+        installed.max().unwrap_or(name.into())
+    }
+
+    /// Each setting is `name=value`. Its one user is `app`, who needs no password.
+    pub fn start(settings: &[&str]) -> Result<Self> {
+        let home = Home::new()?;
+        let options = ["-D", "data", "-U", "app", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"];
+        output(home.command(&Self::program("initdb")).args(options))
+            .context("see testbed/install")?;
+        let local = ["listen_addresses=127.0.0.1", "unix_socket_directories="];
+        let settings = local.iter().chain(settings).map(ToString::to_string).collect();
+        let mut postgres = Self { running: None, home, port: free_port(), settings };
+        postgres.resume()?;
+        Ok(postgres)
+    }
+
+    /// From now on `app` needs TLS and this password.
+    pub fn require_tls(&mut self, certificates: &Certificates, password: &str) -> Result<()> {
+        self.sql(&format!("ALTER ROLE app PASSWORD '{password}'"))?;
+        let mut install = self.home.command("install".as_ref());
+        output(install.arg("-m600").args([certificates.server(), certificates.key()]).arg("data"))?;
+        std::fs::write(
+            self.home.path("data/pg_hba.conf"),
+            "hostssl all all 127.0.0.1/32 scram-sha-256",
+        )?;
+        self.settings.push("ssl=on".into());
+        self.resume()
+    }
+
+    pub fn url(&self) -> String {
+        Self::url_at(self.port)
+    }
+
+    /// The URL by way of a proxy or a pooler.
+    pub fn url_at(port: u16) -> String {
+        format!("postgres://app@127.0.0.1:{port}/postgres")
+    }
+
+    /// The process that all its others are children of.
+    pub fn id(&self) -> Result<u32> {
+        Ok(self.running.as_ref().context("it is stopped")?.id())
+    }
+
+    /// Stops it at once, as a crash would.
+    pub fn crash(&mut self) {
+        self.running = None;
+    }
+
+    pub fn resume(&mut self) -> Result<()> {
+        self.crash();
+        let (mut server, port) =
+            (self.home.command(&Self::program("postgres")), self.port.to_string());
+        server
+            .args(["-D", "data", "-p", &port])
+            .args(self.settings.iter().flat_map(|it| ["-c", it]));
+        let is_ready = || output(&mut self.client("pg_isready")).is_ok();
+        self.running = Some(self.home.serve(&mut server, Signal::QUIT, is_ready)?);
+        Ok(())
+    }
+
+    /// Runs a shell line in the folder that holds its `data`, while it is stopped.
+    pub fn while_stopped(&mut self, line: &str) -> Result<()> {
+        self.crash();
+        output(self.home.command("sh".as_ref()).args(["-c", line]))?;
+        self.resume()
+    }
+
+    /// One of its client programs, such as `pg_dump`.
+    pub fn client(&self, name: &str) -> Command {
+        let mut command = Command::new(Self::program(name));
+        command.args(["-d", &self.url()]);
+        command
+    }
+
+    /// The rows, one on each line.
+    pub fn sql(&self, statement: &str) -> Result<String> {
+        output(self.client("psql").args(["-XAtq", "-c", statement]))
+    }
+}
+
+/// It lends a server connection for one transaction at a time, and never the same twice in a row.
+pub struct PgBouncer {
+    _running: Running,
+    _home: Home,
+    pub port: u16,
+}
+
+impl PgBouncer {
+    pub fn start(postgres: &Postgres) -> Result<Self> {
+        let (home, port) = (Home::new()?, free_port());
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} user=app\n\
+             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n\
+             pool_mode = transaction\ndefault_pool_size = 6\nserver_round_robin = 1\n\
+             server_reset_query_always = 1\n",
+            postgres.port
+        );
+        std::fs::write(home.path("pgbouncer.ini"), settings)?;
+        let program = Some(PathBuf::from("/usr/sbin/pgbouncer")).filter(|it| it.exists());
+        let mut command = home.command(&program.unwrap_or("pgbouncer".into()));
+        let is_ready = || TcpStream::connect(("127.0.0.1", port)).is_ok();
+        let running = home.serve(command.arg("pgbouncer.ini"), Signal::KILL, is_ready)?;
+        Ok(Self { _running: running, _home: home, port })
+    }
+}

@@ -4,6 +4,7 @@
 mod baselines;
 mod chart;
 mod client;
+mod data;
 mod load;
 mod measures;
 mod process;
@@ -32,7 +33,7 @@ struct Args {
     #[arg(long)]
     quick: bool,
     /// What to measure; with --edges, nothing else unless given
-    #[arg(long, value_delimiter = ',', default_value = "reads,writes,modes,star")]
+    #[arg(long, value_delimiter = ',', default_value = "reads,writes,modes,star,cluster")]
     #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
     parts: Vec<Part>,
     /// Measure reads on this graph: any file that `fanline import follows` takes
@@ -58,6 +59,8 @@ enum Part {
     Star,
     /// Ten times the readers and posts
     Tenfold,
+    /// Two nodes on PostgreSQL and Redis
+    Cluster,
 }
 
 /// The processes that it measures are this program again, under another name.
@@ -97,7 +100,7 @@ async fn measure(args: Args) -> Result<()> {
     let wants = |part| args.parts.contains(&part);
     let (readers, posts) = (50_000 / scale, 1_000_000 / scale);
     // Whatever can be wrong comes first, so that it does not end a long run.
-    if wants(Part::Reads) || wants(Part::Writes) || args.edges.is_some() {
+    if [Part::Reads, Part::Writes, Part::Cluster].into_iter().any(wants) || args.edges.is_some() {
         baselines::check_installed()?;
     }
     let chart = args.chart.as_deref().map(as_typed);
@@ -114,7 +117,9 @@ async fn measure(args: Args) -> Result<()> {
     };
 
     let has_other_workload = edges.is_some() || wants(Part::Star);
-    if [Part::Reads, Part::Writes, Part::Tenfold].into_iter().any(wants) || !has_other_workload {
+    if [Part::Reads, Part::Writes, Part::Tenfold].into_iter().any(wants)
+        || wants(Part::Modes) && !has_other_workload
+    {
         let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
         let server = run.warm_server(&data).await?;
         if wants(Part::Reads) {
@@ -149,6 +154,9 @@ async fn measure(args: Args) -> Result<()> {
         let data = run.prepare(Workload::star(1_000_000 / scale, posts / 10)).await?;
         measures::star::all(&mut run, &data).await?;
         compare_modes(&mut run, data).await?;
+    }
+    if wants(Part::Cluster) {
+        measures::cluster::all(&mut run, Workload::reference("Cluster", readers, posts)).await?;
     }
     println!("{}", run.report);
     Ok(())

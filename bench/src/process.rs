@@ -5,7 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use fanline_testbed::output;
 
 /// In a Fanline process's data folder.
 pub const DATABASE: &str = "fanline.db";
@@ -28,17 +29,6 @@ pub fn role(name: &str) -> Result<Command> {
     Ok(command)
 }
 
-pub fn output(command: &mut Command) -> Result<String> {
-    let output =
-        command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    ensure!(
-        output.status.success(),
-        "{command:?} failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(String::from_utf8(output.stdout)?.trim().into())
-}
-
 fn status_field(pid: u32, name: &str) -> Result<String> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let field = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
@@ -50,14 +40,24 @@ pub fn memory_bytes(pid: u32, field: &str) -> Result<f64> {
     Ok(status_field(pid, field)?.trim_end_matches(" kB").parse::<f64>()? * 1_024.0)
 }
 
+/// Of the processes and of their children, whether or not those have ended.
 pub fn processor_time(pids: &[u32]) -> Result<Duration> {
-    let of_one = |pid| {
+    let of_one = |pid: &str| -> Result<Duration> {
         let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
         let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        let user_and_system = after_name.skip(11).take(2).map(str::parse::<u32>);
-        Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+        let own_and_ended = after_name.skip(11).take(4).map(str::parse::<u32>);
+        Ok(TICK * own_and_ended.sum::<Result<u32, _>>()?)
     };
-    pids.iter().map(of_one).sum()
+    let of_family = |pid: &u32| loop {
+        let children = || std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
+        let (before, own) = (children()?, of_one(&pid.to_string())?);
+        let theirs = before.split_whitespace().map(of_one).sum::<Result<Duration>>();
+        // A child that has just ended would count twice, or not at all.
+        if children()? == before {
+            return Ok(own + theirs?);
+        }
+    };
+    pids.iter().map(of_family).sum()
 }
 
 /// The first and the last core that this process may use.
@@ -81,7 +81,7 @@ impl Cores {
     }
 
     /// A child inherits the core of the thread that starts it.
-    fn on_servers_core<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn on_servers_core<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
         move_to(&self.servers)?;
         let started = start();
         move_to(&self.load).and(started)
@@ -119,12 +119,6 @@ pub struct Process(Child);
 impl Process {
     pub fn id(&self) -> u32 {
         self.0.id()
-    }
-
-    /// For a server that has children of its own to stop.
-    pub fn interrupt(&mut self) -> Result<()> {
-        output(Command::new("sh").args(["-c", &format!("kill -INT {}", self.id())]))?;
-        Ok(self.0.wait().map(drop)?)
     }
 }
 

@@ -2,86 +2,28 @@
 
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use fanline::clock::Clock;
 use fanline::http::{ADMIN_SCOPE, mint};
-use fanline::model::{Tie, UserId};
-use fanline::settings::{Auth, Limits};
-use fanline::store::sqlite::SqliteStore;
-use fanline::store::{DatedPost, Import, ImportPart, Store};
-use fanline::write::PostFields;
+use fanline::settings::Auth;
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::client::{Connection, request};
+use crate::data::{Data, id};
 use crate::load::{self, Pace, Timings};
-use crate::process::{self, Cores, DATABASE, Process, processor_time};
+use crate::process::{self, Cores, Process, processor_time};
 use crate::workload::{Posts, Workload, text};
 
 const SECRET: &str = "a secret that only the benchmark knows";
-const HISTORY_MS: u64 = 30 * 86_400_000;
-const ROWS_PER_PART: usize = 4_096;
 const CHECKED_READERS: usize = 100;
 const PATIENCE: Duration = Duration::from_secs(600);
 
-fn id(user: u32) -> Result<UserId> {
-    Ok(format!("u{user}").parse()?)
-}
-
 fn token(user: u32, scope: Option<&str>) -> Result<String> {
     Ok(mint(SECRET, &Auth::default(), &id(user)?, scope, Duration::from_secs(86_400))?)
-}
-
-/// A workload's history, imported once and copied for each server.
-pub struct Data {
-    pub workload: Rc<Workload>,
-    folder: TempDir,
-}
-
-impl Data {
-    pub async fn import(workload: Workload) -> Result<Self> {
-        let (folder, clock) = (TempDir::new()?, Clock::system());
-        let store = SqliteStore::open(&folder.path().join(DATABASE))?;
-        let (sender, parts) = tokio::sync::mpsc::channel(4);
-        let (start_ms, posts) = (clock.now_ms() - HISTORY_MS, workload.history.len() as u64);
-        let dated = |(number, &author): (u32, &u32)| {
-            let fields = PostFields { text: Some(text(number)), ..PostFields::default() };
-            let created_ms = start_ms + HISTORY_MS * u64::from(number) / posts;
-            let draft = fields.validate(&Limits::default())?;
-            Ok(DatedPost { line: 0, author: id(author)?, created_ms, draft })
-        };
-        let feed = async {
-            let mut follows =
-                workload.follows().map(|(from, to)| Ok((id(from)?, id(to)?))).peekable();
-            while follows.peek().is_some() {
-                let part = follows.by_ref().take(ROWS_PER_PART).collect::<Result<_>>()?;
-                sender.send(ImportPart::Ties(Tie::Follow, part)).await?;
-            }
-            let mut posts = (0..).zip(&workload.history).map(dated).peekable();
-            while posts.peek().is_some() {
-                let part = posts.by_ref().take(ROWS_PER_PART).collect::<Result<_>>()?;
-                sender.send(ImportPart::Posts(part)).await?;
-            }
-            anyhow::Ok(sender.send(ImportPart::End).await?)
-        };
-        let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
-        let import = async { Ok(store.import(Import { parts, progress, report, clock }).await?) };
-        tokio::try_join!(feed, import)?;
-        Ok(Self { workload: Rc::new(workload), folder })
-    }
-
-    /// Synced, so that no measure pays for writing it out.
-    pub fn copy_to(&self, folder: &Path) -> Result<PathBuf> {
-        let copy = folder.join(DATABASE);
-        std::fs::copy(self.folder.path().join(DATABASE), &copy)?;
-        std::fs::File::open(&copy)?.sync_all()?;
-        Ok(copy)
-    }
 }
 
 pub struct Server {
@@ -90,7 +32,8 @@ pub struct Server {
     pub process: Process,
     /// The first page of each ordinary reader, with their own token.
     pub reads: Vec<Vec<u8>>,
-    pub posts: RefCell<Posts>,
+    /// The nodes of a cluster share them.
+    pub posts: Rc<RefCell<Posts>>,
     tokens: Vec<String>,
     admin: String,
     /// So that each run goes on with the readers whom the last did not reach.
@@ -101,9 +44,18 @@ pub struct Server {
 impl Server {
     /// Settings are named as in variables, without `FANLINE_`.
     pub async fn start(cores: &Cores, data: &Data, settings: &[(&str, String)]) -> Result<Self> {
-        let (workload, folder, address) =
-            (data.workload.clone(), TempDir::new()?, process::free_address()?);
+        let folder = TempDir::new()?;
         data.copy_to(folder.path())?;
+        Self::start_in(folder, cores, data.workload.clone(), settings).await
+    }
+
+    pub async fn start_in(
+        folder: TempDir,
+        cores: &Cores,
+        workload: Rc<Workload>,
+        settings: &[(&str, String)],
+    ) -> Result<Self> {
+        let address = process::free_address()?;
         let mut command = process::role("fanline")?;
         command.args(["serve", "--listen", &address.to_string(), "--data"]).arg(folder.path());
         let common = [
@@ -121,7 +73,7 @@ impl Server {
         let server = Self {
             process: cores.serve(&mut command, address)?,
             reads: Self::reads_of(&workload.readers)?,
-            posts: RefCell::new(Posts::of(&workload)),
+            posts: Rc::new(Posts::of(&workload).into()),
             admin: token(0, Some(ADMIN_SCOPE))?,
             turn: Cell::new(0),
             folder,
@@ -201,6 +153,22 @@ impl Server {
             let id = post["post_id"].as_str().context("a post has no id")?.parse()?;
             self.posts.borrow_mut().add(author, id, number);
             Ok(())
+        })
+        .await
+    }
+
+    /// The `n`th write is `route(n)`, by the `n`th author.
+    pub async fn write(
+        &self,
+        clients: usize,
+        pace: Pace,
+        route: impl Fn(usize) -> String,
+    ) -> Result<Timings> {
+        load::drive(connect(self.address, clients).await?, pace, async |connection, n| {
+            connection
+                .send(&request(&route(n), &self.tokens[n % self.tokens.len()], ""))
+                .await
+                .map(drop)
         })
         .await
     }

@@ -205,6 +205,15 @@ impl Posts {
         self.by_author[author as usize].push((place, number));
     }
 
+    pub fn live_ids(&self, workload: &Workload) -> Vec<u64> {
+        let live = self
+            .by_author
+            .iter()
+            .flatten()
+            .filter(|post| post.1 as usize >= workload.history.len());
+        live.map(|&(id, _)| id).collect()
+    }
+
     /// The numbers of the definition's first `limit` posts for a reader.
     pub fn feed(&self, workload: &Workload, reader: u32, limit: usize) -> Vec<u32> {
         let authors = workload.followees[reader as usize].iter().chain([&reader]);

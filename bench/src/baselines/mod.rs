@@ -8,13 +8,12 @@ pub mod sqlite;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-
-use crate::process;
+use fanline_testbed::{Postgres, Redis, output};
 
 pub fn check_installed() -> Result<()> {
-    for program in [postgres::program("initdb"), redis::PROGRAM.into()] {
-        process::output(Command::new(program).arg("--version"))
-            .context("the baselines need Debian's postgresql and redis-server, or their like")?;
+    for program in [Postgres::program("initdb"), Redis::program()] {
+        output(Command::new(program).arg("--version"))
+            .context("the baselines need PostgreSQL and Redis; testbed/install installs them")?;
     }
     Ok(())
 }

@@ -1,27 +1,22 @@
 //! PostgreSQL alone, with everything in its buffers, and no HTTP or JSON.
 
 use std::cell::Cell;
-use std::net::SocketAddr;
-use std::os::unix::fs::{MetadataExt, chown};
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::pin::pin;
-use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tempfile::TempDir;
+use futures_util::future::try_join_all;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, NoTls, Statement};
 
 use crate::load::{self, Pace, Timings};
-use crate::process::{self, Cores, Process};
+use crate::process::Cores;
 use crate::workload::{Posts, Workload, text};
 
 /// Durability is off to load faster. It does not touch reads.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 7] = [
     "shared_buffers=2GB",
     "maintenance_work_mem=1GB",
     "jit=off",
@@ -29,10 +24,9 @@ const SETTINGS: [&str; 9] = [
     "plan_cache_mode=force_generic_plan",
     "autovacuum=off",
     "fsync=off",
-    "unix_socket_directories=",
-    "listen_addresses=127.0.0.1",
 ];
-const NOBODY: u32 = 65_534;
+
+const CLIENTS: usize = 4;
 
 /// A connection with the feed's query prepared.
 pub struct Session {
@@ -44,74 +38,23 @@ pub struct Session {
 
 pub struct Postgres {
     workload: Rc<Workload>,
-    address: SocketAddr,
-    process: Process,
+    server: fanline_testbed::Postgres,
     turn: Cell<usize>,
-    _folder: TempDir,
-}
-
-/// Debian keeps the server's programs off the path.
-pub fn program(name: &str) -> PathBuf {
-    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    versions
-        .map(|it| it.path().join("bin").join(name))
-        .filter(|it| it.exists())
-        .max()
-        .unwrap_or(name.into())
 }
 
 impl Postgres {
     pub async fn load(cores: &Cores, workload: Rc<Workload>) -> Result<Self> {
-        let (folder, address) = (TempDir::new()?, process::free_address()?);
-        // PostgreSQL refuses to run as root.
-        let is_root = folder.path().metadata()?.uid() == 0;
-        chown(folder.path(), is_root.then_some(NOBODY), None)?;
-        let command = |name| {
-            let mut command = Command::new(program(name));
-            command.current_dir(folder.path()).args(["-D", "data"]);
-            if is_root {
-                command.uid(NOBODY).gid(NOBODY);
-            }
-            command
-        };
-        process::output(command("initdb").args([
-            "-U",
-            "bench",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--locale=C",
-            "-N",
-        ]))?;
-        let mut server = command("postgres");
-        server
-            .args(["-p", &address.port().to_string()])
-            .args(SETTINGS.iter().flat_map(|it| ["-c", it]));
-        let process = cores.serve(server.stderr(Stdio::null()), address)?;
-        let postgres = Self { workload, address, process, turn: Cell::new(0), _folder: folder };
+        let server = cores.on_servers_core(|| fanline_testbed::Postgres::start(&SETTINGS))?;
+        let postgres = Self { workload, server, turn: Cell::new(0) };
         postgres.fill().await?;
         postgres.check().await?;
         Ok(postgres)
     }
 
-    /// It listens a moment before it takes logins.
     async fn connect(&self) -> Result<Client> {
-        let config =
-            format!("host=127.0.0.1 port={} user=bench dbname=postgres", self.address.port());
-        let mut tries = 0..300;
-        loop {
-            match tokio_postgres::connect(&config, NoTls).await {
-                Ok((client, connection)) => {
-                    tokio::spawn(connection);
-                    return Ok(client);
-                }
-                Err(_) if tries.next().is_some() => {
-                    tokio::time::sleep(Duration::from_millis(100)).await
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
+        let (client, connection) = tokio_postgres::connect(&self.server.url(), NoTls).await?;
+        tokio::spawn(connection);
+        Ok(client)
     }
 
     async fn fill(&self) -> Result<()> {
@@ -146,7 +89,14 @@ impl Postgres {
         Ok(())
     }
 
-    pub async fn session(&self) -> Result<Session> {
+    /// A new session is slow until it has touched the shared buffers, so each has read for a while.
+    pub async fn warm_sessions(&self, length: Duration) -> Result<Vec<Session>> {
+        let sessions = try_join_all((0..CLIENTS).map(|_| self.session())).await?;
+        self.read(&sessions, Pace::FlatOut(length)).await?;
+        Ok(sessions)
+    }
+
+    async fn session(&self) -> Result<Session> {
         let db = self.connect().await?;
         let feed = db.prepare_typed(include_str!("feed.sql"), &[Type::INT4]).await?;
         let pid =
@@ -177,11 +127,5 @@ impl Postgres {
             Ok(())
         })
         .await
-    }
-}
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        drop(self.process.interrupt());
     }
 }

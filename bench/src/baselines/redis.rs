@@ -2,18 +2,16 @@
 //! token or filter. It holds a sample of the readers, which fits the processor's caches better than
 //! all of them would.
 
-use std::process::Command;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fanline::settings;
-use redis::{Connection, cmd, pipe};
-use tempfile::TempDir;
+use redis::{Connection, pipe};
 
-use crate::process::{self, Cores, Process};
+use crate::process::processor_time;
 use crate::workload::{PAGE, Posts, Workload, text};
 
-pub const PROGRAM: &str = "redis-server";
 const READERS: usize = 2_000;
 /// Reads that share a round trip, and deliveries that do.
 const READ_BATCH: usize = 32;
@@ -27,8 +25,7 @@ pub struct Redis {
     cap: usize,
     next_number: u32,
     pub bytes_per_entry: f64,
-    process: Process,
-    _folder: TempDir,
+    server: Rc<fanline_testbed::Redis>,
 }
 
 fn id(number: u32) -> u64 {
@@ -36,11 +33,7 @@ fn id(number: u32) -> u64 {
 }
 
 impl Redis {
-    pub fn load(cores: &Cores, workload: &Workload) -> Result<Self> {
-        let (folder, address) = (TempDir::new()?, process::free_address()?);
-        let mut command = Command::new(PROGRAM);
-        command.current_dir(folder.path()).args(["--bind", "127.0.0.1", "--save", "", "--port"]);
-        let process = cores.serve(command.arg(address.port().to_string()), address)?;
+    pub fn load(server: Rc<fanline_testbed::Redis>, workload: &Workload) -> Result<Self> {
         let posts = Posts::of(workload);
         // Redis has no empty sets.
         let has_posts = |&reader: &u32| !posts.feed(workload, reader, 1).is_empty();
@@ -48,16 +41,15 @@ impl Redis {
             workload.readers.iter().copied().filter(has_posts).take(READERS).collect();
         ensure!(!readers.is_empty(), "no reader's feed has a post");
         let mut redis = Self {
-            db: redis::Client::open(format!("redis://{address}"))?.get_connection()?,
+            db: server.connect()?,
             readers,
             cap: settings::Timelines::default().cap,
             next_number: posts.next_number,
             bytes_per_entry: 0.0,
-            process,
-            _folder: folder,
+            server,
         };
 
-        let (empty, mut entries, mut pages) = (redis.used_bytes()?, 0, pipe());
+        let (empty, mut entries, mut pages) = (redis.server.figure("used_memory")?, 0, pipe());
         for &reader in &redis.readers {
             let feed = posts.feed(workload, reader, redis.cap);
             let members: Vec<_> = feed.iter().map(|&number| (number, id(number))).collect();
@@ -67,17 +59,12 @@ impl Redis {
                 .take(PAGE)
                 .for_each(|&number| _ = pages.set(id(number), text(number)).ignore());
         }
-        redis.bytes_per_entry = (redis.used_bytes()? - empty) / entries as f64;
+        redis.bytes_per_entry = (redis.server.figure("used_memory")? - empty) / entries as f64;
         pages.exec(&mut redis.db)?;
         for (page, &reader) in redis.pages(0)?.iter().zip(&redis.readers) {
             posts.check(workload, reader, &page.iter().map(String::as_str).collect::<Vec<_>>())?;
         }
         Ok(redis)
-    }
-
-    fn used_bytes(&mut self) -> Result<f64> {
-        let info: redis::InfoDict = cmd("INFO").arg("memory").query(&mut self.db)?;
-        info.get("used_memory").context("Redis reports no used_memory")
     }
 
     fn reader(&self, n: usize) -> u32 {
@@ -119,7 +106,7 @@ impl Redis {
         each: usize,
         batch: impl Fn(&mut Self, usize) -> Result<()>,
     ) -> Result<f64> {
-        let now = |redis: &Self| process::processor_time(&[redis.process.id()]);
+        let now = |redis: &Self| processor_time(&[redis.server.id()?]);
         let (began, used, mut done) = (Instant::now(), now(self)?, 0);
         while began.elapsed() < length || now(self)? == used {
             batch(self, done)?;

@@ -9,9 +9,10 @@ use fanline::timelines::memory::MemoryTimelines;
 use super::budgets::Budgets;
 use super::reads::capacity;
 use super::{READ_CLIENTS, ROUNDS, Run};
+use crate::data::Data;
 use crate::load::medians;
 use crate::process;
-use crate::server::{Data, Server};
+use crate::server::Server;
 
 /// Fewer would fit in memory that the allocator already holds.
 const MIN_READERS: usize = 5_000;

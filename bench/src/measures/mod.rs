@@ -1,21 +1,25 @@
 //! The measures, and what they share within one run.
 
 mod budgets;
+pub mod cluster;
 pub mod memory;
 pub mod modes;
 pub mod reads;
 pub mod star;
 pub mod writes;
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use fanline_testbed::Redis;
 
 use self::budgets::Budgets;
+use crate::data::Data;
 use crate::load::Pace;
 use crate::process::Cores;
 use crate::report::Report;
-use crate::server::{self, Data, Server};
+use crate::server::{self, Server};
 use crate::workload::Workload;
 
 /// Many short rounds in turn, so that a slow spell of the machine falls on all sides alike.
@@ -49,18 +53,26 @@ impl Run {
         eprintln!("[{}:{:02}] {step}", seconds / 60, seconds % 60);
     }
 
+    fn redis(&self) -> Result<Rc<Redis>> {
+        self.cores.on_servers_core(|| Redis::start(&[])).map(Rc::new)
+    }
+
     fn flat_out(&self) -> Pace {
         Pace::FlatOut(self.round)
     }
 
     pub async fn prepare(&self, workload: Workload) -> Result<Data> {
+        self.say_importing(&workload);
+        Data::import(workload).await
+    }
+
+    fn say_importing(&self, workload: &Workload) {
         let (follows, posts) = (workload.follows().count(), workload.history.len());
         let pulled = workload.pulled_authors().len();
         self.say(&format!(
             "{}: importing {follows} follows and {posts} posts; {pulled} authors are pulled",
             workload.name
         ));
-        Data::import(workload).await
     }
 
     /// A server that has taken live posts, and that every reader has read from once.
@@ -77,13 +89,17 @@ impl Run {
     async fn live_server(&self, data: &Data, budgets: &Budgets, mode: &str) -> Result<Server> {
         let settings: Vec<_> = budgets.settings().chain([("FANOUT_MODE", mode.into())]).collect();
         let server = Server::start(&self.cores, data, &settings).await?;
-        // Reads merge in only those pulled authors who have posted as such.
-        let pulled = data.workload.pulled_authors();
-        server.post(WRITE_CLIENTS, Pace::Count(pulled.len()), |n| pulled[n]).await?;
-        let posts = (data.workload.authors.len() as f64 * LIVE_POSTS_EACH) as usize;
-        server.post(WRITE_CLIENTS, Pace::Count(posts), server.anyone()).await?;
-        server.delivered().await?;
+        Self::post_live(&server).await?;
         Ok(server)
+    }
+
+    async fn post_live(server: &Server) -> Result<()> {
+        // Reads merge in only those pulled authors who have posted as such.
+        let pulled = server.workload.pulled_authors();
+        server.post(WRITE_CLIENTS, Pace::Count(pulled.len()), |n| pulled[n]).await?;
+        let posts = (server.workload.authors.len() as f64 * LIVE_POSTS_EACH) as usize;
+        server.post(WRITE_CLIENTS, Pace::Count(posts), server.anyone()).await?;
+        server.delivered().await.map(drop)
     }
 
     async fn warm(&self, server: &Server, reads: &[Vec<u8>]) -> Result<()> {

@@ -6,10 +6,11 @@ use super::budgets::Budgets;
 use super::reads::capacity;
 use super::writes::delivered_posts;
 use super::{READ_CLIENTS, Run};
+use crate::data::Data;
 use crate::load::medians;
 use crate::process::memory_bytes;
 use crate::report::figure;
-use crate::server::{Data, Server};
+use crate::server::Server;
 
 const MODES: [&str; 3] = ["hybrid", "push", "pull"];
 const ROUNDS: usize = 3;

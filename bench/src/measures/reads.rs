@@ -1,20 +1,19 @@
 //! First pages, beside the floor, PostgreSQL and Redis.
 
 use anyhow::Result;
-use futures_util::future::try_join_all;
 
 use super::budgets::Budgets;
 use super::{READ_CLIENTS, ROUNDS, Run};
 use crate::baselines::postgres::{Postgres, Session};
 use crate::baselines::redis::Redis;
+use crate::data::Data;
 use crate::load::{Pace, Timings, medians};
 use crate::process::{self, processor_time};
 use crate::report::figure;
-use crate::server::{self, Data, Server};
+use crate::server::{self, Server};
 use crate::workload::Workload;
 
 const COLD_READS: usize = 100;
-const POSTGRES_CLIENTS: usize = 4;
 
 /// Answers for each second of the serving processes' own processor time. Unlike the plain rate, it
 /// does not depend on whether the load keeps up with a very fast server.
@@ -27,9 +26,7 @@ pub async fn capacity(pids: &[u32], load: impl Future<Output = Result<Timings>>)
 pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     run.say("loading PostgreSQL");
     let postgres = Postgres::load(&run.cores, data.workload.clone()).await?;
-    let sessions = try_join_all((0..POSTGRES_CLIENTS).map(|_| postgres.session())).await?;
-    // A new session is slow until it has touched the shared buffers.
-    postgres.read(&sessions, Pace::FlatOut(run.round * 3)).await?;
+    let sessions = postgres.warm_sessions(run.round * 3).await?;
 
     let pages = warm(run, server, (&postgres, &sessions)).await?;
     latency(run, server, pages / 2.0).await?;
@@ -45,7 +42,7 @@ async fn warm(
     (postgres, sessions): (&Postgres, &[Session]),
 ) -> Result<f64> {
     let ((page_bytes, _), address) = (server.check().await?, process::free_address()?);
-    let mut redis = Redis::load(&run.cores, &server.workload)?;
+    let mut redis = Redis::load(run.redis()?, &server.workload)?;
     let floor = run.cores.serve(
         process::role("floor")?.args([address.to_string(), page_bytes.to_string()]),
         address,

@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::writes::{inserts, with_lag};
 use super::{Run, WRITE_CLIENTS};
+use crate::data::Data;
 use crate::load::{Pace, medians};
 use crate::report::figure;
-use crate::server::{Data, Server};
+use crate::server::Server;
 use crate::workload::STAR;
 
 const TIMED_POSTS: usize = 100;

@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use super::{ROUNDS, Run, WRITE_CLIENTS, memory};
 use crate::baselines::redis::Redis;
+use crate::data::Data;
 use crate::load::{Pace, medians, percentile};
 use crate::process;
 use crate::report::figure;
-use crate::server::{Data, Server};
+use crate::server::Server;
 
-const LANES: &[&str] = &["small", "large"];
+pub const LANES: &[&str] = &["small", "large"];
 const POSTS_A_SECOND: f64 = 5_000.0;
 const LAG_SAMPLED_EVERY: Duration = Duration::from_millis(100);
 /// Enough that a slow answer does not keep the next request from being sent on time.
@@ -21,7 +22,7 @@ const PACED_CLIENTS: usize = 256;
 
 pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     let name = &data.workload.name;
-    let mut redis = Redis::load(&run.cores, &data.workload)?;
+    let mut redis = Redis::load(run.redis()?, &data.workload)?;
     let folder = tempfile::tempdir()?;
     let mut single_commits = process::role("single-commits")?;
     single_commits.arg(data.copy_to(folder.path())?).arg(run.round.as_millis().to_string());

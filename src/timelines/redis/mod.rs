@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use redis::{Cmd, ErrorKind, RedisError, Value, cmd};
+use redis::{Cmd, RedisError, Value, cmd};
 use tokio::task::JoinSet;
 
 use self::link::Link;
@@ -78,12 +78,6 @@ fn state_in(answer: Value) -> Result<Option<BucketState>> {
     }
 }
 
-/// Whether the server was reached, and will never do as it is set up.
-fn is_refusal(error: &RedisError) -> bool {
-    error.kind() == ErrorKind::AuthenticationFailed
-        || matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "MOVED"))
-}
-
 impl RedisTimelines {
     /// Servers that are down are no error: it starts without them.
     pub async fn connect(
@@ -99,10 +93,9 @@ impl RedisTimelines {
         let probes = || keys.iter().map(|key| cmd("DEL").arg(format!("{key}probe")).to_owned());
         let reads = Link::new(server.clone(), settings.timeout, probes());
         let work = Link::new(server, settings.timeout * WORK_PATIENCE, probes());
-        if let (Err(error), _) = tokio::join!(work.reconnect(), reads.reconnect())
-            && is_refusal(&error)
-        {
-            return Err(error.into());
+        let (reached, _) = tokio::join!(work.reconnect(), reads.reconnect());
+        if let Some(refusal) = reached.err().and_then(OpenError::of_refusal) {
+            return Err(refusal);
         }
         Ok(Self {
             _keepers: [reads.clone().keep("reads"), work.clone().keep("fan-out")]

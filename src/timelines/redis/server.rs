@@ -27,13 +27,40 @@ pub enum OpenError {
     CaFile(std::io::Error),
     #[error("timelines.ca_file needs a URL that begins with rediss")]
     CaFileWithoutTls,
-    #[error(transparent)]
-    Redis(#[from] RedisError),
+    #[error("the server wants another user or password, as in redis://user:password@host")]
+    Login,
+    #[error("the server is one of a cluster, so the URL must begin with redis+cluster")]
+    OfCluster,
+    #[error("{}", .0.to_string().replace('\n', " "))]
+    Redis(RedisError),
+}
+
+impl OpenError {
+    /// If the server was reached, and will never do as it is set up. The cluster client keeps only
+    /// the words of what went wrong.
+    pub fn of_refusal(error: RedisError) -> Option<Self> {
+        let words = format!("{} {error}", error.code().unwrap_or_default());
+        let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
+        if says(&["authentication failed", "NOAUTH", "WRONGPASS"]) {
+            Some(Self::Login)
+        } else if says(&["MOVED"]) {
+            Some(Self::OfCluster)
+        } else {
+            says(&["NOPERM", "invalid peer certificate", "cluster support disabled"])
+                .then(|| error.into())
+        }
+    }
+}
+
+impl From<RedisError> for OpenError {
+    fn from(error: RedisError) -> Self {
+        Self::Redis(error)
+    }
 }
 
 #[derive(Clone)]
 pub enum Server {
-    One(Client),
+    One(Box<Client>),
     Cluster(Box<ClusterClient>),
 }
 
@@ -85,10 +112,10 @@ impl Server {
             Self::Cluster(cluster.build()?.into())
         } else {
             let server = servers.pop().ok_or(OpenError::Url)?;
-            Self::One(match tls {
+            Self::One(Box::new(match tls {
                 Some(tls) => Client::build_with_tls(server, tls)?,
                 None => Client::open(server)?,
-            })
+            }))
         };
         Ok((server, names.join(",")))
     }

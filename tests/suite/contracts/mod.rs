@@ -1,6 +1,7 @@
 //! What every back end must do. To hold a new one to it, add a line here.
 
 mod embedded;
+mod networked;
 mod store;
 mod timelines;
 

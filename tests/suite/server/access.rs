@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::client::{Answer, Client, sign};
 use super::docs::{openapi, routes};
-use super::process::{Folder, SECRET, Server, eventually};
+use super::process::{BACK_ENDS, Folder, SECRET, Server, eventually};
 
 const TABLE: &str = include_str!("access.txt");
 const MARK: &str = "Sesame";
@@ -185,11 +185,15 @@ fn check(relationship: &str, column: usize) {
 }
 
 #[test]
-fn every_route_answers_each_relationship_and_token_as_the_table_says() {
+pub fn every_route_answers_each_relationship_and_token_as_the_table_says() {
     let (_, relationships) = rows().next().unwrap();
     std::thread::scope(|scope| {
         for (column, relationship) in relationships.into_iter().enumerate() {
-            scope.spawn(move || check(relationship, column));
+            let back_ends = BACK_ENDS.with_borrow(Clone::clone);
+            scope.spawn(move || {
+                BACK_ENDS.set(back_ends);
+                check(relationship, column);
+            });
         }
     });
 }

@@ -6,7 +6,7 @@ use super::client::fields;
 use super::process::{Folder, eventually};
 
 #[test]
-fn a_profile_shows_on_posts_that_are_already_cached() {
+pub fn a_profile_shows_on_posts_that_are_already_cached() {
     let folder = Folder::new();
     let server = folder.serve();
     let ana = server.user("ana");
@@ -34,7 +34,7 @@ fn a_profile_shows_on_posts_that_are_already_cached() {
 }
 
 #[test]
-fn a_locked_account_decides_who_follows() {
+pub fn a_locked_account_decides_who_follows() {
     let folder = Folder::new();
     let server = folder.serve_with(&[("FANLINE_LIMITS_FOLLOW_REQUESTS", "4")]);
     let bo = server.user("bo");

@@ -6,7 +6,7 @@ use super::client::fields;
 use super::process::Folder;
 
 #[test]
-fn an_edit_keeps_what_is_omitted_clears_what_is_null_and_stays_in_place() {
+pub fn an_edit_keeps_what_is_omitted_clears_what_is_null_and_stays_in_place() {
     let folder = Folder::new();
     let server = folder.serve();
     let ana = server.user("ana");
@@ -43,7 +43,7 @@ fn an_edit_keeps_what_is_omitted_clears_what_is_null_and_stays_in_place() {
 }
 
 #[test]
-fn replies_are_listed_oldest_first_and_outlive_their_parent() {
+pub fn replies_are_listed_oldest_first_and_outlive_their_parent() {
     let folder = Folder::new();
     let server = folder.serve();
     let (admin, bo) = (server.admin(), server.user("bo"));
@@ -75,7 +75,7 @@ fn replies_are_listed_oldest_first_and_outlive_their_parent() {
 }
 
 #[test]
-fn one_key_cannot_answer_two_posts() {
+pub fn one_key_cannot_answer_two_posts() {
     let folder = Folder::new();
     let server = folder.serve();
     let ana = server.user("ana");
@@ -90,7 +90,7 @@ fn one_key_cannot_answer_two_posts() {
 }
 
 #[test]
-fn fifty_simultaneous_likes_count_fifty() {
+pub fn fifty_simultaneous_likes_count_fifty() {
     let folder = Folder::new();
     let server = folder.serve();
     let path = format!("/v1/posts/{}", server.user("bo").post("hi"));
@@ -111,7 +111,7 @@ fn fifty_simultaneous_likes_count_fifty() {
 }
 
 #[test]
-fn several_posts_come_in_the_order_asked_for() {
+pub fn several_posts_come_in_the_order_asked_for() {
     let folder = Folder::new();
     let server = folder.serve();
     let ana = server.user("ana");

@@ -4,7 +4,7 @@ use super::client::fields;
 use super::process::{Folder, eventually};
 
 #[test]
-fn the_log_comes_in_order_as_ids() {
+pub fn the_log_comes_in_order_as_ids() {
     let folder = Folder::new();
     let server = folder.serve();
     let (admin, bo) = (server.admin(), server.user("bo"));
@@ -39,7 +39,7 @@ fn the_log_comes_in_order_as_ids() {
 }
 
 #[test]
-fn a_wait_ends_with_an_event_with_its_time_or_with_the_server() {
+pub fn a_wait_ends_with_an_event_with_its_time_or_with_the_server() {
     let folder = Folder::new();
     let server = folder.serve();
     let admin = server.admin();
@@ -60,7 +60,7 @@ fn a_wait_ends_with_an_event_with_its_time_or_with_the_server() {
 }
 
 #[test]
-fn a_position_behind_the_trimmed_log_is_gone() {
+pub fn a_position_behind_the_trimmed_log_is_gone() {
     let folder = Folder::new();
     let server = folder.serve_with(&[("FANLINE_LOG_RETENTION", "20ms")]);
     let admin = server.admin();

@@ -4,7 +4,7 @@ use super::client::fields;
 use super::process::{Folder, eventually};
 
 #[test]
-fn a_walk_and_a_poll_continue_after_a_restart() {
+pub fn a_walk_and_a_poll_continue_after_a_restart() {
     let folder = Folder::new();
     let server = folder.serve();
     let empty = json!({ "items": [], "next_cursor": null, "newest_id": "0",
@@ -96,7 +96,7 @@ fn bad_parameters_and_routes_are_problems() {
 }
 
 #[test]
-fn follows_show_in_profiles_and_lists() {
+pub fn follows_show_in_profiles_and_lists() {
     let folder = Folder::new();
     let server = folder.serve_with(&[("FANLINE_LIMITS_FOLLOWEES", "2")]);
     let ana = server.user("ana");
@@ -127,7 +127,7 @@ fn follows_show_in_profiles_and_lists() {
 }
 
 #[test]
-fn an_operator_steers_fanout_and_the_feed_stays_right() {
+pub fn an_operator_steers_fanout_and_the_feed_stays_right() {
     let folder = Folder::new();
     let server = folder.serve_with(&[("FANLINE_FANOUT_POLICY_INTERVAL", "20ms")]);
     let (admin, ana, bo) = (server.admin(), server.user("ana"), server.user("bo"));

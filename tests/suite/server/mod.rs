@@ -1,18 +1,18 @@
 //! The real binary, over real sockets and files.
 
-mod access;
-mod accounts;
+pub mod access;
+pub mod accounts;
 mod auth;
-mod client;
+pub mod client;
 mod commands;
 mod docs;
 mod durability;
-mod edits;
-mod events;
-mod feeds;
+pub mod edits;
+pub mod events;
+pub mod feeds;
 mod guards;
 mod import;
 mod import_properties;
 mod jwks;
-mod posts;
-mod process;
+pub mod posts;
+pub mod process;

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::process::Folder;
 
 #[test]
-fn a_post_reads_back_the_same_everywhere() {
+pub fn a_post_reads_back_the_same_everywhere() {
     let folder = Folder::new();
     let server = folder.serve();
     let media = json!([{ "ref": "m_81f3", "type": "image", "alt": "A rocket" }, { "ref": "m_2" }]);
@@ -87,7 +87,7 @@ fn bad_bodies_name_their_field_and_write_nothing() {
 }
 
 #[test]
-fn each_limit_admits_its_value_and_names_its_setting_beyond() {
+pub fn each_limit_admits_its_value_and_names_its_setting_beyond() {
     let folder = Folder::new();
     let server = folder.serve();
     let bodies = |more: usize| {
@@ -139,7 +139,7 @@ fn twenty_simultaneous_posts_with_one_key_make_one_post() {
 }
 
 #[test]
-fn an_external_id_is_for_admins_and_is_used_once() {
+pub fn an_external_id_is_for_admins_and_is_used_once() {
     let folder = Folder::new();
     let server = folder.serve();
     let body = || json!({ "external_id": "x" });

@@ -1,15 +1,23 @@
 //! Runs `fanline` on a throwaway data folder.
 
+use std::cell::RefCell;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use fanline_testbed::Signal;
 use tempfile::TempDir;
 
 use super::client::Client;
 
 pub const SECRET: &str = "a secret that only these tests know";
+
+thread_local! {
+    /// Variables that move every command of this thread's test to other back ends, with a schema
+    /// for each folder.
+    pub static BACK_ENDS: RefCell<Vec<(&'static str, String)>> = const { RefCell::new(Vec::new()) };
+}
 
 pub struct Folder(TempDir);
 
@@ -24,10 +32,13 @@ impl Drop for Running {
 }
 
 impl Running {
+    pub fn signal(&self, signal: Signal) {
+        fanline_testbed::signal(self.0.id(), signal).unwrap();
+    }
+
     /// Sends SIGTERM, and does not wait.
     pub fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.0.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.signal(Signal::TERM);
     }
 }
 
@@ -53,6 +64,15 @@ impl Folder {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fanline"));
         command.args(line.split(' ')).current_dir(self.0.path()).env_clear();
+        BACK_ENDS.with_borrow(|variables| {
+            if !variables.is_empty() {
+                let schema = format!(
+                    "f{}",
+                    &blake3::hash(self.0.path().as_os_str().as_encoded_bytes()).to_hex()[..8]
+                );
+                command.envs(variables.clone()).env("FANLINE_STORE_SCHEMA", schema);
+            }
+        });
         command
     }
 

@@ -1,0 +1,107 @@
+//! Nodes that share a PostgreSQL server and timelines.
+
+use std::process::Command;
+
+use fanline_testbed::{Postgres, Redis, free_port};
+use serde_json::Value;
+
+use crate::server::process::{Folder, SECRET, Server, eventually};
+use crate::support::servers;
+
+/// Timelines are short and posts take every route. Deadlines are long, so that only a fault that a
+/// test makes is one.
+const SETTINGS: [(&str, &str); 13] = [
+    ("FANLINE_AUTH_SECRET", SECRET),
+    ("FANLINE_TIMELINES_CAP", "24"),
+    ("FANLINE_TIMELINES_BUCKETS", "8"),
+    ("FANLINE_FANOUT_LARGE_FOLLOWERS", "5"),
+    ("FANLINE_FANOUT_CALL_ENTRIES", "3"),
+    ("FANLINE_CACHE_AUTHOR_POSTS", "16"),
+    ("FANLINE_TIMELINES_TIMEOUT", "500ms"),
+    ("FANLINE_STORE_TIMEOUT", "30s"),
+    ("FANLINE_FEED_STALE_AFTER", "20s"),
+    ("FANLINE_LIMITS_POSTS_PER_MINUTE", "0"),
+    ("FANLINE_LIMITS_EDITS_PER_MINUTE", "0"),
+    ("FANLINE_LIMITS_FOLLOWS_PER_MINUTE", "0"),
+    ("FANLINE_LIMITS_READS_PER_MINUTE", "0"),
+];
+
+pub struct Deployment {
+    pub postgres: Postgres,
+    pub folder: Folder,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl Deployment {
+    pub fn on(timelines_url: &str) -> Self {
+        let postgres = servers::postgres();
+        let urls = [
+            ("FANLINE_STORE_URL", postgres.url()),
+            ("FANLINE_TIMELINES_URL", timelines_url.into()),
+        ];
+        let variables =
+            SETTINGS.into_iter().map(|(name, value)| (name, value.into())).chain(urls).collect();
+        Self { postgres, folder: Folder::new(), variables }
+    }
+
+    pub fn with_redis() -> (Self, Redis) {
+        let redis = Redis::start(&[]).unwrap();
+        (Self::on(&redis.url()), redis)
+    }
+
+    /// For the commands that start from now on.
+    pub fn set(&mut self, name: &'static str, value: impl ToString) {
+        self.variables.push((name, value.to_string()));
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.variables.retain(|(other, _)| *other != name);
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.folder.command(line);
+        command.envs(self.variables.iter().cloned());
+        command
+    }
+
+    pub fn serve(&self) -> Command {
+        self.command(&format!("serve --listen 127.0.0.1:{}", free_port()))
+    }
+
+    pub fn node(&self) -> Server {
+        Server::start(&mut self.serve())
+    }
+
+    pub fn node_as(&self, role: &str) -> Server {
+        Server::start(self.serve().args(["--role", role]))
+    }
+
+    /// Returns once they share the buckets.
+    pub fn two_nodes(&self) -> [Server; 2] {
+        let nodes = [self.node(), self.node()];
+        eventually(|| nodes.iter().all(|node| status(node)["fanout"]["workers"] == 2));
+        nodes
+    }
+}
+
+pub fn status(node: &Server) -> Value {
+    node.admin().get("/v1/admin/status")
+}
+
+#[track_caller]
+pub fn until_delivered(node: &Server) {
+    eventually(|| {
+        node.admin().call("GET /v1/admin/status").json["fanout"]["oldest_pending_ms"] == 0
+    });
+}
+
+#[track_caller]
+pub fn warm(node: &Server, reader: &str) {
+    eventually(|| {
+        node.user(reader).call("GET /v1/feed/home?limit=1").json["source"] == "precomputed"
+    });
+}
+
+pub fn texts(node: &Server, reader: &str) -> Vec<String> {
+    node.user(reader).walk("/v1/feed/home?limit=10", "text")
+}

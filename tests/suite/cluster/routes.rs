@@ -1,0 +1,50 @@
+//! The tests of the routes again, on PostgreSQL and Redis.
+
+use fanline_testbed::{Postgres, Redis};
+
+use crate::server::process::BACK_ENDS;
+
+fn on_a_cluster(test: fn()) {
+    let postgres = Postgres::start(&["fsync=off", "max_connections=300"]).unwrap();
+    let redis = Redis::start(&[]).unwrap();
+    BACK_ENDS.set(vec![
+        ("FANLINE_STORE_URL", postgres.url()),
+        ("FANLINE_STORE_TIMEOUT", "60s".into()),
+        ("FANLINE_FEED_STALE_AFTER", "60s".into()),
+        ("FANLINE_TIMELINES_URL", redis.url()),
+        ("FANLINE_TIMELINES_TIMEOUT", "60s".into()),
+        ("FANLINE_TIMELINES_BUCKETS", "4".into()),
+    ]);
+    test();
+    BACK_ENDS.take();
+}
+
+macro_rules! again {
+    ($($part:ident::$test:ident,)*) => {
+        $(#[test]
+        #[ignore = "needs servers"]
+        fn $test() {
+            on_a_cluster(crate::server::$part::$test);
+        })*
+    };
+}
+
+again! {
+    access::every_route_answers_each_relationship_and_token_as_the_table_says,
+    accounts::a_profile_shows_on_posts_that_are_already_cached,
+    accounts::a_locked_account_decides_who_follows,
+    edits::an_edit_keeps_what_is_omitted_clears_what_is_null_and_stays_in_place,
+    edits::replies_are_listed_oldest_first_and_outlive_their_parent,
+    edits::one_key_cannot_answer_two_posts,
+    edits::fifty_simultaneous_likes_count_fifty,
+    edits::several_posts_come_in_the_order_asked_for,
+    events::the_log_comes_in_order_as_ids,
+    events::a_wait_ends_with_an_event_with_its_time_or_with_the_server,
+    events::a_position_behind_the_trimmed_log_is_gone,
+    feeds::a_walk_and_a_poll_continue_after_a_restart,
+    feeds::follows_show_in_profiles_and_lists,
+    feeds::an_operator_steers_fanout_and_the_feed_stays_right,
+    posts::a_post_reads_back_the_same_everywhere,
+    posts::each_limit_admits_its_value_and_names_its_setting_beyond,
+    posts::an_external_id_is_for_admins_and_is_used_once,
+}

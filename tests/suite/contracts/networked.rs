@@ -1,0 +1,136 @@
+//! What only PostgreSQL, or only Redis, promises.
+
+use std::time::Duration;
+
+use fanline::model::{Lane, Position, Span, UserKey};
+use fanline::settings::{self, Settings};
+use fanline::store::{Rules, Store};
+use fanline::timelines::redis::RedisTimelines;
+use fanline::timelines::{Bucket, Delivery, Mark, Timelines};
+use fanline_testbed::{Redis, Signal, signal};
+use futures_util::FutureExt;
+
+use crate::support::{like, post, reply, servers};
+
+#[tokio::test]
+#[ignore = "needs servers"]
+async fn postgres_writes_a_viral_post_once_a_batch() {
+    let postgres = servers::postgres();
+    let (store, rules) = (
+        servers::postgres_store(&postgres.url(), "fanline").await,
+        Rules::of(&Settings::default()),
+    );
+    let id = store.commit(vec![post("bo", "hi")], rules, 1).await.unwrap().events.log.head;
+    let spy = "CREATE TABLE updates (likes bigint, replies bigint);
+        CREATE RULE spy AS ON UPDATE TO fanline.posts DO ALSO INSERT INTO updates VALUES (new.like_count, new.reply_count)";
+    postgres.sql(spy).unwrap();
+    let writes = (0..500).flat_map(|n| [like(&n.to_string(), id), reply("cy", id, "ho")]);
+    store.commit(writes.collect(), rules, 1).await.unwrap();
+    assert_eq!(postgres.sql("SELECT * FROM updates").unwrap(), "500|500");
+}
+
+/// One reader with a full timeline, in the only bucket.
+async fn one_timeline(redis: &Redis, settings: settings::Timelines) -> (RedisTimelines, UserKey) {
+    let settings = settings::Timelines { buckets: 1, ..settings };
+    let (timelines, ana) = (
+        RedisTimelines::connect(&redis.url(), "0123456789ab", &settings).await.unwrap(),
+        UserKey::nth(1).unwrap(),
+    );
+    timelines.open(Bucket(0), Position::ZERO, Position::at(1_000)).await.unwrap();
+    let token = timelines.begin_rebuild(ana, 0).await.unwrap().unwrap();
+    let ids: Vec<_> = (1..=settings.cap as u64).rev().map(Position::at).collect();
+    assert!(timelines.finish_rebuild(ana, token, &ids, Position::ZERO).await.unwrap());
+    (timelines, ana)
+}
+
+fn patient() -> settings::Timelines {
+    settings::Timelines { timeout: Duration::from_secs(60), ..Default::default() }
+}
+
+fn its_key(redis: &Redis) -> String {
+    redis.call::<Vec<String>>("KEYS *}?*").unwrap().remove(0)
+}
+
+#[tokio::test]
+#[ignore = "needs servers"]
+async fn a_full_timeline_stays_within_12_bytes_an_entry_and_each_call_is_one_command() {
+    let redis = Redis::start(&[]).unwrap();
+    let (timelines, ana) = one_timeline(&redis, patient()).await;
+    let generation = timelines.state(Bucket(0)).await.unwrap().unwrap().generation;
+    for n in 1_000..1_250 {
+        let [from, to] = [n, n + 1].map(|n| Mark::through(Position::at(n)));
+        let (inserts, floors) = (vec![(ana, to.position())], Vec::new());
+        let delivery = Delivery {
+            bucket: Bucket(0),
+            lane: Lane::Small,
+            generation,
+            from,
+            to,
+            inserts,
+            floors,
+        };
+        timelines.deliver(&delivery).await.unwrap();
+        let entries = timelines.read(ana, Span::ALL, 1_000, 0).await.unwrap().unwrap().ids.len();
+        let bytes: usize = redis.call(&format!("MEMORY USAGE {}", its_key(&redis))).unwrap();
+        assert!(entries > 700 && bytes <= 12 * entries, "{bytes} bytes for {entries}");
+    }
+    // Beside 500 calls, three made the timeline. Each script's text was sent once.
+    let counts: String = redis.call("INFO commandstats").unwrap();
+    assert!(
+        counts.contains("cmdstat_evalsha:calls=503,") && counts.contains("cmdstat_eval:calls=5,"),
+        "{counts}"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs servers"]
+async fn a_read_renews_a_timeline_and_nothing_else_does() {
+    let redis = Redis::start(&[]).unwrap();
+    let (timelines, ana) =
+        one_timeline(&redis, settings::Timelines { idle: Duration::from_secs(6_400), ..patient() })
+            .await;
+    let seconds_left = || redis.call::<i64>(&format!("TTL {}", its_key(&redis))).unwrap();
+    assert!((6_400..=6_500).contains(&seconds_left()));
+    redis.call::<()>(&format!("EXPIRE {} 1000", its_key(&redis))).unwrap();
+    let state = timelines.state(Bucket(0)).await.unwrap().unwrap();
+    let (from, to, entry) =
+        (state.marks.small, Mark::through(Position::at(2_000)), vec![(ana, Position::at(900))]);
+    let delivery = Delivery {
+        bucket: Bucket(0),
+        lane: Lane::Small,
+        generation: state.generation,
+        from,
+        to,
+        inserts: entry,
+        floors: vec![],
+    };
+    timelines.deliver(&delivery).await.unwrap();
+    assert!((1..=1_000).contains(&seconds_left()));
+    timelines.read(ana, Span::ALL, 1, 0).await.unwrap().unwrap();
+    assert!((6_400..=6_500).contains(&seconds_left()));
+}
+
+#[tokio::test]
+#[ignore = "needs servers"]
+async fn after_one_deadline_a_frozen_redis_costs_reads_no_waiting() {
+    let redis = Redis::start(&[]).unwrap();
+    let (timelines, ana) = one_timeline(
+        &redis,
+        settings::Timelines { timeout: Duration::from_millis(500), ..patient() },
+    )
+    .await;
+    let read = || timelines.read(ana, Span::ALL, 1, 0);
+    signal(redis.id().unwrap(), Signal::STOP).unwrap();
+    assert!(read().await.unwrap_err().to_string().contains("timelines.timeout"));
+    for _ in 0..20 {
+        assert!(read().now_or_never().unwrap().is_err());
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    signal(redis.id().unwrap(), Signal::CONT).unwrap();
+    let mended = async {
+        while read().await.is_err() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), mended).await.unwrap();
+}

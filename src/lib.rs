@@ -22,6 +22,7 @@ pub mod http;
 #[doc(hidden)]
 pub mod model;
 mod prefetch;
+mod seldom;
 #[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]

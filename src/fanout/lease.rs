@@ -27,8 +27,12 @@ impl Duty {
     pub const ALONE: Self = Self { place: Some(0), workers: 1, leads: true };
 
     fn among(all: &[Attendee], node: &Attendee) -> Self {
-        let workers =
-            all.iter().filter(|other| other.delivers && other.timelines == node.timelines);
+        let shares = |other: &&Attendee| match node.timelines {
+            Some(_) => other.timelines == node.timelines,
+            // A node that was frozen may find another in its place.
+            None => other.id == node.id,
+        };
+        let workers = all.iter().filter(|other| other.delivers).filter(shares);
         Self {
             place: workers.clone().position(|other| other.id == node.id),
             workers: workers.count(),
@@ -139,5 +143,8 @@ mod tests {
         assert_eq!(duties.iter().map(buckets).collect::<Vec<_>>(), expected);
         assert!(duties.iter().map(|duty| duty.leads).eq([false, true, false, false, false]));
         assert!(Duty::among(&all[..1], &all[0]).leads, "with no worker, another node leads");
+        let private: Vec<_> =
+            all[1..3].iter().map(|node| Attendee { timelines: None, ..node.clone() }).collect();
+        assert!(private.iter().all(|node| buckets(&Duty::among(&private, node)).len() == 5));
     }
 }

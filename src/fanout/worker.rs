@@ -1,6 +1,7 @@
 //! One lane's worker. It keeps nothing that matters: the marks are the only record of progress, so
 //! a retry, a second worker and timelines that went back in time are all harmless.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Fanout;
 use super::round::Round;
 use crate::model::{Event, Lane, Position, Span};
+use crate::seldom::Seldom;
 use crate::timelines::{self, Bucket, BucketState, Delivered, Delivery};
 use crate::view::Progress;
 
@@ -20,7 +22,6 @@ const BUCKETS_AT_ONCE: usize = 16;
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// How often the buckets' states are read again, to find lost ones while nothing is written.
 const RECHECK_EVERY: Duration = Duration::from_secs(1);
-const WARN_EVERY: Duration = Duration::from_secs(10);
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -32,7 +33,7 @@ struct Worker {
     /// When each bucket failed, until it is tried again. Meanwhile the others go on without it.
     failures: Vec<Option<Instant>>,
     void_below: Position,
-    last_warning: Option<Instant>,
+    warnings: Seldom,
 }
 
 #[derive(PartialEq)]
@@ -46,8 +47,8 @@ impl Fanout {
     pub async fn run_lane(self: Arc<Self>, lane: Lane) {
         let mut advanced = self.view.watch();
         let (states, failures) = self.timelines.buckets().all().map(|_| (None, None)).unzip();
-        let (void_below, last_warning) = Default::default();
-        let mut worker = Worker { fanout: self, lane, states, failures, void_below, last_warning };
+        let (void_below, warnings) = Default::default();
+        let mut worker = Worker { fanout: self, lane, states, failures, void_below, warnings };
         let mut checked = Instant::now();
         loop {
             if checked.elapsed() >= RECHECK_EVERY {
@@ -77,8 +78,13 @@ impl Worker {
     async fn step(&mut self) -> Result<Backlog> {
         let Progress { position: head, paused } = self.fanout.view.progress();
         self.open_buckets(head).await;
-        let marks = self.states.iter().flatten().map(|state| state.marks[self.lane]);
-        let Some(from) = marks.min().filter(|mark| mark.position() < head) else {
+        let marks: BTreeSet<_> =
+            self.states.iter().flatten().map(|it| it.marks[self.lane]).collect();
+        // Moving a mark on would hide that it is of a history which the store has lost.
+        for mark in &marks {
+            self.fanout.view.check_is_logged(mark.event()).await?;
+        }
+        let Some(&from) = marks.first().filter(|mark| mark.position() < head) else {
             return Ok(Backlog::Empty);
         };
 
@@ -164,11 +170,10 @@ impl Worker {
         }
     }
 
-    fn note_failure(&mut self, error: &dyn Error) {
+    fn note_failure(&self, error: &dyn Error) {
         self.fanout.counters[self.lane].retries.fetch_add(1, Relaxed);
-        if self.last_warning.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+        if self.warnings.is_due() {
             tracing::warn!(%error, lane = ?self.lane, "fan-out failed and will keep trying");
-            self.last_warning = Some(Instant::now());
         }
     }
 }

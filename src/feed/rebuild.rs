@@ -9,6 +9,7 @@ use tokio::sync::{Mutex, mpsc};
 use super::merge::Newest;
 use crate::clock::Clock;
 use crate::model::{Span, UserKey};
+use crate::seldom::Seldom;
 use crate::store::Store;
 use crate::timelines::{self, Timelines};
 use crate::view::{Source, View};
@@ -26,6 +27,7 @@ pub struct Rebuilder {
     pending: parking_lot::Mutex<HashSet<UserKey>>,
     requests: mpsc::Sender<UserKey>,
     queue: Mutex<mpsc::Receiver<UserKey>>,
+    warnings: Seldom,
 }
 
 /// Requests a rebuild when it is dropped. That is after the page, so the rebuild finds the caches
@@ -54,7 +56,17 @@ impl Rebuilder {
     ) -> Self {
         let (requests, queue) = mpsc::channel(MAX_WAITING);
         let (pending, queue) = (Default::default(), Mutex::new(queue));
-        Self { view, store, timelines, clock, cap, pending, requests, queue }
+        Self {
+            view,
+            store,
+            timelines,
+            clock,
+            cap,
+            pending,
+            requests,
+            queue,
+            warnings: Seldom::default(),
+        }
     }
 
     pub fn after_this_read(&self, reader: UserKey) -> Later<'_> {
@@ -72,7 +84,9 @@ impl Rebuilder {
     pub async fn run(self: Arc<Self>) {
         loop {
             let Some(reader) = self.queue.lock().await.recv().await else { return };
-            if let Err(error) = self.rebuild(reader).await {
+            if let Err(error) = self.rebuild(reader).await
+                && self.warnings.is_due()
+            {
                 tracing::warn!(%error, "could not rebuild a timeline");
             }
             self.pending.lock().remove(&reader);

@@ -55,6 +55,11 @@ impl Mark {
         Self { event, reader: reader.get() }
     }
 
+    /// The event that it stands at or within.
+    pub fn event(self) -> Position {
+        self.event
+    }
+
     /// The position up to which everything is delivered. It is all that a read may rely on.
     pub fn position(self) -> Position {
         if self.reader == u32::MAX { self.event } else { self.event.previous() }

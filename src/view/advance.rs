@@ -33,7 +33,9 @@ impl View {
     /// Reads the log until the view has reached a position that is known to be committed.
     pub async fn catch_up(&self, target: Position) -> Result<()> {
         while self.progress().position < target {
-            if self.read_on().await? < target {
+            // Beside other nodes' writes nearly every load is ahead, and one read serves them all.
+            let _turn = self.catching_up.lock().await;
+            if self.progress().position < target && self.read_on().await? < target {
                 return Err(StoreError::new(format!("the log ends before position {target}")));
             }
         }
@@ -45,24 +47,9 @@ impl View {
     pub(super) async fn read_on(&self) -> Result<Position> {
         let position = self.progress().position;
         let events = self.store.log(Span::ALL.above(position.previous()), EVENTS_PER_READ).await?;
-        let first = events.value.first().map(|event| event.position);
-        if first != Some(position) && position > events.log.void_below() {
-            self.note_loss(position);
-        }
+        self.check_begins_with(position, &events);
         self.advance(&events).await?;
         Ok(events.log.head)
-    }
-
-    fn note_loss(&self, event: Position) {
-        let state = &mut *self.state.write();
-        state.is_ahead |= state.tail.reaches(event);
-    }
-
-    /// The view's position, if the store has lost events up to it, as after a failover to a replica
-    /// that was behind. The view then stands still until the log has a reset above it.
-    pub fn lost_through(&self) -> Option<Position> {
-        let state = self.state.read();
-        state.is_ahead.then_some(state.progress.position)
     }
 
     /// Takes events that continue from the view's position or from before it.
@@ -71,9 +58,7 @@ impl View {
             self.start_over(events.log.void_below()).await?;
             self.advanced.send_replace(());
         }
-        if self.lost_through().is_some() {
-            return Err(StoreError::new("it has gone back in time, and lost committed writes"));
-        }
+        self.refuse_if_lost()?;
         if events.value.last().is_some_and(|last| last.position > self.progress().position) {
             self.apply(&events.value);
             self.advanced.send_replace(());

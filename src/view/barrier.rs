@@ -6,12 +6,15 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::View;
 use crate::model::Position;
 use crate::settings::{self, Settings};
 use crate::store::{Outage, Result, StoreError};
+
+const RETRY_AFTER: Duration = Duration::from_millis(50);
 
 /// Where a read stands.
 #[derive(Clone, Copy, Debug)]
@@ -96,10 +99,12 @@ impl View {
         let Some(rounds) = &self.rounds else { return };
         loop {
             drop(timeout(rounds.poll, rounds.asked.notified()).await);
+            // Requests that have already arrived get to share this round.
+            yield_now().await;
             let (began, round) = (Instant::now(), rounds.begun.fetch_add(1, SeqCst) + 1);
             if let Err(error) = self.reach_head(rounds).await {
                 rounds.lose_contact(error);
-                sleep(rounds.poll).await;
+                sleep(RETRY_AFTER).await;
             } else if rounds.contact.send_replace(Contact { round, began, is_lost: false }).is_lost
             {
                 tracing::info!("the store answers again");

@@ -9,6 +9,7 @@ mod cache;
 mod followers;
 mod kinds;
 mod load;
+mod loss;
 mod pulled;
 mod table;
 mod tail;
@@ -43,6 +44,7 @@ pub struct View {
     advanced: watch::Sender<()>,
     /// `None` if nobody else writes to the store.
     rounds: Option<Rounds>,
+    catching_up: Mutex<()>,
     starting_over: Mutex<()>,
     erasures: Notify,
     /// A key never changes, so this needs no events. Unknown ids are not cached.
@@ -59,8 +61,8 @@ struct State {
     progress: Progress,
     tail: Tail,
     pulled: Pulled,
-    /// The store has lost events that the view has applied. Only a reset mends that.
-    is_ahead: bool,
+    /// The last event that the view or a timeline has had, and that the store has lost.
+    lost: Option<Position>,
 }
 
 /// Where the view stands.
@@ -97,7 +99,7 @@ impl State {
             progress: Progress { position: pulled.log.head, paused: pulled.log.paused },
             tail: Tail::new(pulled.log.head, settings.tail_events),
             pulled: Pulled::new(pulled.value, settings.pulled_authors),
-            is_ahead: false,
+            lost: None,
         }
     }
 }
@@ -115,6 +117,7 @@ impl View {
             state: RwLock::new(State::new(pulled, settings)),
             advanced: watch::Sender::new(()),
             rounds,
+            catching_up: Mutex::default(),
             starting_over: Mutex::default(),
             erasures: Notify::new(),
             keys: Table::new(settings.users, |id: &UserId, _| id.as_str().len()).into(),

@@ -89,7 +89,7 @@ impl RedisCluster {
     pub fn start() -> Result<Self> {
         let buses = [(); 6].map(|()| free_port().to_string());
         let start = |bus: &String| {
-            let options = "--cluster-enabled yes --cluster-node-timeout 1500 --repl-diskless-sync-delay 0 \
+            let options = "--cluster-enabled yes --repl-diskless-sync-delay 0 \
                 --cluster-replica-validity-factor 0 --cluster-require-full-coverage no --cluster-port";
             Redis::start(&options.split(' ').chain([&**bus]).collect::<Vec<_>>())
         };

@@ -32,7 +32,15 @@ impl Address {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(OpenError::Url("it must begin with postgres:// or postgresql://".into()));
         }
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let (login, rest) = url.split_at(url.find('@').map_or(0, |at| at + 1));
+        let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
+        if base.contains('@')
+            || query
+                .split('&')
+                .any(|pair| pair.split('=').next().is_some_and(|key| key.contains('@')))
+        {
+            return Err(OpenError::Url("an @ in a user or password must be written %40".into()));
+        }
         let (mut mode, mut tls, mut others) = (Cow::from("prefer"), Tls::default(), Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -47,7 +55,7 @@ impl Address {
                 _ => others.push(pair),
             }
         }
-        let config = format!("{base}?{}", others.join("&")).parse::<Config>();
+        let config = format!("{login}{base}?{}", others.join("&")).parse::<Config>();
         let mut config = config.map_err(|error| OpenError::Url(explain(&error)))?;
 
         let use_tls;
@@ -96,11 +104,11 @@ mod tests {
             ("?sslmode=verify-full&sslrootcert=system", Require, IssuerAndName, None),
             ("?sslrootcert=system", Require, IssuerAndName, None),
         ] {
-            let url = format!("postgresql://app:p%40ss@db.example.com:6543/main{query}");
+            let url = format!("postgresql://app:p%40s?s@db.example.com:6543/main{query}");
             let Address { config, tls } = Address::parse(&url).unwrap();
             let expected = (mode, check, roots.map(Into::into));
             assert_eq!((config.get_ssl_mode(), tls.check, tls.roots), expected, "{query}");
-            assert_eq!(config.get_password(), Some(&b"p@ss"[..]));
+            assert_eq!(config.get_password(), Some(&b"p@s?s"[..]));
         }
     }
 
@@ -111,6 +119,8 @@ mod tests {
             ("postgres://app:hunter2@db/main?sslmode=on", "sslmode must be"),
             ("postgres://app:hunter2@db/main?sslmod=require", "unknown option `sslmod`"),
             ("postgres://app:hunter2@db:x/main", "port"),
+            ("postgres://app:p@?hunter2@db/main", "%40"),
+            ("postgres://app:p@hunter2@db/main", "%40"),
         ] {
             let error = Address::parse(url).err().unwrap().to_string();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");

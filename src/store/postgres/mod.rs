@@ -19,20 +19,19 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use deadpool_postgres::Manager;
 
 use self::address::Address;
 use self::clock::StoreClock;
-use self::pool::{Pool, Shared};
+use self::pool::{Pool, Server};
 use self::schema::Schema;
 use super::{Attendee, LEASE, Result, Roster, StoreError};
 use crate::clock::{Clock, millis};
 use crate::settings;
 
-/// The barrier's rounds, the lease, and a worker or an operator who reads the log.
-const LOG_CONNECTIONS: usize = 3;
-/// Commits and trims, or an import's work, lock and evictions.
-const WRITE_CONNECTIONS: usize = 3;
+/// The barrier's rounds, catching up, the lease, and a worker or an operator who reads the log.
+const LOG_CONNECTIONS: usize = 4;
+/// A commit and a trim.
+const WRITE_CONNECTIONS: usize = 2;
 
 /// The oids differ in a copy that `pg_dump` made, so it never shares the original's timelines.
 const IDENTITY: &str = "SELECT cursor_key, (extract(epoch FROM clock_timestamp()) * 1000)::bigint,
@@ -87,13 +86,11 @@ impl PostgresStore {
         settings: &settings::Store,
     ) -> std::result::Result<Self, OpenError> {
         let Address { config, tls } = Address::parse(url)?;
-        let (tls, schema) = (tls.connector()?, Schema::new(&settings.schema));
-        let shared = Arc::new(Shared::new(schema, settings.timeout));
-        let pool = |size, is_scout| {
-            Pool::new(Manager::new(config.clone(), tls.clone()), size, shared.clone(), is_scout)
-        };
+        let schema = Schema::new(&settings.schema);
+        let server = Arc::new(Server::new(schema, config, tls.connector()?, settings.timeout));
+        let pool = |size, is_scout| Pool::new(server.clone(), size, is_scout);
         let (log, writes) = (pool(LOG_CONNECTIONS, true)?, pool(WRITE_CONNECTIONS, false)?);
-        shared.schema.prepare(&mut **writes.connection().await?).await?;
+        server.schema.prepare(&mut **writes.connection().await?).await?;
         // A database that cannot take commits is better found out now.
         writes.query_locked("SELECT fanline.fn_lock()", &[]).await?;
 

@@ -1,19 +1,20 @@
 //! Connections, and a bound on the time and the number of the calls that use them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use deadpool_postgres::{Manager, Object, PoolError};
+use deadpool_postgres::{Manager, Object, PoolError, Runtime, TimeoutType};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_postgres::Row;
-use tokio_postgres::error::SqlState;
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::{Config, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::columns::{Param, typed};
 use super::rows::{Columns, is_set};
 use super::schema::Schema;
-use crate::clock::millis;
 use crate::store::{Busy, MAX_WAITING, Outage, Result, Seen, StoreError};
 
 /// Each try waits a second for the write lock.
@@ -22,37 +23,33 @@ const LOCK_TRIES: usize = 10;
 pub struct Pool {
     connections: deadpool_postgres::Pool,
     places: Semaphore,
-    shared: Arc<Shared>,
+    server: Arc<Server>,
     /// Its calls are short and never stop, so they tell the other pools whether to try at all.
     is_scout: bool,
+    /// What broke one connection has likely broken those from before then, perhaps without a sign.
+    broke: Mutex<Instant>,
 }
 
 /// What a store's pools have in common.
-pub struct Shared {
+pub struct Server {
     pub schema: Schema,
+    config: Config,
+    tls: MakeRustlsConnect,
     timeout: Duration,
+    /// What the scout has found.
     is_out: AtomicBool,
-    /// How long after this moment a connection last broke, in milliseconds.
-    began: Instant,
-    broke_ms: AtomicU64,
+    broke: Mutex<Instant>,
 }
 
-impl Shared {
-    pub fn new(schema: Schema, timeout: Duration) -> Self {
-        let (is_out, broke_ms) = Default::default();
-        Self { schema, timeout, is_out, began: Instant::now(), broke_ms }
-    }
-
-    /// What broke one connection has likely broken the others, perhaps without a sign.
-    fn trusts(&self, connection: &Object) -> bool {
-        let broke = self.began + Duration::from_millis(self.broke_ms.load(Relaxed));
-        Object::metrics(connection).created >= broke
+impl Server {
+    pub fn new(schema: Schema, config: Config, tls: MakeRustlsConnect, timeout: Duration) -> Self {
+        Self { schema, config, tls, timeout, is_out: false.into(), broke: Instant::now().into() }
     }
 }
 
 /// Why a call failed.
 enum Failure {
-    /// It waited for the write lock in vain, and did nothing.
+    /// It waited for a lock in vain, and did nothing.
     LockedOut,
     Other(StoreError),
 }
@@ -60,7 +57,7 @@ enum Failure {
 impl From<Failure> for StoreError {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::LockedOut => Self::new("the write lock stays taken"),
+            Failure::LockedOut => Self::new("a lock in PostgreSQL stays taken"),
             Failure::Other(error) => error,
         }
     }
@@ -70,28 +67,37 @@ impl From<PoolError> for StoreError {
     fn from(error: PoolError) -> Self {
         match error {
             PoolError::Backend(error) => error.into(),
+            PoolError::Timeout(TimeoutType::Wait) => Self::new(Busy),
+            PoolError::Timeout(_) => late(),
             other => Self::new(other.to_string()),
         }
     }
 }
 
 impl Pool {
-    pub fn new(manager: Manager, size: usize, shared: Arc<Shared>, is_scout: bool) -> Result<Self> {
-        let connections = deadpool_postgres::Pool::builder(manager).max_size(size).build();
+    pub fn new(server: Arc<Server>, size: usize, is_scout: bool) -> Result<Self> {
+        let manager = Manager::new(server.config.clone(), server.tls.clone());
+        let connections = deadpool_postgres::Pool::builder(manager)
+            .max_size(size)
+            .runtime(Runtime::Tokio1)
+            .wait_timeout(Some(server.timeout))
+            .create_timeout(Some(server.timeout))
+            .build()
+            .map_err(StoreError::new)?;
         let places = Semaphore::new(size + MAX_WAITING);
-        Ok(Self { connections: connections.map_err(StoreError::new)?, places, shared, is_scout })
+        Ok(Self { connections, places, server, is_scout, broke: Instant::now().into() })
     }
 
     pub fn qualify(&self, sql: &str) -> String {
-        self.shared.schema.qualify(sql)
+        self.server.schema.qualify(sql)
     }
 
     /// For work that takes as long as it takes.
     pub async fn connection(&self) -> Result<Object> {
         loop {
-            let connection = timeout(self.shared.timeout, self.connections.get()).await;
-            let connection = connection.map_err(|_| late())??;
-            if self.shared.trusts(&connection) {
+            let connection = self.connections.get().await?;
+            let broke = (*self.broke.lock()).max(*self.server.broke.lock());
+            if Object::metrics(&connection).created >= broke {
                 return Ok(connection);
             }
             drop(Object::take(connection));
@@ -103,45 +109,45 @@ impl Pool {
         sql: &str,
         params: &[&dyn Param],
     ) -> std::result::Result<Vec<Row>, Failure> {
-        if !self.is_scout && self.shared.is_out.load(Relaxed) {
+        if !self.is_scout && self.server.is_out.load(Relaxed) {
             return Err(Failure::Other(StoreError::new(Outage)));
         }
         let _place =
             self.places.try_acquire().map_err(|_| Failure::Other(StoreError::new(Busy)))?;
         let db = self.connection().await.map_err(|error| self.unanswered(error))?;
-        let error =
-            match timeout(self.shared.timeout, db.query_typed(&self.qualify(sql), &typed(params)))
-                .await
-            {
-                Ok(Ok(rows)) => {
-                    if self.is_scout {
-                        self.shared.is_out.store(false, Relaxed);
-                    }
-                    return Ok(rows);
-                }
-                Ok(Err(error)) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                    return Err(Failure::LockedOut);
-                }
-                Ok(Err(error))
-                    if error.as_db_error().is_some_and(|it| it.severity() == "ERROR") =>
-                {
-                    // A primary that has become a replica refuses writes, and must not serve reads.
-                    if error.code() != Some(&SqlState::READ_ONLY_SQL_TRANSACTION) {
-                        return Err(Failure::Other(error.into()));
-                    }
-                    error.into()
-                }
-                Ok(Err(error)) => error.into(),
-                Err(_) => late(),
-            };
-        drop(Object::take(db));
-        self.shared.broke_ms.store(millis(self.shared.began.elapsed()), Relaxed);
-        Err(self.unanswered(error))
+        let (sql, params) = (self.qualify(sql), typed(params));
+        match timeout(self.server.timeout, db.query_typed(&sql, &params)).await {
+            Ok(Ok(rows)) => {
+                self.server.is_out.fetch_and(!self.is_scout, Relaxed);
+                Ok(rows)
+            }
+            Ok(Err(error)) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                Err(Failure::LockedOut)
+            }
+            Ok(Err(error)) if leaves_a_primary(&error) => Err(Failure::Other(error.into())),
+            Ok(Err(error)) => {
+                drop(Object::take(db));
+                Err(self.unanswered(error.into()))
+            }
+            Err(_) => {
+                self.cancel(db);
+                Err(self.unanswered(late()))
+            }
+        }
+    }
+
+    /// A server does not notice that a statement's client has left, and would go on with it.
+    fn cancel(&self, db: Object) {
+        let (db, server) = (Object::take(db), self.server.clone());
+        tokio::spawn(timeout(server.timeout, async move {
+            drop(db.cancel_token().cancel_query(server.tls.clone()).await);
+        }));
     }
 
     fn unanswered(&self, error: StoreError) -> Failure {
-        if self.is_scout {
-            self.shared.is_out.store(true, Relaxed);
+        if !error.is_busy() {
+            *if self.is_scout { &self.server.broke } else { &self.broke }.lock() = Instant::now();
+            self.server.is_out.fetch_or(self.is_scout, Relaxed);
         }
         Failure::Other(error)
     }
@@ -202,6 +208,14 @@ impl Pool {
             value: values.map(|row| read(&mut Columns::of(row, 1))).collect::<Result<_>>()?,
         })
     }
+}
+
+/// Whether the connection still leads to a server that works and takes writes.
+fn leaves_a_primary(error: &tokio_postgres::Error) -> bool {
+    error.as_db_error().is_some_and(|error| {
+        error.parsed_severity() == Some(Severity::Error)
+            && *error.code() != SqlState::READ_ONLY_SQL_TRANSACTION
+    })
 }
 
 fn late() -> StoreError {

@@ -28,10 +28,11 @@ const ROUTINES: [&str; 10] = [
 ];
 
 /// For a routine whose every query is a lookup or a range in an index, however small the tables
-/// were when it was planned. Those that it calls inherit the settings.
+/// were when it was planned. Those that it calls inherit the settings. It waits only briefly for
+/// any lock, since a pooler may not pass a cancellation on.
 const BY_INDEX: &str = "LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off
     SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
-    SET max_parallel_workers_per_gather = 0";
+    SET max_parallel_workers_per_gather = 0 SET lock_timeout = '1s'";
 /// For one that works on all the rows of an import at once.
 const IN_BULK: &str = "LANGUAGE plpgsql SET jit = off SET work_mem = '64MB'";
 

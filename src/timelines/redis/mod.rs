@@ -85,14 +85,15 @@ impl RedisTimelines {
         store_id: &str,
         settings: &settings::Timelines,
     ) -> std::result::Result<Self, OpenError> {
-        let (server, servers) = Server::new(url, settings.ca_file.as_deref())?;
+        let patience = settings.timeout * WORK_PATIENCE;
+        let (server, servers) = Server::new(url, settings.ca_file.as_deref(), patience)?;
         let (buckets, prefix) =
             (Buckets(settings.buckets), format!("{LAYOUT}:{store_id}:{}", settings.buckets));
         let keys: Vec<_> = buckets.all().map(|Bucket(n)| format!("{prefix}:{{{n}}}")).collect();
         // It counts as a write and changes nothing, since the key does not exist.
         let probes = || keys.iter().map(|key| cmd("DEL").arg(format!("{key}probe")).to_owned());
         let reads = Link::new(server.clone(), settings.timeout, probes());
-        let work = Link::new(server, settings.timeout * WORK_PATIENCE, probes());
+        let work = Link::new(server, patience, probes());
         let (reached, _) = tokio::join!(work.reconnect(), reads.reconnect());
         if let Some(refusal) = reached.err().and_then(OpenError::of_refusal) {
             return Err(refusal);
@@ -229,7 +230,7 @@ impl Timelines for RedisTimelines {
         _: u64,
     ) -> Result<Option<Slice>> {
         let answer = self.run_for(&self.reads, reader, &self.read, |command| {
-            command.arg(&packing::id(span.through)[..]).arg(limit.clamp(1, self.cap));
+            command.arg(&packing::id(span.through)[..]).arg(limit.clamp(1, i32::MAX as usize));
             command.arg(millis(self.idle)).arg(self.lifetime_ms());
         });
         match answer.await? {

@@ -87,8 +87,13 @@ fn parse(url: &str) -> Option<(Vec<ConnectionInfo>, bool)> {
 }
 
 impl Server {
-    /// Also returns a name for the servers, without their password.
-    pub fn new(url: &str, ca_file: Option<&Path>) -> Result<(Self, String), OpenError> {
+    /// Also returns a name for the servers, without their password. No call may take longer
+    /// than the deadline.
+    pub fn new(
+        url: &str,
+        ca_file: Option<&Path>,
+        deadline: Duration,
+    ) -> Result<(Self, String), OpenError> {
         let (mut servers, is_cluster) = parse(url).ok_or(OpenError::Url)?;
         if ca_file.is_some() && !url.starts_with("rediss") {
             return Err(OpenError::CaFileWithoutTls);
@@ -102,7 +107,7 @@ impl Server {
             let mut cluster = ClusterClient::builder(servers)
                 .tcp_settings(TcpSettings::default().set_nodelay(true))
                 .connection_timeout(CONNECT_TIMEOUT)
-                .response_timeout(CONNECT_TIMEOUT)
+                .response_timeout(deadline)
                 .retries(CLUSTER_RETRIES)
                 .min_retry_wait(RETRY_WAIT_MS)
                 .max_retry_wait(RETRY_WAIT_MS * 2);
@@ -153,8 +158,11 @@ mod tests {
         assert!(is_cluster);
         assert!(servers.iter().all(|it| it.redis_settings().password() == Some("p@,s")));
         assert!(servers.iter().all(|it| matches!(it.addr(), redis::ConnectionAddr::TcpTls { .. })));
-        assert_eq!(Server::new("redis+cluster://:pw@b:2,a:1", None).unwrap().1, "a:1/0,b:2/0");
-        assert_eq!(Server::new("redis://a/3", None).unwrap().1, "a:6379/3");
+        assert_eq!(
+            Server::new("redis+cluster://:pw@b:2,a:1", None, CONNECT_TIMEOUT).unwrap().1,
+            "a:1/0,b:2/0"
+        );
+        assert_eq!(Server::new("redis://a/3", None, CONNECT_TIMEOUT).unwrap().1, "a:6379/3");
         for bad in [
             "a:1",
             "redis://a:1,b:2",

@@ -22,10 +22,12 @@ impl Fact {
 
 #[derive(Clone, Debug)]
 pub struct Page {
+    pub node: usize,
     pub reader: usize,
     pub during: RangeInclusive<u64>,
     /// The last id of the page before.
     pub below: u64,
+    pub since: u64,
     pub limit: usize,
     pub ids: Vec<u64>,
     pub has_more: bool,
@@ -40,19 +42,41 @@ pub struct History {
     /// Whether a reader follows an author, and neither a mute nor a block is in the way.
     pub hears: BTreeMap<(usize, usize), Fact>,
     pub pages: Vec<Page>,
-    /// The status of each answer that was no success, or 0 for none.
-    pub failed_reads: Vec<u16>,
-    pub failed_writes: Vec<u16>,
+    /// The node and status of each answer that was no success, with 0 for no answer.
+    pub failed_reads: Vec<(usize, u16)>,
+    pub failed_writes: Vec<(usize, u16)>,
 }
 
 impl History {
+    pub fn failures(&self) -> impl Iterator<Item = (usize, u16)> {
+        self.failed_reads.iter().chain(&self.failed_writes).copied()
+    }
+
+    /// A stale page reflects at least what the last fresh one of its node had to.
+    fn reflects(&self, page: &Page) -> u64 {
+        if !page.is_stale {
+            return *page.during.start();
+        }
+        let is_earlier = |it: &&Page| it.node == page.node && it.during.end() < page.during.start();
+        self.pages
+            .iter()
+            .filter(is_earlier)
+            .filter(|it| !it.is_stale)
+            .map(|it| *it.during.start())
+            .max()
+            .unwrap_or(0)
+    }
+
     pub fn check(&self, page: &Page) -> Result<(), String> {
-        let during = &(if page.is_stale { 0 } else { *page.during.start() }..=*page.during.end());
+        let during = &(self.reflects(page)..=*page.during.end());
         let never = Fact::default();
         let facts = |(author, exists): &'_ (usize, Fact)| {
             [exists.clone(), self.hears.get(&(page.reader, *author)).unwrap_or(&never).clone()]
         };
-        if ![&[page.below], &page.ids[..]].concat().is_sorted_by(|one, next| one > next) {
+        if ![&[page.below], &page.ids[..], &[page.since]]
+            .concat()
+            .is_sorted_by(|one, next| one > next)
+        {
             return Err("repeats a post, or is out of order".into());
         }
         if page.ids.len() > page.limit || page.has_more && page.ids.len() < page.limit {
@@ -64,11 +88,14 @@ impl History {
                 return Err(format!("shows {id}, which is hidden: {:?}", facts(post)));
             }
         }
-        let lowest = page.ids.last().filter(|_| page.has_more).copied().unwrap_or(0);
+        let lowest = page.ids.last().filter(|_| page.has_more).copied().unwrap_or(page.since + 1);
         for (id, post) in
             self.posts.range(lowest..page.below).filter(|(id, _)| !page.ids.contains(id))
         {
-            if !facts(post).iter().any(|fact| fact.may_be(false, during)) {
+            // A poll never returns to a post below one that it has shown.
+            let [exists, hears] = facts(post);
+            let is_overtaken = exists.0.len() == 1 && page.ids.first() > Some(id);
+            if !hears.may_be(false, during) && (is_overtaken || !exists.may_be(false, during)) {
                 return Err(format!("skips {id}: {:?}", facts(post)));
             }
         }
@@ -99,8 +126,18 @@ fn the_check_allows_a_race_and_no_gap_repeat_or_leak() {
         (41..=42, vec![3], false),
     ] {
         let (below, limit, has_more, is_precomputed, is_stale) = (9, 5, false, true, false);
-        let page =
-            Page { reader: 0, during, below, limit, ids, has_more, is_precomputed, is_stale };
+        let page = Page {
+            node: 0,
+            since: 0,
+            reader: 0,
+            during,
+            below,
+            limit,
+            ids,
+            has_more,
+            is_precomputed,
+            is_stale,
+        };
         assert_eq!(history.check(&page).is_ok(), is_right, "{page:?}");
     }
 }

@@ -108,17 +108,24 @@ fn an_invalid_row_stops_it_before_anything_is_written() {
 
 /// Kills an import once some of its rows are stored.
 fn kill_halfway(deployment: &Deployment, line: &str, table: &str) {
+    // Slow steps stay small, so there are many.
+    let slow = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.5); RETURN NULL; END';
+        CREATE TRIGGER slow AFTER INSERT ON fanline.log FOR EACH ROW WHEN (new.kind = 'reset') EXECUTE FUNCTION slow()";
+    deployment.postgres.sql(slow).unwrap();
     let count = || deployment.postgres.sql(&format!("SELECT count(*) FROM fanline.{table}"));
     let import = Running(
         deployment.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
     );
-    eventually(|| count().is_ok_and(|count| count != "0"));
+    eventually(|| count().unwrap() != "0");
     import.signal(fanline_testbed::Signal::STOP);
+    let holds_up_vacuum = "SELECT backend_xmin IS NOT NULL FROM pg_stat_activity WHERE query LIKE 'SELECT WHERE%try_lock%'";
+    assert_eq!(deployment.postgres.sql(holds_up_vacuum).unwrap(), "f");
     let second = error_line(deployment.command(line).output().unwrap());
     assert!(second.contains("another import is running"), "{second}");
     drop(import);
     let sessions = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%\\_import\\_%' AND pid <> pg_backend_pid() AND (state <> 'idle' OR xact_start IS NOT NULL)";
     eventually(|| deployment.postgres.sql(sessions).unwrap() == "0");
+    deployment.postgres.sql("DROP FUNCTION slow CASCADE").unwrap();
 }
 
 #[test]
@@ -172,6 +179,7 @@ fn killed_and_run_again_it_gives_the_data_of_one_run() {
         let rows = "string_agg(concat(posts.id, users.id, post_count, text, external_id, parent, reply_count), ',' ORDER BY posts.id)";
         deployment.postgres.sql(&format!("SELECT count(*), md5({rows}) FROM {schema}.posts JOIN {schema}.users ON key = author")).unwrap()
     };
+    drop(deployment.node());
     kill_halfway(&deployment, line, "posts");
     let (halfway, orphans) = (digest(&deployment, "fanline"), "SELECT count(*) FROM fanline.posts JOIN fanline.import_posts_plan AS plan USING (id)
         JOIN fanline.import_posts AS staged ON staged.n = plan.staged WHERE (posts.parent IS NULL) <> (staged.parent IS NULL)");

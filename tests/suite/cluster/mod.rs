@@ -3,6 +3,7 @@
 mod deployment;
 mod history;
 mod imports;
+mod moving;
 mod nodes;
 mod postgres_faults;
 mod redis_faults;

@@ -199,7 +199,7 @@ fn nodes_frozen_and_killed_under_load() {
     nodes[1] =
         Server::start(&mut deployment.command(&format!("serve --listen {}", nodes[1].address)));
     let history = traffic.finish(&nodes[0]);
-    assert!(history.failed_reads.iter().chain(&history.failed_writes).all(|&status| status == 0));
+    assert!(history.failures().all(|failure| failure == (1, 0)));
     assert!(!history.pages.iter().any(|page| page.is_stale));
 }
 

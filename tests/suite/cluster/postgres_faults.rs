@@ -1,5 +1,7 @@
 //! PostgreSQL goes away, or goes back in time.
 
+use std::time::{Duration, Instant};
+
 use fanline_testbed::{Postgres, Proxy, output};
 
 use super::deployment::{Deployment, texts, until_delivered, warm};
@@ -7,9 +9,11 @@ use super::traffic::Traffic;
 use crate::server::client::fields;
 use crate::server::process::{Server, eventually, stdout};
 
+const STALE_LIMIT: Duration = Duration::from_secs(6);
+
 fn be_impatient(deployment: &mut Deployment) {
     deployment.set("FANLINE_FEED_STALE_AFTER", "1s");
-    deployment.set("FANLINE_FEED_STALE_LIMIT", "6s");
+    deployment.set("FANLINE_FEED_STALE_LIMIT", format!("{STALE_LIMIT:?}"));
     deployment.set("FANLINE_STORE_TIMEOUT", "2s");
 }
 
@@ -23,14 +27,19 @@ fn prepare(node: &Server) -> String {
 }
 
 fn check_outage(node: &Server, cached: &str) {
-    let ana = node.user("ana");
+    let (ana, began) = (node.user("ana"), Instant::now());
     let page = ana.call("GET /v1/feed/home");
     assert_eq!(page.headers["Fanline-Stale"], "true", "{}", page.text);
     assert!(page.json["stale"] == true && fields(&page.json, "text") == ["cached"]);
     assert_eq!(ana.call(&format!("GET /v1/posts/{cached}")).headers["Fanline-Stale"], "true");
     node.user("unknown").call("GET /v1/feed/home").problem(503, "store_unavailable", "store");
     ana.call("PUT /v1/me/following/cy").problem(503, "store_unavailable", "store");
-    eventually(|| ana.call("GET /v1/feed/home").status == 503);
+    eventually(|| {
+        let (is_late, status) =
+            (began.elapsed() > STALE_LIMIT, ana.call("GET /v1/feed/home").status);
+        assert!(status == 503 || !is_late);
+        status == 503
+    });
     ana.call(&format!("GET /v1/posts/{cached}")).problem(503, "store_unavailable", "cannot reach");
     ana.get("/readyz");
 }
@@ -47,7 +56,7 @@ fn crashed_and_restarted() {
     deployment.postgres.resume().unwrap();
     let history = traffic.finish(&nodes[0]);
     assert!(history.pages.iter().any(|page| page.is_stale) && !history.failed_writes.is_empty());
-    assert!(history.failed_reads.iter().chain(&history.failed_writes).all(|&status| status == 503));
+    assert!(history.failures().all(|(_, status)| status == 503));
 }
 
 #[test]
@@ -68,7 +77,8 @@ fn cut_off_from_one_node() {
     eventually(|| nodes[0].user("ana").call("GET /v1/feed/home").status == 200);
     assert_eq!(texts(&nodes[0], "ana"), [""; 0]);
     let history = traffic.finish(&nodes[0]);
-    assert!(history.failed_reads.iter().chain(&history.failed_writes).all(|&status| status == 503));
+    assert!(history.failures().all(|failure| failure == (0, 503)));
+    assert!(history.pages.iter().all(|page| page.node == 0 || !page.is_stale));
 }
 
 /// `ana` follows `bo` at the backup. Afterwards she follows `cy` instead, with a timeline to match.
@@ -141,25 +151,42 @@ fn restored_from_its_files_by_the_documented_steps() {
     check_restored(&[deployment.node(), deployment.node()]);
 }
 
+fn until_fresh(nodes: &[Server]) {
+    eventually(|| {
+        nodes.iter().all(|node| node.user("ana").call("GET /v1/feed/home").json["stale"] == false)
+    });
+}
+
 /// As in a failover to a replica that was behind.
 #[test]
 #[ignore = "needs servers"]
 fn gone_back_in_time_under_running_nodes() {
     let (mut deployment, _redis) = Deployment::with_redis();
     let nodes = deployment.two_nodes();
-    let until_fresh = || {
-        eventually(|| {
-            nodes
-                .iter()
-                .all(|node| node.user("ana").call("GET /v1/feed/home").json["stale"] == false)
-        });
-    };
     before_the_backup(&nodes[0]);
     deployment.postgres.while_stopped("cp -a data backup").unwrap();
-    until_fresh();
+    until_fresh(&nodes);
     after_the_backup(&nodes);
 
     deployment.postgres.while_stopped("rm -r data && mv backup data").unwrap();
-    until_fresh();
+    until_fresh(&nodes);
+    check_restored(&nodes);
+}
+
+/// No view is ahead of the store, but the timelines are.
+#[test]
+#[ignore = "needs servers"]
+fn gone_back_in_time_with_the_nodes_that_knew() {
+    let (mut deployment, _redis) = Deployment::with_redis();
+    before_the_backup(&deployment.node());
+    deployment.postgres.while_stopped("cp -a data backup").unwrap();
+    after_the_backup(&[deployment.node()]);
+
+    deployment.postgres.while_stopped("rm -r data && mv backup data").unwrap();
+    let nodes = [deployment.node(), deployment.node()];
+    eventually(|| {
+        deployment.postgres.sql("SELECT last_reset > 0 FROM fanline.state").unwrap() == "t"
+    });
+    until_fresh(&nodes);
     check_restored(&nodes);
 }

@@ -97,8 +97,9 @@ fn restored_from_an_old_snapshot() {
     });
 }
 
-/// The primary that holds the most timelines.
-fn busiest(cluster: &RedisCluster) -> usize {
+/// Makes failovers quick, and picks the primary that holds the most timelines.
+fn doom_one(cluster: &RedisCluster) -> usize {
+    cluster.servers.iter().for_each(|it| it.call("CONFIG SET cluster-node-timeout 2000").unwrap());
     (0..3).max_by_key(|&n| cluster.servers[n].call::<u64>("DBSIZE").unwrap()).unwrap()
 }
 
@@ -110,7 +111,7 @@ fn until_promoted(replica: &Redis) {
 #[ignore = "needs servers"]
 fn a_failover_that_loses_writes() {
     ride_out_in_a_cluster(|cluster, traffic| {
-        let primary = busiest(cluster);
+        let primary = doom_one(cluster);
         let [primary, replica] = cluster.servers.get_disjoint_mut([primary, primary + 3]).unwrap();
         // With a wrong password the replica cannot connect again.
         replica.call::<()>("CONFIG SET masteruser nobody masterauth wrong").unwrap();
@@ -128,7 +129,7 @@ fn a_failover_that_loses_writes() {
 #[ignore = "needs servers"]
 fn a_failover_from_a_frozen_primary() {
     ride_out_in_a_cluster(|cluster, traffic| {
-        let primary = busiest(cluster);
+        let primary = doom_one(cluster);
         signal(cluster.servers[primary].id().unwrap(), Signal::STOP).unwrap();
         until_promoted(&cluster.servers[primary + 3]);
         traffic.until_precomputed();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::deployment::until_delivered;
 use super::history::{Fact, History, Page};
-use crate::server::client::{Client, fields};
+use crate::server::client::{Answer, Client, fields};
 use crate::server::process::{Server, eventually};
 
 const AUTHORS: usize = 6;
@@ -42,23 +42,32 @@ impl User {
         self.shared.ticks.fetch_add(1, SeqCst)
     }
 
-    fn some_node(&mut self, user: &str) -> Client {
-        self.rng.choice(&self.shared.nodes).unwrap().header("Fanline-User", user)
+    /// Returns a success, or else the node and the status that it gave.
+    fn ask(
+        &mut self,
+        user: &str,
+        key: u64,
+        route: &str,
+        body: &str,
+    ) -> Result<(usize, Answer), (usize, u16)> {
+        let node = self.rng.usize(..self.shared.nodes.len());
+        let client = self.shared.nodes[node].header("Fanline-User", user);
+        match client.header("Idempotency-Key", &key.to_string()).try_send(route, body) {
+            Ok(answer) if answer.status < 300 => Ok((node, answer)),
+            failed => Err((node, failed.map_or(0, |answer| answer.status))),
+        }
     }
 
     /// Asks again, of any node, until it is acknowledged.
     fn write(&mut self, user: &str, route: &str, body: &str) -> Value {
-        let key = self.tick().to_string();
+        let key = self.tick();
         loop {
-            match self.some_node(user).header("Idempotency-Key", &key).try_send(route, body) {
-                Ok(answer) if answer.status < 300 => return answer.json,
-                failed => {
-                    assert!(
-                        failed.as_ref().is_ok_and(|it| it.status == 503) || failed.is_err(),
-                        "{failed:?}"
-                    );
-                    self.shared.history.lock().failed_writes.push(failed.map_or(0, |it| it.status));
+            match self.ask(user, key, route, body) {
+                Ok((_, answer)) => return answer.json,
+                Err(failure @ (_, 0 | 503)) => {
+                    self.shared.history.lock().failed_writes.push(failure)
                 }
+                Err((_, status)) => panic!("{route} was refused with {status}"),
             }
             assert!(!self.shared.is_over.load(SeqCst), "writes still fail as the test ends");
             thread::sleep(THINK);
@@ -115,21 +124,14 @@ impl User {
         self.shared.history.lock().hears.entry(pair).or_default().0.push(change);
     }
 
-    /// Reads up to so many pages, each from any node.
-    fn walk(&mut self, reader: usize, limit: usize, pages: usize) {
-        let (mut cursor, mut below) = (String::new(), u64::MAX);
+    /// Reads up to so many pages of the posts above `since`, each from any node.
+    fn walk(&mut self, reader: usize, since: u64, limit: usize, pages: usize) {
+        let (mut cursor, mut below) = (format!("&since_id={since}"), u64::MAX);
         for _ in 0..pages {
             let (began, route) = (self.tick(), format!("GET /v1/feed/home?limit={limit}{cursor}"));
-            let answer = match self.some_node(&format!("r{reader}")).try_send(&route, "") {
-                Ok(answer) if answer.status == 200 => answer,
-                failed => {
-                    return self
-                        .shared
-                        .history
-                        .lock()
-                        .failed_reads
-                        .push(failed.map_or(0, |it| it.status));
-                }
+            let (node, answer) = match self.ask(&format!("r{reader}"), 0, &route, "") {
+                Ok(answered) => answered,
+                Err(failure) => return self.shared.history.lock().failed_reads.push(failure),
             };
             let (during, page) = (began..=self.tick(), answer.json);
             let ids: Vec<u64> =
@@ -138,8 +140,18 @@ impl User {
             assert_eq!(answer.headers.contains_key("Fanline-Stale"), is_stale);
             let (last, has_more, is_precomputed) =
                 (ids.last().copied(), next.is_some(), page["source"] == "precomputed");
-            let page =
-                Page { reader, during, below, limit, ids, has_more, is_precomputed, is_stale };
+            let page = Page {
+                node,
+                reader,
+                during,
+                below,
+                since,
+                limit,
+                ids,
+                has_more,
+                is_precomputed,
+                is_stale,
+            };
             self.shared.history.lock().pages.push(page);
             let Some((next, last)) = next.zip(last) else { return };
             (cursor, below) = (format!("&cursor={next}"), last);
@@ -169,7 +181,10 @@ impl Traffic {
             traffic.repeat(user(seed + 2), |user| {
                 let (reader, limit, pages) =
                     (user.rng.usize(..READERS), user.rng.usize(1..12), user.rng.usize(1..4));
-                user.walk(reader, limit, pages);
+                let recent =
+                    user.shared.history.lock().posts.keys().nth_back(user.rng.usize(..20)).copied();
+                let since = recent.filter(|_| user.rng.u8(..3) == 0).unwrap_or(0);
+                user.walk(reader, since, limit, pages);
             });
         }
         traffic.repeat(user(5), |user| {
@@ -235,7 +250,7 @@ impl Traffic {
         until_delivered(node);
         let failures = self.shared.history.lock().failed_reads.len();
         let mut user = User { shared: self.shared.clone(), rng: Rng::with_seed(0) };
-        (0..READERS).for_each(|reader| user.walk(reader, 19, usize::MAX));
+        (0..READERS).for_each(|reader| user.walk(reader, 0, 19, usize::MAX));
 
         let history = std::mem::take(&mut *self.shared.history.lock());
         assert!(history.failed_reads.len() == failures && !history.pages.last().unwrap().is_stale);

@@ -7,7 +7,7 @@ use crate::server::client::{Client, fields};
 use crate::server::process::{Server, eventually, stdout};
 
 const FANS: usize = 150;
-const POSTS: usize = 20;
+const POSTS: usize = 40;
 
 /// A node that only answers, on which a star's posts wait for fans who all have timelines. A
 /// delivery carries one entry, so a post takes many.
@@ -52,7 +52,7 @@ impl Backlog {
         let lengths = timelines.iter().map(|key| redis.call(&format!("STRLEN {key}")).unwrap());
         assert_eq!(lengths.collect::<Vec<usize>>(), [40 + 8 * POSTS; FANS]);
         for n in 0..FANS {
-            let page = fan(&self.api, n).get("/v1/feed/home");
+            let page = fan(&self.api, n).get("/v1/feed/home?limit=50");
             assert!(page["source"] == "precomputed" && fields(&page, "post_id") == self.ids);
         }
     }
@@ -76,14 +76,12 @@ fn a_worker_killed_in_the_middle_of_a_large_post_is_taken_over() {
     let (deployment, redis) = Backlog::deployment();
     let (doomed, backlog) = (deployment.node_as("fanout"), Backlog::new(&deployment));
     backlog.api.admin().done("POST /v1/admin/fanout/resume");
-    loop {
+    eventually(|| {
         doomed.process.signal(Signal::STOP);
-        if is_within_a_post(&redis) && is_within_a_post(&redis) {
-            break;
-        }
-        doomed.process.signal(Signal::CONT);
-        assert_ne!(status(&backlog.api)["fanout"]["oldest_pending_ms"], 0, "it was never caught");
-    }
+        let is_caught = is_within_a_post(&redis) && is_within_a_post(&redis);
+        doomed.process.signal(if is_caught { Signal::KILL } else { Signal::CONT });
+        is_caught
+    });
     drop(doomed);
     let heir = deployment.node_as("fanout");
     backlog.check(&redis);

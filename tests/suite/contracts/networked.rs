@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use fanline::model::{Lane, Position, Span, UserKey};
 use fanline::settings::{self, Settings};
+use fanline::store::postgres::PostgresStore;
 use fanline::store::{Rules, Store};
 use fanline::timelines::redis::RedisTimelines;
 use fanline::timelines::{Bucket, Delivery, Mark, Timelines};
 use fanline_testbed::{Redis, Signal, signal};
 use futures_util::FutureExt;
+use tokio_postgres::NoTls;
 
 use crate::support::{like, post, reply, servers};
 
@@ -133,4 +135,42 @@ async fn after_one_deadline_a_frozen_redis_costs_reads_no_waiting() {
         }
     };
     tokio::time::timeout(Duration::from_secs(60), mended).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs servers"]
+async fn a_node_with_a_lower_cap_reads_all_of_a_longer_timeline() {
+    let redis = Redis::start(&[]).unwrap();
+    let (_, ana) = one_timeline(&redis, patient()).await;
+    let lower = settings::Timelines { cap: 24, buckets: 1, ..patient() };
+    let timelines = servers::redis_timelines(&redis.url(), "0123456789ab", &lower).await;
+    assert_eq!(timelines.read(ana, Span::ALL, 51, 0).await.unwrap().unwrap().ids.len(), 51);
+}
+
+#[tokio::test]
+#[ignore = "needs servers"]
+async fn a_statement_that_is_given_up_does_not_stay_on_the_server() {
+    let postgres = servers::postgres();
+    let settings = settings::Store { timeout: Duration::from_secs(4), ..Default::default() };
+    let store = PostgresStore::open(&postgres.url(), &settings).await.unwrap();
+    let stall = "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(600); END';
+        CREATE TRIGGER stall AFTER INSERT ON fanline.log EXECUTE FUNCTION stall()";
+    postgres.sql(stall).unwrap();
+    let error =
+        store.commit(vec![post("bo", "hi")], Rules::of(&Settings::default()), 1).await.unwrap_err();
+    assert!(error.to_string().contains("store.timeout"), "{error}");
+    let gone = async {
+        while postgres.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'").unwrap()
+            != "0"
+        {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), gone).await.unwrap();
+
+    let (locker, connection) = tokio_postgres::connect(&postgres.url(), NoTls).await.unwrap();
+    tokio::spawn(connection);
+    locker.batch_execute("BEGIN; LOCK fanline.posts").await.unwrap();
+    let error = store.posts(vec![Position::MAX]).await.unwrap_err();
+    assert!(error.to_string().contains("stays taken"), "{error}");
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use deadpool_postgres::Object;
 use futures_util::TryStreamExt;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Client, Row};
+use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
 use super::columns::{Param, typed};
 use super::pool::Pool;
@@ -45,9 +45,10 @@ pub async fn run(pool: &Pool, import: Import) -> Result<Imported> {
         (Object::take(pool.connection().await?), Object::take(pool.connection().await?));
     // A transaction's lock, because a session's would not survive a pooler.
     lock.batch_execute(BEGIN_UNHURRIED).await?;
+    // A simple query, because the other kind keeps its snapshot, and so holds up vacuuming.
     let locked =
-        lock.query_typed_one(&pool.qualify("SELECT fanline.fn_import_try_lock()"), &[]).await?;
-    if !locked.try_get::<_, bool>(0)? {
+        lock.simple_query(&pool.qualify("SELECT WHERE fanline.fn_import_try_lock()")).await?;
+    if !locked.iter().any(|message| matches!(message, SimpleQueryMessage::Row(_))) {
         return Err(StoreError::new("another import is running; imports go one at a time"));
     }
     let (run, placed, imported) = (fastrand::i64(..), 0, Imported::default());
@@ -129,8 +130,19 @@ impl Importer<'_> {
                     done += size;
                     let factor = STEP_TIME.div_duration_f64(began.elapsed()).min(2.0);
                     size = ((size as f64 * factor) as i64).max(FIRST_STEP_ROWS);
+                    self.make_way(began.elapsed()).await?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Leaves running nodes a third of the time, since each takes only a batch between two steps.
+    async fn make_way(&mut self, step: Duration) -> Result<()> {
+        let live =
+            self.query("SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > now())", &[]);
+        if live.await?.try_get(0)? {
+            tokio::time::sleep(step.min(STEP_TIME) / 2).await;
         }
         Ok(())
     }

@@ -25,7 +25,8 @@ CREATE SEQUENCE fanline.user_numbers AS integer;
 CREATE TABLE fanline.users (
     follower_count  bigint NOT NULL DEFAULT 0,
     following_count bigint NOT NULL DEFAULT 0,
-    post_count      bigint NOT NULL DEFAULT 0,
+    post_count      bigint NOT NULL DEFAULT 0, -- of the posts up to the next column: see fn_settle_count
+    counted_through bigint NOT NULL DEFAULT 0,
     last_pulled     bigint,
     erased_ms       bigint, -- when the last erasure began
     key             integer PRIMARY KEY,

@@ -56,17 +56,11 @@ BEGIN
     RETURN fanline.fn_answer('done', _events);
 END $$;
 
--- One update for each row, so that a viral post is no hot row.
+-- One update for each post, so that a viral post is no hot row.
 CREATE FUNCTION fanline.fn_count(_events fanline.fn_event[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _sum record;
 BEGIN
-    FOR _sum IN
-        SELECT actor, sum(CASE kind WHEN 'delete' THEN -1 ELSE 1 END) AS posts FROM unnest(_events)
-        WHERE kind IN ('post_small', 'post_large', 'post_pulled', 'delete') GROUP BY actor
-    LOOP
-        UPDATE fanline.users SET post_count = post_count + _sum.posts WHERE key = _sum.actor;
-    END LOOP;
     FOR _sum IN
         SELECT coalesce(parent, post) AS id,
             sum(CASE kind WHEN 'like' THEN 1 WHEN 'unlike' THEN -1 ELSE 0 END) AS likes,

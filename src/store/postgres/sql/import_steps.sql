@@ -132,8 +132,12 @@ BEGIN
         SELECT id, author, external_id, true, 2, NULL, NULL, NULL, NULL FROM judged WHERE is_erased AND external_id IS NOT NULL
         ON CONFLICT (external_id) WHERE external_id IS NOT NULL DO NOTHING RETURNING id, author, deleted
     ), counted AS (
-        UPDATE fanline.users SET post_count = post_count + sums.posts
-        FROM (SELECT author, count(*) AS posts FROM added WHERE NOT deleted GROUP BY author) AS sums WHERE key = sums.author
+        -- As fn_settle_count, which would not see the new rows yet.
+        UPDATE fanline.users SET (post_count, counted_through) = (
+            SELECT post_count + sums.posts + count(*), greatest(max(posts.id), sums.newest, counted_through)
+            FROM fanline.posts WHERE author = key AND NOT deleted AND posts.id > counted_through)
+        FROM (SELECT author AS writer, count(*) AS posts, max(id) AS newest FROM added WHERE NOT deleted GROUP BY 1) AS sums
+        WHERE key = sums.writer
     )
     SELECT count(*), (SELECT count(*) FROM added WHERE NOT deleted), 0, count(*) FILTER (WHERE is_erased), '{}',
         (SELECT max(id) FROM added), array_agg(id) FILTER (WHERE parent IS NOT NULL AND NOT is_erased),

@@ -190,7 +190,9 @@ CREATE FUNCTION fanline.fn_profiles(_keys integer[], _viewer integer)
 RETURNS SETOF fanline.fn_profile STABLE BY_INDEX AS $$
 BEGIN
     RETURN QUERY SELECT id, name, avatar_url, locked, suspended, erasing, users.key, data,
-        follower_count, following_count, post_count, fanline.fn_ties(_viewer, users.key)
+        follower_count, following_count,
+        post_count + (SELECT count(*) FROM fanline.posts WHERE author = users.key AND NOT deleted AND posts.id > counted_through),
+        fanline.fn_ties(_viewer, users.key)
     FROM unnest(_keys) WITH ORDINALITY AS asked (key, place),
         LATERAL (SELECT * FROM fanline.users WHERE key = asked.key OFFSET 0) AS users
     ORDER BY place;

@@ -1,4 +1,4 @@
--- Writes to posts and their likes. Counts follow from the events, when the batch ends.
+-- Writes to posts and their likes. Posts' counts follow from the events, when the batch ends.
 
 CREATE FUNCTION fanline.fn_named_post(_write fanline.fn_write) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
@@ -54,6 +54,16 @@ CREATE FUNCTION fanline.fn_route(_author fanline.users, _rules fanline.fn_rules)
     END
 $$;
 
+-- Updating the author's row with every post would cost a fifth of a commit. So the row counts the
+-- posts up to counted_through, a read adds the few that came later, and now and then this catches up.
+CREATE FUNCTION fanline.fn_settle_count(_author integer) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE fanline.users SET (post_count, counted_through) = (
+        SELECT post_count + count(*), coalesce(max(posts.id), counted_through) FROM fanline.posts
+        WHERE author = _author AND NOT deleted AND posts.id > counted_through
+    ) WHERE key = _author;
+END $$;
+
 CREATE FUNCTION fanline.fn_publish(_user fanline.users, _write fanline.fn_write, _id bigint, _rules fanline.fn_rules)
 RETURNS fanline.fn_result LANGUAGE plpgsql AS $$
 DECLARE
@@ -82,6 +92,7 @@ BEGIN
     INSERT INTO fanline.posts (id, author, visibility, parent, parent_author, fingerprint, external_id, text, media, data)
     VALUES (_id, _post.author, _post.visibility, _post.parent, _post.parent_author, _write.fingerprint,
         _post.external_id, _post.text, _post.media, _post.data);
+    IF _id % 17 = 0 THEN PERFORM fanline.fn_settle_count(_post.author); END IF;
     IF _route = 'post_pulled' THEN
         UPDATE fanline.users SET last_pulled = _id WHERE key = _post.author;
     END IF;
@@ -128,6 +139,7 @@ BEGIN
     SELECT * INTO _post FROM fanline.posts WHERE id = _id;
     IF NOT FOUND OR _post.deleted THEN RETURN '{}'; END IF;
     UPDATE fanline.posts SET deleted = true, text = NULL, media = NULL, data = NULL WHERE id = _id;
+    UPDATE fanline.users SET post_count = post_count - 1 WHERE key = _post.author AND counted_through >= _id;
     RETURN fanline.fn_logged('delete', _post.author, _post.parent_author, _id, _post.parent);
 END $$;
 

@@ -122,7 +122,8 @@ impl Server {
                 return Ok(fanout);
             }
             ensure!(began.elapsed() < PATIENCE, "fan-out is stuck at {fanout}");
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            // Asking costs the server something, and a long wait need not end so precisely.
+            tokio::time::sleep((began.elapsed() / 20).max(Duration::from_millis(20))).await;
         }
     }
 

@@ -123,7 +123,10 @@ impl Fanout {
 
     async fn lane_status(&self, lane: Lane, mark: Position, head: Position) -> Result<LaneStatus> {
         let span = Span { above: mark, through: head };
-        let events = self.store.log(span, EVENTS_SEARCHED).await?.value;
+        let events = match self.view.events(span, EVENTS_SEARCHED) {
+            Some(events) => events,
+            None => self.store.log(span, EVENTS_SEARCHED).await?.value,
+        };
         // If the search ends first, the last event searched is as old as a pending one can be.
         let oldest = events.iter().find(|event| event.lane() == Some(lane));
         let oldest_pending_ms = oldest

@@ -52,8 +52,11 @@ impl Fanout {
         settings: &Settings,
     ) -> Self {
         let (policy, rest) = (settings.fanout.policy(), settings.fanout.rest);
-        let sizes =
-            Sizes { cap: settings.timelines.cap, call_entries: settings.fanout.call_entries };
+        let sizes = Sizes {
+            cap: settings.timelines.cap,
+            call_readers: settings.fanout.call_entries,
+            call_entries: settings.fanout.call_entries * timelines.entries_per_reader(),
+        };
         let (counters, survey) = Default::default();
         Self {
             store,

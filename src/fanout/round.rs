@@ -14,7 +14,9 @@ const CALLS_PER_ROUND: usize = 64;
 #[derive(Clone, Copy)]
 pub struct Sizes {
     pub cap: usize,
+    /// A call is full with about so many entries, or with entries for so many readers.
     pub call_entries: usize,
+    pub call_readers: usize,
 }
 
 /// Everything that a lane owes anyone between two marks.
@@ -95,7 +97,7 @@ impl Round {
             let (generation, from) = (state.generation, state.marks[lane]);
             let (inserts, floors) = Default::default();
             let open = Delivery { bucket, lane, generation, from, to: from, inserts, floors };
-            Some(Calls { full: Vec::new(), open })
+            Some(Calls { full: Vec::new(), open, readers: Readers::for_calls_of(sizes) })
         };
         let mut calls: Vec<_> = buckets.all().zip(states).map(begin).collect();
         for &(event, ref work) in &self.work {
@@ -131,6 +133,28 @@ impl Round {
 struct Calls {
     full: Vec<Delivery>,
     open: Delivery,
+    readers: Option<Readers>,
+}
+
+/// About how many readers a call has, by a bit for each.
+struct Readers {
+    bits: Vec<u64>,
+    count: usize,
+}
+
+impl Readers {
+    /// `None` if the entries fill a call first anyway.
+    fn for_calls_of(sizes: Sizes) -> Option<Self> {
+        let words = (sizes.call_readers / 8).next_power_of_two();
+        (sizes.call_readers < sizes.call_entries).then(|| Self { bits: vec![0; words], count: 0 })
+    }
+
+    fn add(&mut self, reader: UserKey) {
+        let (word, bit) =
+            ((reader.get() as usize / 64) & (self.bits.len() - 1), 1 << (reader.get() % 64));
+        self.count += usize::from(self.bits[word] & bit == 0);
+        self.bits[word] |= bit;
+    }
 }
 
 impl Calls {
@@ -140,11 +164,15 @@ impl Calls {
         if mark <= self.open.to {
             return None;
         }
-        if self.open.inserts.len() >= sizes.call_entries {
+        let has_all_readers =
+            self.readers.as_ref().is_some_and(|it| it.count >= sizes.call_readers);
+        if has_all_readers || self.open.inserts.len() >= sizes.call_entries {
+            self.readers = Readers::for_calls_of(sizes);
             let (inserts, floors) = Default::default();
             let next = Delivery { from: self.open.to, inserts, floors, ..self.open };
             self.full.push(mem::replace(&mut self.open, next));
         }
+        self.readers.iter_mut().for_each(|readers| readers.add(reader));
         self.open.to = mark;
         Some(&mut self.open)
     }
@@ -152,5 +180,35 @@ impl Calls {
     fn ending_at(mut self, to: Mark) -> Vec<Delivery> {
         self.full.extend((self.open.from < to).then_some(Delivery { to, ..self.open }));
         self.full
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::PerLane;
+    use crate::timelines::Generation;
+
+    #[test]
+    fn a_call_is_full_with_its_readers_or_its_entries() {
+        let marks = PerLane::both(Mark::through(Position::ZERO));
+        let states = [Some(BucketState { generation: Generation(1), marks })];
+        // Followers of each of 10 posts, the most entries, and the entries of the first call.
+        for (followers, call_entries, expected) in
+            [(50, 100, 100..=100), (50, 400, 400..=400), (500, 400, 100..=120)]
+        {
+            let mut followers: Vec<_> = (0..followers).filter_map(UserKey::nth).collect();
+            followers.sort();
+            let post = |n| (Position::at(n), Work::Post { followers: followers[..].into() });
+            let round =
+                Round { work: (1..=10).map(post).collect(), to: Mark::through(Position::at(10)) };
+            let sizes = Sizes { cap: 1, call_entries, call_readers: 100 };
+            let calls = round.calls(Lane::Small, (Buckets(1), &states), sizes).remove(0);
+            assert!(expected.contains(&calls[0].inserts.len()), "{}", calls[0].inserts.len());
+            assert_eq!(
+                calls.iter().map(|call| call.inserts.len()).sum::<usize>(),
+                followers.len() * 10
+            );
+        }
     }
 }

@@ -89,9 +89,9 @@ impl Worker {
         };
 
         // A pause stops deliveries, but void buckets are still noticed and started over.
+        let most = EVENTS_PER_ROUND * self.fanout.timelines.entries_per_reader();
         let span = Span { above: from.position(), through: head };
-        let Some(events) = self.events(span, if paused { 0 } else { EVENTS_PER_ROUND }).await?
-        else {
+        let Some(events) = self.events(span, if paused { 0 } else { most }).await? else {
             return Ok(Backlog::Unknown);
         };
         if paused {
@@ -99,7 +99,7 @@ impl Worker {
         }
 
         let Fanout { view, store, sizes, .. } = &*self.fanout;
-        let through = events.get(EVENTS_PER_ROUND - 1).map_or(head, |last| last.position);
+        let through = events.get(most - 1).map_or(head, |last| last.position);
         let round =
             Round::gather((view, &**store), self.lane, from, (&events, through), *sizes).await?;
         let is_steady = self.deliver(&round).await;

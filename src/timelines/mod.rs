@@ -71,6 +71,10 @@ pub struct RebuildToken(pub u64);
 pub trait Timelines: Send + Sync {
     fn buckets(&self) -> Buckets;
 
+    /// A delivery may carry so many times the usual entries, if they are for no more readers. Above 1
+    /// where its cost follows its readers.
+    fn entries_per_reader(&self) -> usize;
+
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>>;
 
     /// Returns the bucket's state. If it has none, or a mark below `void_below`, first gives it a new

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::task::yield_now;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::View;
 use crate::model::Position;
@@ -15,6 +15,10 @@ use crate::settings::{self, Settings};
 use crate::store::{Outage, Result, StoreError};
 
 const RETRY_AFTER: Duration = Duration::from_millis(50);
+/// After a round that so many reads shared, the next begins no sooner than this after it did. So
+/// however busy a node is, it costs the store little.
+const CROWD: u64 = 4;
+const CROWDED_ROUNDS_EVERY: Duration = Duration::from_millis(1);
 
 /// Where a read stands.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +31,8 @@ pub struct Now {
 /// For a store that others write to. Reads share rounds, each of which takes the view to the head.
 pub struct Rounds {
     begun: AtomicU64,
+    /// Reads since the last round began.
+    waiting: AtomicU64,
     asked: Notify,
     contact: watch::Sender<Contact>,
     poll: Duration,
@@ -46,6 +52,7 @@ impl Rounds {
     pub fn new(settings: &Settings) -> Self {
         Self {
             begun: AtomicU64::new(0),
+            waiting: AtomicU64::new(0),
             asked: Notify::new(),
             contact: watch::Sender::new(Contact {
                 round: 0,
@@ -60,6 +67,7 @@ impl Rounds {
     /// Waits for a round that begins after the call. Returns whether the view is stale instead.
     async fn pass(&self) -> Result<bool> {
         let earlier = self.begun.load(SeqCst);
+        self.waiting.fetch_add(1, SeqCst);
         self.asked.notify_one();
         let mut contact = self.contact.subscribe();
         let settled = contact.wait_for(|contact| contact.round > earlier || contact.is_lost);
@@ -102,12 +110,16 @@ impl View {
             // Requests that have already arrived get to share this round.
             yield_now().await;
             let (began, round) = (Instant::now(), rounds.begun.fetch_add(1, SeqCst) + 1);
+            let is_crowded = rounds.waiting.swap(0, SeqCst) >= CROWD;
             if let Err(error) = self.reach_head(rounds).await {
                 rounds.lose_contact(error);
                 sleep(RETRY_AFTER).await;
             } else if rounds.contact.send_replace(Contact { round, began, is_lost: false }).is_lost
             {
                 tracing::info!("the store answers again");
+            }
+            if is_crowded {
+                sleep_until(began + CROWDED_ROUNDS_EVERY).await;
             }
         }
     }

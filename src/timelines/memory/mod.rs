@@ -57,6 +57,10 @@ impl Timelines for MemoryTimelines {
         self.buckets
     }
 
+    fn entries_per_reader(&self) -> usize {
+        1
+    }
+
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {
         Ok(self.shard(bucket).state)
     }

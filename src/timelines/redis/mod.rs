@@ -41,9 +41,8 @@ struct Script {
 }
 
 macro_rules! script {
-    ($name:literal) => {{
-        let text =
-            concat!(include_str!("lua/common.lua"), include_str!(concat!("lua/", $name, ".lua")));
+    ($($name:literal),*) => {{
+        let text = concat!(include_str!("lua/common.lua"), $(include_str!(concat!("lua/", $name, ".lua"))),*);
         Script { text, hash: redis::Script::new(text).get_hash().into() }
     }};
 }
@@ -110,10 +109,10 @@ impl RedisTimelines {
             cap: settings.cap,
             idle: settings.idle,
             open: script!("open"),
-            deliver: script!("deliver"),
+            deliver: script!("settle", "deliver"),
             read: script!("read"),
             begin_rebuild: script!("begin_rebuild"),
-            finish_rebuild: script!("finish_rebuild"),
+            finish_rebuild: script!("settle", "finish_rebuild"),
         })
     }
 
@@ -177,6 +176,10 @@ impl RedisTimelines {
 impl Timelines for RedisTimelines {
     fn buckets(&self) -> Buckets {
         self.buckets
+    }
+
+    fn entries_per_reader(&self) -> usize {
+        4
     }
 
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {

@@ -106,5 +106,9 @@ gated! {
         fn buckets(&self) -> Buckets {
             self.ground.timelines().buckets()
         }
+
+        fn entries_per_reader(&self) -> usize {
+            self.ground.timelines().entries_per_reader()
+        }
     }
 }

@@ -11,16 +11,14 @@ end
 -- Returns how many of the ids in `more`, after its floor, were new.
 local function rewrite(key, more)
   local bytes = redis.call('GET', key)
-  local header = read_header(bytes)
-  if header.generation ~= generation then
+  if not bytes or bytes:sub(1, 8) ~= generation then
     redis.call('DEL', key)
     return 0
   end
-  local count = (#bytes - HEADER_BYTES) / 8
-  local loose = unpack_ids(bytes, HEADER_BYTES + 8 * header.sorted, count - header.sorted, {})
-  header.floor = math.max(header.floor, (struct.unpack('>d', more)))
-  unpack_ids(more, 8, #more / 8 - 1, loose)
-  return math.max(settle(key, header, bytes, HEADER_BYTES, loose, cap) - count, 0)
+  local _, token, floor, sorted, begun_ms = struct.unpack(HEADER, bytes)
+  local header = { generation, token, math.max(floor, (struct.unpack('>d', more))), sorted, begun_ms }
+  local loose = unpack_ids(more, 8, unpack_ids(bytes, HEADER_BYTES + 8 * sorted))
+  return math.max(settle(key, header, bytes, HEADER_BYTES, loose, cap) - (#bytes - HEADER_BYTES) / 8, 0)
 end
 
 local call, keys, arguments = redis.call, KEYS, ARGV

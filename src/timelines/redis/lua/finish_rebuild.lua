@@ -1,9 +1,8 @@
-local token, floor, ascending, cap = ARGV[1], struct.unpack('>d', ARGV[2]), ARGV[3], tonumber(ARGV[4])
+local token, left_out, ascending, cap = ARGV[1], struct.unpack('>d', ARGV[2]), ARGV[3], tonumber(ARGV[4])
 
-local _, header = state_and_header()
-if not header or header.token ~= token then return 0 end
+local state, held, floor = state_and_header()
+if held ~= token then return 0 end
 
-local delivered = redis.call('GETRANGE', KEYS[2], HEADER_BYTES, -1)
-header.token, header.floor, header.sorted = READY, math.max(header.floor, floor), #ascending / 8
-settle(KEYS[2], header, ascending, 0, unpack_ids(delivered, 0, #delivered / 8, {}), cap)
+local header = { state:sub(1, 8), READY, math.max(floor, left_out), #ascending / 8, 0 }
+settle(KEYS[2], header, ascending, 0, unpack_ids(redis.call('GETRANGE', KEYS[2], HEADER_BYTES, -1), 0), cap)
 return 1

@@ -15,6 +15,8 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 /// A feed server: exact home timelines from one binary
 #[derive(Parser)]
@@ -46,6 +48,13 @@ pub fn main() -> ExitCode {
         .with_writer(io::stderr)
         .with_target(false)
         .log_internal_errors(false)
+        .finish()
+        // The connection pool warns of each connection of an outage that the view reports once.
+        .with(
+            Targets::new()
+                .with_default(LevelFilter::INFO)
+                .with_target("deadpool", LevelFilter::OFF),
+        )
         .init();
     let result = match cli.command {
         Command::Serve(args) => serve::run(args),

@@ -1,20 +1,22 @@
 //! `fanline restored`.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
-use super::backends::Opened;
 use super::settings::Sources;
 use super::{serve, terminal};
+use crate::store::postgres::PostgresStore;
 
 pub fn run(sources: Sources) -> Result<()> {
-    let settings = sources.load()?;
-    if settings.store.url.is_none() {
-        bail!("store.url is not set; a restored data folder needs no further step");
-    }
-    serve::runtime()?.block_on(async {
-        if let Opened::Postgres(store) = Opened::new(&settings, 0).await? {
-            store.note_restored().await?;
-        }
-        Ok(terminal::print("No earlier timeline will be used. Start the nodes.")?)
-    })
+    let store = sources.load()?.store;
+    let url = store
+        .url
+        .as_ref()
+        .context("store.url is not set; a restored data folder needs no further step")?;
+    serve::runtime()?
+        .block_on(PostgresStore::note_restored(url, &store))
+        .context("cannot use store.url")?;
+    Ok(terminal::print(format_args!(
+        "No earlier timeline of the schema {} will be used. Start the nodes.",
+        store.schema
+    ))?)
 }

@@ -105,13 +105,22 @@ impl Fanout {
 
     /// Renews the lease, forever. The leader's survey of the authors travels with it.
     pub async fn keep(self: Arc<Self>, Lease { roster, mut node, .. }: Lease) {
+        let mut workers = None;
         loop {
             node.report = self.survey.lock().to_numbers();
             // Without the store no node can work, and the view says so.
             if let Ok(all) = roster.attend(&node).await {
                 let duty = Duty::among(&all, &node);
-                if std::mem::replace(&mut *self.duty.lock(), duty).workers != duty.workers {
-                    tracing::info!(workers = duty.workers, "the buckets are shared out anew");
+                *self.duty.lock() = duty;
+                match (workers.replace(duty.workers), duty.workers) {
+                    (before, now) if before == Some(now) => {}
+                    (_, 0) => tracing::warn!(
+                        "no node with the same timelines.url and timelines.buckets delivers posts"
+                    ),
+                    (Some(_), workers) => {
+                        tracing::info!(workers, "the buckets are shared out anew")
+                    }
+                    (None, _) => {}
                 }
                 let leader = leader(&all).filter(|_| !duty.leads);
                 if let Some(survey) = leader.and_then(|it| Survey::from_numbers(&it.report)) {

@@ -17,7 +17,7 @@ use self::policy::Survey;
 use self::round::Sizes;
 pub use self::status::{AuthorReport, LaneStatus, Status};
 use crate::clock::Clock;
-use crate::model::{PerLane, Policy};
+use crate::model::{PerLane, Policy, Position};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::timelines::Timelines;
@@ -34,6 +34,8 @@ pub struct Fanout {
     counters: PerLane<Counters>,
     survey: Mutex<Survey>,
     duty: Mutex<Duty>,
+    /// Each bucket's, as this node last saw them.
+    last_marks: Mutex<Vec<PerLane<Position>>>,
 }
 
 #[derive(Default)]
@@ -57,6 +59,8 @@ impl Fanout {
             call_readers: settings.fanout.call_entries,
             call_entries: settings.fanout.call_entries * timelines.entries_per_reader(),
         };
+        let start = PerLane::both(view.progress().position);
+        let last_marks = Mutex::new(timelines.buckets().all().map(|_| start).collect());
         let (counters, survey) = Default::default();
         Self {
             store,
@@ -69,6 +73,7 @@ impl Fanout {
             counters,
             survey,
             duty: duty.into(),
+            last_marks,
         }
     }
 }

@@ -22,6 +22,7 @@ pub struct Status {
     pub lanes: PerLane<LaneStatus>,
     pub workers: usize,
     pub own_buckets: usize,
+    pub unreachable_buckets: usize,
     pub pulled_authors: u64,
     pub costliest: Vec<AuthorReport>,
 }
@@ -48,7 +49,7 @@ impl Fanout {
     pub async fn status(&self) -> Result<Status> {
         self.view.fresh_position().await?;
         let progress = self.view.progress();
-        let marks = self.lowest_marks(progress.position).await;
+        let (marks, unreachable_buckets) = self.lowest_marks(progress.position).await;
         let lanes = PerLane {
             small: self.lane_status(Lane::Small, marks.small, progress.position).await?,
             large: self.lane_status(Lane::Large, marks.large, progress.position).await?,
@@ -70,6 +71,7 @@ impl Fanout {
             lanes,
             workers: duty.workers,
             own_buckets,
+            unreachable_buckets,
             pulled_authors,
             costliest,
         })
@@ -103,22 +105,21 @@ impl Fanout {
             .collect())
     }
 
-    /// A bucket without a state has no timelines, so nothing is owed to it. One that does not answer
-    /// may be owed anything.
-    async fn lowest_marks(&self, head: Position) -> PerLane<Position> {
-        let mut lowest = PerLane::both(head);
+    /// Also returns how many buckets do not answer. Those count as they were last seen. A bucket
+    /// without a state has no timelines, so nothing is owed to it.
+    async fn lowest_marks(&self, head: Position) -> (PerLane<Position>, usize) {
         let states = self.timelines.buckets().all().map(|bucket| self.timelines.state(bucket));
-        for state in join_all(states).await {
-            let marks = match state {
-                Ok(Some(state)) => state.positions(),
-                Ok(None) => continue,
-                Err(_) => return PerLane::both(Position::ZERO),
-            };
+        let (states, mut lowest, mut silent) = (join_all(states).await, PerLane::both(head), 0);
+        for (state, marks) in states.into_iter().zip(self.last_marks.lock().iter_mut()) {
+            match state {
+                Ok(state) => *marks = state.map_or(PerLane::both(head), |state| state.positions()),
+                Err(_) => silent += 1,
+            }
             for lane in Lane::BOTH {
                 lowest[lane] = lowest[lane].min(marks[lane]);
             }
         }
-        lowest
+        (lowest, silent)
     }
 
     async fn lane_status(&self, lane: Lane, mark: Position, head: Position) -> Result<LaneStatus> {

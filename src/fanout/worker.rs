@@ -162,6 +162,9 @@ impl Worker {
 
     fn record(&mut self, results: Vec<(usize, timelines::Result<Option<BucketState>>)>) {
         for (index, result) in results {
+            if let Ok(Some(state)) = &result {
+                self.fanout.last_marks.lock()[index][self.lane] = state.marks[self.lane].position();
+            }
             self.states[index] = result.unwrap_or_else(|error| {
                 self.failures[index] = Some(Instant::now());
                 self.note_failure(&error);

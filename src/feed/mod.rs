@@ -36,7 +36,11 @@ pub struct Feed {
 impl Feed {
     pub async fn drop_timeline(&self, user: &UserId) -> Result<()> {
         match self.view.user_key(user).await? {
-            Some(key) => self.timelines.remove(key).await.map_err(StoreError::new),
+            Some(key) => self
+                .timelines
+                .remove(key)
+                .await
+                .map_err(|error| StoreError::new(format!("timelines.url: {error}"))),
             None => Ok(()),
         }
     }

@@ -29,6 +29,12 @@ pub fn complete(document: &OpenApi) -> String {
             if path.contains("/posts/{id}") {
                 operation["parameters"][0]["schema"]["pattern"] = json!(POST_REF);
             }
+            if method == "get" && ["/feed/", "/posts"].iter().any(|it| path.contains(it)) {
+                operation["responses"]["200"]["headers"]["Fanline-Stale"] = json!({
+                    "description": "Present when the node cannot reach the store, so the answer may lack recent writes.",
+                    "schema": { "type": "string", "enum": ["true"] },
+                });
+            }
             if !is_admin {
                 add_acting_user(&mut operation["parameters"]);
             }

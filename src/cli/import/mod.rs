@@ -71,7 +71,12 @@ enum Format {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { kind, file, format, skip_invalid, ignore, date_format, sources } = args;
-    let settings = sources.load()?;
+    let (names_folder, settings) = (sources.data.is_some(), sources.load()?);
+    if names_folder && settings.store.url.is_some() {
+        terminal::note(format_args!(
+            "warning: store.url is set, so the rows go there and not to --data"
+        ));
+    }
     let is_stdin = file == Path::new("-");
     let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
     let (input, bar) = open(&file, is_stdin).with_context(|| format!("cannot read {name}"))?;

@@ -37,6 +37,8 @@ struct FanoutStatus {
     paused: bool,
     /// How many nodes share the buckets. With none, no post is delivered.
     workers: usize,
+    /// Buckets whose Redis does not answer. Their marks count as this node last saw them.
+    unreachable_buckets: usize,
     /// The age of the oldest event that is not delivered; 0 when all are.
     oldest_pending_ms: u64,
     lanes: Lanes,
@@ -128,6 +130,7 @@ pub async fn get_status(State(api): State<Shared>, _: Admin) -> Answer<Json<Stat
             mode: status.policy.mode,
             paused: status.progress.paused,
             workers: status.workers,
+            unreachable_buckets: status.unreachable_buckets,
             oldest_pending_ms: lanes.small.oldest_pending_ms.max(lanes.large.oldest_pending_ms),
             lanes,
             pulled_authors: status.pulled_authors,

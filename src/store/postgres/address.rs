@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use super::tls::{Check, Tls};
 use super::{OpenError, explain};
@@ -27,6 +27,16 @@ pub struct Address {
 }
 
 impl Address {
+    /// For messages.
+    pub fn hosts(&self) -> String {
+        let ports = self.config.get_ports().iter().cycle().chain([&5432].into_iter().cycle());
+        let name = |(host, port): (&Host, _)| match host {
+            Host::Tcp(name) => format!("{name}:{port}"),
+            Host::Unix(folder) => folder.display().to_string(),
+        };
+        self.config.get_hosts().iter().zip(ports).map(name).collect::<Vec<_>>().join(",")
+    }
+
     /// No error quotes the URL, which may hold a password.
     pub fn parse(url: &str) -> Result<Self, OpenError> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {

@@ -81,16 +81,47 @@ pub struct PostgresStore {
 }
 
 impl PostgresStore {
+    /// Creates the schema if need be.
     pub async fn open(
         url: &str,
         settings: &settings::Store,
     ) -> std::result::Result<Self, OpenError> {
-        let Address { config, tls } = Address::parse(url)?;
+        Self::connect(url, settings, true).await
+    }
+
+    /// Voids all that was derived from a store before it went back in time.
+    pub async fn note_restored(
+        url: &str,
+        settings: &settings::Store,
+    ) -> std::result::Result<(), OpenError> {
+        let (store, began) = (Self::connect(url, settings, false).await?, Instant::now());
+        let running = "SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > now())";
+        while store.writes.one(running, &[], |row| row.get()).await? {
+            if began.elapsed() > LEASE {
+                return Err(OpenError::Unfit("nodes are running on it; stop them first".into()));
+            }
+            tokio::time::sleep(LEASE / 20).await;
+        }
+        let now_ms = store.clock().now_ms().cast_signed();
+        store.writes.query_locked("SELECT fanline.fn_restored($1)", params![now_ms]).await?;
+        Ok(())
+    }
+
+    async fn connect(
+        url: &str,
+        settings: &settings::Store,
+        may_create: bool,
+    ) -> std::result::Result<Self, OpenError> {
+        let address = Address::parse(url)?;
+        let (hosts, Address { config, tls }) = (address.hosts(), address);
         let schema = Schema::new(&settings.schema);
         let server = Arc::new(Server::new(schema, config, tls.connector()?, settings.timeout));
         let pool = |size, is_scout| Pool::new(server.clone(), size, is_scout);
         let (log, writes) = (pool(LOG_CONNECTIONS, true)?, pool(WRITE_CONNECTIONS, false)?);
-        server.schema.prepare(&mut **writes.connection().await?).await?;
+        let first = writes.connection().await;
+        let mut first = first.map_err(|error| StoreError::new(format!("{hosts}: {error}")))?;
+        server.schema.prepare(&mut first, may_create).await?;
+        drop(first);
         // A database that cannot take commits is better found out now.
         writes.query_locked("SELECT fanline.fn_lock()", &[]).await?;
 
@@ -110,12 +141,6 @@ impl PostgresStore {
 
     pub fn clock(&self) -> Clock {
         self.clock.clone().into_clock()
-    }
-
-    /// Voids all that was derived from the store before it went back in time.
-    pub async fn note_restored(&self) -> Result<()> {
-        let now_ms = self.clock().now_ms().cast_signed();
-        self.writes.query_locked("SELECT fanline.fn_restored($1)", params![now_ms]).await.map(drop)
     }
 }
 

@@ -65,7 +65,7 @@ impl Schema {
 
     /// In one transaction, under a lock, so any number of nodes can start at once. A schema that it
     /// refuses is left untouched.
-    pub async fn prepare(&self, db: &mut Client) -> Result<(), OpenError> {
+    pub async fn prepare(&self, db: &mut Client, may_create: bool) -> Result<(), OpenError> {
         let tx = db.transaction().await?;
         tx.batch_execute(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
@@ -88,11 +88,18 @@ impl Schema {
                 "its encoding is {encoding}; Fanline needs UTF8"
             )));
         }
+        let is_ours: bool = found.try_get("is_ours")?;
+        if !is_ours && !may_create {
+            return Err(OpenError::Unfit(format!(
+                "it has no Fanline store in the schema {} (store.schema)",
+                self.name
+            )));
+        }
         let run = async |sql: &str| tx.batch_execute(&self.qualify(sql)).await;
         if !found.try_get::<_, bool>("has_schema")? {
             run(&format!("CREATE SCHEMA \"{}\"", self.name)).await?;
         }
-        if !found.try_get::<_, bool>("is_ours")? {
+        if !is_ours {
             if found.try_get("has_tables")? {
                 let cause = format!(
                     "the schema {} has another program's tables; set store.schema",

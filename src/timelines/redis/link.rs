@@ -88,10 +88,12 @@ impl Link {
     }
 
     /// Mends the link whenever it breaks, forever.
-    pub async fn keep(self: Arc<Self>, purpose: &'static str) {
+    pub async fn keep(self: Arc<Self>, servers: String, purpose: &'static str) {
         loop {
-            if let Err(error) = self.probe().await {
-                tracing::warn!(%error, "timelines.url fails for {purpose}; feeds stay exact, and are slower");
+            if self.probe().await.is_err()
+                && let Err(error) = self.reconnect().await
+            {
+                tracing::warn!(%servers, %error, "timelines.url fails for {purpose}; feeds stay exact, and are slower");
                 while self.reconnect().await.is_err() {
                     sleep(PROBE_EVERY).await;
                 }

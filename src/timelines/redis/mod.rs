@@ -98,9 +98,12 @@ impl RedisTimelines {
             return Err(refusal);
         }
         Ok(Self {
-            _keepers: [reads.clone().keep("reads"), work.clone().keep("fan-out")]
-                .into_iter()
-                .collect(),
+            _keepers: [
+                reads.clone().keep(servers.clone(), "reads"),
+                work.clone().keep(servers.clone(), "fan-out"),
+            ]
+            .into_iter()
+            .collect(),
             reads,
             work,
             buckets,

@@ -46,8 +46,13 @@ impl OpenError {
         } else if says(&["MOVED"]) {
             Some(Self::OfCluster)
         } else {
-            says(&["NOPERM", "invalid peer certificate", "cluster support disabled"])
-                .then(|| error.into())
+            says(&[
+                "NOPERM",
+                "DB index is out of range",
+                "invalid peer certificate",
+                "cluster support disabled",
+            ])
+            .then(|| error.into())
         }
     }
 }

@@ -91,7 +91,8 @@ pub fn status(node: &Server) -> Value {
 #[track_caller]
 pub fn until_delivered(node: &Server) {
     eventually(|| {
-        node.admin().call("GET /v1/admin/status").json["fanout"]["oldest_pending_ms"] == 0
+        let fanout = &node.admin().call("GET /v1/admin/status").json["fanout"];
+        fanout["oldest_pending_ms"] == 0 && fanout["unreachable_buckets"] == 0
     });
 }
 

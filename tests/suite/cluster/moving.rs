@@ -72,11 +72,15 @@ fn a_data_folder_moves_to_postgres_with_its_ids_cursors_keys_and_log() {
     drop(alone);
 
     stdout(move_over(&deployment, &folder).output().unwrap());
+    let (node, log) = (deployment.node(), || {
+        deployment.postgres.sql("SELECT count(*) FROM fanline.log").unwrap()
+    });
+    let logged = log();
     let again = move_over(&deployment, &folder).output().unwrap();
     assert!(
         !again.status.success() && String::from_utf8_lossy(&again.stderr).contains("has users")
     );
-    let node = deployment.node();
+    assert_eq!(log(), logged);
     assert_eq!(everything(&node), before);
     let moved = node.admin().get("/v1/admin/events")["items"].take();
     assert!(moved.as_array().unwrap().starts_with(events.as_array().unwrap()));

@@ -7,7 +7,7 @@ use fanline_testbed::{Postgres, Proxy, output};
 use super::deployment::{Deployment, texts, until_delivered, warm};
 use super::traffic::Traffic;
 use crate::server::client::fields;
-use crate::server::process::{Server, eventually, stdout};
+use crate::server::process::{Server, error_line, eventually, stdout};
 
 const STALE_LIMIT: Duration = Duration::from_secs(6);
 
@@ -189,4 +189,15 @@ fn gone_back_in_time_with_the_nodes_that_knew() {
     });
     until_fresh(&nodes);
     check_restored(&nodes);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn restored_refuses_a_store_that_is_missing_or_in_use() {
+    let (deployment, _redis) = Deployment::with_redis();
+    let refusal = || error_line(deployment.command("restored").output().unwrap());
+    assert!(refusal().contains("no Fanline store in the schema fanline"));
+    assert_eq!(deployment.postgres.sql("SELECT to_regnamespace('fanline')").unwrap(), "");
+    let _node = deployment.node();
+    assert!(refusal().contains("stop them first"));
 }

@@ -182,4 +182,10 @@ fn a_node_starts_while_redis_is_down() {
     redis.resume().unwrap();
     warm(&node, "ana");
     until_delivered(&node);
+
+    redis.crash();
+    let fanout = &status(&node)["fanout"];
+    assert!(fanout["unreachable_buckets"] == 8 && fanout["oldest_pending_ms"] == 0, "{fanout}");
+    node.user("bo").post("waits");
+    assert_ne!(status(&node)["fanout"]["oldest_pending_ms"], 0);
 }

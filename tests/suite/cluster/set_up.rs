@@ -215,6 +215,8 @@ fn a_url_of_the_wrong_kind_for_its_servers_is_refused() {
     let (mut deployment, redis) = Deployment::with_redis();
     deployment.set("FANLINE_TIMELINES_URL", redis.url().replace("redis:", "redis+cluster:"));
     refused(&deployment, "cluster support disabled");
+    deployment.set("FANLINE_TIMELINES_URL", format!("{}/99", redis.url()));
+    refused(&deployment, "DB index");
     let cluster = RedisCluster::start().unwrap();
     deployment.set("FANLINE_TIMELINES_URL", cluster.servers[0].url());
     refused(&deployment, "must begin with redis+cluster");

@@ -1,0 +1,117 @@
+//! The bounds of the settings, and which of them go together.
+
+use std::time::Duration;
+
+use axum::http::Uri;
+
+use super::{DAY, KIB, MIB, Role, Settings};
+
+impl Settings {
+    /// Names the first setting that is out of bounds.
+    pub fn check(&self) -> Result<(), String> {
+        let Self {
+            http, auth, store, feed, log, erasure, fanout, timelines, cache, limits, ..
+        } = self;
+        const ANY: u64 = i64::MAX as u64;
+        for (name, value, most) in [
+            ("http.max_connections", http.max_connections as u64, 10_000_000),
+            ("http.buffers", http.buffers, 1 << 38),
+            ("store.connections", store.connections as u64, 1_000),
+            ("erasure.rows", erasure.rows as u64, 100_000),
+            ("fanout.pull_followers", fanout.pull_followers, ANY),
+            ("fanout.pull_daily_writes", fanout.pull_daily_writes, ANY),
+            ("fanout.large_followers", fanout.large_followers, ANY),
+            ("fanout.call_entries", fanout.call_entries as u64, 100_000),
+            ("timelines.cap", timelines.cap as u64, 100_000),
+            ("timelines.buckets", timelines.buckets.into(), 4_096),
+            ("timelines.rebuilds", timelines.rebuilds as u64, 256),
+            ("cache.author_posts", cache.author_posts as u64, 100_000),
+            ("cache.reader_likes", cache.reader_likes as u64, 100_000),
+            ("cache.reader_blocks", cache.reader_blocks as u64, 100_000),
+            ("cache.tail_events", cache.tail_events as u64, 100_000_000),
+            ("cache.pulled_authors", cache.pulled_authors as u64, 100_000_000),
+            ("limits.data_depth", limits.data_depth as u64, 100),
+            ("limits.body", limits.body, 64 * MIB),
+        ] {
+            if !(1..=most).contains(&value) {
+                return Err(format!("{name} must be between 1 and {most}, not {value}"));
+            }
+        }
+        for (name, value) in [
+            ("http.header_timeout", http.header_timeout),
+            ("http.body_timeout", http.body_timeout),
+            ("http.idle_timeout", http.idle_timeout),
+            ("auth.jwks_refresh", auth.jwks_refresh),
+            ("store.timeout", store.timeout),
+            ("store.poll", store.poll),
+            ("feed.stale_after", feed.stale_after),
+            ("erasure.rest", erasure.rest),
+            ("log.retention", log.retention),
+            ("fanout.policy_interval", fanout.policy_interval),
+            ("fanout.rest", fanout.rest),
+            ("timelines.idle", timelines.idle),
+            ("timelines.timeout", timelines.timeout),
+        ] {
+            if !(Duration::from_millis(1)..=DAY * 36_525).contains(&value) {
+                return Err(format!("{name} must be between 1ms and 100years"));
+            }
+        }
+        for (name, value) in [
+            ("auth.secret", &auth.secret),
+            ("auth.previous_secret", &auth.previous_secret),
+            ("auth.issuer", &auth.issuer),
+            ("auth.audience", &auth.audience),
+            ("store.url", &store.url),
+            ("timelines.url", &timelines.url),
+        ] {
+            if value.as_deref() == Some("") {
+                return Err(format!("{name} is empty; give it a value or leave it out"));
+            }
+        }
+        if self.store.niceness > 19 {
+            return Err(format!(
+                "store.niceness must be between 0 and 19, not {}",
+                self.store.niceness
+            ));
+        }
+        if auth.jwks_url.as_deref().is_some_and(|url| web_address(url).is_none()) {
+            return Err("auth.jwks_url must be an https:// or http:// address".into());
+        }
+        match http.allowed_origins.iter().find(|origin| *origin != "*" && !is_origin(origin)) {
+            Some(origin) => Err(format!(
+                "http.allowed_origins: {origin:?} is not an origin as browsers send it, like \
+                 https://example.com, in lower case and without a path, a final slash or the default port"
+            )),
+            None => self.check_back_ends().map_err(Into::into),
+        }
+    }
+
+    fn check_back_ends(&self) -> Result<(), &'static str> {
+        let Self { node, store, timelines, limits, .. } = self;
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+        if !(1..=63).contains(&store.schema.len()) || !store.schema.chars().all(is_plain) {
+            Err("store.schema must be 1 to 63 lower-case letters, digits and underscores")
+        } else if timelines.url.is_some() && store.url.is_none() {
+            Err("timelines.url needs store.url: with SQLite, timelines are kept in process")
+        } else if node.role != Role::All && timelines.url.is_none() {
+            Err("a --role (node.role) other than all needs store.url and timelines.url")
+        } else if store.url.is_some() && limits.external_id > 2 * KIB {
+            Err("limits.external_id can be at most 2KiB with store.url, which indexes it")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn web_address(text: &str) -> Option<Uri> {
+    text.parse().ok().filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")))
+}
+
+/// Any scheme will do, since apps in a web view send their own.
+fn is_origin(text: &str) -> bool {
+    let plain = |uri: Uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?).to_lowercase());
+    let default_port = if text.starts_with("https:") { ":443" } else { ":80" };
+    !text.ends_with(default_port)
+        && !text.contains(['*', '@'])
+        && text.parse().ok().and_then(plain).is_some_and(|it| it == text)
+}

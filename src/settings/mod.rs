@@ -1,0 +1,201 @@
+//! Every setting, with its default. `docs/settings.md` says what each one means.
+
+mod check;
+mod formats;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use self::formats::{choice, duration, list, size};
+use crate::model::{FanoutMode, Policy};
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const MINUTE: Duration = Duration::from_secs(60);
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// Declares a section, each key beside its default.
+macro_rules! section {
+    ($name:ident { $($(#[$attribute:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
+        #[derive(Clone, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name { $($(#[$attribute])* pub $key: $kind,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+section!(Settings {
+    http: Http = Http::default(),
+    auth: Auth = Auth::default(),
+    node: Node = Node::default(),
+    store: Store = Store::default(),
+    feed: Feed = Feed::default(),
+    log: Log = Log::default(),
+    erasure: Erasure = Erasure::default(),
+    fanout: Fanout = Fanout::default(),
+    timelines: Timelines = Timelines::default(),
+    cache: Cache = Cache::default(),
+    limits: Limits = Limits::default(),
+});
+
+section!(Http {
+    listen: String = "127.0.0.1:7410".into(),
+    #[serde(deserialize_with = "list")]
+    allowed_origins: Vec<String> = Vec::new(),
+    max_connections: usize = 10_000,
+    #[serde(with = "size")]
+    buffers: u64 = 128 * MIB,
+    #[serde(with = "duration")]
+    header_timeout: Duration = Duration::from_secs(5),
+    #[serde(with = "duration")]
+    body_timeout: Duration = Duration::from_secs(15),
+    #[serde(with = "duration")]
+    idle_timeout: Duration = Duration::from_secs(75),
+});
+
+section!(Auth {
+    secret: Option<String> = None,
+    previous_secret: Option<String> = None,
+    jwks_url: Option<String> = None,
+    #[serde(with = "duration")]
+    jwks_refresh: Duration = MINUTE * 5,
+    issuer: Option<String> = None,
+    audience: Option<String> = None,
+});
+
+/// Which part of a cluster's work a node does.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Answers requests, and delivers nothing
+    Api,
+    /// Delivers posts to timelines, and answers only operators
+    Fanout,
+    All,
+}
+
+section!(Node {
+    #[serde(deserialize_with = "choice")]
+    role: Role = Role::All,
+});
+
+section!(Store {
+    data: PathBuf = "./fanline-data".into(),
+    niceness: u64 = 7,
+    url: Option<String> = None,
+    schema: String = "fanline".into(),
+    connections: usize = 8,
+    #[serde(with = "duration")]
+    timeout: Duration = Duration::from_secs(5),
+    #[serde(with = "duration")]
+    poll: Duration = Duration::from_millis(50),
+});
+
+section!(Feed {
+    #[serde(with = "duration")]
+    stale_after: Duration = Duration::from_secs(1),
+    #[serde(with = "duration")]
+    stale_limit: Duration = MINUTE,
+});
+
+section!(Erasure {
+    rows: usize = 500,
+    #[serde(with = "duration")]
+    rest: Duration = Duration::from_millis(5),
+});
+
+section!(Log {
+    #[serde(with = "duration")]
+    retention: Duration = DAY,
+});
+
+section!(Fanout {
+    #[serde(deserialize_with = "choice")]
+    mode: FanoutMode = FanoutMode::Hybrid,
+    pull_followers: u64 = 100_000,
+    pull_daily_writes: u64 = 200_000,
+    large_followers: u64 = 1_000,
+    #[serde(with = "duration")]
+    policy_interval: Duration = MINUTE,
+    call_entries: usize = 1_000,
+    #[serde(with = "duration")]
+    rest: Duration = Duration::from_millis(25),
+});
+
+section!(Timelines {
+    cap: usize = 800,
+    #[serde(with = "duration")]
+    idle: Duration = DAY * 30,
+    #[serde(with = "size")]
+    memory: u64 = 512 * MIB,
+    buckets: u32 = 64,
+    rebuilds: usize = 2,
+    url: Option<String> = None,
+    ca_file: Option<PathBuf> = None,
+    #[serde(with = "duration")]
+    timeout: Duration = Duration::from_millis(200),
+});
+
+section!(Cache {
+    #[serde(with = "size")]
+    posts: u64 = 256 * MIB,
+    #[serde(with = "size")]
+    authors: u64 = 64 * MIB,
+    #[serde(with = "size")]
+    readers: u64 = 128 * MIB,
+    #[serde(with = "size")]
+    followers: u64 = 64 * MIB,
+    #[serde(with = "size")]
+    users: u64 = 32 * MIB,
+    #[serde(with = "size")]
+    profiles: u64 = 32 * MIB,
+    #[serde(with = "size")]
+    likes: u64 = 16 * MIB,
+    author_posts: usize = 128,
+    reader_likes: usize = 512,
+    reader_blocks: usize = 1_000,
+    tail_events: usize = 200_000,
+    pulled_authors: usize = 1_000_000,
+});
+
+section!(Limits {
+    text: usize = 5_000,
+    media: usize = 16,
+    #[serde(with = "size")]
+    media_ref: u64 = 2 * KIB,
+    #[serde(with = "size")]
+    data: u64 = 8 * KIB,
+    data_depth: usize = 32,
+    #[serde(with = "size")]
+    external_id: u64 = 255,
+    #[serde(with = "size")]
+    body: u64 = 128 * KIB,
+    name: usize = 200,
+    #[serde(with = "size")]
+    avatar_url: u64 = 2 * KIB,
+    followees: u64 = 5_000,
+    follow_requests: u64 = 10_000,
+    posts_per_minute: u32 = 300,
+    edits_per_minute: u32 = 600,
+    follows_per_minute: u32 = 600,
+    likes_per_minute: u32 = 1_200,
+    reads_per_minute: u32 = 6_000,
+});
+
+impl Fanout {
+    pub fn policy(&self) -> Policy {
+        Policy {
+            mode: self.mode,
+            pull_followers: self.pull_followers,
+            pull_daily_writes: self.pull_daily_writes,
+            large_followers: self.large_followers,
+        }
+    }
+}

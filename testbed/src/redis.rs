@@ -112,7 +112,9 @@ impl RedisCluster {
         }
         for server in &servers {
             wait_until("the cluster is whole", || {
-                Ok(server.call::<String>("CLUSTER INFO")?.contains("cluster_state:ok")
+                Ok(server
+                    .call::<String>("CLUSTER INFO")?
+                    .contains("cluster_state:ok\r\ncluster_slots_assigned:16384")
                     && server.call::<String>("CLUSTER NODES")?.matches("slave").count() == 3
                     && !server.call::<String>("INFO replication")?.contains("link_status:down"))
             })?;

@@ -30,6 +30,14 @@ pub struct BucketState {
 }
 
 impl BucketState {
+    /// A new generation, with both marks at `head`.
+    pub(super) fn fresh(head: Position) -> Self {
+        Self {
+            generation: Generation(fastrand::u64(..)),
+            marks: PerLane::both(Mark::through(head)),
+        }
+    }
+
     pub fn positions(&self) -> PerLane<Position> {
         PerLane { small: self.marks.small.position(), large: self.marks.large.position() }
     }

@@ -38,6 +38,8 @@ const IDENTITY: &str = "SELECT cursor_key, (extract(epoch FROM clock_timestamp()
     left(md5(concat(id, ' ', tableoid, ' ', (SELECT oid FROM pg_database WHERE datname = current_database()))), 12)
     FROM fanline.state";
 
+const HAS_RUNNING_NODES: &str = "SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > now())";
+
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("{0}")]
@@ -95,8 +97,7 @@ impl PostgresStore {
         settings: &settings::Store,
     ) -> std::result::Result<(), OpenError> {
         let (store, began) = (Self::connect(url, settings, false).await?, Instant::now());
-        let running = "SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > now())";
-        while store.writes.one(running, &[], |row| row.get()).await? {
+        while store.writes.one(HAS_RUNNING_NODES, &[], |row| row.get()).await? {
             if began.elapsed() > LEASE {
                 return Err(OpenError::Unfit("nodes are running on it; stop them first".into()));
             }

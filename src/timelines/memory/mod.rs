@@ -9,11 +9,11 @@ use parking_lot::{Mutex, MutexGuard};
 use self::shard::Shard;
 use self::timeline::Timeline;
 use super::{
-    Bucket, BucketState, Buckets, Delivered, Delivery, Generation, Mark, REBUILD_TIMEOUT,
-    RebuildToken, Result, Slice, Timelines,
+    Bucket, BucketState, Buckets, Delivered, Delivery, REBUILD_TIMEOUT, RebuildToken, Result,
+    Slice, Timelines,
 };
 use crate::clock::millis;
-use crate::model::{PerLane, Position, PostId, Span, UserKey};
+use crate::model::{Position, PostId, Span, UserKey};
 use crate::settings;
 
 pub struct MemoryTimelines {
@@ -77,8 +77,7 @@ impl Timelines for MemoryTimelines {
         {
             return Ok(state);
         }
-        let marks = PerLane::both(Mark::through(head));
-        let state = BucketState { generation: Generation(fastrand::u64(..)), marks };
+        let state = BucketState::fresh(head);
         *shard = Shard::new(state);
         Ok(state)
     }

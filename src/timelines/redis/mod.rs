@@ -15,11 +15,11 @@ use self::link::Link;
 pub use self::server::OpenError;
 use self::server::Server;
 use super::{
-    Bucket, BucketState, Buckets, Delivered, Delivery, Generation, Mark, REBUILD_TIMEOUT,
-    RebuildToken, Result, Slice, Timelines, TimelinesError,
+    Bucket, BucketState, Buckets, Delivered, Delivery, REBUILD_TIMEOUT, RebuildToken, Result,
+    Slice, Timelines, TimelinesError,
 };
 use crate::clock::millis;
-use crate::model::{PerLane, Position, PostId, Span, UserKey};
+use crate::model::{Position, PostId, Span, UserKey};
 use crate::settings;
 
 /// Keys begin with it. A release that changes the layout changes it, and so starts with no timelines.
@@ -195,9 +195,7 @@ impl Timelines for RedisTimelines {
         void_below: Position,
         head: Position,
     ) -> Result<BucketState> {
-        let marks = PerLane::both(Mark::through(head));
-        let fresh =
-            packing::state(BucketState { generation: Generation(fastrand::u64(..)), marks });
+        let fresh = packing::state(BucketState::fresh(head));
         let answer = self.run(&self.work, bucket, &self.open, |command| {
             command.arg(1).arg(&self.keys[bucket.0]).arg(&packing::id(void_below)[..]).arg(&fresh);
             command.arg(self.lifetime_ms() + millis(STATE_OUTLASTS));

@@ -11,6 +11,7 @@ use futures_util::TryStreamExt;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
+use super::HAS_RUNNING_NODES;
 use super::columns::{Param, typed};
 use super::pool::Pool;
 use super::rows::Columns;
@@ -139,9 +140,7 @@ impl Importer<'_> {
 
     /// Leaves running nodes a third of the time, since each takes only a batch between two steps.
     async fn make_way(&mut self, step: Duration) -> Result<()> {
-        let live =
-            self.query("SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > now())", &[]);
-        if live.await?.try_get(0)? {
+        if self.query(HAS_RUNNING_NODES, &[]).await?.try_get(0)? {
             tokio::time::sleep(step.min(STEP_TIME) / 2).await;
         }
         Ok(())

@@ -28,3 +28,8 @@ impl Clock {
 pub fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
+
+/// In UTC, with milliseconds.
+pub fn rfc_3339(unix_ms: u64) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(unix_ms.cast_signed()).unwrap_or_default())
+}

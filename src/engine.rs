@@ -10,6 +10,7 @@ use crate::clock::Clock;
 use crate::fanout::{Duty, Fanout, Lease};
 use crate::feed::{Feed, Rebuilder};
 use crate::model::{Lane, Position};
+use crate::ranking::{Ranker, Ranking};
 use crate::settings::{Erasure, Settings};
 use crate::store::{self, Applied, IDEMPOTENCY_WINDOW, Rules, Store, Write};
 use crate::timelines::{self, Timelines};
@@ -26,6 +27,7 @@ const LOSS_CHECK_EVERY: Duration = Duration::from_millis(100);
 pub struct Backends {
     pub store: Arc<dyn Store>,
     pub timelines: Arc<dyn Timelines>,
+    pub ranker: Arc<dyn Ranker>,
     pub clock: Clock,
     /// Without one, the node does all the work.
     pub lease: Option<Lease>,
@@ -33,6 +35,7 @@ pub struct Backends {
 
 pub struct Engine {
     pub feed: Feed,
+    pub ranking: Arc<Ranking>,
     pub writer: Writer,
     pub fanout: Arc<Fanout>,
 }
@@ -43,7 +46,7 @@ pub type Tasks = JoinSet<()>;
 
 impl Engine {
     pub async fn start(
-        Backends { store, timelines, clock, lease }: Backends,
+        Backends { store, timelines, ranker, clock, lease }: Backends,
         render: Render,
         settings: &Settings,
     ) -> store::Result<(Self, Tasks)> {
@@ -89,7 +92,9 @@ impl Engine {
 
         let feed =
             Feed { view, store, timelines, rebuilder, clock, mode: settings.fanout.mode, cap };
-        let engine = Self { feed, writer, fanout };
+        let (ranking, in_background) = Ranking::new(feed.clone(), ranker, &settings.ranking);
+        tasks.spawn(in_background);
+        let engine = Self { feed, ranking, writer, fanout };
         engine.schedule(&mut tasks, settings);
         Ok((engine, tasks))
     }

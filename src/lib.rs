@@ -22,6 +22,8 @@ pub mod http;
 #[doc(hidden)]
 pub mod model;
 mod prefetch;
+#[doc(hidden)]
+pub mod ranking;
 mod seldom;
 #[doc(hidden)]
 pub mod settings;

@@ -1,5 +1,6 @@
-//! Opens the store and the timelines that the settings name.
+//! Opens the store, the timelines and the ranker that the settings name.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -8,6 +9,7 @@ use super::data_folder::{DataFolder, Lock};
 use crate::clock::Clock;
 use crate::engine::Backends;
 use crate::fanout::Lease;
+use crate::ranking;
 use crate::settings::{Role, Settings};
 use crate::store::Store;
 use crate::store::postgres::PostgresStore;
@@ -46,8 +48,15 @@ impl Opened {
         }
     }
 
-    /// Adds the timelines, and joins the other nodes.
+    /// Adds the timelines and the ranker, and joins the other nodes.
     pub async fn backends(&self, settings: &Settings) -> Result<Backends> {
+        let ranker = ranking::ranker(&settings.ranking).context("cannot use ranking.url")?;
+        if let Some(path) = &settings.ranking.shadow_log {
+            let opened = File::options().append(true).create(true).open(path);
+            opened.with_context(|| {
+                format!("cannot write to {} (ranking.shadow_log)", path.display())
+            })?;
+        }
         let (timelines, name): (Arc<dyn Timelines>, _) = match (self, &settings.timelines.url) {
             (Self::Postgres(store), Some(url)) => {
                 let redis = RedisTimelines::connect(url, store.id(), &settings.timelines).await;
@@ -62,6 +71,6 @@ impl Opened {
             }
             Self::Folder(..) => None,
         };
-        Ok(Backends { store: self.store(), timelines, clock: self.clock(), lease })
+        Ok(Backends { store: self.store(), timelines, ranker, clock: self.clock(), lease })
     }
 }

@@ -20,6 +20,9 @@ pub struct Args {
     /// How many posts to print
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=50))]
     limit: u8,
+    /// Ask for the ranked feed
+    #[arg(long)]
+    ranked: bool,
     /// Print the server's answer as it is
     #[arg(long)]
     json: bool,
@@ -41,12 +44,13 @@ pub fn run(args: Args) -> Result<()> {
     let announced = folder.address().map(|address| address.to_string());
     let address = args.listen.or(announced).unwrap_or_else(|| settings.http.listen.clone());
 
-    let page = fetch(&address, &token, args.limit)?;
+    let page = fetch(&address, &token, args.limit, args.ranked)?;
     Ok(terminal::print(if args.json { page } else { describe(&page)? })?)
 }
 
-pub fn fetch(address: &str, token: &str, limit: u8) -> Result<String> {
-    let mut answer = ureq::get(format!("http://{address}/v1/feed/home?limit={limit}"))
+pub fn fetch(address: &str, token: &str, limit: u8, ranked: bool) -> Result<String> {
+    let mode = if ranked { "ranked" } else { "chronological" };
+    let mut answer = ureq::get(format!("http://{address}/v1/feed/home?limit={limit}&mode={mode}"))
         .header("Authorization", format!("Bearer {token}"))
         .config()
         .proxy(None)
@@ -81,8 +85,16 @@ pub fn describe(page: &str) -> Result<String> {
         let (date, author) = (text(&post["created_at"]), text(&post["author"]["id"]));
         lines.push(format!("{date}  {author}: {}", parts.join(" ")));
     }
-    let more = if page["next_cursor"].is_null() { "" } else { ", and there are older ones" };
+    let more = match (page["next_cursor"].is_null(), page["order"] == "ranked") {
+        (true, _) => "",
+        (false, true) => ", and there are more",
+        (false, false) => ", and there are older ones",
+    };
     let noun = if posts.len() == 1 { "post" } else { "posts" };
-    lines.push(format!("({} {noun}, {}{more})", posts.len(), text(&page["source"])));
+    let mut how = text(&page["source"]);
+    if page["cohort"].is_string() {
+        how += &format!(", {} order, cohort {}", text(&page["order"]), text(&page["cohort"]));
+    }
+    lines.push(format!("({} {noun}, {how}{more})", posts.len()));
     Ok(lines.join("\n"))
 }

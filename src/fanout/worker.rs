@@ -76,7 +76,7 @@ impl Fanout {
 impl Worker {
     /// Goes no further than the view, whose cached followers must be as of the events or later.
     async fn step(&mut self) -> Result<Backlog> {
-        let Progress { position: head, paused } = self.fanout.view.progress();
+        let Progress { position: head, paused, .. } = self.fanout.view.progress();
         self.open_buckets(head).await;
         let marks: BTreeSet<_> =
             self.states.iter().flatten().map(|it| it.marks[self.lane]).collect();

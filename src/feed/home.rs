@@ -28,8 +28,8 @@ impl Walk {
     }
 }
 
-/// Which path served a page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Which path served a page. A page of several parts has the greatest of theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Path {
     /// The reader's timeline, with what it lacks merged in.
     Precomputed,
@@ -60,13 +60,22 @@ impl HomePage {
 impl Feed {
     pub async fn home(&self, user: &UserId, walk: Walk, limit: usize) -> Result<Read<HomePage>> {
         let viewer = self.viewer(user).await?;
+        Ok(viewer.sees(self.home_page(&viewer, walk, limit).await?))
+    }
+
+    pub async fn home_page(
+        &self,
+        viewer: &Viewer<'_>,
+        walk: Walk,
+        limit: usize,
+    ) -> Result<HomePage> {
         let span = walk.span.through(viewer.now);
         let (page, path) = match &viewer.reader {
             None => (Page::default(), Path::Merged),
             Some(_) if span.is_empty() => (Page::default(), self.best_path()),
-            Some(reader) => self.fill_page(&viewer, reader, span, limit).await?,
+            Some(reader) => self.fill_page(viewer, reader, span, limit).await?,
         };
-        Ok(viewer.sees(HomePage::new(page, path, walk)))
+        Ok(HomePage::new(page, path, walk))
     }
 
     async fn fill_page(
@@ -117,7 +126,7 @@ impl Feed {
         Ok((heard, dead))
     }
 
-    fn best_path(&self) -> Path {
+    pub fn best_path(&self) -> Path {
         if self.mode == FanoutMode::Pull { Path::Merged } else { Path::Precomputed }
     }
 

@@ -13,16 +13,17 @@ use std::sync::Arc;
 
 pub use self::events::{Events, Trimmed};
 pub use self::home::{HomePage, Path, Walk};
-pub use self::page::Page;
+pub use self::page::{Filler, Page};
 pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
-pub use self::sight::{Item, Read};
+pub use self::sight::{Item, Read, Viewer};
 use crate::clock::Clock;
 use crate::model::{FanoutMode, UserId};
 use crate::store::{Result, Store, StoreError};
 use crate::timelines::Timelines;
 use crate::view::View;
 
+#[derive(Clone)]
 pub struct Feed {
     pub view: Arc<View>,
     pub store: Arc<dyn Store>,

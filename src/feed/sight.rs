@@ -12,7 +12,7 @@ pub struct Viewer<'a> {
     pub id: &'a UserId,
     /// The barrier that the read passed.
     pub now: Position,
-    is_stale: bool,
+    pub is_stale: bool,
     /// `None` for someone who has never been mentioned.
     pub reader: Option<Arc<Reader>>,
 }
@@ -60,7 +60,7 @@ impl Item {
 pub type Rule = fn(Facts) -> bool;
 
 impl Feed {
-    pub(super) async fn viewer<'a>(&self, id: &'a UserId) -> Result<Viewer<'a>> {
+    pub async fn viewer<'a>(&self, id: &'a UserId) -> Result<Viewer<'a>> {
         let Now { position: now, is_stale } = self.view.barrier().await?;
         let reader = match self.view.user_key(id).await? {
             Some(key) => Some(self.view.reader(key).await?),
@@ -70,12 +70,7 @@ impl Feed {
     }
 
     /// Those of the posts that exist and pass the rule, in order.
-    pub(super) async fn show(
-        &self,
-        viewer: &Viewer<'_>,
-        ids: &[PostId],
-        rule: Rule,
-    ) -> Result<Vec<Item>> {
+    pub async fn show(&self, viewer: &Viewer<'_>, ids: &[PostId], rule: Rule) -> Result<Vec<Item>> {
         let posts = self.view.posts(ids).await?.into_iter().flatten().collect();
         self.filter(viewer, posts, rule).await
     }

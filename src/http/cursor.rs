@@ -8,8 +8,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use constant_time_eq::constant_time_eq;
 
 use super::error::{Code, Problem};
-use crate::feed::{ProfileWalk, Walk};
+use crate::feed::{Path, ProfileWalk, Walk};
 use crate::model::{Position, PostRef, Span, UserId, UserKey, UserList};
+use crate::ranking::{Order, RankedWalk, Rest};
 
 const VERSION: u8 = 1;
 const SIGNATURE_BYTES: usize = 16;
@@ -51,9 +52,10 @@ pub struct Bound<'a> {
 
 impl Bound<'_> {
     pub fn seal(&self, place: &impl Place) -> String {
-        let mut bytes = Vec::with_capacity(64);
+        let numbers = place.to_numbers();
+        let mut bytes = Vec::with_capacity(1 + size_of_val(&*numbers) + SIGNATURE_BYTES);
         bytes.push(VERSION);
-        bytes.extend(place.to_numbers().iter().flat_map(|number| number.to_be_bytes()));
+        numbers.iter().for_each(|number| bytes.extend_from_slice(&number.to_be_bytes()));
         bytes.extend_from_slice(&self.sign(&bytes).as_bytes()[..SIGNATURE_BYTES]);
         URL_SAFE_NO_PAD.encode(bytes)
     }
@@ -111,6 +113,49 @@ impl Place for Walk {
     }
 }
 
+/// A walk through the home feed. Its cursor keeps its mode.
+#[derive(Debug, PartialEq)]
+pub enum HomeWalk {
+    Chronological(Walk),
+    Ranked(RankedWalk),
+}
+
+const RANKED_REST: u64 = 1;
+const MERGED_REST: u64 = 2;
+const POLL: u64 = 4;
+
+/// A ranked one adds its flags to the three numbers of a chronological one, and then its ids.
+impl Place for HomeWalk {
+    fn to_numbers(&self) -> Vec<u64> {
+        let RankedWalk { rest, below, is_poll } = match self {
+            Self::Chronological(walk) => return walk.to_numbers(),
+            Self::Ranked(walk) => walk,
+        };
+        let flag = |bit, is_set| if is_set { bit } else { 0 };
+        let flags = flag(RANKED_REST, rest.order == Order::Ranked)
+            | flag(MERGED_REST, rest.path == Path::Merged)
+            | flag(POLL, *is_poll);
+        below
+            .to_numbers()
+            .into_iter()
+            .chain([flags])
+            .chain(rest.ids.iter().map(|id| id.get()))
+            .collect()
+    }
+
+    fn from_numbers(numbers: &[u64]) -> Option<Self> {
+        let (walk, more) = numbers.split_at_checked(3)?;
+        let walk = Walk::from_numbers(walk)?;
+        let Some((flags, ids)) = more.split_first() else { return Some(Self::Chronological(walk)) };
+        let rest = Rest {
+            ids: ids.iter().copied().map(Position::new).collect::<Option<_>>()?,
+            order: if flags & RANKED_REST > 0 { Order::Ranked } else { Order::Chronological },
+            path: if flags & MERGED_REST > 0 { Path::Merged } else { Path::Precomputed },
+        };
+        Some(Self::Ranked(RankedWalk { rest, below: walk, is_poll: flags & POLL > 0 }))
+    }
+}
+
 impl Place for ProfileWalk {
     fn to_numbers(&self) -> Vec<u64> {
         vec![self.last.unwrap_or(Position::MAX).get(), self.with_replies.into()]
@@ -157,6 +202,29 @@ mod tests {
         let cursor = "AQAAAAAAIAAAAAAAAABAAAB__________9nW_POgT97iHb55BWNL9ZM";
         assert_eq!(cursors.of(List::Home, &ana).seal(&walk()), cursor);
         assert_eq!(cursors.of(List::Home, &ana).decode(cursor), Some(walk()));
+    }
+
+    fn ranked(ids: Vec<Position>, order: Order, path: Path, is_poll: bool) -> HomeWalk {
+        HomeWalk::Ranked(RankedWalk { rest: Rest { ids, order, path }, below: walk(), is_poll })
+    }
+
+    #[test]
+    fn a_ranked_cursor_is_stable_and_keeps_all_of_its_walk() {
+        let (cursors, ana) = (Cursors::new([7; 32]), "ana".parse().unwrap());
+        let (home, ids) = (cursors.of(List::Home, &ana), vec![Position::at(3), Position::at(4)]);
+        let pinned = ranked(ids.clone(), Order::Ranked, Path::Merged, false);
+        assert_eq!(
+            home.seal(&pinned),
+            "AQAAAAAAIAAAAAAAAABAAAB__________wAAAAAAAAADAAAAAABgAAAAAAAAAIAAAPYq3VzYzjleRPh7qC-5ltM"
+        );
+        for walk in [
+            pinned,
+            ranked(ids, Order::Chronological, Path::Merged, true),
+            ranked(Vec::new(), Order::Ranked, Path::Precomputed, false),
+        ] {
+            assert_eq!(home.decode(&home.seal(&walk)), Some(walk));
+        }
+        assert_eq!(home.decode(&home.seal(&walk())), Some(HomeWalk::Chronological(walk())));
     }
 
     /// Ids that are prefixes and joins of each other, to find any two lists that sign alike.

@@ -79,6 +79,7 @@ pub async fn serve(
         role,
     });
     let router = with_fallbacks(routes, missing).with_state(api.clone());
+    let to_ranker = settings.ranking.url.as_ref().map_or(0, |_| settings.ranking.connections);
     let shutdown = async {
         shutdown.await;
         api.draining.send_replace(true);
@@ -87,7 +88,7 @@ pub async fn serve(
         // The first fetch of keys begins before any request can ask for one.
         biased;
         () = api.verifier.keep_keys_fresh() => {}
-        () = server::run(listener, router, &api.buffers, &settings.http, shutdown) => {}
+        () = server::run(listener, router, &api.buffers, &settings.http, to_ranker, shutdown) => {}
     }
     Ok(())
 }

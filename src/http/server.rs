@@ -45,11 +45,13 @@ struct Routes {
     buffers: Buffers,
 }
 
+/// `other_sockets` is how many the process may open beside those of its clients.
 pub async fn run(
     listener: TcpListener,
     router: Router,
     buffers: &Buffers,
     settings: &Http,
+    other_sockets: usize,
     shutdown: impl Future<Output = ()>,
 ) {
     let full =
@@ -58,7 +60,8 @@ pub async fn run(
         let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
         Door::new(places, Routes { router, buffers: buffers.clone() })
     };
-    let main = door(connections_allowed(settings.max_connections), router);
+    let main =
+        door(connections_allowed(settings.max_connections, SPARE_FILES + other_sockets), router);
     let mut refusing = door(REFUSALS, Router::new().fallback(full));
     refusing.http.keep_alive(false);
     let connections = GracefulShutdown::new();
@@ -86,10 +89,10 @@ pub async fn run(
 }
 
 /// Raises the limit on open files, which often starts at 1,024, and stays within what it gets.
-fn connections_allowed(wanted: usize) -> usize {
-    let needed = (wanted + SPARE_FILES) as u64;
+fn connections_allowed(wanted: usize, spare: usize) -> usize {
+    let needed = (wanted + spare) as u64;
     let files = rlimit::increase_nofile_limit(needed).map_or(needed, |files| files.min(needed));
-    let allowed = (files as usize).saturating_sub(SPARE_FILES).max(1);
+    let allowed = (files as usize).saturating_sub(spare).max(1);
     if allowed < wanted {
         tracing::warn!("the limit on open files allows only {allowed} of http.max_connections");
     }

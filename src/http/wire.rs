@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use crate::clock::rfc_3339;
 use crate::feed::{Item, Read};
 use crate::model::{self, Account, Media, Profile, Visibility};
 use crate::view::Render;
@@ -66,10 +67,6 @@ struct Parent<'a> {
     author_id: &'a str,
 }
 
-pub fn time(unix_ms: u64) -> String {
-    format!("{:.3}", jiff::Timestamp::from_millisecond(unix_ms.cast_signed()).unwrap_or_default())
-}
-
 // The stored JSON was validated on its way in, and these types always serialize.
 fn render_post(post: &model::Post) -> Vec<u8> {
     let raw = |json| serde_json::from_str::<&RawValue>(json).unwrap_or(RawValue::NULL);
@@ -84,8 +81,8 @@ fn render_post(post: &model::Post) -> Vec<u8> {
             post_id: parent.post.to_string(),
             author_id: author.as_str(),
         }),
-        created_at: time(post.id.unix_ms()),
-        edited_at: post.edited_ms.map(time),
+        created_at: rfc_3339(post.id.unix_ms()),
+        edited_at: post.edited_ms.map(rfc_3339),
     };
     serde_json::to_vec(&wire).unwrap_or_default()
 }

@@ -52,6 +52,8 @@ pub enum Change {
     },
     Pause,
     Resume,
+    /// The rollout of ranking has changed. The log's state says to what.
+    Rollout,
     /// Voids everything derived from the log before it.
     Reset,
 }
@@ -91,6 +93,7 @@ impl Change {
             Self::Account { change: AccountChange::Erased, .. } => "erased",
             Self::Pause => "pause",
             Self::Resume => "resume",
+            Self::Rollout => "rollout",
             Self::Reset => "reset",
         }
     }
@@ -138,7 +141,7 @@ impl Event {
                 between(from, Some(to), None)
             }
             Change::Account { user, .. } => between(user, None, None),
-            Change::Pause | Change::Resume | Change::Reset => Subjects::default(),
+            Change::Pause | Change::Resume | Change::Rollout | Change::Reset => Subjects::default(),
         }
     }
 

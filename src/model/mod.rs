@@ -1,24 +1,28 @@
 //! The vocabulary of a feed. Nothing here does I/O or reads a clock.
 
 mod account;
+mod affinity;
 mod event;
 mod policy;
 mod position;
 mod post;
 mod reader;
 mod recent;
+mod rollout;
 pub mod strict;
 mod tie;
 mod user;
 mod visibility;
 
 pub use account::{Account, AccountState, Profile, ProfileEdit};
+pub use affinity::{Affinities, Memory, REPLY_WEIGHT, Signal, decay};
 pub use event::{AccountChange, Change, Event, Lane, PerLane, Route, Subjects};
 pub use policy::{AuthorFigures, AuthorMode, FanoutMode, Policy, RATE_WINDOW, Standing};
 pub use position::{Position, PostId, Span};
 pub use post::{Content, Draft, Edit, Media, Parent, Post, PostCounts, PostRef, Sighting};
 pub use reader::Reader;
 pub use recent::Recent;
+pub use rollout::{Cohort, RankingMode, Rollout, RolloutEdit, Share};
 pub use tie::{Side, Tie, Ties, UserList};
 pub use user::{InvalidUserId, UserId, UserKey};
 pub use visibility::{Facts, Relation, Visibility};

@@ -10,13 +10,32 @@ impl Settings {
     /// Names the first setting that is out of bounds.
     pub fn check(&self) -> Result<(), String> {
         let Self {
-            http, auth, store, feed, log, erasure, fanout, timelines, cache, limits, ..
+            http,
+            auth,
+            store,
+            feed,
+            ranking,
+            log,
+            erasure,
+            fanout,
+            timelines,
+            cache,
+            limits,
+            ..
         } = self;
         const ANY: u64 = i64::MAX as u64;
         for (name, value, most) in [
             ("http.max_connections", http.max_connections as u64, 10_000_000),
             ("http.buffers", http.buffers, 1 << 38),
             ("store.connections", store.connections as u64, 1_000),
+            ("ranking.window", ranking.window as u64, 200),
+            ("ranking.affinity_signals", ranking.affinity_signals as u64, 2_000),
+            ("ranking.max_run", ranking.max_run as u64, 200),
+            ("ranking.max_answer", ranking.max_answer, 16 * MIB),
+            ("ranking.connections", ranking.connections as u64, 10_000),
+            ("ranking.breaker_failures", ranking.breaker_failures.into(), 1_000_000),
+            ("ranking.shadow_per_second", ranking.shadow_per_second as u64, 10_000),
+            ("ranking.shadow_log_size", ranking.shadow_log_size, ANY),
             ("erasure.rows", erasure.rows as u64, 100_000),
             ("fanout.pull_followers", fanout.pull_followers, ANY),
             ("fanout.pull_daily_writes", fanout.pull_daily_writes, ANY),
@@ -45,6 +64,10 @@ impl Settings {
             ("store.timeout", store.timeout),
             ("store.poll", store.poll),
             ("feed.stale_after", feed.stale_after),
+            ("ranking.recency_half_life", ranking.recency_half_life),
+            ("ranking.affinity_half_life", ranking.affinity_half_life),
+            ("ranking.budget", ranking.budget),
+            ("ranking.breaker_rest", ranking.breaker_rest),
             ("erasure.rest", erasure.rest),
             ("log.retention", log.retention),
             ("fanout.policy_interval", fanout.policy_interval),
@@ -62,6 +85,7 @@ impl Settings {
             ("auth.issuer", &auth.issuer),
             ("auth.audience", &auth.audience),
             ("store.url", &store.url),
+            ("ranking.token", &ranking.token),
             ("timelines.url", &timelines.url),
         ] {
             if value.as_deref() == Some("") {
@@ -82,8 +106,35 @@ impl Settings {
                 "http.allowed_origins: {origin:?} is not an origin as browsers send it, like \
                  https://example.com, in lower case and without a path, a final slash or the default port"
             )),
-            None => self.check_back_ends().map_err(Into::into),
+            None => self.check_ranking().and_then(|()| Ok(self.check_back_ends()?)),
         }
+    }
+
+    fn check_ranking(&self) -> Result<(), String> {
+        let Self { ranking, .. } = self;
+        for (name, weight) in [
+            ("ranking.recency_weight", ranking.recency_weight),
+            ("ranking.affinity_weight", ranking.affinity_weight),
+            ("ranking.engagement_weight", ranking.engagement_weight),
+        ] {
+            if !(0.0..=1_000.0).contains(&weight) {
+                return Err(format!("{name} must be between 0 and 1000, not {weight}"));
+            }
+        }
+        let has_password = |url: Uri| url.authority().is_some_and(|it| it.as_str().contains('@'));
+        let url = ranking.url.as_deref().map(web_address);
+        Err(if ranking.budget > Duration::from_secs(10) {
+            "ranking.budget can be at most 10s"
+        } else if url == Some(None) {
+            "ranking.url must be an https:// or http:// address"
+        } else if url.flatten().is_some_and(has_password) {
+            "ranking.url cannot hold a user or a password; use ranking.token"
+        } else if ranking.token.iter().any(|it| !it.bytes().all(|byte| byte.is_ascii_graphic())) {
+            "ranking.token must be printable ASCII, without blanks"
+        } else {
+            return Ok(());
+        }
+        .into())
     }
 
     fn check_back_ends(&self) -> Result<(), &'static str> {

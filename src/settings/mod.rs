@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use self::formats::{choice, duration, list, size};
-use crate::model::{FanoutMode, Policy};
+use crate::model::{FanoutMode, Memory, Policy};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -37,6 +37,7 @@ section!(Settings {
     node: Node = Node::default(),
     store: Store = Store::default(),
     feed: Feed = Feed::default(),
+    ranking: Ranking = Ranking::default(),
     log: Log = Log::default(),
     erasure: Erasure = Erasure::default(),
     fanout: Fanout = Fanout::default(),
@@ -105,6 +106,33 @@ section!(Feed {
     stale_limit: Duration = MINUTE,
 });
 
+section!(Ranking {
+    window: usize = 100,
+    recency_weight: f64 = 1.0,
+    affinity_weight: f64 = 1.5,
+    engagement_weight: f64 = 0.5,
+    #[serde(with = "duration")]
+    recency_half_life: Duration = DAY / 2,
+    #[serde(with = "duration")]
+    affinity_half_life: Duration = DAY * 14,
+    affinity_signals: usize = 200,
+    max_run: usize = 2,
+    url: Option<String> = None,
+    token: Option<String> = None,
+    #[serde(with = "duration")]
+    budget: Duration = Duration::from_millis(50),
+    #[serde(with = "size")]
+    max_answer: u64 = 64 * KIB,
+    connections: usize = 128,
+    breaker_failures: u32 = 5,
+    #[serde(with = "duration")]
+    breaker_rest: Duration = Duration::from_secs(2),
+    shadow_per_second: usize = 20,
+    shadow_log: Option<PathBuf> = None,
+    #[serde(with = "size")]
+    shadow_log_size: u64 = 1_024 * MIB,
+});
+
 section!(Erasure {
     rows: usize = 500,
     #[serde(with = "duration")]
@@ -158,6 +186,8 @@ section!(Cache {
     profiles: u64 = 32 * MIB,
     #[serde(with = "size")]
     likes: u64 = 16 * MIB,
+    #[serde(with = "size")]
+    affinities: u64 = 128 * MIB,
     author_posts: usize = 128,
     reader_likes: usize = 512,
     reader_blocks: usize = 1_000,
@@ -197,5 +227,11 @@ impl Fanout {
             pull_daily_writes: self.pull_daily_writes,
             large_followers: self.large_followers,
         }
+    }
+}
+
+impl Ranking {
+    pub fn memory(&self) -> Memory {
+        Memory { signals: self.affinity_signals, half_life: self.affinity_half_life }
     }
 }

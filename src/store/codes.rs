@@ -1,7 +1,8 @@
 //! The names and numbers that every store keeps for the model's values. They never change.
 
 use crate::model::{
-    AccountChange, AuthorMode, Change, Lane, Parent, ProfileEdit, Route, Subjects, Tie, Visibility,
+    AccountChange, AuthorMode, Change, Lane, Parent, ProfileEdit, RankingMode, Rollout,
+    RolloutEdit, Route, Share, Subjects, Tie, Visibility,
 };
 
 pub fn kind(change: Change) -> &'static str {
@@ -43,6 +44,7 @@ pub fn change(kind: &str, Subjects { user, target, post, parent }: Subjects) -> 
         "erased" => account(AccountChange::Erased),
         "pause" => Some(Change::Pause),
         "resume" => Some(Change::Resume),
+        "rollout" => Some(Change::Rollout),
         "reset" => Some(Change::Reset),
         _ => None,
     }
@@ -73,6 +75,29 @@ pub fn visibility_number(visibility: Visibility) -> i16 {
 pub fn visibility(number: i16) -> Option<Visibility> {
     let all = [Visibility::Public, Visibility::Followers, Visibility::Private];
     all.into_iter().find(|&it| visibility_number(it) == number)
+}
+
+fn ranking_number(mode: RankingMode) -> u16 {
+    match mode {
+        RankingMode::Off => 0,
+        RankingMode::Shadow => 1,
+        RankingMode::On => 2,
+    }
+}
+
+/// The mode, the share and the hold-out, for those that it sets.
+pub fn rollout_numbers(edit: RolloutEdit) -> [Option<u16>; 3] {
+    [edit.mode.map(ranking_number), edit.share.map(Share::get), edit.holdout.map(Share::get)]
+}
+
+pub fn rollout(numbers: [i64; 3]) -> Option<Rollout> {
+    let [mode, share, holdout] = numbers.map(|number| u16::try_from(number).ok());
+    let modes = [RankingMode::Off, RankingMode::Shadow, RankingMode::On];
+    Some(Rollout {
+        mode: modes.into_iter().find(|&it| Some(ranking_number(it)) == mode)?,
+        share: Share::new(share?)?,
+        holdout: Share::new(holdout?)?,
+    })
 }
 
 /// The bits of `fields_set` for an edit: the profile as such, and each field that it gives.

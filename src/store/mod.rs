@@ -19,8 +19,8 @@ pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
 };
 use crate::model::{
-    Account, AuthorFigures, Change, Event, Position, Post, PostId, Profile, Reader, Sighting, Span,
-    UserId, UserKey, UserList,
+    Account, AuthorFigures, Change, Event, Position, Post, PostId, Profile, Reader, Rollout,
+    Sighting, Signal, Span, UserId, UserKey, UserList,
 };
 
 /// Past so many calls that wait for a connection, a quick refusal serves a caller better.
@@ -67,6 +67,7 @@ pub struct LogState {
     pub trimmed_through: Position,
     pub last_reset: Position,
     pub paused: bool,
+    pub rollout: Rollout,
 }
 
 impl LogState {
@@ -177,6 +178,10 @@ pub trait Store: Send + Sync {
     ) -> Result<Seen<Vec<Vec<PostId>>>>;
 
     async fn readers(&self, users: Vec<UserKey>, depths: Depths) -> Result<Seen<Vec<Reader>>>;
+
+    /// Each reader's `limit` likes of the newest posts, and as many replies to the newest posts,
+    /// in any order. An imported like was given when its post was written.
+    async fn signals(&self, readers: Vec<UserKey>, limit: usize) -> Result<Seen<Vec<Vec<Signal>>>>;
 
     /// Each author's followers in key order, those of the first author from above `after`. Stops at
     /// `limit` followers in all: then the last list may be cut short, and later authors have none.

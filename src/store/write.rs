@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Seen;
 use crate::model::{
     AuthorMode, Change, Draft, Edit, Event, Policy, Position, PostId, PostRef, ProfileEdit,
-    Sighting, UserId, UserKey,
+    RolloutEdit, Sighting, UserId, UserKey,
 };
 use crate::settings::Settings;
 
@@ -40,6 +40,7 @@ pub enum Write {
         over: bool,
     },
     SetPaused(bool),
+    SetRollout(RolloutEdit),
     Reset,
 }
 

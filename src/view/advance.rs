@@ -60,7 +60,7 @@ impl View {
         }
         self.refuse_if_lost()?;
         if events.value.last().is_some_and(|last| last.position > self.progress().position) {
-            self.apply(&events.value);
+            self.apply(events);
             self.advanced.send_replace(());
         }
         Ok(())
@@ -85,13 +85,14 @@ impl View {
             self.accounts.clear();
             self.readers.clear();
             self.old_likes.clear();
+            self.affinities.clear();
             self.followers.clear();
             self.erasures.notify_one();
         }
         Ok(())
     }
 
-    fn apply(&self, events: &[Event]) {
+    fn apply(&self, Seen { log, value: events }: &Seen<Vec<Event>>) {
         let state = &mut *self.state.write();
         let applied = state.progress.position;
         let events = &events[events.partition_point(|event| event.position <= applied)..];
@@ -100,6 +101,7 @@ impl View {
         self.accounts.apply(events);
         self.readers.apply(events);
         self.old_likes.apply(events);
+        self.affinities.apply(events);
         self.followers.apply(events);
         for event in events {
             match event.change {
@@ -109,6 +111,7 @@ impl View {
                 Change::Account { change: AccountChange::Erase, .. } => self.erasures.notify_one(),
                 Change::Pause => state.progress.paused = true,
                 Change::Resume => state.progress.paused = false,
+                Change::Rollout => state.progress.rollout = log.rollout,
                 _ => {}
             }
             state.tail.push(*event);

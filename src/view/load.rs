@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::View;
 use super::cache::{Cache, Kind, Load};
 use crate::model::Position;
-use crate::store::Result;
+use crate::store::{Result, StoreError};
 
 impl View {
     /// One value for each key, in order.
@@ -23,6 +23,16 @@ impl View {
             Box::pin(self.fill(cache, keys, &mut values)).await?;
         }
         Ok(values.into_iter().map_while(|value| value).collect())
+    }
+
+    pub(super) async fn get_one<K: Load>(&self, cache: &Cache<K>, key: K::Key) -> Result<K::Value> {
+        if let Some(value) = cache.get(&key) {
+            return Ok(value);
+        }
+        self.get(cache, &[key])
+            .await?
+            .pop()
+            .ok_or_else(|| StoreError::new("the store left out a key"))
     }
 
     /// Loads the misses in one batch, except those that someone else is loading. Their results are

@@ -23,16 +23,17 @@ pub use self::barrier::Now;
 use self::barrier::Rounds;
 use self::cache::Cache;
 use self::followers::Followers;
-use self::kinds::{Accounts, Authors, OldLikes, Posts, Readers};
+use self::kinds::{Accounts, Authors, OldLikes, Posts, ReaderAffinities, Readers};
 pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
 use self::pulled::Pulled;
 use self::table::Table;
 use self::tail::Tail;
 use crate::model::{
-    Change, Event, PerLane, Position, PostId, Reader, Recent, Span, UserId, UserKey,
+    Affinities, Change, Event, PerLane, Position, PostId, Reader, Recent, Rollout, Span, UserId,
+    UserKey,
 };
 use crate::settings::{self, Settings};
-use crate::store::{Depths, Result, Seen, Store, StoreError};
+use crate::store::{Depths, LogState, Result, Seen, Store};
 
 pub struct View {
     pub render: Render,
@@ -54,6 +55,7 @@ pub struct View {
     accounts: Cache<Accounts>,
     readers: Cache<Readers>,
     old_likes: Cache<OldLikes>,
+    affinities: Cache<ReaderAffinities>,
     followers: Cache<Followers>,
 }
 
@@ -70,6 +72,8 @@ struct State {
 pub struct Progress {
     pub position: Position,
     pub paused: bool,
+    /// As of the position, or later.
+    pub rollout: Rollout,
 }
 
 /// An author whose posts must be merged into a page.
@@ -95,9 +99,10 @@ pub struct Gaps {
 
 impl State {
     fn new(pulled: Seen<Vec<(UserKey, PostId)>>, settings: &settings::Cache) -> Self {
+        let LogState { head, paused, rollout, .. } = pulled.log;
         Self {
-            progress: Progress { position: pulled.log.head, paused: pulled.log.paused },
-            tail: Tail::new(pulled.log.head, settings.tail_events),
+            progress: Progress { position: head, paused, rollout },
+            tail: Tail::new(head, settings.tail_events),
             pulled: Pulled::new(pulled.value, settings.pulled_authors),
             lost: None,
         }
@@ -106,6 +111,7 @@ impl State {
 
 impl View {
     pub async fn open(store: Arc<dyn Store>, settings: &Settings, render: Render) -> Result<Self> {
+        let memory = settings.ranking.memory();
         let (rounds, settings) =
             (store.is_shared().then(|| Rounds::new(settings)), &settings.cache);
         let pulled = store.last_pulled(settings.pulled_authors + 1).await?;
@@ -126,6 +132,7 @@ impl View {
             accounts: Cache::new(Accounts(render), settings.profiles),
             readers: Cache::new(Readers(depths), settings.readers),
             old_likes: Cache::new(OldLikes, settings.likes),
+            affinities: Cache::new(ReaderAffinities(memory), settings.affinities),
             followers: Cache::new(Followers, settings.followers),
         })
     }
@@ -162,11 +169,11 @@ impl View {
     }
 
     pub async fn reader(&self, key: UserKey) -> Result<Arc<Reader>> {
-        if let Some(reader) = self.readers.get(&key) {
-            return Ok(reader);
-        }
-        let reader = self.get(&self.readers, &[key]).await?.pop();
-        reader.ok_or_else(|| StoreError::new("the store left out a reader"))
+        self.get_one(&self.readers, key).await
+    }
+
+    pub async fn affinities(&self, reader: UserKey) -> Result<Arc<Affinities>> {
+        self.get_one(&self.affinities, reader).await
     }
 
     /// In the order of the authors.

@@ -15,7 +15,7 @@ pub fn serve(address: &str, bytes: &str) -> Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let (listener, buffers) =
             (tokio::net::TcpListener::bind(address).await?, Buffers::new(settings.buffers));
-        serve_router(listener, router, &buffers, &settings, std::future::pending()).await;
+        serve_router(listener, router, &buffers, &settings, 0, std::future::pending()).await;
         Ok(())
     })
 }

@@ -73,7 +73,7 @@ async fn populate(settings: &Settings, community: &mut Community) -> Result<()> 
 }
 
 fn introduce(address: &str, token: &str, data: &str) -> Result<()> {
-    let sample = feed::describe(&feed::fetch(address, token, SAMPLE_POSTS)?)?;
+    let sample = feed::describe(&feed::fetch(address, token, SAMPLE_POSTS, false)?)?;
     let popular = POPULAR.join(", ");
     Ok(terminal::print(format_args!(
         "Fanline is serving a generated community at http://{address}\n\

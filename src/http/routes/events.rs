@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, number};
+use crate::clock::rfc_3339;
 use crate::feed::{Events, Trimmed};
 use crate::http::auth::Admin;
 use crate::http::error::{Code, Problem};
 use crate::http::extract::{Query, parse};
-use crate::http::wire::time;
 use crate::http::{Api, Shared};
 use crate::model::{self, Position, Subjects};
 use crate::store::Names;
@@ -70,7 +70,7 @@ impl Event {
         Self {
             position: event.position.to_string(),
             kind: event.change.name(),
-            created_at: time(event.position.unix_ms()),
+            created_at: rfc_3339(event.position.unix_ms()),
             user_id: user.and_then(name),
             target_id: target.and_then(name),
             post_id: post.map(|id| id.to_string()),

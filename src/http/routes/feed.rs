@@ -3,12 +3,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, MAX_POSTS, page_limit};
-use crate::feed::{Path, Read, Walk};
+use crate::engine::Engine;
+use crate::feed::{Item, Path, Read, Walk};
 use crate::http::Shared;
 use crate::http::auth::Caller;
-use crate::http::cursor::List;
+use crate::http::cursor::{HomeWalk, List};
 use crate::http::extract::{Query, parse};
 use crate::http::wire::{Post, RawJson};
+use crate::model::{Cohort, PostId};
+use crate::ranking::{self, RankedWalk};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -19,9 +22,8 @@ pub struct HomeQuery {
     cursor: Option<String>,
     /// Keeps only posts with a larger id. Pass the last `newest_id`.
     since_id: Option<String>,
-    /// The order asked for. The answer's `order` is the one served.
+    /// The order asked for; a cursor keeps that of its walk. The answer's `order` is the one served.
     #[param(inline)]
-    #[expect(dead_code, reason = "without a ranker, both modes get time order")]
     mode: Option<Order>,
 }
 
@@ -34,9 +36,37 @@ struct HomeFeed<'a> {
     /// The feed's largest id when the walk began: the `since_id` of the next poll.
     newest_id: String,
     source: Source,
+    /// `ranked` if any of the page really was.
     order: Order,
+    /// How the rollout treats the reader. Only in a walk with `mode=ranked`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    cohort: Option<Cohort>,
     /// The node cannot reach the store, so the page may lack recent writes.
     stale: bool,
+}
+
+impl HomeFeed<'_> {
+    fn new(next_cursor: Option<String>, newest_id: PostId, path: Path, stale: bool) -> Self {
+        Self {
+            items: Vec::new(),
+            next_cursor,
+            newest_id: newest_id.to_string(),
+            source: match path {
+                Path::Precomputed => Source::Precomputed,
+                Path::Merged => Source::Merged,
+            },
+            order: Order::Chronological,
+            cohort: None,
+            stale,
+        }
+    }
+
+    fn with(&self, items: &[Item]) -> RawJson {
+        RawJson::list(self, items, |item| {
+            if item.is_own { Reason::Own } else { Reason::Following }.as_field()
+        })
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -77,10 +107,20 @@ enum Order {
     Ranked,
 }
 
+impl From<ranking::Order> for Order {
+    fn from(order: ranking::Order) -> Self {
+        match order {
+            ranking::Order::Chronological => Self::Chronological,
+            ranking::Order::Ranked => Self::Ranked,
+        }
+    }
+}
+
 /// Read the home feed
 ///
 /// The caller's own posts and those of everyone they follow and have not muted, newest first.
-/// Another's reply is in it only if it answers one of these people.
+/// Another's reply is in it only if it answers one of these people. With `mode=ranked` they are the
+/// same posts, reordered within windows.
 #[utoipa::path(
     get, path = "/v1/feed/home", tag = "feed", params(HomeQuery),
     responses((status = 200, description = "A page", body = HomeFeed))
@@ -92,25 +132,32 @@ pub async fn home_feed(
 ) -> Answer<Read<RawJson>> {
     let cursors = api.cursors.of(List::Home, &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
-    let mut walk = cursors.open(query.cursor.as_deref())?.unwrap_or(Walk::FROM_THE_TOP);
-    if let Some(since_id) = &query.since_id {
-        walk = walk.since(parse("since_id", since_id)?);
-    }
-
-    let Read { value: home, is_stale } = api.engine.feed.home(&caller.user, walk, limit).await?;
-    let list = HomeFeed {
-        items: Vec::new(),
-        next_cursor: home.next.map(|next| cursors.seal(&next)),
-        newest_id: home.newest_id.to_string(),
-        source: match home.path {
-            Path::Precomputed => Source::Precomputed,
-            Path::Merged => Source::Merged,
-        },
-        order: Order::Chronological,
-        stale: is_stale,
-    };
-    let value = RawJson::list(&list, &home.items, |item| {
-        if item.is_own { Reason::Own } else { Reason::Following }.as_field()
+    let since = query.since_id.map(|id| parse("since_id", &id)).transpose()?;
+    let walk = cursors.open(query.cursor.as_deref())?.unwrap_or(match query.mode {
+        Some(Order::Ranked) => HomeWalk::Ranked(RankedWalk::FROM_THE_TOP),
+        _ => HomeWalk::Chronological(Walk::FROM_THE_TOP),
     });
-    Ok(Read { value, is_stale })
+    let (Engine { feed, ranking, .. }, user) = (&api.engine, &caller.user);
+    Ok(match walk {
+        HomeWalk::Chronological(walk) => {
+            let read = feed.home(user, since.into_iter().fold(walk, Walk::since), limit).await?;
+            let is_stale = read.is_stale;
+            read.map(|page| {
+                let next_cursor = page.next.map(|next| cursors.seal(&next));
+                HomeFeed::new(next_cursor, page.newest_id, page.path, is_stale).with(&page.items)
+            })
+        }
+        HomeWalk::Ranked(walk) => {
+            // Boxed, so that a chronological read does not carry this future's state.
+            let walk = since.into_iter().fold(walk, RankedWalk::since);
+            let read = Box::pin(ranking.home(user, walk, limit)).await?;
+            let is_stale = read.is_stale;
+            read.map(|page| {
+                let next_cursor = page.next.map(|next| cursors.seal(&HomeWalk::Ranked(next)));
+                let list = HomeFeed::new(next_cursor, page.newest_id, page.path, is_stale);
+                HomeFeed { order: page.order.into(), cohort: Some(page.cohort), ..list }
+                    .with(&page.items)
+            })
+        }
+    })
 }

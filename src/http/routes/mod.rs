@@ -10,6 +10,7 @@ mod likes;
 mod lists;
 mod moderation;
 mod posts;
+mod ranking;
 mod service;
 mod users;
 
@@ -64,6 +65,7 @@ pub(super) fn for_operators() -> OpenApiRouter<Shared> {
         .routes(routes!(admin::get_author_mode, admin::set_author_mode))
         .routes(routes!(admin::drop_timelines))
         .routes(routes!(admin::drop_timeline))
+        .routes(routes!(ranking::get_ranking, ranking::edit_ranking))
         .routes(routes!(service::healthz))
         .routes(routes!(service::readyz))
         .routes(routes!(service::openapi))

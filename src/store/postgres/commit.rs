@@ -17,6 +17,7 @@ const COMMIT: &str = concat!(
     sighting_columns!(),
     " FROM fanline.fn_commit($1::json, $2::json, $3)"
 );
+const STATE_COLUMN: usize = 0;
 const EVENT_COLUMN: usize = 1;
 const OUTCOME_COLUMN: usize = 7;
 
@@ -34,7 +35,8 @@ macro_rules! fields {
 fields! {
     actor: &'a str, other: &'a str, post: u64, post_ext: &'a str, external_id: &'a str,
     text: &'a str, media: &'a str, data: &'a str, name: &'a str, avatar_url: &'a str,
-    visibility: i16, fingerprint: i64, key: &'a str, given: u8, flag: bool, number: usize
+    visibility: i16, fingerprint: i64, key: &'a str, given: u8, flag: bool, number: usize,
+    numbers: [Option<u16>; 3]
 }
 
 fn set_to(field: &Option<Option<String>>) -> Option<&str> {
@@ -82,6 +84,9 @@ impl<'a> Fields<'a> {
                 ..Self::plain("threshold").flagged(*over)
             },
             Write::SetPaused(paused) => Self::plain("pause").flagged(*paused),
+            Write::SetRollout(edit) => {
+                Self { numbers: Some(codes::rollout_numbers(*edit)), ..Self::plain("rollout") }
+            }
             Write::Reset => Self::plain("reset"),
         }
     }
@@ -147,10 +152,12 @@ pub async fn run(pool: &Pool, writes: &[Write], rules: Rules, now_ms: u64) -> Re
         .await?;
 
     let (first, rows) = rows.split_first().ok_or_else(no_row)?;
-    let mut log = Columns::of(first, 0).log_state()?;
+    let mut log = Columns::of(first, STATE_COLUMN).log_state()?;
     let (after, mut events, mut outcomes, mut earlier) = (log.head, Vec::new(), Vec::new(), 0);
     for row in rows {
-        if is_set(row, EVENT_COLUMN) {
+        if is_set(row, STATE_COLUMN) {
+            log = Columns::of(row, STATE_COLUMN).log_state()?;
+        } else if is_set(row, EVENT_COLUMN) {
             let event = Columns::of(row, EVENT_COLUMN).event()?;
             log.pass(&event);
             events.push(event);

@@ -8,7 +8,7 @@ use super::pool::no_row;
 use super::{PostgresStore, commit, import};
 use crate::model::{
     Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Recent, Side, Sighting,
-    Span, UserId, UserKey, UserList,
+    Signal, Span, UserId, UserKey, UserList,
 };
 use crate::store::{Committed, Depths, Import, Imported, Names, Result, Rules, Seen, Store, Write};
 
@@ -133,6 +133,17 @@ impl Store for PostgresStore {
                 }
             });
         Ok(Seen { log, value: readers.collect() })
+    }
+
+    async fn signals(&self, readers: Vec<UserKey>, most: usize) -> Result<Seen<Vec<Vec<Signal>>>> {
+        let given = params![readers, limit(most)];
+        let read = self.reads.seen("fanline.fn_signals($1, $2)", given, |row| {
+            let (place, post, is_reply) = (row.count()?, row.get()?, row.get()?);
+            Ok((place, Signal { post, is_reply, unix_ms: row.count()?, author: row.get()? }))
+        });
+        let Seen { log, value } = read.await?;
+        let of = |reader| value.iter().filter(|it| it.0 == reader).map(|it| it.1).collect();
+        Ok(Seen { log, value: (1..=readers.len() as u64).map(of).collect() })
     }
 
     async fn followers(

@@ -37,10 +37,19 @@ impl<'a> Columns<'a> {
     }
 
     pub fn log_state(&mut self) -> Result<LogState> {
-        let [head, trimmed_through, last_reset, paused] = self.get::<Vec<Position>>()?[..] else {
-            return Err(StoreError::new("the log's state is malformed"));
+        let state = |numbers: Vec<i64>| {
+            let (&[head, trimmed_through, last_reset, paused], rollout) =
+                numbers.split_first_chunk()?;
+            let position = |number: i64| Position::new(number.cast_unsigned());
+            Some(LogState {
+                head: position(head)?,
+                trimmed_through: position(trimmed_through)?,
+                last_reset: position(last_reset)?,
+                paused: paused > 0,
+                rollout: codes::rollout(rollout.try_into().ok()?)?,
+            })
         };
-        Ok(LogState { head, trimmed_through, last_reset, paused: paused > Position::ZERO })
+        state(self.get()?).ok_or_else(|| StoreError::new("the log's state is malformed"))
     }
 
     pub fn event(&mut self) -> Result<Event> {

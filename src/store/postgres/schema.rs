@@ -12,7 +12,8 @@ use super::columns::typed;
 
 /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes, and a new
 /// one must leave the routines of the release before it working.
-const MIGRATIONS: &[&str] = &[include_str!("sql/001_initial.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("sql/001_initial.sql"), include_str!("sql/002_ranking.sql")];
 
 const ROUTINES: [&str; 10] = [
     include_str!("sql/reads.sql"),
@@ -117,6 +118,11 @@ impl Schema {
                 "it has format version {version} and this Fanline reads up to {known}; use a newer release"
             )));
         };
+        if version > 0 && !missing.is_empty() {
+            // Running nodes' commits take the tables in any order, and could deadlock with ours.
+            run("SELECT pg_advisory_xact_lock(x'46616e6c'::integer, 'fanline.log'::regclass::integer)")
+                .await?;
+        }
         for migration in missing {
             run(migration).await?;
             run("UPDATE fanline.fanline_format SET version = version + 1").await?;

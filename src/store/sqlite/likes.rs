@@ -6,9 +6,9 @@ use super::columns;
 use crate::model::{PostId, UserKey};
 
 /// Returns whether the like is new.
-pub fn insert(db: &Connection, user: UserKey, post: PostId) -> Result<bool> {
-    db.prepare_cached("INSERT OR IGNORE INTO likes VALUES (?, ?)")?
-        .execute((user, post))
+pub fn insert(db: &Connection, user: UserKey, post: PostId, liked_ms: Option<u64>) -> Result<bool> {
+    db.prepare_cached("INSERT OR IGNORE INTO likes VALUES (?, ?, ?)")?
+        .execute((user, post, liked_ms.map(u64::cast_signed)))
         .map(|rows| rows > 0)
 }
 

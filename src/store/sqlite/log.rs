@@ -4,21 +4,33 @@ use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, Result, Row};
 
 use super::columns;
-use crate::model::{Change, Event, Position, PostId, Span, Subjects};
+use crate::model::{Change, Event, Position, PostId, RolloutEdit, Span, Subjects};
 use crate::store::{LogState, codes};
 
 pub fn state(db: &Connection) -> Result<LogState> {
-    db.prepare_cached("SELECT head, trimmed_through, last_reset, paused FROM state")?.query_one(
-        [],
-        |row| {
-            Ok(LogState {
-                head: row.get(0)?,
-                trimmed_through: row.get(1)?,
-                last_reset: row.get(2)?,
-                paused: row.get(3)?,
-            })
-        },
+    db.prepare_cached(
+        "SELECT head, trimmed_through, last_reset, paused, ranking, ranking_share, ranking_holdout
+         FROM state",
+    )?
+    .query_one([], |row| {
+        let rollout = codes::rollout([row.get(4)?, row.get(5)?, row.get(6)?]);
+        Ok(LogState {
+            head: row.get(0)?,
+            trimmed_through: row.get(1)?,
+            last_reset: row.get(2)?,
+            paused: row.get(3)?,
+            rollout: rollout.ok_or(FromSqlError::InvalidType)?,
+        })
+    })
+}
+
+pub fn edit_rollout(db: &Connection, edit: RolloutEdit) -> Result<()> {
+    db.execute(
+        "UPDATE state SET ranking = coalesce(?, ranking), ranking_share = coalesce(?, ranking_share),
+             ranking_holdout = coalesce(?, ranking_holdout)",
+        codes::rollout_numbers(edit),
     )
+    .map(drop)
 }
 
 pub fn save_state(db: &Connection, log: &LogState) -> Result<()> {

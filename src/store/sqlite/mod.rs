@@ -27,8 +27,8 @@ use super::{
     Committed, Depths, Import, Imported, Names, Result, Rules, Seen, Store, StoreError, Write,
 };
 use crate::model::{
-    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Span, UserId,
-    UserKey, UserList,
+    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Signal, Span,
+    UserId, UserKey, UserList,
 };
 
 /// Enough that both lanes and the policy can be busy while a request still finds one.
@@ -232,6 +232,13 @@ impl Store for SqliteStore {
     async fn readers(&self, users: Vec<UserKey>, depths: Depths) -> Result<Seen<Vec<Reader>>> {
         self.read_seen(move |db| {
             users.into_iter().map(|user| viewers::reader(db, user, depths)).collect()
+        })
+        .await
+    }
+
+    async fn signals(&self, readers: Vec<UserKey>, limit: usize) -> Result<Seen<Vec<Vec<Signal>>>> {
+        self.read_seen(move |db| {
+            readers.into_iter().map(|reader| viewers::signals(db, reader, limit)).collect()
         })
         .await
     }

@@ -3,7 +3,8 @@
 use rusqlite::{Connection, TransactionBehavior};
 
 /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes.
-const MIGRATIONS: &[&str] = &[include_str!("sql/001_initial.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("sql/001_initial.sql"), include_str!("sql/002_ranking.sql")];
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Fanl");
 

@@ -2,8 +2,8 @@
 
 use rusqlite::{Connection, Result};
 
-use super::{accounts, likes, posts, ties};
-use crate::model::{PostId, Reader, Recent, Side, Sighting, Tie, Ties, UserKey};
+use super::{accounts, columns, likes, posts, ties};
+use crate::model::{PostId, Reader, Recent, Side, Sighting, Signal, Tie, Ties, UserKey};
 use crate::store::Depths;
 
 pub fn reader(db: &Connection, key: UserKey, depths: Depths) -> Result<Reader> {
@@ -19,6 +19,15 @@ pub fn reader(db: &Connection, key: UserKey, depths: Depths) -> Result<Reader> {
         blocked: (blocked.len() <= depths.blocks).then(|| blocked.into()),
         likes: Recent::new(likes::newest(db, key, depths.likes + 1)?, depths.likes),
     })
+}
+
+pub fn signals(db: &Connection, reader: UserKey, limit: usize) -> Result<Vec<Signal>> {
+    db.prepare_cached(include_str!("sql/signals.sql"))?
+        .query_map((reader, columns::limit(limit)), |row| {
+            let unix_ms = columns::count(row, 2)?;
+            Ok(Signal { post: row.get(0)?, is_reply: row.get(1)?, unix_ms, author: row.get(3)? })
+        })?
+        .collect()
 }
 
 /// `None` for a post that is deleted or unknown.

@@ -1,9 +1,11 @@
 //! What the view caches, and how events change each of them.
 
+mod affinities;
 mod authors;
 mod posts;
 mod readers;
 
+pub use self::affinities::ReaderAffinities;
 pub use self::authors::{Accounts, Authors, RenderedAuthor};
 pub use self::posts::{Posts, RenderedPost};
 pub use self::readers::{OldLikes, Readers};

@@ -6,6 +6,7 @@ mod imports;
 mod moving;
 mod nodes;
 mod postgres_faults;
+mod ranking;
 mod redis_faults;
 mod routes;
 mod set_up;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::deployment::Deployment;
 use crate::server::client::fields;
 use crate::server::process::{Folder, Server, error_line, stdout};
+use crate::server::ranking::{roll_out, status};
 
 #[test]
 fn the_deployment_files_name_only_settings_that_exist() {
@@ -43,6 +44,10 @@ fn everything(node: &Server) -> Vec<Value> {
         ["/v1/me", "/v1/feed/home", "/v1/me/blocks", "/v1/me/mutes", "/v1/me/follow-requests"];
     let read = |user| paths.map(|path| node.user(user).get(path));
     let mut all: Vec<_> = ["ana", "bo", "cy", "di"].into_iter().flat_map(read).collect();
+    let rollout = status(node);
+    all.push(
+        json!({ "rollout": [rollout["mode"], rollout["percent"], rollout["holdout_percent"]] }),
+    );
     all.iter_mut().for_each(|answer| answer["source"] = Value::Null);
     all
 }
@@ -65,6 +70,7 @@ fn a_data_folder_moves_to_postgres_with_its_ids_cursors_keys_and_log() {
     ana.call("PUT /v1/me/following/cy").expect(202);
     di.done("PUT /v1/me/blocks/bo");
     di.done("PUT /v1/me/mutes/ana");
+    roll_out(&alone, json!({ "mode": "shadow", "percent": 12.5, "holdout_percent": 1 }));
     let cursor = ana.get("/v1/feed/home?limit=41")["next_cursor"].take();
     let (before, events) =
         (everything(&alone), alone.admin().get("/v1/admin/events")["items"].take());

@@ -20,31 +20,36 @@ fn on_a_cluster(test: fn()) {
 }
 
 macro_rules! again {
-    ($($part:ident::$test:ident,)*) => {
+    ($($($part:ident)/+: $test:ident,)*) => {
         $(#[test]
         #[ignore = "needs servers"]
         fn $test() {
-            on_a_cluster(crate::server::$part::$test);
+            on_a_cluster(crate::server::$($part::)+$test);
         })*
     };
 }
 
 again! {
-    access::every_route_answers_each_relationship_and_token_as_the_table_says,
-    accounts::a_profile_shows_on_posts_that_are_already_cached,
-    accounts::a_locked_account_decides_who_follows,
-    edits::an_edit_keeps_what_is_omitted_clears_what_is_null_and_stays_in_place,
-    edits::replies_are_listed_oldest_first_and_outlive_their_parent,
-    edits::one_key_cannot_answer_two_posts,
-    edits::fifty_simultaneous_likes_count_fifty,
-    edits::several_posts_come_in_the_order_asked_for,
-    events::the_log_comes_in_order_as_ids,
-    events::a_wait_ends_with_an_event_with_its_time_or_with_the_server,
-    events::a_position_behind_the_trimmed_log_is_gone,
-    feeds::a_walk_and_a_poll_continue_after_a_restart,
-    feeds::follows_show_in_profiles_and_lists,
-    feeds::an_operator_steers_fanout_and_the_feed_stays_right,
-    posts::a_post_reads_back_the_same_everywhere,
-    posts::each_limit_admits_its_value_and_names_its_setting_beyond,
-    posts::an_external_id_is_for_admins_and_is_used_once,
+    access: every_route_answers_each_relationship_and_token_as_the_table_says,
+    accounts: a_profile_shows_on_posts_that_are_already_cached,
+    accounts: a_locked_account_decides_who_follows,
+    edits: an_edit_keeps_what_is_omitted_clears_what_is_null_and_stays_in_place,
+    edits: replies_are_listed_oldest_first_and_outlive_their_parent,
+    edits: one_key_cannot_answer_two_posts,
+    edits: fifty_simultaneous_likes_count_fifty,
+    edits: several_posts_come_in_the_order_asked_for,
+    events: the_log_comes_in_order_as_ids,
+    events: a_wait_ends_with_an_event_with_its_time_or_with_the_server,
+    events: a_position_behind_the_trimmed_log_is_gone,
+    feeds: a_walk_and_a_poll_continue_after_a_restart,
+    feeds: follows_show_in_profiles_and_lists,
+    feeds: an_operator_steers_fanout_and_the_feed_stays_right,
+    posts: a_post_reads_back_the_same_everywhere,
+    posts: each_limit_admits_its_value_and_names_its_setting_beyond,
+    posts: an_external_id_is_for_admins_and_is_used_once,
+    ranking/built_in: an_older_post_by_a_friend_is_lifted_over_a_newer_one,
+    ranking/built_in: replies_make_affinity_and_others_make_engagement,
+    ranking/built_in: affinity_goes_with_either_erased_account,
+    ranking/rollout: a_change_keeps_what_it_omits_and_outlasts_a_restart,
+    ranking/walks: a_walk_keeps_its_order_through_new_posts_deletes_and_a_restart,
 }

@@ -31,6 +31,18 @@ fn sqlite_refuses_newer_and_foreign_data_and_leaves_it_alone() {
 }
 
 #[tokio::test]
+async fn sqlite_opens_format_1() {
+    let folder = SqliteFolder::new();
+    let first = concat!(
+        include_str!("../../../src/store/sqlite/sql/001_initial.sql"),
+        "PRAGMA application_id = 0x46616e6c; PRAGMA user_version = 1;"
+    );
+    let db = rusqlite::Connection::open(folder.0.path().join("db")).unwrap();
+    db.execute_batch(&[first, store::FORMAT_1_ROWS].concat()).unwrap();
+    store::check_format_1_rows(&folder).await;
+}
+
+#[tokio::test]
 async fn sqlite_writes_a_viral_post_once_a_batch() {
     let folder = SqliteFolder::new();
     let store = store::Backend::connect(&folder).await;

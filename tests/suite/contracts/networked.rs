@@ -174,3 +174,15 @@ async fn a_statement_that_is_given_up_does_not_stay_on_the_server() {
     let error = store.posts(vec![Position::MAX]).await.unwrap_err();
     assert!(error.to_string().contains("stays taken"), "{error}");
 }
+
+#[tokio::test]
+#[ignore = "needs servers"]
+async fn postgres_opens_format_1() {
+    let postgres = servers::postgres();
+    let first = concat!(
+        "CREATE SCHEMA fanline; SET search_path = fanline; CREATE TABLE fanline_format AS SELECT 1 AS version;",
+        include_str!("../../../src/store/postgres/sql/001_initial.sql"),
+    );
+    postgres.sql(&[first, super::store::FORMAT_1_ROWS].concat()).unwrap();
+    super::store::check_format_1_rows(&postgres).await;
+}

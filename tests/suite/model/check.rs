@@ -50,6 +50,24 @@ impl Shown {
             liked: json["liked"].as_bool().unwrap(),
         }
     }
+
+    /// The post as shown, its author's name and the right to see them must be those of one moment.
+    pub fn check(&self, viewer: User, list: List, worlds: &[World]) -> Result<(), String> {
+        let Self { id, post, name, counts, liked } = self;
+        let was_so = |world: &World| {
+            world.lists(viewer, list, *id)
+                && world.posts[id] == *post
+                && world.name(post.author) == name.as_deref()
+                && world.counts(*id) == *counts
+        };
+        if !worlds.iter().any(was_so) {
+            return Err(format!("shows {id}, which was never in the list like this"));
+        }
+        if !worlds.iter().any(|world| world.likes.contains(&(viewer, *id)) == *liked) {
+            return Err(format!("has the wrong `liked` for {id}"));
+        }
+        Ok(())
+    }
 }
 
 impl Page {
@@ -72,7 +90,7 @@ impl Page {
         if posts.len() > limit || (self.has_more && posts.len() < limit) {
             return Err("is too long, or not full although it is not the last".into());
         }
-        posts.iter().try_for_each(|shown| self.check_post(shown, worlds))?;
+        posts.iter().try_for_each(|shown| shown.check(viewer, list, worlds))?;
 
         let end = if self.has_more { ranks[ranks.len() - 1] } else { self.since };
         let has_further = |world: &World| {
@@ -84,24 +102,6 @@ impl Page {
             return Err("promises more, but is the end".into());
         }
         self.check_nothing_is_skipped(posts, end + 1..top, worlds)
-    }
-
-    /// The post as shown, its author's name and the right to see them must be those of one moment.
-    fn check_post(&self, shown: &Shown, worlds: &[World]) -> Result<(), String> {
-        let Shown { id, post, name, counts, liked } = shown;
-        let was_so = |world: &World| {
-            world.lists(self.viewer, self.list, *id)
-                && world.posts[id] == *post
-                && world.name(post.author) == name.as_deref()
-                && world.counts(*id) == *counts
-        };
-        if !worlds.iter().any(was_so) {
-            return Err(format!("shows {id}, which was never in the list like this"));
-        }
-        if !worlds.iter().any(|world| world.likes.contains(&(self.viewer, *id)) == *liked) {
-            return Err(format!("has the wrong `liked` for {id}"));
-        }
-        Ok(())
     }
 
     /// A reader's follows must be those of one moment. What stays in the list from then on must be

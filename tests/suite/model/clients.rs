@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use fanline::engine::Engine;
-use fanline::feed::{Path, ProfileWalk, Read, Walk};
+use fanline::feed::{Feed, Path, ProfileWalk, Read, Walk};
 use fanline::http::wire;
-use fanline::model::{Position, PostRef, UserList};
+use fanline::model::{Affinities, Memory, Position, PostRef, UserList};
+use fanline::store::Seen;
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::check::{Page, Shown};
-use super::naive::{List, User, World};
+use super::naive::{List, USERS, User, World};
 use crate::support::rig::as_json;
 use crate::support::user;
 
@@ -129,4 +131,33 @@ pub async fn check_user(engine: &Engine, world: &World, viewer: User, owner: Use
         let expected = world.users(viewer, owner, &format!("{list:?}"));
         assert_eq!(walked, expected, "{viewer} reads the {list:?} of {owner}");
     }
+}
+
+/// A check that what events have made of a reader's cached affinities is what the store gives now,
+/// for everyone whose posts the reader can get. It loads nothing, and must run as a task.
+pub async fn affinity_check(
+    engine: &Engine,
+    world: &World,
+    reader: User,
+    memory: Memory,
+) -> Option<impl FnOnce() + use<>> {
+    let (Feed { view, store, clock, .. }, mut authors) = (engine.feed.clone(), Vec::new());
+    let key = store.user_key(&user(reader)).await.unwrap()?;
+    for author in USERS.into_iter().filter(|&author| world.hears(reader, author)) {
+        authors.extend(store.user_key(&user(author)).await.unwrap());
+    }
+    let Seen { log, value } = store.signals(vec![key], memory.signals).await.unwrap();
+    Some(move || {
+        let is_current = view.progress().position == log.head;
+        let Some(Ok(cached)) = view.affinities(key).now_or_never().filter(|_| is_current) else {
+            return;
+        };
+        let [stored, cached] =
+            [&Affinities::new(key, value.concat(), memory), &cached].map(|known| {
+                Vec::from_iter(
+                    authors.iter().copied().map(known.at(clock.now_ms(), memory.half_life)),
+                )
+            });
+        assert_eq!(cached, stored, "the affinities of {reader}");
+    })
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fanline::model::{AccountChange, Change, Draft, PostRef, Tie, UserId, UserKey, Visibility};
+use fanline::model::{
+    AccountChange, Change, Draft, PostRef, RolloutEdit, Tie, UserId, UserKey, Visibility,
+};
 use fanline::settings::Limits;
 use fanline::store::{Action, Applied, Outcome, Refusal, Write};
 
@@ -140,6 +142,12 @@ impl History {
             Write::TakeDown(post) => drop(world.posts.remove(&self.id(post))),
             Write::SetSuspended { user, suspended: true } => _ = world.suspended.insert(name(user)),
             Write::SetSuspended { user, .. } => _ = world.suspended.remove(name(user)),
+            Write::SetRollout(RolloutEdit { mode, share, holdout }) => {
+                world.ranking_mode = mode.map(|it| format!("{it:?}")).or(world.ranking_mode.take());
+                world.is_share_empty = share.map_or(world.is_share_empty, |it| it.get() == 0);
+                world.is_everyone_held_out =
+                    holdout.map_or(world.is_everyone_held_out, |it| it.get() > 0);
+            }
             _ => {}
         }
         Ok(Applied::Done)

@@ -7,10 +7,12 @@ mod clients;
 mod history;
 mod naive;
 mod plan;
+mod ranked;
 mod simulation;
 
 use std::ops::Range;
 
+use self::ranked::Reach;
 use self::simulation::Simulation;
 use crate::support::ground::{Kind, Servers};
 use crate::support::virtual_time;
@@ -26,8 +28,10 @@ fn seeds(quick: Range<u64>) -> Range<u64> {
 
 fn check(kind: Kind, seeds: Range<u64>) {
     let (mut precomputed, mut merged, mut stale) = (0, 0, 0);
+    let mut ranked = Reach::default();
     for seed in seeds.clone() {
         let record = virtual_time().block_on(Simulation::run(seed, &kind));
+        ranked.add(record.ranked);
         precomputed += record.precomputed_pages;
         merged += record.merged_pages;
         stale += record.stale_pages;
@@ -35,6 +39,10 @@ fn check(kind: Kind, seeds: Range<u64>) {
     println!(
         "home pages checked: {precomputed} precomputed, {merged} merged; stale pages: {stale}"
     );
+    println!("ranked walks: {ranked:?}");
+    if seeds.clone().count() >= 64 {
+        assert!(ranked.rarest() >= 10, "a case of ranking is hardly tested");
+    }
     if seeds.count() >= 12 {
         assert!(precomputed.min(merged) * 5 > precomputed + merged, "one path is hardly tested");
         assert!(stale * 5 < precomputed + merged, "too many pages are held to less");

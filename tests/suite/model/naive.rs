@@ -22,6 +22,10 @@ pub struct World {
     pub suspended: BTreeSet<User>,
     pub erasing: BTreeSet<User>,
     pub ever_erased: BTreeSet<User>,
+    /// The rollout of ranking, whose shares here are everyone or nobody.
+    pub ranking_mode: Option<String>,
+    pub is_share_empty: bool,
+    pub is_everyone_held_out: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -92,6 +96,16 @@ impl World {
             }
             (List::Replies(id), parent) => parent.is_some_and(|(parent, _)| parent == id),
             (List::One(wanted), _) => id == wanted,
+        }
+    }
+
+    pub fn cohort(&self) -> &'static str {
+        match self.ranking_mode.as_deref() {
+            _ if self.is_everyone_held_out => "Holdout",
+            Some("Off") => "Off",
+            _ if self.is_share_empty => "Control",
+            Some("Shadow") => "Shadow",
+            _ => "Ranked",
         }
     }
 

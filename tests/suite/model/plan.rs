@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use fanline::model::{AuthorMode, Draft, Edit, FanoutMode, PostRef, ProfileEdit, Visibility};
+use fanline::model::{
+    AuthorMode, Draft, Edit, FanoutMode, PostRef, ProfileEdit, RankingMode, RolloutEdit, Share,
+    Visibility,
+};
 use fanline::settings::Settings;
 use fanline::store::{self, Write};
 use fastrand::Rng;
@@ -17,11 +20,15 @@ pub enum Action {
     Write(Change),
     Read,
     ReadOn,
+    ReadRanked,
+    ReadRankedOn,
+    HideRanked,
     Poll,
     ReadProfile,
     ReadReplies,
     ReadPost,
     ReadUser,
+    CheckAffinities,
     StepClock,
     Evict,
     LoseTimelines,
@@ -53,20 +60,23 @@ pub enum Change {
     Erase,
     SetMode,
     PauseOrResume,
+    SetRollout,
     Reset,
 }
 
-const COMMON: [(Action, usize); 8] = [
+const COMMON: [(Action, usize); 10] = [
     (Action::Write(Change::Post), 60),
     (Action::Write(Change::Delete), 12),
     (Action::Write(Change::Follow), 24),
     (Action::Write(Change::Unfollow), 10),
     (Action::Read, 30),
     (Action::ReadOn, 50),
+    (Action::ReadRanked, 20),
+    (Action::ReadRankedOn, 50),
     (Action::Poll, 20),
     (Action::StepClock, 8),
 ];
-const RARE: [(Action, usize); 27] = [
+const RARE: [(Action, usize); 30] = [
     (Action::Write(Change::Reply), 24),
     (Action::Write(Change::PostForFewer), 14),
     (Action::Write(Change::Edit), 20),
@@ -80,7 +90,10 @@ const RARE: [(Action, usize); 27] = [
     (Action::Write(Change::Erase), 2),
     (Action::Write(Change::SetMode), 10),
     (Action::Write(Change::PauseOrResume), 4),
+    (Action::Write(Change::SetRollout), 14),
     (Action::Write(Change::Reset), 2),
+    (Action::HideRanked, 20),
+    (Action::CheckAffinities, 30),
     (Action::ReadProfile, 10),
     (Action::ReadReplies, 8),
     (Action::ReadPost, 16),
@@ -116,7 +129,7 @@ pub fn fanout_mode(rng: &mut Rng) -> FanoutMode {
 
 pub fn tiny_settings(rng: &mut Rng) -> Settings {
     let mut settings = Settings::default();
-    let Settings { fanout, timelines, cache, .. } = &mut settings;
+    let Settings { fanout, timelines, cache, ranking, .. } = &mut settings;
     fanout.mode = fanout_mode(rng);
     fanout.pull_followers = pick(rng, &[3, 4, 100]);
     fanout.pull_daily_writes = pick(rng, &[4, 1_000]);
@@ -139,6 +152,15 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     cache.likes = pick(rng, &[0, 100_000]);
     cache.reader_likes = pick(rng, &[1, 3, 100]);
     cache.reader_blocks = pick(rng, &[1, 100]);
+    cache.affinities = pick(rng, &[0, 100_000, 100_000]);
+    ranking.window = pick(rng, &[2, 4, 7, 100]);
+    ranking.max_run = pick(rng, &[1, 1, 2]);
+    ranking.recency_weight = pick(rng, &[0.0, 1.0]);
+    ranking.affinity_signals = pick(rng, &[1, 3, 200]);
+    ranking.budget = Duration::from_millis(pick(rng, &[100, 10_000, 10_000]));
+    ranking.breaker_failures = pick(rng, &[1, 5]);
+    ranking.breaker_rest = Duration::from_millis(500);
+    ranking.shadow_log = Some("/dev/null".into());
     settings.limits.followees = pick(rng, &[3, 100, 100]);
     settings.limits.follow_requests = pick(rng, &[1, 100]);
     settings.erasure.rows = pick(rng, &[1, 4, 500]);
@@ -229,6 +251,35 @@ pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Wr
             Write::SetMode { author: user(other), mode }
         }
         Change::PauseOrResume => Write::SetPaused(rng.u8(..3) == 0),
+        Change::SetRollout => {
+            let (mode, share, holdout) =
+                (Some(RankingMode::On), Some(Share::ALL), Some(Share::NONE));
+            let keep = RolloutEdit::default();
+            Write::SetRollout(match rng.u8(..5) {
+                _ if world.cohort() != "Ranked" && rng.u8(..4) > 0 => {
+                    RolloutEdit { mode, share, holdout }
+                }
+                0 => RolloutEdit { mode: Some(RankingMode::Shadow), ..keep },
+                1 => RolloutEdit { share: Some(Share::NONE), ..keep },
+                2 => RolloutEdit { holdout: Some(Share::ALL), ..keep },
+                _ => RolloutEdit { mode: Some(RankingMode::Off), ..keep },
+            })
+        }
         Change::Reset => Write::Reset,
+    }
+}
+
+/// One of the ways in which a post leaves a reader's feed.
+pub fn hide(rng: &mut Rng, history: &History, reader: User, post: u64) -> Write {
+    use store::Action as Do;
+    let author = history.posts[&post].1;
+    let private = Edit { visibility: Some(Visibility::Private), ..Edit::default() };
+    match rng.u8(..7) {
+        0 => by(reader, Do::Block(user(author))),
+        1 => by(author, Do::Block(user(reader))),
+        2 => by(reader, Do::Mute(user(author))),
+        3 => by(reader, Do::Unfollow(user(author))),
+        4 => by(author, Do::Edit(named(post), private)),
+        _ => by(author, Do::Delete(named(post))),
     }
 }

@@ -10,22 +10,24 @@ use fanline::store::{Applied, ImportPart, PastLike, Write};
 use fanline::timelines::Timelines;
 use fastrand::Rng;
 
-use super::clients::{Answer, Request, check_user};
+use super::clients::{Answer, Request, affinity_check, check_user};
 use super::history::History;
 use super::naive::{List, USERS, User};
 use super::plan::{self, Action, pick};
-use crate::support::gate::{Hold, Parked};
+use super::ranked::{self, Reach};
+use crate::support::gate::{Call, Hold, Parked};
 use crate::support::ground::{Kind, Snapshot};
 use crate::support::rig::Rig;
 use crate::support::{self, START_MS, dated, draft, profiles, rest, ties, user};
 
-const ACTIONS: usize = 300;
+const ACTIONS: usize = 400;
 const STEP_MS: u64 = 10;
 
 enum Report {
     Acknowledged,
     /// With the world that was acknowledged when the read began.
     Page(usize, Box<Answer>),
+    RankedPage(usize, Result<Box<ranked::Answer>, Box<ranked::Walk>>),
 }
 
 #[derive(Default)]
@@ -34,6 +36,7 @@ pub struct Record {
     pub precomputed_pages: usize,
     pub merged_pages: usize,
     pub stale_pages: usize,
+    pub ranked: Reach,
 }
 
 pub struct Simulation {
@@ -48,8 +51,10 @@ pub struct Simulation {
     waiting: Vec<(usize, Parked)>,
     step: usize,
     failure_rate: f32,
+    ranker_failure_rate: f32,
     reports: (mpsc::Sender<Report>, mpsc::Receiver<Report>),
     open_walks: Vec<Request>,
+    ranked_walks: Vec<ranked::Walk>,
     newest_ids: BTreeMap<User, u64>,
     snapshot: Option<Snapshot>,
     record: Record,
@@ -72,6 +77,8 @@ impl Simulation {
             failure_rate: pick(&mut rng, &[0.0, 0.0, 0.01]),
             reports: mpsc::channel(),
             open_walks: Vec::new(),
+            ranked_walks: Vec::new(),
+            ranker_failure_rate: pick(&mut rng, &[0.0, 0.05, 0.2]),
             newest_ids: BTreeMap::new(),
             snapshot: None,
             record: Record::default(),
@@ -134,6 +141,30 @@ impl Simulation {
                 let walk = self.open_walks.swap_remove(self.rng.usize(..self.open_walks.len()));
                 self.read(walk);
             }
+            ReadRanked => {
+                let limit = pick(&mut self.rng, &[1, 1, limit]);
+                self.read_ranked(ranked::Walk::new(reader, limit));
+            }
+            ReadRankedOn if self.ranked_walks.is_empty() => {}
+            ReadRankedOn => {
+                let mut walk =
+                    self.ranked_walks.swap_remove(self.rng.usize(..self.ranked_walks.len()));
+                walk.limit = pick(&mut self.rng, &[1, 2, limit]);
+                self.read_ranked(walk);
+            }
+            HideRanked => {
+                let due = self.ranked_walks.iter().filter_map(ranked::Walk::next_due);
+                if let Some((reader, post)) = self.rng.choice(due.collect::<Vec<_>>()) {
+                    let write = plan::hide(&mut self.rng, &self.history, reader, post);
+                    self.write(write);
+                }
+            }
+            CheckAffinities => {
+                let memory = self.rig.around.settings.ranking.memory();
+                let check =
+                    affinity_check(&self.rig.engine, self.history.world(), reader, memory).await;
+                self.rig.tasks.spawn(async { check.into_iter().for_each(|check| check()) });
+            }
             StepClock => {
                 let step =
                     pick(&mut self.rng, &[-5_000, 1, 1, 2_500, 2_500, 5_000, 2 * 86_400_000]);
@@ -156,6 +187,7 @@ impl Simulation {
                 }
                 self.rig.around.settings.fanout.mode = plan::fanout_mode(&mut self.rng);
                 self.rig.restart().await;
+                self.ranked_walks.iter_mut().for_each(|walk| walk.is_from_before_a_restart = true);
                 self.waiting.retain(|(_, parked)| parked.is_alive());
                 self.history.acknowledged = self.history.latest();
             }
@@ -191,10 +223,20 @@ impl Simulation {
         self.spawn(async move { writer.write(write).await.ok().map(|_| Report::Acknowledged) });
     }
 
-    /// On a shared store it must reflect whatever was committed, by whichever node.
+    /// On a shared store a read must reflect whatever was committed, by whichever node.
+    fn oldest_allowed(&self) -> usize {
+        if self.rig.other.is_some() { self.history.latest() } else { self.history.acknowledged }
+    }
+
+    fn read_ranked(&mut self, walk: ranked::Walk) {
+        let (engine, began) = (self.some_node(), self.oldest_allowed());
+        self.spawn(async move {
+            Some(Report::RankedPage(began, walk.send(engine).await.map(Box::new)))
+        });
+    }
+
     fn read(&mut self, request: Request) {
-        let (engine, history) = (self.some_node(), &self.history);
-        let began = if self.rig.other.is_some() { history.latest() } else { history.acknowledged };
+        let (engine, began) = (self.some_node(), self.oldest_allowed());
         self.spawn(async move { Some(Report::Page(began, request.send(engine).await?.into())) });
     }
 
@@ -243,7 +285,9 @@ impl Simulation {
         let ready = (0..self.waiting.len()).filter(|&index| self.waiting[index].0 <= self.step);
         let Some(index) = self.rng.choice(ready.collect::<Vec<_>>()) else { return };
         let (_, parked) = self.waiting.remove(index);
-        let fails = self.rng.f32() < self.failure_rate;
+        let is_to_ranker = parked.point.1 == Call::Rank;
+        let fails = self.rng.f32()
+            < if is_to_ranker { self.ranker_failure_rate } else { self.failure_rate };
         self.record.trace.push(format!(
             "  {:?}{}",
             parked.point,
@@ -307,13 +351,22 @@ impl Simulation {
                 }
                 self.open_walks.extend(answer.next);
             }
+            Report::RankedPage(_, Err(walk)) => self.ranked_walks.push(*walk),
+            Report::RankedPage(began, Ok(answer)) => {
+                self.record.trace.push(format!("  answered {answer:?}"));
+                let began = if answer.is_stale { 0 } else { began };
+                match answer.check(&self.history.worlds, began, &mut self.record.ranked) {
+                    Ok(next) => self.ranked_walks.extend(next),
+                    Err(fault) => panic!("this ranked page {fault}: {answer:?}"),
+                }
+            }
         }
     }
 
     /// Without further faults, fan-out must catch up, erasures must end and every reader must get a timeline back.
     async fn converge(&mut self) {
         self.record.trace.push("Converge".into());
-        self.failure_rate = 0.0;
+        (self.failure_rate, self.ranker_failure_rate) = (0.0, 0.0);
         self.write(Write::SetPaused(false));
         for reader in USERS {
             self.write(Write::SetSuspended { user: user(reader), suspended: false });
@@ -327,6 +380,13 @@ impl Simulation {
         let lanes = self.unhindered(engine.fanout.status()).await.unwrap().lanes;
         assert_eq!((lanes.small.oldest_pending_ms, lanes.large.oldest_pending_ms), (0, 0));
         assert!(self.history.world().erasing.is_empty());
+        while let Some(mut walk) = self.ranked_walks.pop() {
+            walk.limit = 7;
+            let answer = self.unhindered(walk.send(engine.clone())).await;
+            let answer = answer.expect("no fault is injected").into();
+            self.judge(Report::RankedPage(self.history.latest(), Ok(answer)));
+            self.drain().await;
+        }
 
         for reader in USERS {
             self.write(support::post(reader, "very last"));

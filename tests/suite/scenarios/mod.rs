@@ -3,6 +3,7 @@
 //! Every script runs three times, with `bo` in the small lane, in the large lane and pulled, and
 //! must give the same answers each time.
 
+mod ranking;
 mod runner;
 
 use self::runner::Travel;

@@ -95,6 +95,7 @@ impl Scene {
         let body = match route {
             "POST /v1/posts" => r#"{"text": "hi", "reply_to": "{public}"}"#,
             "PATCH /v1/me" => r#"{"avatar_url": "a"}"#,
+            "PATCH /v1/admin/ranking" => r#"{"mode": "on"}"#,
             _ if route.starts_with("PATCH") => r#"{"data": {}}"#,
             _ if route.starts_with("PUT") && route.ends_with("mode") => r#"{"mode": "pull"}"#,
             _ => "",

@@ -20,6 +20,7 @@ fn serve_token_and_feed_work_together_without_any_setting() {
     assert_eq!(admin.get("/v1/admin/status")["version"], env!("CARGO_PKG_VERSION"));
     let feed = folder.run("feed ana");
     assert!(feed.ends_with("Z  ana: two\\nlines \\u{1b}[31m\n(1 post, merged)"), "{feed}");
+    assert!(folder.run("feed ana --ranked").ends_with(", ranked order, cohort ranked)"));
 
     let elsewhere = Client::with_token(&server.address, &folder.run("token ana --data other"));
     assert_eq!(elsewhere.call("GET /v1/me").status, 401);
@@ -57,6 +58,11 @@ fn a_bad_setting_gets_one_clear_line() {
         ),
         ("[http]\nallowed_origins = 'https://app.test:443'", "the default port"),
         ("[http]\nallowed_origins = 'app.test'", "\"app.test\" is not an origin"),
+        ("[ranking]\nwindow = 201", "ranking.window must be between 1 and 200"),
+        ("[ranking]\naffinity_weight = nan", "ranking.affinity_weight must be between 0 and"),
+        ("[ranking]\nurl = 'ranker:7500'", "ranking.url must be an https://"),
+        ("[ranking]\nurl = 'http://me:hunter2@127.0.0.1/'", "use ranking.token"),
+        ("[ranking]\ntoken = 'hunter2 '", "ranking.token must be printable"),
         ("[auth]\nsecret = ''", "auth.secret is empty"),
         ("[auth]\nsecret = hunter2", "bad.toml: TOML parse error at line 2"),
     ] {

@@ -88,7 +88,7 @@ fn answers_have_the_fields_of_their_schemas() {
             continue;
         };
         let named = path.replace("posts/{id}", &format!("posts/{id}")).replace("{id}", "root");
-        let answer = admin.get(&format!("{named}?ids={id}"));
+        let answer = admin.get(&format!("{named}?ids={id}&mode=ranked"));
         let content = &document["paths"][path]["get"]["responses"]["200"]["content"];
         assert_same_fields(&document, &content["application/json"]["schema"], &answer);
     }

@@ -16,3 +16,4 @@ mod import_properties;
 mod jwks;
 pub mod posts;
 pub mod process;
+pub mod ranking;

@@ -1,5 +1,5 @@
-//! Pause points. The engine waits only for its store and its timelines, so stopping before and
-//! after those calls reaches every interleaving of its tasks, with no hook in the engine itself.
+//! Pause points. The engine waits only for its store, its timelines and its ranker, so stopping
+//! before and after those calls reaches every interleaving of its tasks, with no hook in the engine.
 
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -21,6 +21,7 @@ pub enum Call {
     Accounts,
     Liked,
     Sightings,
+    Signals,
     Followers,
     LastPulled,
     /// Any other read of the store.
@@ -32,6 +33,7 @@ pub enum Call {
     FinishRebuild,
     /// Any other call to the timelines.
     Housekeeping,
+    Rank,
 }
 
 impl Call {

@@ -1,12 +1,14 @@
 //! The real back ends behind a [`Gate`].
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use fanline::model::{
-    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Span, UserId,
-    UserKey, UserList,
+    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Signal, Span,
+    UserId, UserKey, UserList,
 };
+use fanline::ranking::{Failure, Ranked, Ranker, Window};
 use fanline::store::{
     self, Committed, Depths, Import, Imported, Names, Outcome, Rules, Seen, Store, StoreError,
     Write,
@@ -30,6 +32,19 @@ pub struct GatedStore {
 pub struct GatedTimelines {
     pub ground: Ground,
     pub gate: Arc<Gate>,
+}
+
+pub struct GatedRanker {
+    pub real: Arc<dyn Ranker>,
+    pub gate: Arc<Gate>,
+}
+
+#[async_trait]
+impl Ranker for GatedRanker {
+    async fn rank(&self, window: &Window<'_>, within: Duration) -> Result<Ranked, Failure> {
+        let failure = |cause: &str| Failure::Fault(cause.into());
+        self.gate.around(Call::Rank, self.real.rank(window, within), failure).await
+    }
 }
 
 macro_rules! gated {
@@ -62,6 +77,7 @@ gated! {
     Accounts: fn accounts(users: Vec<UserKey>) -> Seen<Vec<Account>>;
     Liked: fn liked(pairs: Vec<(UserKey, PostId)>) -> Seen<Vec<bool>>;
     Sightings: fn sightings(viewer: &UserId, ids: Vec<PostId>) -> Vec<Sighting>;
+    Signals: fn signals(readers: Vec<UserKey>, limit: usize) -> Seen<Vec<Vec<Signal>>>;
     Figures: fn names(users: Vec<UserKey>, posts: Vec<PostId>) -> Names;
     Figures: fn find_posts(external_ids: Vec<String>) -> Vec<Option<PostId>>;
     Figures: fn reply_ids(parent: PostId, span: Span, limit: usize) -> Vec<PostId>;

@@ -8,12 +8,13 @@ use fanline::engine::{Backends, Engine, Tasks};
 use fanline::feed::{Item, Rebuilder};
 use fanline::http::wire::{RENDER, RawJson};
 use fanline::model::{Lane, Position};
+use fanline::ranking;
 use fanline::settings::Settings;
 use fanline::store::{Outcome, Rules, Store, Write};
 use parking_lot::Mutex;
 
 use super::gate::{Gate, Parked};
-use super::gated::{GatedStore, GatedTimelines};
+use super::gated::{GatedRanker, GatedStore, GatedTimelines};
 use super::ground::{Ground, Kind, Snapshot};
 use super::{START_MS, user};
 
@@ -61,7 +62,9 @@ impl Surroundings {
         let (real, timelines) = (self.timelines.ground.open_store(), self.timelines.clone());
         let store =
             Arc::new(GatedStore { real, gate: self.gate.clone(), journal: self.journal.clone() });
-        let backends = Backends { store, timelines, clock: self.clock(), lease: None };
+        let real = ranking::ranker(&self.settings.ranking).unwrap();
+        let ranker = Arc::new(GatedRanker { real, gate: self.gate.clone() });
+        let backends = Backends { store, timelines, ranker, clock: self.clock(), lease: None };
         let (engine, tasks) = Engine::start(backends, RENDER, &self.settings).await.unwrap();
         (Arc::new(engine), tasks)
     }

@@ -13,7 +13,7 @@ BEGIN
     IF _write.other IS NOT NULL THEN _other := fanline.fn_party(_write.other); END IF;
     CASE _write.op
         WHEN 'post' THEN RETURN fanline.fn_publish(_user, _write, _position, _rules);
-        WHEN 'like' THEN RETURN fanline.fn_like(_user, _write);
+        WHEN 'like' THEN RETURN fanline.fn_like(_user, _write, _position);
         WHEN 'follow' THEN RETURN fanline.fn_follow(_user, _other, _rules);
         WHEN 'edit' THEN RETURN fanline.fn_edit(_user.key, _write, _position);
         WHEN 'delete' THEN RETURN fanline.fn_delete(_user.key, _write);
@@ -49,6 +49,13 @@ BEGIN
         WHEN 'pause' THEN
             UPDATE fanline.state SET paused = _write.flag WHERE one AND paused <> _write.flag;
             IF FOUND THEN _events := fanline.fn_logged(CASE WHEN _write.flag THEN 'pause' ELSE 'resume' END, NULL); END IF;
+        WHEN 'rollout' THEN
+            UPDATE fanline.state SET ranking = coalesce(_write.numbers[1], ranking),
+                ranking_share = coalesce(_write.numbers[2], ranking_share),
+                ranking_holdout = coalesce(_write.numbers[3], ranking_holdout)
+            WHERE one AND (ranking <> _write.numbers[1] OR ranking_share <> _write.numbers[2]
+                OR ranking_holdout <> _write.numbers[3]);
+            IF FOUND THEN _events := fanline.fn_logged('rollout', NULL); END IF;
         WHEN 'reset' THEN
             UPDATE fanline.state SET last_reset = _position WHERE one;
             _events := fanline.fn_logged('reset', NULL);
@@ -73,7 +80,7 @@ BEGIN
 END $$;
 
 -- The first row has the log's state before the batch. Then each write has a row for each of its
--- events, and one with its outcome.
+-- events, and one with its outcome. If the events cannot tell the state after it, a last row does.
 CREATE FUNCTION fanline.fn_commit(_writes json, _rules_json json, _now_ms bigint)
 RETURNS TABLE (state bigint[], event fanline.fn_event, outcome text, holder bigint, seen fanline.fn_sighting)
 BY_INDEX AS $$
@@ -83,6 +90,7 @@ DECLARE
     _result fanline.fn_result;
     _events fanline.fn_event[] := '{}';
     _position bigint;
+    _sets_state boolean := false;
 BEGIN
     PERFORM fanline.fn_lock();
     state := fanline.fn_state();
@@ -92,6 +100,7 @@ BEGIN
     FOR _write IN SELECT * FROM json_populate_recordset(NULL::fanline.fn_write, _writes) LOOP
         IF _write.actor IS NULL THEN
             _result := fanline.fn_operate(_write, _position);
+            _sets_state := _sets_state OR _write.op = 'rollout';
         ELSE
             _result := fanline.fn_act(_write, _position, _rules);
         END IF;
@@ -111,4 +120,8 @@ BEGIN
     END LOOP;
     INSERT INTO fanline.log (position, kind, actor, target, post, parent) SELECT * FROM unnest(_events);
     PERFORM fanline.fn_count(_events);
+    IF _sets_state THEN
+        state := fanline.fn_state();
+        RETURN NEXT;
+    END IF;
 END $$;

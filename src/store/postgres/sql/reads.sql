@@ -4,11 +4,11 @@
 -- OFFSET 0 keeps a lateral lookup from becoming a join, and `= ANY (ARRAY[x])` in place of `= x`
 -- keeps a column in the order, which then only the intended index gives.
 
--- Head, trimmed through, last reset, paused.
+-- Head, trimmed through, last reset, paused, and the rollout.
 CREATE FUNCTION fanline.fn_state() RETURNS bigint[] STABLE BY_INDEX AS $$
 BEGIN
     RETURN (SELECT ARRAY[greatest((SELECT max(position) FROM fanline.log), trimmed_through),
-                         trimmed_through, last_reset, paused::integer]
+                         trimmed_through, last_reset, paused::integer, ranking, ranking_share, ranking_holdout]
             FROM fanline.state WHERE one);
 END $$;
 
@@ -157,6 +157,23 @@ BEGIN
         END IF;
         RETURN NEXT;
     END LOOP;
+END $$;
+
+-- `o_place` counts the readers from 1. A post without a fingerprint is one whose author has been erased.
+CREATE FUNCTION fanline.fn_signals(_readers integer[], _limit bigint)
+RETURNS TABLE (o_place bigint, o_post bigint, o_is_reply boolean, o_unix_ms bigint, o_author integer)
+STABLE BY_INDEX AS $$
+BEGIN
+    RETURN QUERY SELECT place, signal.*,
+        (SELECT CASE WHEN fingerprint IS NOT NULL THEN author END FROM fanline.posts WHERE id = signal.post)
+    FROM unnest(_readers) WITH ORDINALITY AS asked (key, place), LATERAL (
+        (SELECT post, false, coalesce(liked_ms, post >> 21) FROM fanline.likes
+         WHERE actor = asked.key ORDER BY post DESC LIMIT _limit)
+        UNION ALL
+        (SELECT parent, true, id >> 21 FROM fanline.posts
+         WHERE author = ANY (ARRAY[asked.key]) AND parent IS NOT NULL AND NOT deleted
+         ORDER BY author DESC, parent DESC, id DESC LIMIT _limit)
+    ) AS signal;
 END $$;
 
 CREATE FUNCTION fanline.fn_followers(_authors integer[], _after integer, _limit bigint)

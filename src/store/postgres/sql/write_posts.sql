@@ -152,14 +152,15 @@ BEGIN
     RETURN fanline.fn_answer('done', fanline.fn_remove_post(_post.id));
 END $$;
 
-CREATE FUNCTION fanline.fn_like(_user fanline.users, _write fanline.fn_write) RETURNS fanline.fn_result LANGUAGE plpgsql AS $$
+CREATE FUNCTION fanline.fn_like(_user fanline.users, _write fanline.fn_write, _position bigint)
+RETURNS fanline.fn_result LANGUAGE plpgsql AS $$
 DECLARE
     _seen fanline.fn_sighting := fanline.fn_visible(_user.key, _write);
 BEGIN
     IF _seen.liked IS NULL THEN RETURN fanline.fn_answer('no_such_post'); END IF;
     IF _seen.liked THEN RETURN fanline.fn_answer('done'); END IF;
     _user.key := fanline.fn_intern(_user);
-    INSERT INTO fanline.likes (actor, post) VALUES (_user.key, (_seen.post).id);
+    INSERT INTO fanline.likes (actor, post, liked_ms) VALUES (_user.key, (_seen.post).id, _position >> 21);
     RETURN fanline.fn_answer('done', fanline.fn_logged('like', _user.key, (_seen.post).author, (_seen.post).id));
 END $$;
 

@@ -103,6 +103,12 @@ impl Batch<'_> {
             Write::SetPaused(paused) if paused == self.log.paused => {}
             Write::SetPaused(true) => self.log(Change::Pause)?,
             Write::SetPaused(false) => self.log(Change::Resume)?,
+            Write::SetRollout(edit) if self.log.rollout.edited(edit) == self.log.rollout => {}
+            Write::SetRollout(edit) => {
+                log::edit_rollout(self.db, edit)?;
+                self.log.rollout = self.log.rollout.edited(edit);
+                self.log(Change::Rollout)?;
+            }
             Write::Reset => self.log(Change::Reset)?,
         }
         Ok(Applied::Done)

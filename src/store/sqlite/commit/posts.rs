@@ -140,7 +140,8 @@ impl Batch<'_> {
     pub(super) fn like(&mut self, user: &Party, post: &PostRef) -> Result {
         let Sighting { post, .. } = self.visible(user, post)?.ok_or(Refusal::NoSuchPost)?;
         let user = self.intern(user)?;
-        if likes::insert(self.db, user, post.id)? {
+        let liked_ms = self.log.head.next(self.now_ms).unix_ms();
+        if likes::insert(self.db, user, post.id, Some(liked_ms))? {
             self.counts.entry(post.id).or_default().likes += 1;
             self.log(Change::Like { user, post: post.id, author: post.author })?;
         }

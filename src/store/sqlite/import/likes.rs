@@ -33,7 +33,7 @@ impl Loader<'_> {
         let (mut held, mut liked) = (std::mem::take(&mut self.likes), Vec::new());
         held.sort_unstable();
         for (user, post) in held {
-            if likes::insert(self.db, user, post)? {
+            if likes::insert(self.db, user, post, None)? {
                 liked.push(post);
             }
             self.advance();

@@ -7,10 +7,10 @@ pub mod people;
 use std::sync::Arc;
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, Event, Post, PostId, Span, Tie, UserKey};
+use fanline::model::{Draft, Event, Post, PostId, Rollout, Span, Tie, UserKey};
 use fanline::settings::Settings;
 use fanline::store::{
-    Action, Applied, DatedPost, ImportPart, Imported, Outcome, Rules, Store, Write,
+    Action, Applied, DatedPost, ImportPart, Imported, Outcome, Rules, Seen, Store, Write,
 };
 
 use crate::support::{START_MS, by, import, ties, user};
@@ -45,6 +45,7 @@ macro_rules! suite {
             imports::imported_likes_and_profiles_overwrite_nothing,
             people::every_kind_of_event_reads_back_as_it_was_written,
             people::a_reader_is_bounded_whatever_they_like_and_block,
+            people::signals_are_those_about_the_newest_posts,
             people::a_key_stands_for_the_post_as_it_was_first_asked_for,
             people::an_import_brings_nothing_of_an_erased_user_back,
         );
@@ -60,6 +61,22 @@ macro_rules! suite {
     };
 }
 pub(super) use suite;
+
+/// For either store: `ana` likes a post by `bo`, and has replied to it.
+pub const FORMAT_1_ROWS: &str = "
+    INSERT INTO users (key, id) VALUES (1, 'ana'), (2, 'bo');
+    INSERT INTO posts (id, author, visibility, fingerprint, text, parent, parent_author)
+    VALUES (5 << 21, 2, 0, 0, 'hi', NULL, NULL), (7 << 21, 1, 0, 0, 'ho', 5 << 21, 2);
+    INSERT INTO likes (actor, post) VALUES (1, 5 << 21);";
+
+pub async fn check_format_1_rows(backend: &impl Backend) {
+    let store = Client::to(backend).await;
+    assert_eq!([store.texts("bo").await, store.texts("ana").await], [["hi"], ["ho"]]);
+    let Seen { log, value } = store.signals(vec![store.key("ana").await], 9).await.unwrap();
+    let mut signals: Vec<_> = value[0].iter().map(|it| (it.is_reply, it.unix_ms)).collect();
+    signals.sort();
+    assert_eq!((signals, log.rollout), (vec![(false, 5), (true, 7)], Rollout::default()));
+}
 
 struct Client(Arc<dyn Store>);
 

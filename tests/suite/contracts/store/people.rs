@@ -1,7 +1,7 @@
 //! Likes, ties and accounts. The model test checks their rules; these check how they are kept.
 
-use fanline::model::{Draft, Edit, PostRef, ProfileEdit, Recent, Tie, Visibility};
-use fanline::store::{Action, Applied, Depths, ImportPart, Imported, Refusal, Write};
+use fanline::model::{Draft, Edit, PostRef, ProfileEdit, Recent, Signal, Tie, Visibility};
+use fanline::store::{Action, Applied, Depths, ImportPart, Imported, PastLike, Refusal, Write};
 
 use super::{Backend, Client, keyed, posted, rules};
 use crate::support::{
@@ -73,6 +73,49 @@ pub async fn a_reader_is_bounded_whatever_they_like_and_block(backend: &impl Bac
     assert_eq!(read(1).await, (muted, None, Recent { ids: [ids[3]].into(), floor: ids[2] }));
     let liked = store.liked(vec![(ana, ids[0]), (ana, ids[1]), (bo, ids[1])]).await.unwrap();
     assert_eq!(liked.value, [false, true, false]);
+}
+
+pub async fn signals_are_those_about_the_newest_posts(backend: &impl Backend) {
+    let store = Client::to(backend).await;
+    let history = ["cy", "bo", "bo", "di"]
+        .into_iter()
+        .zip(1..)
+        .map(|(author, ms)| dated(author, ms, draft("hi", Some(&ms.to_string()))));
+    let past_like = PastLike { line: 1, user: user("ana"), external_id: "3".into() };
+    store.load(vec![ImportPart::Posts(history.collect())]).await;
+    store.load(vec![ImportPart::Likes(vec![past_like])]).await;
+    let ids = store.find_posts(["1", "2", "3", "4"].map(Into::into).into()).await.unwrap();
+    let ids: Vec<_> = ids.into_iter().flatten().collect();
+    let taken_back = posted(&store.one(reply("ana", ids[3], "oops")).await);
+    store.all(vec![like("ana", ids[0]), like("ana", ids[3]), delete("ana", taken_back)]).await;
+    for (later, parent) in [(1, 1), (2, 1), (3, 0)] {
+        store.one_at(reply("ana", ids[parent], "re"), START_MS + later).await.unwrap();
+    }
+    store
+        .all(vec![
+            post("ana", "no reply"),
+            delete("bo", ids[2]),
+            erase("di"),
+            Write::Sweep { rows: 9 },
+        ])
+        .await;
+
+    let (ana, bo) = (store.key("ana").await, store.key("bo").await);
+    let mut signals = store.signals(vec![bo, ana], 2).await.unwrap().value;
+    signals[1].sort();
+    let signal = |post: usize, is_reply, unix_ms, author| Signal {
+        post: ids[post],
+        is_reply,
+        unix_ms,
+        author,
+    };
+    let expected = vec![
+        signal(1, true, START_MS + 1, Some(bo)),
+        signal(1, true, START_MS + 2, Some(bo)),
+        signal(2, false, 3, Some(bo)),
+        signal(3, false, START_MS, None),
+    ];
+    assert_eq!(signals, [Vec::new(), expected]);
 }
 
 pub async fn a_key_stands_for_the_post_as_it_was_first_asked_for(backend: &impl Backend) {

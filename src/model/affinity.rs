@@ -1,0 +1,110 @@
+//! How much a reader cares for each author.
+//!
+//! It follows from the reader's likes and replies alone. So it is the same on every node, an import
+//! brings it, and whatever takes a like or a reply away takes its share with it.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::{PostId, UserKey};
+
+/// A reply counts as so many likes.
+pub const REPLY_WEIGHT: f64 = 2.0;
+/// So many fresh likes make an affinity of one half.
+const HALF_STRENGTH: f64 = 4.0;
+
+/// A like of a post, or a reply to it. The order of the fields is that of [`Affinities`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Signal {
+    pub post: PostId,
+    pub is_reply: bool,
+    /// When it was given.
+    pub unix_ms: u64,
+    /// Of the post. `None` once they have been erased.
+    pub author: Option<UserKey>,
+}
+
+/// Which signals count, and for how long.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    pub signals: usize,
+    pub half_life: Duration,
+}
+
+/// What is left after so many milliseconds.
+pub fn decay(age_ms: u64, half_life: Duration) -> f64 {
+    (-(age_ms as f64) / (half_life.as_secs_f64() * 1e3)).exp2()
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Affinities {
+    /// Those about the newest posts, greatest first.
+    signals: Box<[Signal]>,
+    /// Each author's signals, as they weighed when the last was given. In key order.
+    strengths: Box<[(UserKey, f32)]>,
+    last_ms: u64,
+}
+
+impl Affinities {
+    pub fn new(reader: UserKey, mut signals: Vec<Signal>, memory: Memory) -> Self {
+        signals.sort_by_key(|&signal| Reverse(signal));
+        signals.truncate(memory.signals);
+        let last_ms = signals.iter().map(|signal| signal.unix_ms).max().unwrap_or_default();
+        let weigh = |signal: &Signal| {
+            let weight = if signal.is_reply { REPLY_WEIGHT } else { 1.0 };
+            let author = signal.author.filter(|&author| author != reader)?;
+            Some((author, weight * decay(last_ms - signal.unix_ms, memory.half_life)))
+        };
+        let mut weights: Vec<_> = signals.iter().filter_map(weigh).collect();
+        weights.sort_by_key(|&(author, _)| author);
+        let sum = |same: &[(_, f64)]| (same[0].0, same.iter().map(|it| it.1).sum::<f64>() as f32);
+        let strengths = weights.chunk_by(|one, other| one.0 == other.0).map(sum).collect();
+        Self { signals: signals.into(), strengths, last_ms }
+    }
+
+    pub fn signals(&self) -> &[Signal] {
+        &self.signals
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.signals) + size_of_val(&*self.strengths)
+    }
+
+    /// The affinity to any author, from 0 to 1.
+    pub fn at(&self, now_ms: u64, half_life: Duration) -> impl Fn(UserKey) -> f64 {
+        let left = decay(now_ms.saturating_sub(self.last_ms), half_life);
+        move |author| {
+            let found = self.strengths.binary_search_by_key(&author, |&(key, _)| key);
+            let strength = found.map_or(0.0, |index| f64::from(self.strengths[index].1) * left);
+            strength / (strength + HALF_STRENGTH)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY_MS: u64 = 86_400_000;
+    const MEMORY: Memory = Memory { signals: 10, half_life: Duration::from_millis(DAY_MS) };
+
+    #[test]
+    fn signals_add_up_and_fade() {
+        let [me, bo, cy, di] = [1, 2, 3, 4].map(|n| UserKey::nth(n).unwrap());
+        let signal = |post, author, is_reply, day: u64| Signal {
+            post: PostId::at(post),
+            is_reply,
+            unix_ms: day * DAY_MS,
+            author,
+        };
+        let mut signals = vec![signal(5, Some(bo), false, 9); 4];
+        signals.extend([signal(6, Some(cy), true, 8); 4]);
+        signals.extend([signal(7, Some(me), true, 9), signal(8, None, false, 9)]);
+        signals.push(signal(1, Some(di), false, 9));
+        let affinities = Affinities::new(me, signals, MEMORY);
+        let on = |day: u64| [me, bo, cy, di].map(affinities.at(day * DAY_MS, MEMORY.half_life));
+        assert_eq!(on(9), [0.0, 0.5, 0.5, 0.0], "the eleventh signal is forgotten");
+        assert_eq!(on(11), [0.0, 0.2, 0.2, 0.0]);
+        assert_eq!(on(0), on(9), "a clock that steps back adds nothing");
+    }
+}

@@ -1,0 +1,72 @@
+//! What this node has counted of each cohort since it started.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Failure, Order, Ranked, RankedPage};
+use crate::model::Cohort;
+
+#[derive(Clone, Default)]
+pub struct Figures {
+    /// Pages with posts. Polls are left out, since they are never ranked.
+    pub pages: u64,
+    pub ranked_pages: u64,
+    /// The sum of each page's distinct authors.
+    pub authors: u64,
+    /// Of every call to the ranker, in microseconds. `None` before the first.
+    latencies: Option<Histogram<u64>>,
+    pub timeouts: u64,
+    pub errors: u64,
+    /// How often a window was due to be ranked, and was not.
+    pub fallbacks: u64,
+    /// Lines of the shadow log.
+    pub logged: u64,
+    /// Walks that the shadow log has no line for, because of one of its bounds or a fault.
+    pub unlogged: u64,
+}
+
+impl Figures {
+    pub fn calls(&self) -> u64 {
+        self.latencies.as_ref().map_or(0, Histogram::len)
+    }
+
+    pub fn latency_ms(&self, quantile: f64) -> Option<f64> {
+        Some(self.latencies.as_ref()?.value_at_quantile(quantile) as f64 / 1e3)
+    }
+}
+
+#[derive(Default)]
+pub struct AllFigures([Mutex<Figures>; 5]);
+
+impl AllFigures {
+    pub fn of(&self, cohort: Cohort) -> MutexGuard<'_, Figures> {
+        self.0[cohort as usize].lock()
+    }
+
+    pub fn count_page(&self, page: &RankedPage) {
+        let mut authors: Vec<_> = page.items.iter().map(|item| item.post.author).collect();
+        authors.sort_unstable();
+        authors.dedup();
+        let mut figures = self.of(page.cohort);
+        figures.pages += u64::from(!authors.is_empty());
+        figures.ranked_pages += u64::from(page.order == Order::Ranked);
+        figures.authors += authors.len() as u64;
+    }
+
+    pub fn count_call(&self, cohort: Cohort, took: Duration, outcome: &Result<Ranked, Failure>) {
+        const SIGNIFICANT_DIGITS: u8 = 2;
+        let mut figures = self.of(cohort);
+        match outcome {
+            Ok(_) => {}
+            Err(Failure::Late) => figures.timeouts += 1,
+            Err(Failure::Fault(_)) => figures.errors += 1,
+            Err(Failure::Busy | Failure::BreakerOpen) => return,
+        }
+        figures.latencies =
+            figures.latencies.take().or_else(|| Histogram::new(SIGNIFICANT_DIGITS).ok());
+        // It grows to take any value, by the logarithm.
+        figures.latencies.iter_mut().for_each(|all| _ = all.record(took.as_micros() as u64));
+    }
+}

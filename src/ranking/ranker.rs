@@ -1,0 +1,52 @@
+//! What a ranker takes and gives.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::feed::Item;
+use crate::model::UserId;
+
+pub struct Window<'a> {
+    pub reader: &'a UserId,
+    /// Newest first, and at least one.
+    pub items: &'a [Item],
+    /// The reader's, to each item's author.
+    pub affinities: Vec<f64>,
+}
+
+pub struct Ranked {
+    /// One for each of the window's items.
+    pub scores: Vec<f64>,
+    /// Every index of the window once, the best first.
+    pub order: Vec<usize>,
+}
+
+impl Ranked {
+    /// The highest score first, and of equal ones the newest post.
+    pub fn by(scores: Vec<f64>) -> Self {
+        let mut order = Vec::from_iter(0..scores.len());
+        // Adding zero makes -0 equal to 0.
+        order.sort_by(|&one, &other| (scores[other] + 0.0).total_cmp(&(scores[one] + 0.0)));
+        Self { scores, order }
+    }
+}
+
+/// Why a window stays in time order. No cause quotes the ranker, which may echo users' data.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("no answer within ranking.budget")]
+    Late,
+    #[error("{0}")]
+    Fault(String),
+    #[error("all of ranking.connections are in use")]
+    Busy,
+    #[error("the breaker is open")]
+    BreakerOpen,
+}
+
+#[async_trait]
+pub trait Ranker: Send + Sync {
+    /// The caller waits no longer than `within`, and then drops the call.
+    async fn rank(&self, window: &Window<'_>, within: Duration) -> Result<Ranked, Failure>;
+}

@@ -1,0 +1,174 @@
+//! A page of a ranked walk.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::background::Job;
+use super::{Order, RankedWalk, Ranking, Rest, Window};
+use crate::feed::{Filler, HomePage, Item, Page, Path, Read, Viewer, Walk};
+use crate::model::{Cohort, Facts, PostId, UserId};
+use crate::store::Result;
+
+#[derive(Debug)]
+pub struct RankedPage {
+    pub items: Vec<Item>,
+    pub next: Option<RankedWalk>,
+    pub newest_id: PostId,
+    pub path: Path,
+    pub order: Order,
+    pub cohort: Cohort,
+}
+
+impl RankedPage {
+    fn add(&mut self, items: impl IntoIterator<Item = Item>, order: Order, path: Path) {
+        let before = self.items.len();
+        self.items.extend(items);
+        self.path = self.path.max(path);
+        if self.items.len() > before {
+            self.order = self.order.max(order);
+        }
+    }
+}
+
+/// The next stretch of the feed: a window, or only what a page lacks.
+struct Stretch {
+    found: HomePage,
+    asked: usize,
+    /// `None` for time order.
+    ranked: Option<Vec<usize>>,
+}
+
+impl Ranking {
+    pub async fn home(
+        &self,
+        user: &UserId,
+        mut walk: RankedWalk,
+        limit: usize,
+    ) -> Result<Read<RankedPage>> {
+        let viewer = self.feed.viewer(user).await?;
+        let cohort = self.feed.view.progress().rollout.cohort(user);
+        let (is_poll, is_at_top) = (walk.is_poll, walk.is_at_top());
+        let ranks = cohort == Cohort::Ranked && !is_poll;
+        if !ranks {
+            walk.rest.put_in_time_order();
+        }
+
+        let mut page = RankedPage {
+            items: Vec::new(),
+            next: None,
+            newest_id: walk.below.newest_id.unwrap_or_default().max(walk.below.span.above),
+            path: self.feed.best_path(),
+            order: Order::Chronological,
+            cohort,
+        };
+        self.fill_from_rest(&viewer, &mut walk.rest, &mut page, limit).await?;
+        self.fill_from_below(&viewer, &mut walk, &mut page, limit, ranks).await?;
+        page.next = Some(walk).filter(|walk| !walk.is_at_end());
+
+        if !is_poll {
+            self.figures.count_page(&page);
+            if cohort == Cohort::Shadow && is_at_top && !page.items.is_empty() {
+                self.in_background(Job::of(&viewer, Walk::FROM_THE_TOP, cohort));
+            }
+        }
+        Ok(viewer.sees(page))
+    }
+
+    /// The cursor gives only an order. Whether a post is shown is decided now.
+    async fn fill_from_rest(
+        &self,
+        viewer: &Viewer<'_>,
+        rest: &mut Rest,
+        page: &mut RankedPage,
+        limit: usize,
+    ) -> Result<()> {
+        if rest.ids.is_empty() {
+            return Ok(());
+        }
+        let (mut filler, mut unseen) = (Filler::of_posts(limit), &rest.ids[..]);
+        while let Some(count) = filler.wanted() {
+            let ids;
+            (ids, unseen) = unseen.split_at(count.min(unseen.len()));
+            let shown = self.feed.show(viewer, ids, Facts::is_in_home_feed).await?;
+            filler.take(shown, ids.len(), ids.last().copied().filter(|_| !unseen.is_empty()));
+        }
+        let Page { items, last } = filler.finish();
+        let passed = rest.ids.iter().position(|&id| Some(id) == last);
+        rest.ids.drain(..passed.map_or(rest.ids.len(), |index| index + 1));
+        page.add(items, rest.order, rest.path);
+        Ok(())
+    }
+
+    /// However many windows a page spans, it waits one budget for the ranker, and meets one failure.
+    async fn fill_from_below(
+        &self,
+        viewer: &Viewer<'_>,
+        walk: &mut RankedWalk,
+        page: &mut RankedPage,
+        limit: usize,
+        mut ranks: bool,
+    ) -> Result<()> {
+        let mut budget = self.settings.budget;
+        while page.items.len() < limit && !walk.below.span.is_empty() {
+            let missing = limit - page.items.len();
+            let window =
+                if ranks { self.next_window(viewer, walk.below, &mut budget).await } else { None };
+            let Stretch { found, asked, ranked } = match window {
+                Some(window) => window,
+                None => {
+                    let found = self.feed.home_page(viewer, walk.below, missing).await?;
+                    Stretch { found, asked: missing, ranked: None }
+                }
+            };
+            let order = if ranked.is_some() { Order::Ranked } else { Order::Chronological };
+            let indexes = ranked.unwrap_or_else(|| (0..found.items.len()).collect());
+            let (now, later) = indexes.split_at(missing.min(indexes.len()));
+            page.add(now.iter().map(|&index| found.items[index].clone()), order, found.path);
+            page.newest_id = found.newest_id;
+
+            let ids = later.iter().map(|&index| found.items[index].post.id).collect();
+            let end = Walk {
+                span: walk.below.span.through(PostId::ZERO),
+                newest_id: Some(found.newest_id),
+            };
+            (walk.rest, walk.below) =
+                (Rest { ids, order, path: found.path }, found.next.unwrap_or(end));
+            ranks = order == Order::Ranked;
+            if found.items.len() < asked {
+                // The end, or as many hidden posts as one page may pass over.
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if the reader is better served without one. Takes its wait from the budget.
+    async fn next_window(
+        &self,
+        viewer: &Viewer<'_>,
+        walk: Walk,
+        budget: &mut Duration,
+    ) -> Option<Stretch> {
+        let fall_back = || self.figures.of(Cohort::Ranked).fallbacks += 1;
+        // A window needs more of the store than a page does, and a stale node may have only the page.
+        if viewer.is_stale || self.breaker.is_open() || budget.is_zero() {
+            if self.breaker.is_probe_due() {
+                self.in_background(Job::of(viewer, walk, Cohort::Ranked));
+            }
+            fall_back();
+            return None;
+        }
+        let (found, affinities) =
+            self.gather(viewer, walk).await.inspect_err(|_| fall_back()).ok()?;
+        let mut ranked = None;
+        if !found.items.is_empty() {
+            let window = Window { reader: viewer.id, items: &found.items, affinities };
+            let began = Instant::now();
+            let outcome = self.call_ranker(&window, Cohort::Ranked, *budget).await;
+            *budget = budget.saturating_sub(began.elapsed());
+            ranked = outcome.inspect_err(|_| fall_back()).ok().map(|ranked| ranked.order);
+        }
+        Some(Stretch { found, asked: self.settings.window, ranked })
+    }
+}

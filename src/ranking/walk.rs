@@ -1,0 +1,62 @@
+//! Where a ranked walk stands. A cursor carries all of it.
+//!
+//! Windows are consecutive stretches of the feed in time order. Each post of the feed is therefore
+//! either shown, or in the rest of the window, or below the window, whatever becomes of the ranker.
+
+use std::cmp::Reverse;
+
+use crate::feed::{Path, Walk};
+use crate::model::PostId;
+
+/// A page of several parts has the greatest of theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    Chronological,
+    Ranked,
+}
+
+/// What is left to show of a window.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rest {
+    pub ids: Vec<PostId>,
+    pub order: Order,
+    /// The one that found them.
+    pub path: Path,
+}
+
+impl Rest {
+    pub const NOTHING: Self =
+        Self { ids: Vec::new(), order: Order::Chronological, path: Path::Precomputed };
+
+    pub fn put_in_time_order(&mut self) {
+        self.ids.sort_unstable_by_key(|&id| Reverse(id));
+        self.order = Order::Chronological;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RankedWalk {
+    pub rest: Rest,
+    /// The feed below the window. Its span is empty if the window reached the end.
+    pub below: Walk,
+    /// It has been given a `since_id`, and so stays in time order.
+    pub is_poll: bool,
+}
+
+impl RankedWalk {
+    pub const FROM_THE_TOP: Self =
+        Self { rest: Rest::NOTHING, below: Walk::FROM_THE_TOP, is_poll: false };
+
+    pub fn since(mut self, since: PostId) -> Self {
+        self.rest.ids.retain(|&id| id > since);
+        Self { rest: self.rest, below: self.below.since(since), is_poll: true }
+    }
+
+    pub fn is_at_top(&self) -> bool {
+        self.below.newest_id.is_none()
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.rest.ids.is_empty() && self.below.span.is_empty()
+    }
+}

@@ -1,0 +1,45 @@
+//! Gathers a window, and calls the ranker with a deadline.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::{Failure, Ranked, Ranking, Window};
+use crate::feed::{HomePage, Viewer, Walk};
+use crate::model::Cohort;
+use crate::store::Result;
+
+impl Ranking {
+    /// The walk's next window, and the reader's affinity to the author of each of its posts.
+    pub(super) async fn gather(
+        &self,
+        viewer: &Viewer<'_>,
+        walk: Walk,
+    ) -> Result<(HomePage, Vec<f64>)> {
+        let window = self.feed.home_page(viewer, walk, self.settings.window).await?;
+        let Some(reader) = viewer.reader.as_ref().filter(|_| !window.items.is_empty()) else {
+            return Ok((window, Vec::new()));
+        };
+        let known = self.feed.view.affinities(reader.key).await?;
+        let affinity = known.at(self.feed.clock.now_ms(), self.settings.affinity_half_life);
+        let affinities = window.items.iter().map(|item| affinity(item.post.author)).collect();
+        Ok((window, affinities))
+    }
+
+    pub(super) async fn call_ranker(
+        &self,
+        window: &Window<'_>,
+        cohort: Cohort,
+        within: Duration,
+    ) -> std::result::Result<Ranked, Failure> {
+        let began = Instant::now();
+        let call = timeout_at(began + within, self.ranker.rank(window, within));
+        let outcome = call.await.unwrap_or(Err(Failure::Late));
+        self.figures.count_call(cohort, began.elapsed(), &outcome);
+        match &outcome {
+            Ok(_) => self.breaker.succeeded(),
+            Err(failure) => self.breaker.failed(failure),
+        }
+        outcome
+    }
+}

@@ -1,0 +1,64 @@
+use std::sync::Arc;
+
+use crate::model::{Affinities, Change, Event, Memory, Signal, Tie, UserKey};
+use crate::store::{Result, Seen, Store};
+use crate::view::cache::{Kind, Load};
+
+/// Each reader's affinities. A read only looks them up: it is events that work them out anew.
+pub struct ReaderAffinities(pub Memory);
+
+impl Kind for ReaderAffinities {
+    type Key = UserKey;
+    type Value = Arc<Affinities>;
+
+    fn bytes(affinities: &Self::Value) -> usize {
+        size_of::<Affinities>() + affinities.heap_bytes()
+    }
+
+    fn keys(event: &Event) -> [Option<UserKey>; 2] {
+        match event.change {
+            Change::Like { user, .. }
+            | Change::Unlike { user, .. }
+            | Change::Post { author: user, parent: Some(_), .. }
+            | Change::Delete { author: user, parent: Some(_), .. }
+            | Change::Tie { tie: Tie::Follow, from: user, .. } => [Some(user), None],
+            _ => [None; 2],
+        }
+    }
+
+    fn apply(&self, reader: UserKey, old: Self::Value, event: &Event) -> Option<Self::Value> {
+        let (signals, unix_ms) = (old.signals(), event.position.unix_ms());
+        let with = |post, is_reply, author| {
+            [signals, &[Signal { post, is_reply, unix_ms, author: Some(author) }]].concat()
+        };
+        let without = |is_it: &dyn Fn(&Signal) -> bool| match signals.iter().position(is_it) {
+            None => Some(signals.to_vec()),
+            // Only the store knows which signal takes its place.
+            Some(_) if signals.len() >= self.0.signals => None,
+            Some(index) => Some([&signals[..index], &signals[index + 1..]].concat()),
+        };
+        let signals = match event.change {
+            Change::Like { post, author, .. } => with(post, false, author),
+            Change::Post { parent: Some(parent), .. } => with(parent.post, true, parent.author),
+            Change::Unlike { post, .. } => without(&|it| (it.post, it.is_reply) == (post, false))?,
+            Change::Delete { post: reply, parent: Some(parent), .. } => without(&|it| {
+                (it.post, it.is_reply, it.unix_ms) == (parent.post, true, reply.unix_ms())
+            })?,
+            // An erasure ends all follows of the id, so its posts reach a feed only after a new
+            // one. That is when the signals from before must be found to be void.
+            Change::Tie { to, .. } if signals.iter().any(|it| it.author == Some(to)) => {
+                return None;
+            }
+            _ => return Some(old),
+        };
+        Some(Affinities::new(reader, signals, self.0).into())
+    }
+}
+
+impl Load for ReaderAffinities {
+    async fn load(&self, store: &dyn Store, keys: Vec<UserKey>) -> Result<Seen<Vec<Self::Value>>> {
+        let Seen { log, value } = store.signals(keys.clone(), self.0.signals).await?;
+        let of = |(reader, signals)| Affinities::new(reader, signals, self.0).into();
+        Ok(Seen { log, value: keys.into_iter().zip(value).map(of).collect() })
+    }
+}

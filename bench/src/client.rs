@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -44,6 +45,10 @@ impl Connection {
         let body = &self.buffer[start..];
         ensure!(status < 300, "the server answered {status}: {}", String::from_utf8_lossy(body));
         Ok(body)
+    }
+
+    pub async fn json(&mut self, request: &[u8]) -> Result<Value> {
+        Ok(serde_json::from_slice(self.send(request).await?)?)
     }
 
     async fn receive(&mut self) -> Result<()> {

@@ -33,7 +33,7 @@ struct Args {
     #[arg(long)]
     quick: bool,
     /// What to measure; with --edges, nothing else unless given
-    #[arg(long, value_delimiter = ',', default_value = "reads,writes,modes,star,cluster")]
+    #[arg(long, value_delimiter = ',', default_value = "reads,ranking,writes,modes,star,cluster")]
     #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
     parts: Vec<Part>,
     /// Measure reads on this graph: any file that `fanline import follows` takes
@@ -51,6 +51,8 @@ struct Args {
 enum Part {
     /// Pages a second, latency, wide readers and cold reads
     Reads,
+    /// Ranked pages, and a ranker that fails
+    Ranking,
     /// Posts, fan-out, memory, and writes beside reads
     Writes,
     /// Hybrid, push and pull, with warm and small caches, on each workload of the run
@@ -117,24 +119,27 @@ async fn measure(args: Args) -> Result<()> {
     };
 
     let has_other_workload = edges.is_some() || wants(Part::Star);
-    if [Part::Reads, Part::Writes, Part::Tenfold].into_iter().any(wants)
-        || wants(Part::Modes) && !has_other_workload
-    {
+    let shares_a_server = [Part::Reads, Part::Writes, Part::Tenfold].into_iter().any(wants);
+    if shares_a_server || wants(Part::Ranking) || wants(Part::Modes) && !has_other_workload {
         let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
-        let server = run.warm_server(&data).await?;
-        if wants(Part::Reads) {
-            measures::reads::all(&mut run, &data, &server).await?;
-        }
         let mut tenfold = None;
-        if wants(Part::Tenfold) {
-            let large = Workload::reference("Tenfold", readers * 10, posts * 10);
-            let large = tenfold.insert(run.prepare(large).await?);
-            measures::memory::tenfold(&mut run, &server, large).await?;
+        if shares_a_server {
+            let server = run.warm_server(&data).await?;
+            if wants(Part::Reads) {
+                measures::reads::all(&mut run, &data, &server).await?;
+            }
+            if wants(Part::Tenfold) {
+                let large = Workload::reference("Tenfold", readers * 10, posts * 10);
+                let large = tenfold.insert(run.prepare(large).await?);
+                measures::memory::tenfold(&mut run, &server, large).await?;
+            }
+            if wants(Part::Writes) {
+                measures::writes::all(&mut run, &data, &server).await?;
+            }
         }
-        if wants(Part::Writes) {
-            measures::writes::all(&mut run, &data, &server).await?;
+        if wants(Part::Ranking) {
+            measures::ranking::all(&mut run, &data).await?;
         }
-        drop(server);
         for data in [data].into_iter().chain(tenfold) {
             compare_modes(&mut run, data).await?;
         }

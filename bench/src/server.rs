@@ -19,10 +19,10 @@ use crate::process::{self, Cores, Process, processor_time};
 use crate::workload::{Posts, Workload, text};
 
 const SECRET: &str = "a secret that only the benchmark knows";
-const CHECKED_READERS: usize = 100;
+pub const CHECKED_READERS: usize = 100;
 const PATIENCE: Duration = Duration::from_secs(600);
 
-fn token(user: u32, scope: Option<&str>) -> Result<String> {
+pub fn token(user: u32, scope: Option<&str>) -> Result<String> {
     Ok(mint(SECRET, &Auth::default(), &id(user)?, scope, Duration::from_secs(86_400))?)
 }
 
@@ -150,7 +150,7 @@ impl Server {
             self.posts.borrow_mut().next_number += 1;
             let body = format!(r#"{{"text":"{}"}}"#, text(number));
             let post = request("POST /v1/posts", &self.tokens[author as usize], &body);
-            let post: Value = serde_json::from_slice(connection.send(&post).await?)?;
+            let post = connection.json(&post).await?;
             let id = post["post_id"].as_str().context("a post has no id")?.parse()?;
             self.posts.borrow_mut().add(author, id, number);
             Ok(())

@@ -4,6 +4,7 @@ mod budgets;
 pub mod cluster;
 pub mod memory;
 pub mod modes;
+pub mod ranking;
 pub mod reads;
 pub mod star;
 pub mod writes;

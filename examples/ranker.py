@@ -28,7 +28,8 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        # Users' `data` may hold numbers with more digits than Python's int() takes.
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])), parse_int=float)
         now = time.time()
         body = json.dumps({"scores": [score(post, now) for post in request["candidates"]]})
         self.send_response_only(200)

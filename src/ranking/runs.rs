@@ -4,8 +4,11 @@ use std::hash::Hash;
 
 use foldhash::{HashMap, HashMapExt};
 
+/// A post moves up past no more than so many better ones, so flooding does not buy the top of a window.
+const MAX_LIFT: usize = 10;
+
 /// Leaves the best post first, and changes the rest of the order only so that no author has more
-/// than `max_run` posts in a row. If there are too few others for that, the surplus comes last.
+/// than `max_run` posts in a row. If there are too few others nearby for that, the surplus comes last.
 pub fn break_up<A: Copy + Eq + Hash>(
     order: &mut [usize],
     author_of: impl Fn(usize) -> A,
@@ -20,16 +23,18 @@ pub fn break_up<A: Copy + Eq + Hash>(
     let (mut last, mut run) = (None, 0);
     for place in 0..order.len() {
         let rest = &mut order[place..];
-        // Whoever cannot spare another's post as a divider must go now.
-        let is_pressed = |count: usize| count > max_run * rest.len().saturating_sub(count);
+        // Whoever cannot spare another's post as a divider must go now, if that is enough.
+        let room = |count: usize, spare| max_run * (rest.len().saturating_sub(count) + spare);
+        let is_pressed = |count| room(count, 0) < count && count <= room(count, 1);
         let may_go = |author: A| Some(author) != last || run < max_run;
-        let first =
-            |holds: &dyn Fn(A) -> bool| rest.iter().position(|&post| holds(author_of(post)));
-        let pressed = match place > 0 && is_pressed(most) {
-            true => first(&|author| may_go(author) && is_pressed(left[&author])),
+        let first = |within: usize, holds: &dyn Fn(A) -> bool| {
+            rest.iter().take(within).position(|&post| holds(author_of(post)))
+        };
+        let pressed = match place > 0 && room(most, 0) < most {
+            true => first(MAX_LIFT + 1, &|author| may_go(author) && is_pressed(left[&author])),
             false => None,
         };
-        let Some(next) = pressed.or_else(|| first(&may_go)) else { return };
+        let Some(next) = pressed.or_else(|| first(usize::MAX, &may_go)) else { return };
         rest[..=next].rotate_right(1);
         let author = author_of(rest[0]);
         run = if last.replace(author) == Some(author) { run + 1 } else { 1 };
@@ -65,6 +70,14 @@ mod tests {
             ("aaabbb", "aababb"),
         ] {
             assert_eq!(broken_up(given, 2), expected);
+        }
+    }
+
+    #[test]
+    fn a_flood_of_worse_posts_does_not_take_the_first_page() {
+        for others in [20, 30, 35, 40] {
+            let given: String = ('A'..).take(others).chain(['z'; 100]).take(100).collect();
+            assert_eq!(broken_up(&given, 2)[..20], given[..20], "{others}");
         }
     }
 

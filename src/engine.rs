@@ -9,10 +9,12 @@ use tokio::task::JoinSet;
 use crate::clock::Clock;
 use crate::fanout::{Duty, Fanout, Lease};
 use crate::feed::{Feed, Rebuilder};
+use crate::metrics::Metrics;
 use crate::model::{Lane, Position};
+use crate::overload::Ladder;
 use crate::ranking::{Ranker, Ranking};
 use crate::settings::{Erasure, Settings};
-use crate::store::{self, Applied, IDEMPOTENCY_WINDOW, Rules, Store, Write};
+use crate::store::{self, Applied, IDEMPOTENCY_WINDOW, Rules, Store, StoreError, Write};
 use crate::timelines::{self, Timelines};
 use crate::view::{Render, View};
 use crate::write::Writer;
@@ -51,6 +53,7 @@ impl Engine {
         settings: &Settings,
     ) -> store::Result<(Self, Tasks)> {
         let mut tasks = Tasks::new();
+        let metrics = Arc::new(Metrics::new().map_err(StoreError::new)?);
         let view = Arc::new(View::open(store.clone(), settings, render).await?);
         if store.is_shared() {
             tasks.spawn(view.clone().follow());
@@ -60,8 +63,13 @@ impl Engine {
             }));
         }
 
-        let (writer, committing) =
-            Writer::new(store.clone(), view.clone(), Rules::of(settings), clock.clone());
+        let (writer, committing) = Writer::new(
+            store.clone(),
+            view.clone(),
+            Rules::of(settings),
+            clock.clone(),
+            metrics.clone(),
+        );
         tasks.spawn(committing);
         tasks.spawn(erase(writer.clone(), view.clone(), settings.erasure.clone()));
 
@@ -71,6 +79,7 @@ impl Engine {
             timelines.clone(),
             view.clone(),
             clock.clone(),
+            metrics.clone(),
             duty,
             settings,
         );
@@ -82,16 +91,23 @@ impl Engine {
             tasks.spawn(fanout.clone().run_lane(lane));
         }
 
-        let cap = settings.timelines.cap;
-        let rebuilder =
-            Rebuilder::new(view.clone(), store.clone(), timelines.clone(), clock.clone(), cap);
+        let (cap, ladder) = (settings.timelines.cap, Ladder::new(settings));
+        let rebuilder = Rebuilder::new(
+            view.clone(),
+            store.clone(),
+            timelines.clone(),
+            clock.clone(),
+            metrics.clone(),
+            cap,
+        );
         let rebuilder = Arc::new(rebuilder);
         for _ in 0..settings.timelines.rebuilds {
-            tasks.spawn(rebuilder.clone().run());
+            tasks.spawn(rebuilder.clone().run(ladder.clone()));
         }
 
+        let (sampler, mode) = (Arc::default(), settings.fanout.mode);
         let feed =
-            Feed { view, store, timelines, rebuilder, clock, mode: settings.fanout.mode, cap };
+            Feed { view, store, timelines, rebuilder, sampler, ladder, metrics, clock, mode, cap };
         let (ranking, in_background) = Ranking::new(feed.clone(), ranker, &settings.ranking);
         tasks.spawn(in_background);
         let engine = Self { feed, ranking, writer, fanout };
@@ -102,21 +118,17 @@ impl Engine {
     fn schedule(&self, tasks: &mut Tasks, settings: &Settings) {
         let Feed { store, timelines, clock, .. } = &self.feed;
         let (retention, idle) = (settings.log.retention, settings.timelines.idle);
-        let policy_interval = settings.fanout.policy_interval;
-        tasks.spawn(repeat(
-            "applying the pull thresholds",
-            policy_interval,
-            (self.fanout.clone(), self.writer.clone()),
-            move |(fanout, writer)| async move {
-                as_leader(&fanout, fanout.apply_thresholds(&writer, policy_interval / 4)).await
-            },
-        ));
+        let (fanout, writer) = (self.fanout.clone(), self.writer.clone());
+        tasks.spawn(fanout.keep_applying_thresholds(writer, settings.fanout.policy_interval));
+        if !settings.feed.check_every.is_zero() {
+            tasks.spawn(self.feed.clone().keep_checking(settings.feed.check_every));
+        }
         tasks.spawn(repeat(
             "trimming the log",
             UPKEEP_EVERY.min(retention),
             (self.fanout.clone(), store.clone(), clock.clone()),
             move |(fanout, store, clock)| async move {
-                as_leader(&fanout, trim_log(store, clock, retention)).await
+                if fanout.duty().leads { trim_log(store, clock, retention).await } else { Ok(()) }
             },
         ));
         tasks.spawn(repeat(
@@ -141,10 +153,6 @@ async fn repeat<T: Clone, E: Display, Job: Future<Output = Result<(), E>>>(
         }
         tokio::time::sleep(rest).await;
     }
-}
-
-async fn as_leader<E>(fanout: &Fanout, job: impl Future<Output = Result<(), E>>) -> Result<(), E> {
-    if fanout.duty().leads { job.await } else { Ok(()) }
 }
 
 /// Views and timelines may hold events that the store has lost, so a reset must lie above them.

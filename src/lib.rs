@@ -20,7 +20,11 @@ pub mod feed;
 #[doc(hidden)]
 pub mod http;
 #[doc(hidden)]
+pub mod metrics;
+#[doc(hidden)]
 pub mod model;
+#[doc(hidden)]
+pub mod overload;
 mod prefetch;
 #[doc(hidden)]
 pub mod ranking;

@@ -4,19 +4,30 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-const EVERY: Duration = Duration::from_secs(10);
+pub struct Seldom {
+    times: u32,
+    every: Duration,
+    /// When this period began, and how often it has been due since.
+    period: Mutex<Option<(Instant, u32)>>,
+}
 
-#[derive(Default)]
-pub struct Seldom(Mutex<Option<Instant>>);
+impl Default for Seldom {
+    fn default() -> Self {
+        Self::at_most(1, Duration::from_secs(10))
+    }
+}
 
 impl Seldom {
+    pub fn at_most(times: u32, every: Duration) -> Self {
+        Self { times, every, period: Mutex::default() }
+    }
+
     /// True at first, and then once in a while.
     pub fn is_due(&self) -> bool {
-        let mut last = self.0.lock();
-        let is_due = last.is_none_or(|at| at.elapsed() >= EVERY);
-        if is_due {
-            *last = Some(Instant::now());
-        }
-        is_due
+        let mut period = self.period.lock();
+        period.take_if(|(began, _)| began.elapsed() >= self.every);
+        let (_, times) = period.get_or_insert_with(|| (Instant::now(), 0));
+        *times = times.saturating_add(1);
+        *times <= self.times
     }
 }

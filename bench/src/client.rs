@@ -31,6 +31,12 @@ impl Connection {
 
     /// The answer's body. Any status but a success is an error, so no refusal counts as work.
     pub async fn send(&mut self, request: &[u8]) -> Result<&[u8]> {
+        let (status, body) = self.exchange(request).await?;
+        ensure!(status < 300, "the server answered {status}: {}", String::from_utf8_lossy(body));
+        Ok(body)
+    }
+
+    pub async fn exchange(&mut self, request: &[u8]) -> Result<(u16, &[u8])> {
         self.stream.write_all(request).await?;
         self.buffer.clear();
         let (status, start, length) = loop {
@@ -42,9 +48,7 @@ impl Connection {
         while self.buffer.len() < start + length {
             self.receive().await?;
         }
-        let body = &self.buffer[start..];
-        ensure!(status < 300, "the server answered {status}: {}", String::from_utf8_lossy(body));
-        Ok(body)
+        Ok((status, &self.buffer[start..]))
     }
 
     pub async fn json(&mut self, request: &[u8]) -> Result<Value> {

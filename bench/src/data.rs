@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::process::DATABASE;
 use crate::workload::{Workload, text};
 
-const HISTORY_MS: u64 = 30 * 86_400_000;
+pub const HISTORY_MS: u64 = 30 * 86_400_000;
 const ROWS_PER_PART: usize = 4_096;
 
 pub fn id(user: u32) -> Result<UserId> {

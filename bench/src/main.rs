@@ -33,7 +33,11 @@ struct Args {
     #[arg(long)]
     quick: bool,
     /// What to measure; with --edges, nothing else unless given
-    #[arg(long, value_delimiter = ',', default_value = "reads,ranking,writes,modes,star,cluster")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "reads,ranking,writes,overload,plan,modes,star,cluster"
+    )]
     #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
     parts: Vec<Part>,
     /// Measure reads on this graph: any file that `fanline import follows` takes
@@ -55,6 +59,10 @@ enum Part {
     Ranking,
     /// Posts, fan-out, memory, and writes beside reads
     Writes,
+    /// Ten times the reads that the server can answer
+    Overload,
+    /// What `fanline plan` predicts, beside what is measured
+    Plan,
     /// Hybrid, push and pull, with warm and small caches, on each workload of the run
     Modes,
     /// One author with 1,000,000 followers
@@ -119,8 +127,13 @@ async fn measure(args: Args) -> Result<()> {
     };
 
     let has_other_workload = edges.is_some() || wants(Part::Star);
-    let shares_a_server = [Part::Reads, Part::Writes, Part::Tenfold].into_iter().any(wants);
-    if shares_a_server || wants(Part::Ranking) || wants(Part::Modes) && !has_other_workload {
+    let shares_a_server =
+        [Part::Reads, Part::Writes, Part::Plan, Part::Tenfold].into_iter().any(wants);
+    if shares_a_server
+        || wants(Part::Ranking)
+        || wants(Part::Overload)
+        || wants(Part::Modes) && !has_other_workload
+    {
         let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
         let mut tenfold = None;
         if shares_a_server {
@@ -136,6 +149,12 @@ async fn measure(args: Args) -> Result<()> {
             if wants(Part::Writes) {
                 measures::writes::all(&mut run, &data, &server).await?;
             }
+            if wants(Part::Plan) {
+                measures::plan::compare(&mut run, &server).await?;
+            }
+        }
+        if wants(Part::Overload) {
+            measures::overload::all(&mut run, &data).await?;
         }
         if wants(Part::Ranking) {
             measures::ranking::all(&mut run, &data).await?;

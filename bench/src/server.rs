@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use fanline::http::{ADMIN_SCOPE, mint};
 use fanline::settings::Auth;
+use fanline_testbed::output;
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -24,6 +25,10 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 pub fn token(user: u32, scope: Option<&str>) -> Result<String> {
     Ok(mint(SECRET, &Auth::default(), &id(user)?, scope, Duration::from_secs(86_400))?)
+}
+
+pub fn home(reader: u32, query: &str) -> Result<Vec<u8>> {
+    Ok(request(&format!("GET /v1/feed/home?{query}"), &token(reader, None)?, ""))
 }
 
 pub struct Server {
@@ -61,6 +66,8 @@ impl Server {
         let common = [
             ("AUTH_SECRET", SECRET.into()),
             ("FANOUT_PULL_FOLLOWERS", workload.pull_followers.to_string()),
+            // A smaller page must not pass for a faster one.
+            ("OVERLOAD_HIGHEST_STEP", "0".into()),
             // Requests are counted as ever, but the few users of a small graph are not refused.
             ("LIMITS_POSTS_PER_MINUTE", u32::MAX.to_string()),
             ("LIMITS_READS_PER_MINUTE", u32::MAX.to_string()),
@@ -102,6 +109,22 @@ impl Server {
         let mut connection = Connection::open(self.address).await?;
         let answer = connection.send(&request(route, &self.admin, body)).await?;
         Ok(if answer.is_empty() { Value::Null } else { serde_json::from_slice(answer)? })
+    }
+
+    /// The value of a metric that has no labels.
+    pub async fn metric(&self, name: &str) -> Result<f64> {
+        let mut connection = Connection::open(self.address).await?;
+        let text =
+            str::from_utf8(connection.send(&request("GET /metrics", &self.admin, "")).await?)?;
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("there is no metric {name}"))?.parse()?)
+    }
+
+    /// What a command prints that is run on the server's data folder.
+    pub fn run(&self, line: &str) -> Result<String> {
+        output(
+            process::role("fanline")?.args(line.split(' ')).arg("--data").arg(self.folder.path()),
+        )
     }
 
     pub async fn set_mode(&self, author: u32, mode: &str) -> Result<()> {
@@ -221,7 +244,7 @@ impl Server {
 }
 
 /// Each has made a request, because the server soon closes a connection that makes none.
-async fn connect(address: SocketAddr, clients: usize) -> Result<Vec<Connection>> {
+pub async fn connect(address: SocketAddr, clients: usize) -> Result<Vec<Connection>> {
     let open = async |_| {
         let mut connection = Connection::open(address).await?;
         connection.send(&request("GET /healthz", "", "")).await?;

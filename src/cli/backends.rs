@@ -1,24 +1,25 @@
 //! Opens the store, the timelines and the ranker that the settings name.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use tokio::runtime::Runtime;
 
 use super::data_folder::{DataFolder, Lock};
 use crate::clock::Clock;
 use crate::engine::Backends;
 use crate::fanout::Lease;
+use crate::model::{UserId, UserKey};
 use crate::ranking;
 use crate::settings::{Role, Settings};
-use crate::store::Store;
+use crate::store::archive::Archive;
 use crate::store::postgres::PostgresStore;
 use crate::timelines::Timelines;
 use crate::timelines::memory::MemoryTimelines;
 use crate::timelines::redis::RedisTimelines;
 
 pub enum Opened {
-    Folder(Lock, Arc<dyn Store>),
+    Folder(Lock, Arc<dyn Archive>),
     Postgres(Arc<PostgresStore>),
 }
 
@@ -34,7 +35,7 @@ impl Opened {
         Ok(Self::Postgres(Arc::new(store.context("cannot open store.url")?)))
     }
 
-    pub fn store(&self) -> Arc<dyn Store> {
+    pub fn store(&self) -> Arc<dyn Archive> {
         match self {
             Self::Folder(_, store) => store.clone(),
             Self::Postgres(store) => store.clone(),
@@ -52,8 +53,7 @@ impl Opened {
     pub async fn backends(&self, settings: &Settings) -> Result<Backends> {
         let ranker = ranking::ranker(&settings.ranking).context("cannot use ranking.url")?;
         if let Some(path) = &settings.ranking.shadow_log {
-            let opened = File::options().append(true).create(true).open(path);
-            opened.with_context(|| {
+            ranking::open_shadow_log(path).with_context(|| {
                 format!("cannot write to {} (ranking.shadow_log)", path.display())
             })?;
         }
@@ -72,5 +72,34 @@ impl Opened {
             Self::Folder(..) => None,
         };
         Ok(Backends { store: self.store(), timelines, ranker, clock: self.clock(), lease })
+    }
+}
+
+/// A store that exists and that a server may hold, for a command that only reads it.
+pub struct Beside {
+    pub store: Arc<dyn Archive>,
+    pub clock: Clock,
+    runtime: Runtime,
+}
+
+impl Beside {
+    pub fn open(settings: &Settings) -> Result<Self> {
+        let runtime = Runtime::new()?;
+        let Some(url) = &settings.store.url else {
+            let store = Arc::new(DataFolder::of(settings).open_beside()?);
+            return Ok(Self { store, clock: Clock::system(), runtime });
+        };
+        let store = runtime.block_on(PostgresStore::open_existing(url, &settings.store));
+        let store = Arc::new(store.context("cannot open store.url")?);
+        Ok(Self { clock: store.clock(), store, runtime })
+    }
+
+    pub fn run<T>(&self, call: impl Future<Output = T>) -> T {
+        self.runtime.block_on(call)
+    }
+
+    pub fn key_of(&self, user: &UserId) -> Result<UserKey> {
+        self.run(self.store.user_key(user))?
+            .with_context(|| format!("the store has no user {user}"))
     }
 }

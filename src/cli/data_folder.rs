@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::terminal;
 use crate::settings::Settings;
-use crate::store::sqlite::SqliteStore;
+use crate::store::sqlite::{OpenError, SqliteStore};
 
 const DATABASE: &str = "fanline.db";
 const SECRET: &str = "secret";
@@ -71,6 +71,22 @@ impl<'a> DataFolder<'a> {
         let store = SqliteStore::open(&database)
             .with_context(|| format!("cannot open {}", database.display()))?;
         Ok((lock, store))
+    }
+
+    /// Takes no lock, unless the database must first be upgraded.
+    pub fn open_beside(&self) -> Result<SqliteStore> {
+        let database = self.path.join(DATABASE);
+        let shown = database.display();
+        ensure!(
+            database.try_exists().with_context(|| format!("cannot open {shown}"))?,
+            "there is no {shown}; give the server's --data or --config"
+        );
+        match SqliteStore::open_beside(&database) {
+            Err(OpenError::Older) => {
+                Ok(self.open().context("an older release's data needs an upgrade")?.1)
+            }
+            opened => opened.with_context(|| format!("cannot open {shown}")),
+        }
     }
 
     /// Where the server that holds the folder listens.

@@ -1,17 +1,10 @@
 //! `fanline feed`.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::data_folder::DataFolder;
-use super::settings::Sources;
-use super::terminal;
-use crate::http;
+use super::{remote, terminal};
 use crate::model::UserId;
-
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,46 +19,14 @@ pub struct Args {
     /// Print the server's answer as it is
     #[arg(long)]
     json: bool,
-    /// Where the server listens [default: the server that holds the data folder, or http.listen]
-    #[arg(long, value_name = "ADDR")]
-    listen: Option<String>,
     #[command(flatten)]
-    sources: Sources,
+    server: remote::Args,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let settings = args.sources.load()?;
-    let folder = DataFolder::of(&settings);
-    let secret = folder.existing_secret()?.with_context(|| {
-        let folder = settings.store.data.display();
-        format!("no token secret in {folder}; give the server's --data, or set auth.secret")
-    })?;
-    let token = http::mint(&secret, &settings.auth, &args.user, None, TIMEOUT)?;
-    let announced = folder.address().map(|address| address.to_string());
-    let address = args.listen.or(announced).unwrap_or_else(|| settings.http.listen.clone());
-
-    let page = fetch(&address, &token, args.limit, args.ranked)?;
-    Ok(terminal::print(if args.json { page } else { describe(&page)? })?)
-}
-
-pub fn fetch(address: &str, token: &str, limit: u8, ranked: bool) -> Result<String> {
+pub fn run(Args { user, limit, ranked, json, server }: Args) -> Result<()> {
     let mode = if ranked { "ranked" } else { "chronological" };
-    let mut answer = ureq::get(format!("http://{address}/v1/feed/home?limit={limit}&mode={mode}"))
-        .header("Authorization", format!("Bearer {token}"))
-        .config()
-        .proxy(None)
-        .http_status_as_error(false)
-        .timeout_global(Some(TIMEOUT))
-        .build()
-        .call()
-        .with_context(|| format!("no Fanline server answers at {address}"))?;
-    let body = answer.body_mut().read_to_string()?;
-    if !answer.status().is_success() {
-        let problem: Value = serde_json::from_str(&body).unwrap_or_default();
-        let detail = problem["detail"].as_str().unwrap_or("is it a Fanline server?");
-        bail!("{address} answered {}: {detail}", answer.status());
-    }
-    Ok(body)
+    let page = server.load()?.0.get(&format!("/v1/feed/home?limit={limit}&mode={mode}"), &user)?;
+    Ok(terminal::print(if json { page } else { describe(&page)? })?)
 }
 
 /// A line for each post, and one that sums up the page.

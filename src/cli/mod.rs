@@ -3,20 +3,26 @@
 mod backends;
 mod data_folder;
 mod demo;
+mod dump;
+mod export;
 mod feed;
 mod import;
+mod lines;
+mod logging;
+mod plan;
+mod readers;
+mod remote;
 mod restored;
 mod serve;
 mod settings;
 mod terminal;
 mod token;
+mod verify;
+mod warm;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 /// A feed server: exact home timelines from one binary
 #[derive(Parser)]
@@ -36,32 +42,31 @@ enum Command {
     Token(token::Args),
     /// Print a user's home feed from a running server
     Feed(feed::Args),
-    /// Load users, posts, follows, likes, blocks or mutes from a file
+    /// Load users, posts, follows, likes, blocks, mutes or a dump from a file
     Import(import::Args),
+    /// Write everything, or one user's data, to standard output as JSON Lines
+    Export(export::Args),
+    /// Compare a running server's feeds with their definition
+    Verify(verify::Args),
+    /// Have a running server build timelines ahead of their readers
+    Warm(warm::Args),
+    /// Predict what each pull threshold would cost
+    Plan(plan::Args),
     /// Void all timelines after PostgreSQL was restored from a backup
     Restored(settings::Sources),
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .finish()
-        // The connection pool warns of each connection of an outage that the view reports once.
-        .with(
-            Targets::new()
-                .with_default(LevelFilter::INFO)
-                .with_target("deadpool", LevelFilter::OFF),
-        )
-        .init();
-    let result = match cli.command {
+    let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Token(args) => token::run(args),
         Command::Feed(args) => feed::run(args),
         Command::Import(args) => import::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Warm(args) => warm::run(args),
+        Command::Plan(args) => plan::run(args),
         Command::Restored(sources) => restored::run(sources),
     };
     match result {

@@ -98,6 +98,7 @@ impl Server {
         let (stop, lease) = (Stop::on_signals()?, backends.lease.clone());
         let started = Engine::start(backends, http::wire::RENDER, &settings).await;
         let (engine, tasks) = started.context("cannot read the store")?;
+        engine.feed.ladder.watch(runtime::Handle::current())?;
         let address = reachable(listener.local_addr()?);
         if let Opened::Folder(lock, _) = &opened {
             lock.announce(address)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use config::{Config, ConfigError, File, FileFormat};
 
-use super::terminal;
+use super::{logging, terminal};
 use crate::settings::{Role, Settings};
 
 #[derive(clap::Args, Default)]
@@ -29,7 +29,7 @@ impl Sources {
         })
     }
 
-    /// `flags` has the last word.
+    /// `flags` has the last word. The log begins here, as the settings say.
     pub fn load_over(self, defaults: &Settings, flags: impl Fn(&mut Settings)) -> Result<Settings> {
         let mut layers = Config::builder().add_source(Config::try_from(defaults)?);
         if let Some(path) = &self.config {
@@ -45,6 +45,7 @@ impl Sources {
         if let Some(data) = self.data {
             settings.store.data = data;
         }
+        logging::start(&settings.logging);
         Ok(settings)
     }
 }

@@ -1,5 +1,6 @@
 //! Fan-out: deciding who is pushed, and delivering their posts to timelines.
 
+mod budget;
 mod lease;
 mod policy;
 mod round;
@@ -12,11 +13,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use self::budget::Budget;
 pub use self::lease::{Duty, JoinError, Lease};
 use self::policy::Survey;
 use self::round::Sizes;
 pub use self::status::{AuthorReport, LaneStatus, Status};
 use crate::clock::Clock;
+use crate::metrics::Metrics;
 use crate::model::{PerLane, Policy, Position};
 use crate::settings::Settings;
 use crate::store::Store;
@@ -28,7 +31,10 @@ pub struct Fanout {
     timelines: Arc<dyn Timelines>,
     view: Arc<View>,
     clock: Clock,
+    metrics: Arc<Metrics>,
+    /// As the settings give it.
     policy: Policy,
+    budget: Budget,
     sizes: Sizes,
     rest: Duration,
     counters: PerLane<Counters>,
@@ -50,6 +56,7 @@ impl Fanout {
         timelines: Arc<dyn Timelines>,
         view: Arc<View>,
         clock: Clock,
+        metrics: Arc<Metrics>,
         duty: Duty,
         settings: &Settings,
     ) -> Self {
@@ -61,13 +68,15 @@ impl Fanout {
         };
         let start = PerLane::both(view.progress().position);
         let last_marks = Mutex::new(timelines.buckets().all().map(|_| start).collect());
-        let (counters, survey) = Default::default();
+        let (budget, counters, survey) = Default::default();
         Self {
             store,
             timelines,
             view,
             clock,
+            metrics,
             policy,
+            budget,
             sizes,
             rest,
             counters,
@@ -75,5 +84,9 @@ impl Fanout {
             duty: duty.into(),
             last_marks,
         }
+    }
+
+    pub fn policy(&self) -> Policy {
+        self.policy.tuned(self.view.progress().tuning)
     }
 }

@@ -1,9 +1,11 @@
 //! Applies the pull thresholds to every author.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use tokio::time::sleep;
 
 use super::Fanout;
 use crate::model::{Position, PostId, RATE_WINDOW, UserKey};
@@ -12,6 +14,7 @@ use crate::write::{WriteError, Writer};
 
 const AUTHORS_PER_READ: usize = 512;
 const COSTLIEST: usize = 10;
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// What the last pass over the authors found.
 #[derive(Clone, Default)]
@@ -38,21 +41,44 @@ impl Survey {
 }
 
 impl Fanout {
+    /// Applies the thresholds at once, after each rest, and when an admin changes them, forever.
+    pub async fn keep_applying_thresholds(self: Arc<Self>, writer: Writer, rest: Duration) {
+        let thresholds = || (self.policy().pull_followers, self.policy().pull_daily_writes);
+        let mut length = Duration::ZERO;
+        loop {
+            let applied = thresholds();
+            let pass = async {
+                if self.duty().leads
+                    && let Err(error) = self.apply_thresholds(&writer, length).await
+                {
+                    tracing::warn!(%error, "applying the pull thresholds failed and will be tried again");
+                }
+                sleep(rest).await;
+            };
+            let change = async {
+                while thresholds() == applied {
+                    sleep(LOOK_EVERY).await;
+                }
+            };
+            length = tokio::select! {
+                biased;
+                () = change => Duration::ZERO,
+                () = pass => rest / 4,
+            };
+        }
+    }
+
     /// Spread over about `length`, going by the last pass, so that requests do not feel it.
-    pub async fn apply_thresholds(
-        &self,
-        writer: &Writer,
-        length: Duration,
-    ) -> Result<(), WriteError> {
+    async fn apply_thresholds(&self, writer: &Writer, length: Duration) -> Result<(), WriteError> {
         let reads = self.survey.lock().followed_authors / AUTHORS_PER_READ as u64;
         let rest = length.checked_div(reads as u32).unwrap_or_default();
         let mut survey = Survey::default();
-        let mut after = None;
+        let (policy, mut after) = (self.policy(), None);
         loop {
             let authors =
                 self.store.followed_authors(after, self.recent_above(), AUTHORS_PER_READ).await?;
             let changes = authors.iter().filter_map(|author| {
-                let over = self.policy.is_over_threshold(author);
+                let over = policy.is_over_threshold(author);
                 let write = Write::SetOverThreshold { author: author.key, over };
                 (over != author.standing.over_threshold).then(|| writer.write(write))
             });
@@ -69,7 +95,7 @@ impl Fanout {
                 *self.survey.lock() = survey;
                 return Ok(());
             }
-            tokio::time::sleep(rest).await;
+            sleep(rest).await;
         }
     }
 

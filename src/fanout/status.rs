@@ -63,7 +63,7 @@ impl Fanout {
         let mut costliest =
             self.reports(survey.costliest.iter().map(|&(_, key)| key).collect()).await?;
         costliest.sort_by_key(|author| Reverse(author.daily_writes));
-        let (duty, policy) = (self.duty(), self.policy);
+        let (duty, policy) = (self.duty(), self.policy());
         let own_buckets = self.timelines.buckets().all().filter(|&it| duty.covers(it)).count();
         Ok(Status {
             progress,
@@ -77,6 +77,11 @@ impl Fanout {
         })
     }
 
+    pub fn inserts_and_retries(&self, lane: Lane) -> [u64; 2] {
+        let counters = &self.counters[lane];
+        [counters.inserts.load(Relaxed), counters.retries.load(Relaxed)]
+    }
+
     pub async fn author(&self, id: &UserId) -> Result<AuthorReport> {
         let known = self.reports(self.view.user_key(id).await?.into_iter().collect()).await?.pop();
         Ok(known.unwrap_or_else(|| AuthorReport {
@@ -84,7 +89,7 @@ impl Fanout {
             standing: Standing::default(),
             posts_per_day: 0.0,
             daily_writes: 0,
-            route: self.policy.route(Standing::default()),
+            route: self.policy().route(Standing::default()),
         }))
     }
 
@@ -93,7 +98,7 @@ impl Fanout {
             standing: author.standing,
             posts_per_day: author.posts_per_day(),
             daily_writes: author.daily_writes(),
-            route: self.policy.route(author.standing),
+            route: self.policy().route(author.standing),
             id: author.id,
         };
         Ok(self
@@ -133,8 +138,7 @@ impl Fanout {
         let oldest_pending_ms = oldest
             .or(events.get(EVENTS_SEARCHED - 1))
             .map_or(0, |event| self.clock.now_ms().saturating_sub(event.position.unix_ms()).max(1));
-        let counters = &self.counters[lane];
-        let (inserts, retries) = (counters.inserts.load(Relaxed), counters.retries.load(Relaxed));
+        let [inserts, retries] = self.inserts_and_retries(lane);
         Ok(LaneStatus { mark, oldest_pending_ms, inserts, retries })
     }
 }

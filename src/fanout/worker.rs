@@ -103,9 +103,23 @@ impl Worker {
         let round =
             Round::gather((view, &**store), self.lane, from, (&events, through), *sizes).await?;
         let is_steady = self.deliver(&round).await;
+        self.count_lags(&events);
         let is_done = |state: &BucketState| state.marks[self.lane].position() >= head;
         let is_empty = is_steady && self.states.iter().flatten().all(is_done);
         Ok(if is_empty { Backlog::Empty } else { Backlog::Unknown })
+    }
+
+    /// For those of a round's events that have now reached all of this worker's buckets.
+    fn count_lags(&self, events: &[Event]) {
+        let reached = self.states.iter().flatten().map(|it| it.marks[self.lane].position()).min();
+        let now_ms = self.fanout.clock.now_ms();
+        for event in events.iter().take_while(|event| Some(event.position) <= reached) {
+            if event.lane() == Some(self.lane) {
+                self.fanout
+                    .metrics
+                    .count_delivery(self.lane, now_ms.saturating_sub(event.position.unix_ms()));
+            }
+        }
     }
 
     /// `None` if the log cannot bring the buckets up to date, so that they must start over.
@@ -189,6 +203,12 @@ impl Fanout {
         calls: Vec<Delivery>,
     ) -> timelines::Result<Option<BucketState>> {
         for call in calls {
+            if call.lane == Lane::Large
+                && !call.inserts.is_empty()
+                && !self.spend(call.inserts.len()).await
+            {
+                break;
+            }
             let counters = &self.counters[call.lane];
             match self.timelines.deliver(&call).await? {
                 Delivered::Applied { inserted } => {

@@ -4,13 +4,17 @@ use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
 use super::sight::{Item, Read, Viewer};
-use crate::model::{Facts, FanoutMode, PostId, Reader, Relation, Span, UserId, UserKey};
+use crate::metrics::cost::{self, Stage, Stopwatch, TimelineRead};
+use crate::model::{Facts, FanoutMode, PostId, Reader, Relation, Span, UserId};
+use crate::overload;
 use crate::store::Result;
-use crate::timelines::Slice;
 use crate::view::{RenderedPost, Source};
 
 /// A timeline is rebuilt when one page finds this many of its ids dead, and more dead than alive.
 const MIN_DEAD: usize = 64;
+
+/// What a slice of a timeline is good for, and whose posts it may lack.
+type Start = (Newest, Vec<Source>);
 
 /// Where a walk through the home feed stands. A cursor carries one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +77,14 @@ impl Feed {
         let (page, path) = match &viewer.reader {
             None => (Page::default(), Path::Merged),
             Some(_) if span.is_empty() => (Page::default(), self.best_path()),
-            Some(reader) => self.fill_page(viewer, reader, span, limit).await?,
+            Some(reader) => {
+                let is_first = walk.newest_id.is_none();
+                let filled = self.fill_page(viewer, reader, (span, is_first), limit).await?;
+                if filled.1 == Path::Precomputed {
+                    self.sampler.offer(viewer.id, walk, limit);
+                }
+                filled
+            }
         };
         Ok(HomePage::new(page, path, walk))
     }
@@ -82,24 +93,35 @@ impl Feed {
         &self,
         viewer: &Viewer<'_>,
         reader: &Reader,
-        span: Span,
+        (span, is_first): (Span, bool),
         limit: usize,
     ) -> Result<(Page, Path)> {
         let mut filler = Filler::of_posts(limit);
         let mut page_path = self.best_path();
         let mut dead = 0;
         let mut rebuild = self.rebuilder.after_this_read(reader.key);
+        let mut watch = Stopwatch::start();
         while let Some(count) = filler.wanted() {
             let rest = span.below(filler.reached());
-            let slice = self.slice(reader.key, rest, count, &mut rebuild.is_needed).await;
-            let (found, path) = self.candidates(reader, slice, rest, count).await?;
-            if path == Path::Merged && !filler.is_full() {
-                page_path = Path::Merged;
+            let start = self.start_from_timeline(reader, rest, count).await;
+            let read = start.as_ref().err().copied().unwrap_or(Some(TimelineRead::Hit));
+            rebuild.is_needed |= read == Some(TimelineRead::Missing);
+            let path = if start.is_ok() { Path::Precomputed } else { Path::Merged };
+            if !filler.is_full() {
+                page_path = page_path.max(path);
+                cost::note(|cost| cost.timeline = cost.timeline.max(read));
             }
+            if path == Path::Merged && !is_first {
+                overload::before_deep_merge();
+            }
+            watch.lap(Stage::Timeline);
+            let found = self.candidates(reader, start.ok(), rest, count).await?;
+            watch.lap(Stage::Merge);
             let (posts, gone) = self.posts_of_the_heard(reader, found.ids()).await?;
             dead += if path == Path::Precomputed { gone } else { 0 };
             let shown = self.filter(viewer, posts, Facts::is_in_home_feed).await?;
             filler.take(shown, found.ids().len(), found.reached_in(span));
+            watch.lap(Stage::Hydrate);
         }
         let page = filler.finish();
         if dead > MIN_DEAD.min(self.cap / 2).max(page.items.len()) {
@@ -130,57 +152,45 @@ impl Feed {
         if self.mode == FanoutMode::Pull { Path::Merged } else { Path::Precomputed }
     }
 
-    /// The newest ids of the span that may be in the feed, with none missing among them. Each call
-    /// needs a slice of its own, because marks vouch only for the slice that they came with.
+    /// The newest ids of the span that may be in the feed, with none missing among them.
     async fn candidates(
         &self,
         reader: &Reader,
-        slice: Option<Slice>,
+        start: Option<Start>,
         span: Span,
         count: usize,
-    ) -> Result<(Newest, Path)> {
-        let (mut candidates, mut sources, path) =
-            match slice.and_then(|slice| self.vouch(slice, reader, span, count)) {
-                Some((candidates, gaps)) => (candidates, gaps, Path::Precomputed),
-                None => {
-                    let everyone = reader.followees.iter().copied().map(Source::any_post_of);
-                    (Newest::new(span, count), everyone.collect(), Path::Merged)
-                }
-            };
+    ) -> Result<Newest> {
+        let (mut candidates, mut sources) = start.unwrap_or_else(|| {
+            let everyone = reader.followees.iter().copied().map(Source::any_post_of);
+            (Newest::new(span, count), everyone.collect())
+        });
         sources.retain(|source| !reader.mutes(source.author));
         sources.push(Source::any_post_of(reader.key));
         candidates.merge(sources, &self.view, &*self.store).await?;
-        Ok((candidates, path))
+        Ok(candidates)
     }
 
-    async fn slice(
+    /// Each batch needs a slice of its own, because marks vouch only for the slice that they came
+    /// with. The error says why the timeline is of no use, unless the node keeps none.
+    async fn start_from_timeline(
         &self,
-        reader: UserKey,
-        span: Span,
-        count: usize,
-        is_missing: &mut bool,
-    ) -> Option<Slice> {
-        if self.best_path() == Path::Merged {
-            return None;
-        }
-        let read = self.timelines.read(reader, span, count, self.clock.now_ms()).await;
-        let slice = read.inspect_err(|error| tracing::debug!(%error, "no timeline read")).ok()?;
-        *is_missing |= slice.is_none();
-        slice
-    }
-
-    /// What the slice is good for, and whose posts it may lack. `None` if the span starts at or
-    /// below a floor, or the tail cannot tell what happened after the marks.
-    fn vouch(
-        &self,
-        slice: Slice,
         reader: &Reader,
         span: Span,
         count: usize,
-    ) -> Option<(Newest, Vec<Source>)> {
+    ) -> std::result::Result<Start, Option<TimelineRead>> {
+        if self.best_path() == Path::Merged {
+            return Err(None);
+        }
+        let read = self.timelines.read(reader.key, span, count, self.clock.now_ms()).await;
+        let read = read.inspect_err(|error| tracing::debug!(%error, "no timeline read"));
+        let slice = read.or(Err(TimelineRead::Unreachable))?.ok_or(TimelineRead::Missing)?;
         let mut candidates = Newest::starting_with(slice.ids, span, count);
-        let gaps = self.view.gaps(reader, slice.marks, candidates.covered().above)?;
+        let gaps = self.view.gaps(reader, slice.marks, candidates.covered().above);
+        let gaps = gaps.ok_or(TimelineRead::Behind)?;
         candidates.stop_at(slice.floor.max(gaps.floor));
-        (!candidates.covered().is_empty()).then_some((candidates, gaps.sources))
+        if candidates.covered().is_empty() {
+            return Err(Some(TimelineRead::PastFloor));
+        }
+        Ok((candidates, gaps.sources))
     }
 }

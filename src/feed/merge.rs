@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use crate::metrics::cost;
 use crate::model::{PostId, Span, UserKey};
 use crate::store::{Result, Store};
 use crate::view::{Source, View};
@@ -91,6 +92,7 @@ impl Newest {
             let above = self.covered().above;
             let open = batch.iter().take_while(|source| source.newest > above);
             let authors: Vec<_> = open.map(|source| source.author).collect();
+            cost::note(|cost| cost.lists += authors.len());
             let lists = view.recent(&authors).await?;
             self.offer(lists.iter().map(|recent| &*recent.ids));
             let ends =

@@ -1,5 +1,6 @@
 //! The read path.
 
+mod check;
 mod events;
 mod home;
 mod merge;
@@ -11,6 +12,7 @@ mod users;
 
 use std::sync::Arc;
 
+pub use self::check::Sampler;
 pub use self::events::{Events, Trimmed};
 pub use self::home::{HomePage, Path, Walk};
 pub use self::page::{Filler, Page};
@@ -18,7 +20,9 @@ pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
 pub use self::sight::{Item, Read, Viewer};
 use crate::clock::Clock;
-use crate::model::{FanoutMode, UserId};
+use crate::metrics::Metrics;
+use crate::model::{FanoutMode, Span, UserId};
+use crate::overload::{Ladder, Shed, Step};
 use crate::store::{Result, Store, StoreError};
 use crate::timelines::Timelines;
 use crate::view::View;
@@ -29,19 +33,47 @@ pub struct Feed {
     pub store: Arc<dyn Store>,
     pub timelines: Arc<dyn Timelines>,
     pub rebuilder: Arc<Rebuilder>,
+    pub sampler: Arc<Sampler>,
+    pub ladder: Arc<Ladder>,
+    pub metrics: Arc<Metrics>,
     pub clock: Clock,
     pub mode: FanoutMode,
     pub cap: usize,
 }
 
+/// What came of asking for a reader's timeline.
+pub enum Warmed {
+    Built,
+    Ready,
+    /// The node merges every page.
+    NotKept,
+    UnknownUser,
+    /// Another rebuild has it, or no worker has opened its bucket yet.
+    NotYet,
+}
+
+fn of_timelines(error: impl std::fmt::Display) -> StoreError {
+    StoreError::new(format!("timelines.url: {error}"))
+}
+
 impl Feed {
+    pub async fn build_timeline(&self, user: &UserId) -> Result<Warmed> {
+        if self.best_path() == Path::Merged {
+            return Ok(Warmed::NotKept);
+        } else if self.ladder.step() >= Step::LessWork {
+            return Err(Shed.into());
+        }
+        let Some(key) = self.view.user_key(user).await? else { return Ok(Warmed::UnknownUser) };
+        if self.rebuilder.rebuild(key).await.map_err(StoreError::new)? {
+            return Ok(Warmed::Built);
+        }
+        let slice = self.timelines.read(key, Span::ALL, 1, self.clock.now_ms()).await;
+        Ok(slice.map_err(of_timelines)?.map_or(Warmed::NotYet, |_| Warmed::Ready))
+    }
+
     pub async fn drop_timeline(&self, user: &UserId) -> Result<()> {
         match self.view.user_key(user).await? {
-            Some(key) => self
-                .timelines
-                .remove(key)
-                .await
-                .map_err(|error| StoreError::new(format!("timelines.url: {error}"))),
+            Some(key) => self.timelines.remove(key).await.map_err(of_timelines),
             None => Ok(()),
         }
     }

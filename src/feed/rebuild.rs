@@ -8,7 +8,9 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::merge::Newest;
 use crate::clock::Clock;
+use crate::metrics::{Metrics, Rebuild};
 use crate::model::{Span, UserKey};
+use crate::overload::{Ladder, Step};
 use crate::seldom::Seldom;
 use crate::store::Store;
 use crate::timelines::{self, Timelines};
@@ -22,6 +24,7 @@ pub struct Rebuilder {
     store: Arc<dyn Store>,
     timelines: Arc<dyn Timelines>,
     clock: Clock,
+    metrics: Arc<Metrics>,
     cap: usize,
     /// Readers who are in the queue or being rebuilt.
     pending: parking_lot::Mutex<HashSet<UserKey>>,
@@ -52,6 +55,7 @@ impl Rebuilder {
         store: Arc<dyn Store>,
         timelines: Arc<dyn Timelines>,
         clock: Clock,
+        metrics: Arc<Metrics>,
         cap: usize,
     ) -> Self {
         let (requests, queue) = mpsc::channel(MAX_WAITING);
@@ -61,6 +65,7 @@ impl Rebuilder {
             store,
             timelines,
             clock,
+            metrics,
             cap,
             pending,
             requests,
@@ -75,15 +80,24 @@ impl Rebuilder {
 
     pub fn request(&self, reader: UserKey) {
         let mut pending = self.pending.lock();
-        if !pending.contains(&reader) && self.requests.try_send(reader).is_ok() {
-            pending.insert(reader);
+        if pending.contains(&reader) {
+            return;
+        }
+        match self.requests.try_send(reader) {
+            Ok(()) => _ = pending.insert(reader),
+            Err(_) => self.metrics.count_rebuild(Rebuild::Dropped),
         }
     }
 
+    pub fn waiting(&self) -> usize {
+        self.pending.lock().len()
+    }
+
     /// Rebuilds one timeline at a time, forever. Run it as many times as rebuilds may overlap.
-    pub async fn run(self: Arc<Self>) {
+    pub async fn run(self: Arc<Self>, ladder: Arc<Ladder>) {
         loop {
             let Some(reader) = self.queue.lock().await.recv().await else { return };
+            ladder.until_below(Step::LessWork).await;
             if let Err(error) = self.rebuild(reader).await
                 && self.warnings.is_due()
             {
@@ -93,9 +107,20 @@ impl Rebuilder {
         }
     }
 
-    async fn rebuild(&self, key: UserKey) -> Result<(), Box<dyn Error + Send + Sync>> {
+    /// Returns whether it was this call that made the timeline.
+    pub(super) async fn rebuild(&self, key: UserKey) -> Result<bool, Box<dyn Error + Send + Sync>> {
+        let built = self.build(key).await;
+        self.metrics.count_rebuild(match built {
+            Ok(true) => Rebuild::Built,
+            Ok(false) => Rebuild::Skipped,
+            Err(_) => Rebuild::Failed,
+        });
+        built
+    }
+
+    async fn build(&self, key: UserKey) -> Result<bool, Box<dyn Error + Send + Sync>> {
         let Some(token) = self.timelines.begin_rebuild(key, self.clock.now_ms()).await? else {
-            return Ok(());
+            return Ok(false);
         };
         // Deliveries land in the timeline from here on, and the barrier covers all earlier ones.
         let now = self.view.fresh_position().await?;
@@ -104,7 +129,6 @@ impl Rebuilder {
         let mut newest = Newest::new(Span::ALL.through(now), self.cap + 1);
         newest.merge(followees, &self.view, &*self.store).await?;
         let (ids, floor) = timelines::fit(newest.ids(), self.cap);
-        self.timelines.finish_rebuild(key, token, ids, floor).await?;
-        Ok(())
+        Ok(self.timelines.finish_rebuild(key, token, ids, floor).await?)
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Feed;
+use crate::metrics::cost;
 use crate::model::{Facts, Position, PostId, Reader, Relation, Sighting, UserId};
 use crate::store::Result;
 use crate::view::{Now, Render, RenderedAuthor, RenderedPost};
@@ -66,6 +67,7 @@ impl Feed {
             Some(key) => Some(self.view.reader(key).await?),
             None => None,
         };
+        cost::note(|cost| cost.followees = reader.as_ref().map_or(0, |it| it.followees.len()));
         Ok(Viewer { id, now, is_stale, reader })
     }
 

@@ -12,6 +12,7 @@ use super::rate::Class;
 use super::token::{ADMIN_SCOPE, READ_SCOPE, unauthorized};
 use super::{Api, Shared};
 use crate::model::UserId;
+use crate::store::StoreError;
 
 const ACT_AS: &str = "Fanline-User";
 
@@ -28,6 +29,9 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
+        if request.method.is_safe() {
+            api.engine.feed.ladder.admit_read().map_err(StoreError::from)?;
+        }
         let (user, is_admin) = authenticate(request, api).await?;
         let user = user.ok_or_else(|| unauthorized("the token has no `sub`"))?;
         if !is_admin {

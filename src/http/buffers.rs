@@ -10,13 +10,17 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::{Code, Problem};
+use crate::metrics::Size;
 
 /// A body up to this size is not counted, so ordinary pages go on when the budget is spent.
 const SMALL_BYTES: u64 = 32 << 10;
 
 /// In KiB.
 #[derive(Clone)]
-pub struct Buffers(Arc<Semaphore>);
+pub struct Buffers {
+    room: Arc<Semaphore>,
+    all: usize,
+}
 
 pub type Room = Option<OwnedSemaphorePermit>;
 
@@ -33,12 +37,17 @@ impl AsRef<[u8]> for Held {
 
 impl Buffers {
     pub fn new(bytes: u64) -> Self {
-        Self(Arc::new(Semaphore::new((bytes >> 10) as usize)))
+        let all = (bytes >> 10) as usize;
+        Self { room: Semaphore::new(all).into(), all }
+    }
+
+    pub(super) fn size(&self) -> Size {
+        Size { bytes: (self.all - self.room.available_permits()) << 10, budget: self.all << 10 }
     }
 
     pub(super) fn reserve(&self, bytes: u64) -> Result<Room, Problem> {
         let kib = bytes.div_ceil(1 << 10).try_into().unwrap_or(u32::MAX);
-        let room = (bytes > SMALL_BYTES).then(|| self.0.clone().try_acquire_many_owned(kib));
+        let room = (bytes > SMALL_BYTES).then(|| self.room.clone().try_acquire_many_owned(kib));
         room.transpose().map_err(|_| {
             Problem::new(Code::Overloaded, "too many large bodies are in transit (http.buffers)")
         })

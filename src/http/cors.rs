@@ -6,6 +6,7 @@ use axum::Router;
 use axum::http::{HeaderName, Method, header};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
+use super::observer::REQUEST_ID;
 use super::wire::STALE;
 
 const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(7_200);
@@ -21,8 +22,14 @@ pub fn allow(router: Router, origins: &[String]) -> Router {
         CorsLayer::new()
             .allow_origin(origins)
             .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
-            .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, idempotency_key, user])
-            .expose_headers([header::LOCATION, header::RETRY_AFTER, STALE])
+            .allow_headers([
+                header::AUTHORIZATION,
+                header::CONTENT_TYPE,
+                idempotency_key,
+                user,
+                REQUEST_ID,
+            ])
+            .expose_headers([header::LOCATION, header::RETRY_AFTER, STALE, REQUEST_ID])
             .max_age(PREFLIGHT_LIFETIME),
     )
 }

@@ -58,7 +58,7 @@ codes! {
     BodyTooLarge, "body_too_large", PAYLOAD_TOO_LARGE, "The body is larger than `limits.body`.";
     IdempotencyKeyReused, "idempotency_key_reused", UNPROCESSABLE_ENTITY, "This `Idempotency-Key` was used with another body.";
     RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute. Wait for `Retry-After` seconds.";
-    Overloaded, "overloaded", SERVICE_UNAVAILABLE, "Too many connections, requests or large bodies are waiting. Try again.";
+    Overloaded, "overloaded", SERVICE_UNAVAILABLE, "Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.";
     KeysUnavailable, "keys_unavailable", SERVICE_UNAVAILABLE, "`auth.jwks_url` has not answered since the server started. Try again.";
     StoreUnavailable, "store_unavailable", SERVICE_UNAVAILABLE, "The store failed. A write may or may not have happened; try again.";
 }
@@ -69,6 +69,15 @@ pub struct Problem {
     detail: String,
     post_id: Option<PostId>,
     retry_after_secs: u64,
+    cause: Option<String>,
+}
+
+/// What the log is told of a problem. It travels in the answer's extensions.
+#[derive(Clone)]
+pub struct Failure {
+    pub code: Code,
+    /// Only for a fault of the server's own.
+    pub cause: Option<String>,
 }
 
 /// An error.
@@ -91,7 +100,7 @@ pub struct ProblemBody {
 
 impl Problem {
     pub fn new(code: Code, detail: impl Display) -> Self {
-        Self { code, detail: detail.to_string(), post_id: None, retry_after_secs: 1 }
+        Self { code, detail: detail.to_string(), post_id: None, retry_after_secs: 1, cause: None }
     }
 
     pub fn retry_after(self, wait: Duration) -> Self {
@@ -120,6 +129,7 @@ impl IntoResponse for Problem {
             post_id: self.post_id.map(|id| id.to_string()),
         };
         let mut response = (status, Json(body)).into_response();
+        response.extensions_mut().insert(Failure { code: self.code, cause: self.cause });
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         match status {
@@ -137,14 +147,14 @@ impl IntoResponse for Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        if error.is_busy() {
-            return Self::new(Code::Overloaded, error);
-        }
-        if error.is_known_outage() {
-            return Self::new(Code::StoreUnavailable, error);
-        }
-        tracing::error!(%error, "the store failed");
-        Self::new(Code::StoreUnavailable, "the store failed; the server's log has the cause")
+        let problem = if error.is_busy() {
+            Self::new(Code::Overloaded, &error)
+        } else if error.is_known_outage() || error.is_disk_full() {
+            Self::new(Code::StoreUnavailable, &error)
+        } else {
+            Self::new(Code::StoreUnavailable, "the store failed; the server's log has the cause")
+        };
+        Self { cause: Some(error.to_string()), ..problem }
     }
 }
 

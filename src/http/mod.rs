@@ -8,6 +8,7 @@ mod cursor;
 mod error;
 mod extract;
 mod jwks;
+mod observer;
 mod openapi;
 mod rate;
 mod routes;
@@ -27,6 +28,7 @@ pub use self::buffers::Buffers;
 use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
+pub use self::observer::Observer;
 use self::rate::Rates;
 pub use self::server::run as serve_router;
 use self::token::Verifier;
@@ -45,6 +47,7 @@ struct Api {
     body_timeout: Duration,
     buffers: Buffers,
     openapi: Bytes,
+    has_public_metrics: bool,
     /// Turns true when the server begins to drain, so that requests stop waiting.
     draining: watch::Sender<bool>,
 }
@@ -66,6 +69,8 @@ pub async fn serve(
         Role::Api | Role::All => (routes::all(), "there is no such route"),
     };
     let (routes, document) = routes.split_for_parts();
+    let observer =
+        Observer::new(engine.feed.metrics.clone(), engine.feed.ladder.clone(), &settings.logging);
     let api = Arc::new(Api {
         verifier: Verifier::new(secret, &settings.auth)?,
         rates: Rates::new(&settings.limits),
@@ -74,6 +79,7 @@ pub async fn serve(
         body_timeout: settings.http.body_timeout,
         buffers: Buffers::new(settings.http.buffers),
         openapi: openapi::complete(&document).into(),
+        has_public_metrics: settings.metrics.public,
         draining: watch::Sender::new(false),
         engine,
         role,
@@ -88,7 +94,7 @@ pub async fn serve(
         // The first fetch of keys begins before any request can ask for one.
         biased;
         () = api.verifier.keep_keys_fresh() => {}
-        () = server::run(listener, router, &api.buffers, &settings.http, to_ranker, shutdown) => {}
+        () = server::run(listener, router, (&api.buffers, observer), &settings.http, to_ranker, shutdown) => {}
     }
     Ok(())
 }

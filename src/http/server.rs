@@ -23,6 +23,7 @@ use super::connection::{Patience, Watched};
 use super::cors;
 use super::error::{Code, Problem};
 use super::extract::BodyWasRead;
+use super::observer::Observer;
 use crate::settings::Http;
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -43,22 +44,24 @@ struct Door {
 struct Routes {
     router: TowerToHyperService<Router>,
     buffers: Buffers,
+    observer: Arc<Observer>,
 }
 
 /// `other_sockets` is how many the process may open beside those of its clients.
 pub async fn run(
     listener: TcpListener,
     router: Router,
-    buffers: &Buffers,
+    (buffers, observer): (&Buffers, Observer),
     settings: &Http,
     other_sockets: usize,
     shutdown: impl Future<Output = ()>,
 ) {
     let full =
         async || Problem::new(Code::Overloaded, "too many connections (http.max_connections)");
+    let observer = Arc::new(observer);
     let door = |places, router| {
         let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
-        Door::new(places, Routes { router, buffers: buffers.clone() })
+        Door::new(places, Routes { router, buffers: buffers.clone(), observer: observer.clone() })
     };
     let main =
         door(connections_allowed(settings.max_connections, SPARE_FILES + other_sockets), router);
@@ -129,17 +132,18 @@ impl Door {
 }
 
 impl Routes {
-    async fn answer(
-        self: Arc<Self>,
-        mut request: Request<Incoming>,
-    ) -> Result<Response, Infallible> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        Ok(self.observer.around(request, |request| self.route(request)).await)
+    }
+
+    async fn route(&self, mut request: Request<Incoming>) -> Response {
         // A write's answer is no larger than a body, and other paths answer with shared bytes.
         let is_read = request.method().is_safe() && request.uri().path().starts_with("/v1/");
         let was_read = (!request.body().is_end_stream()).then(BodyWasRead::default);
         if let Some(was_read) = &was_read {
             request.extensions_mut().insert(was_read.clone());
         }
-        let mut answer = self.router.call(request).await?;
+        let Ok(mut answer) = self.router.call(request).await;
         if is_read {
             answer = self.buffers.hold(answer).await;
         }
@@ -147,6 +151,6 @@ impl Routes {
         if was_read.is_some_and(|it| it.get().is_none()) {
             answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
-        Ok(answer)
+        answer
     }
 }

@@ -54,6 +54,8 @@ pub enum Change {
     Resume,
     /// The rollout of ranking has changed. The log's state says to what.
     Rollout,
+    /// The tuning of fan-out has changed. The log's state says to what.
+    Tuning,
     /// Voids everything derived from the log before it.
     Reset,
 }
@@ -94,6 +96,7 @@ impl Change {
             Self::Pause => "pause",
             Self::Resume => "resume",
             Self::Rollout => "rollout",
+            Self::Tuning => "tuning",
             Self::Reset => "reset",
         }
     }
@@ -141,7 +144,9 @@ impl Event {
                 between(from, Some(to), None)
             }
             Change::Account { user, .. } => between(user, None, None),
-            Change::Pause | Change::Resume | Change::Rollout | Change::Reset => Subjects::default(),
+            Change::Pause | Change::Resume | Change::Rollout | Change::Tuning | Change::Reset => {
+                Subjects::default()
+            }
         }
     }
 

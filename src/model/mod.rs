@@ -11,6 +11,7 @@ mod recent;
 mod rollout;
 pub mod strict;
 mod tie;
+mod tuning;
 mod user;
 mod visibility;
 
@@ -24,5 +25,6 @@ pub use reader::Reader;
 pub use recent::Recent;
 pub use rollout::{Cohort, RankingMode, Rollout, RolloutEdit, Share};
 pub use tie::{Side, Tie, Ties, UserList};
+pub use tuning::{Tuning, TuningEdit};
 pub use user::{InvalidUserId, UserId, UserKey};
 pub use visibility::{Facts, Relation, Visibility};

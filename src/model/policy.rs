@@ -64,6 +64,8 @@ pub struct Policy {
     pub pull_followers: u64,
     pub pull_daily_writes: u64,
     pub large_followers: u64,
+    /// Timeline writes a second, for all nodes together. 0 is no bound.
+    pub large_lane_writes: u64,
 }
 
 impl Policy {
@@ -99,6 +101,7 @@ mod tests {
         pull_followers: 100,
         pull_daily_writes: 200,
         large_followers: 10,
+        large_lane_writes: 0,
     };
 
     #[test]

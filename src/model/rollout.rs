@@ -79,6 +79,11 @@ pub enum Cohort {
     Off,
 }
 
+impl Cohort {
+    pub const ALL: [Self; 5] =
+        [Self::Ranked, Self::Shadow, Self::Control, Self::Holdout, Self::Off];
+}
+
 impl Rollout {
     pub fn edited(self, edit: RolloutEdit) -> Self {
         Self {

@@ -9,6 +9,10 @@ pub enum Tie {
     Mute,
 }
 
+impl Tie {
+    pub const ALL: [Self; 4] = [Self::Follow, Self::Request, Self::Block, Self::Mute];
+}
+
 /// The ties between a viewer and a user.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ties {

@@ -61,6 +61,11 @@ impl UserKey {
         Self::new(n).map(|_| Self(n.wrapping_mul(1_327_217_885) % (1 << Self::BITS)))
     }
 
+    /// The `n` of [`Self::nth`], by the inverse of its factor.
+    pub fn number(self) -> u32 {
+        self.0.wrapping_mul(828_308_341) % (1 << Self::BITS)
+    }
+
     pub fn get(self) -> u32 {
         self.0
     }
@@ -82,6 +87,7 @@ mod tests {
     fn consecutive_users_spread_evenly() {
         let mut per_range = [0; 64];
         for n in 1..=6_400 {
+            assert_eq!(UserKey::nth(n * 300_000).unwrap().number(), n * 300_000);
             per_range[(UserKey::nth(n).unwrap().get() >> 25) as usize] += 1;
         }
         assert!(per_range.iter().all(|count| (95..=105).contains(count)), "{per_range:?}");

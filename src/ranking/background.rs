@@ -56,7 +56,7 @@ impl Queue {
 impl Ranking {
     pub(super) fn in_background(&self, job: Job) {
         let cohort = job.cohort;
-        if !self.queue.takes(job) {
+        if self.is_shed() || !self.queue.takes(job) {
             self.count_lost(cohort);
         }
     }
@@ -80,7 +80,7 @@ impl Ranking {
             return Ok(());
         }
         let (window, began) = (Window { reader, items: &found.items, affinities }, Instant::now());
-        let outcome = match self.breaker.admits_in_background() {
+        let outcome = match self.breaker.admits_in_background(reader) {
             true => self.call_ranker(&window, cohort, self.settings.budget).await,
             false => Err(Failure::BreakerOpen),
         };

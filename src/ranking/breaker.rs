@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Failure;
+use crate::model::UserId;
 use crate::seldom::Seldom;
 
 pub struct Breaker {
@@ -18,9 +19,17 @@ pub struct Breaker {
 #[derive(Default)]
 struct State {
     failures_in_a_row: u32,
+    /// Set if all of those were one reader's. Then the fault may be in their feed, and others still get through.
+    sole_reader: Option<UserId>,
     /// Set while it is open.
     next_probe: Option<Instant>,
     last_failure: Option<Failure>,
+}
+
+impl State {
+    fn stops(&self, reader: &UserId) -> bool {
+        self.next_probe.is_some() && self.sole_reader.as_ref().is_none_or(|sole| sole == reader)
+    }
 }
 
 pub struct Health {
@@ -33,8 +42,8 @@ impl Breaker {
         Self { opens_at, rest, state: Mutex::default(), warnings: Seldom::default() }
     }
 
-    pub fn is_open(&self) -> bool {
-        self.state.lock().next_probe.is_some()
+    pub fn is_open(&self, reader: &UserId) -> bool {
+        self.state.lock().stops(reader)
     }
 
     pub fn is_probe_due(&self) -> bool {
@@ -43,8 +52,10 @@ impl Breaker {
 
     /// Whether a call that no reader waits for may be made. If it is the probe, the next is a rest
     /// away however this one ends, so one that is lost cannot keep the breaker open.
-    pub fn admits_in_background(&self) -> bool {
-        match &mut self.state.lock().next_probe {
+    pub fn admits_in_background(&self, reader: &UserId) -> bool {
+        let mut state = self.state.lock();
+        let stops = state.stops(reader);
+        match state.next_probe.as_mut().filter(|_| stops) {
             None => true,
             Some(due) if *due > Instant::now() => false,
             Some(due) => {
@@ -64,12 +75,16 @@ impl Breaker {
         }
     }
 
-    pub fn failed(&self, cause: &Failure) {
+    pub fn failed(&self, reader: &UserId, cause: &Failure) {
         let mut state = self.state.lock();
         state.last_failure = Some(cause.clone());
         // A ranker that is merely asked too much at once still serves those who reach it.
-        state.failures_in_a_row =
-            state.failures_in_a_row.saturating_add(!matches!(cause, Failure::Busy) as u32);
+        if !matches!(cause, Failure::Busy) {
+            let is_sole =
+                state.failures_in_a_row == 0 || state.sole_reader.as_ref() == Some(reader);
+            state.sole_reader = is_sole.then(|| reader.clone());
+            state.failures_in_a_row = state.failures_in_a_row.saturating_add(1);
+        }
         let opens = state.failures_in_a_row >= self.opens_at && state.next_probe.is_none();
         if opens {
             state.next_probe = Some(Instant::now() + self.rest);

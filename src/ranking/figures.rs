@@ -38,7 +38,7 @@ impl Figures {
 }
 
 #[derive(Default)]
-pub struct AllFigures([Mutex<Figures>; 5]);
+pub struct AllFigures([Mutex<Figures>; Cohort::ALL.len()]);
 
 impl AllFigures {
     pub fn of(&self, cohort: Cohort) -> MutexGuard<'_, Figures> {

@@ -27,9 +27,11 @@ use self::outside::Outside;
 pub use self::ranker::{Failure, Ranked, Ranker, Window};
 pub use self::read::RankedPage;
 use self::shadow_log::ShadowLog;
+pub use self::shadow_log::open as open_shadow_log;
 pub use self::walk::{Order, RankedWalk, Rest};
 use crate::feed::Feed;
 use crate::model::Cohort;
+use crate::overload::Step;
 use crate::settings;
 
 pub struct Ranking {
@@ -73,6 +75,10 @@ impl Ranking {
 
     pub fn is_outside(&self) -> bool {
         self.settings.url.is_some()
+    }
+
+    fn is_shed(&self) -> bool {
+        self.feed.ladder.step() >= Step::NoRanking
     }
 
     pub fn health(&self) -> Health {

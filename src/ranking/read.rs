@@ -7,7 +7,9 @@ use tokio::time::Instant;
 use super::background::Job;
 use super::{Order, RankedWalk, Ranking, Rest, Window};
 use crate::feed::{Filler, HomePage, Item, Page, Path, Read, Viewer, Walk};
+use crate::metrics::cost::{Stage, Stopwatch};
 use crate::model::{Cohort, Facts, PostId, UserId};
+use crate::overload;
 use crate::store::Result;
 
 #[derive(Debug)]
@@ -86,6 +88,7 @@ impl Ranking {
         if rest.ids.is_empty() {
             return Ok(());
         }
+        let mut watch = Stopwatch::start();
         let (mut filler, mut unseen) = (Filler::of_posts(limit), &rest.ids[..]);
         while let Some(count) = filler.wanted() {
             let ids;
@@ -93,6 +96,7 @@ impl Ranking {
             let shown = self.feed.show(viewer, ids, Facts::is_in_home_feed).await?;
             filler.take(shown, ids.len(), ids.last().copied().filter(|_| !unseen.is_empty()));
         }
+        watch.lap(Stage::Hydrate);
         let Page { items, last } = filler.finish();
         let passed = rest.ids.iter().position(|&id| Some(id) == last);
         rest.ids.drain(..passed.map_or(rest.ids.len(), |index| index + 1));
@@ -152,7 +156,8 @@ impl Ranking {
     ) -> Option<Stretch> {
         let fall_back = || self.figures.of(Cohort::Ranked).fallbacks += 1;
         // A window needs more of the store than a page does, and a stale node may have only the page.
-        if viewer.is_stale || self.breaker.is_open() || budget.is_zero() {
+        if viewer.is_stale || self.is_shed() || self.breaker.is_open(viewer.id) || budget.is_zero()
+        {
             if self.breaker.is_probe_due() {
                 self.in_background(Job::of(viewer, walk, Cohort::Ranked));
             }
@@ -164,8 +169,10 @@ impl Ranking {
         let mut ranked = None;
         if !found.items.is_empty() {
             let window = Window { reader: viewer.id, items: &found.items, affinities };
-            let began = Instant::now();
+            overload::give_back_turn();
+            let (began, mut watch) = (Instant::now(), Stopwatch::start());
             let outcome = self.call_ranker(&window, Cohort::Ranked, *budget).await;
+            watch.lap(Stage::Rank);
             *budget = budget.saturating_sub(began.elapsed());
             ranked = outcome.inspect_err(|_| fall_back()).ok().map(|ranked| ranked.order);
         }

@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -50,6 +51,11 @@ pub fn line(
         scores: ranked.map(|it| &*it.scores),
     };
     Ok(serde_json::to_string(&line)? + "\n")
+}
+
+/// It tells who reads whom, so it is made for its owner alone.
+pub fn open(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).mode(0o600).open(path)
 }
 
 /// It has a thread of its own, so a pipe that nobody reads holds up neither the store nor a shutdown.
@@ -104,7 +110,7 @@ impl Writer {
     /// The file is opened for each line, so it can be moved away at any time.
     fn append(&self, line: &[u8]) -> io::Result<()> {
         let Some(path) = &self.path else { return io::stdout().write_all(line) };
-        let mut file = File::options().append(true).create(true).open(path)?;
+        let mut file = open(path)?;
         if file.metadata()?.len() + line.len() as u64 > self.max_bytes {
             return Err(io::Error::other("it has reached ranking.shadow_log_size; move it away"));
         }

@@ -35,10 +35,17 @@ impl Ranking {
         let began = Instant::now();
         let call = timeout_at(began + within, self.ranker.rank(window, within));
         let outcome = call.await.unwrap_or(Err(Failure::Late));
+        if matches!(outcome, Err(Failure::Late)) && within < self.settings.budget {
+            // An earlier window of the page had some of the budget, so this says nothing of the ranker.
+            return outcome;
+        }
         self.figures.count_call(cohort, began.elapsed(), &outcome);
+        if !matches!(outcome, Err(Failure::Busy)) {
+            self.feed.metrics.count_ranker_call(cohort, began.elapsed());
+        }
         match &outcome {
             Ok(_) => self.breaker.succeeded(),
-            Err(failure) => self.breaker.failed(failure),
+            Err(failure) => self.breaker.failed(window.reader, failure),
         }
         outcome
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::Uri;
 
-use super::{DAY, KIB, MIB, Role, Settings};
+use super::{DAY, KIB, MAX_BODY, MAX_DATA_DEPTH, MIB, Role, Settings};
 
 impl Settings {
     /// Names the first setting that is out of bounds.
@@ -49,8 +49,8 @@ impl Settings {
             ("cache.reader_blocks", cache.reader_blocks as u64, 100_000),
             ("cache.tail_events", cache.tail_events as u64, 100_000_000),
             ("cache.pulled_authors", cache.pulled_authors as u64, 100_000_000),
-            ("limits.data_depth", limits.data_depth as u64, 100),
-            ("limits.body", limits.body, 64 * MIB),
+            ("limits.data_depth", limits.data_depth as u64, MAX_DATA_DEPTH as u64),
+            ("limits.body", limits.body, MAX_BODY),
         ] {
             if !(1..=most).contains(&value) {
                 return Err(format!("{name} must be between 1 and {most}, not {value}"));
@@ -66,7 +66,6 @@ impl Settings {
             ("feed.stale_after", feed.stale_after),
             ("ranking.recency_half_life", ranking.recency_half_life),
             ("ranking.affinity_half_life", ranking.affinity_half_life),
-            ("ranking.budget", ranking.budget),
             ("ranking.breaker_rest", ranking.breaker_rest),
             ("erasure.rest", erasure.rest),
             ("log.retention", log.retention),
@@ -74,6 +73,7 @@ impl Settings {
             ("fanout.rest", fanout.rest),
             ("timelines.idle", timelines.idle),
             ("timelines.timeout", timelines.timeout),
+            ("overload.delay", self.overload.delay),
         ] {
             if !(Duration::from_millis(1)..=DAY * 36_525).contains(&value) {
                 return Err(format!("{name} must be between 1ms and 100years"));
@@ -91,6 +91,12 @@ impl Settings {
             if value.as_deref() == Some("") {
                 return Err(format!("{name} is empty; give it a value or leave it out"));
             }
+        }
+        if self.overload.highest_step > 4 {
+            return Err("overload.highest_step must be between 0 and 4".into());
+        }
+        if self.overload.lowest_step > self.overload.highest_step {
+            return Err("overload.lowest_step cannot be above overload.highest_step".into());
         }
         if self.store.niceness > 19 {
             return Err(format!(
@@ -123,8 +129,8 @@ impl Settings {
         }
         let has_password = |url: Uri| url.authority().is_some_and(|it| it.as_str().contains('@'));
         let url = ranking.url.as_deref().map(web_address);
-        Err(if ranking.budget > Duration::from_secs(10) {
-            "ranking.budget can be at most 10s"
+        Err(if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&ranking.budget) {
+            "ranking.budget must be at least 1ms and at most 10s"
         } else if url == Some(None) {
             "ranking.url must be an https:// or http:// address"
         } else if url.flatten().is_some_and(has_password) {
@@ -155,7 +161,10 @@ impl Settings {
 }
 
 fn web_address(text: &str) -> Option<Uri> {
-    text.parse().ok().filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")))
+    let uri: Uri = text.parse().ok()?;
+    // A port that is out of range would be taken for none.
+    let is_whole = uri.port().is_some() || uri.authority()?.as_str().ends_with(uri.host()?);
+    (is_whole && matches!(uri.scheme_str(), Some("http" | "https"))).then_some(uri)
 }
 
 /// Any scheme will do, since apps in a web view send their own.

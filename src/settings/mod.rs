@@ -13,6 +13,8 @@ use crate::model::{FanoutMode, Memory, Policy};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
+const MAX_DATA_DEPTH: usize = 100;
+pub const MAX_BODY: u64 = 64 * MIB;
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -44,6 +46,9 @@ section!(Settings {
     timelines: Timelines = Timelines::default(),
     cache: Cache = Cache::default(),
     limits: Limits = Limits::default(),
+    overload: Overload = Overload::default(),
+    metrics: Metrics = Metrics::default(),
+    logging: Logging = Logging::default(),
 });
 
 section!(Http {
@@ -104,6 +109,8 @@ section!(Feed {
     stale_after: Duration = Duration::from_secs(1),
     #[serde(with = "duration")]
     stale_limit: Duration = MINUTE,
+    #[serde(with = "duration")]
+    check_every: Duration = Duration::from_secs(5),
 });
 
 section!(Ranking {
@@ -150,6 +157,7 @@ section!(Fanout {
     pull_followers: u64 = 100_000,
     pull_daily_writes: u64 = 200_000,
     large_followers: u64 = 1_000,
+    large_lane_writes: u64 = 0,
     #[serde(with = "duration")]
     policy_interval: Duration = MINUTE,
     call_entries: usize = 1_000,
@@ -219,6 +227,70 @@ section!(Limits {
     reads_per_minute: u32 = 6_000,
 });
 
+section!(Overload {
+    #[serde(with = "duration")]
+    delay: Duration = Duration::from_millis(200),
+    lowest_step: u8 = 0,
+    highest_step: u8 = 4,
+});
+
+section!(Metrics { public: bool = false });
+
+section!(Logging {
+    #[serde(deserialize_with = "choice")]
+    format: LogFormat = LogFormat::Text,
+    #[serde(deserialize_with = "choice")]
+    level: LogLevel = LogLevel::Info,
+    #[serde(deserialize_with = "choice")]
+    requests: LoggedRequests = LoggedRequests::Notable,
+    #[serde(with = "duration")]
+    slow: Duration = Duration::from_millis(600),
+});
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LoggedRequests {
+    /// Those that failed or were slow.
+    Notable,
+    All,
+}
+
+impl Limits {
+    /// Admits whatever was stored under any settings.
+    pub fn of_stored_data() -> Self {
+        let (text, media, name) = (usize::MAX, usize::MAX, usize::MAX);
+        let (media_ref, data, external_id, avatar_url) = (u64::MAX, u64::MAX, u64::MAX, u64::MAX);
+        let data_depth = MAX_DATA_DEPTH;
+        Self {
+            text,
+            media,
+            media_ref,
+            data,
+            data_depth,
+            external_id,
+            name,
+            avatar_url,
+            ..Self::default()
+        }
+    }
+}
+
 impl Fanout {
     pub fn policy(&self) -> Policy {
         Policy {
@@ -226,6 +298,7 @@ impl Fanout {
             pull_followers: self.pull_followers,
             pull_daily_writes: self.pull_daily_writes,
             large_followers: self.large_followers,
+            large_lane_writes: self.large_lane_writes,
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The names and numbers that every store keeps for the model's values. They never change.
 
+use super::LogState;
 use crate::model::{
-    AccountChange, AuthorMode, Change, Lane, Parent, ProfileEdit, RankingMode, Rollout,
-    RolloutEdit, Route, Share, Subjects, Tie, Visibility,
+    AccountChange, AuthorMode, Change, Lane, Parent, Position, ProfileEdit, RankingMode, Rollout,
+    RolloutEdit, Route, Share, Subjects, Tie, Tuning, TuningEdit, Visibility,
 };
 
 pub fn kind(change: Change) -> &'static str {
@@ -45,6 +46,7 @@ pub fn change(kind: &str, Subjects { user, target, post, parent }: Subjects) -> 
         "pause" => Some(Change::Pause),
         "resume" => Some(Change::Resume),
         "rollout" => Some(Change::Rollout),
+        "tuning" => Some(Change::Tuning),
         "reset" => Some(Change::Reset),
         _ => None,
     }
@@ -77,7 +79,7 @@ pub fn visibility(number: i16) -> Option<Visibility> {
     all.into_iter().find(|&it| visibility_number(it) == number)
 }
 
-fn ranking_number(mode: RankingMode) -> u16 {
+fn ranking_number(mode: RankingMode) -> i64 {
     match mode {
         RankingMode::Off => 0,
         RankingMode::Shadow => 1,
@@ -86,17 +88,44 @@ fn ranking_number(mode: RankingMode) -> u16 {
 }
 
 /// The mode, the share and the hold-out, for those that it sets.
-pub fn rollout_numbers(edit: RolloutEdit) -> [Option<u16>; 3] {
-    [edit.mode.map(ranking_number), edit.share.map(Share::get), edit.holdout.map(Share::get)]
+pub fn rollout_numbers(RolloutEdit { mode, share, holdout }: RolloutEdit) -> [Option<i64>; 3] {
+    let [share, holdout] = [share, holdout].map(|share| Some(share?.get().into()));
+    [mode.map(ranking_number), share, holdout]
 }
 
-pub fn rollout(numbers: [i64; 3]) -> Option<Rollout> {
-    let [mode, share, holdout] = numbers.map(|number| u16::try_from(number).ok());
+fn tuning_number(value: Option<u64>) -> i64 {
+    value.map_or(-1, u64::cast_signed)
+}
+
+pub fn tuning_numbers(TuningEdit(edit): TuningEdit) -> [Option<i64>; 4] {
+    edit.map(|value| value.map(tuning_number))
+}
+
+/// Head, trimmed through, last reset and paused; then the rollout; then the tuning.
+pub type StateNumbers = [i64; 11];
+
+pub fn state_numbers(log: &LogState) -> StateNumbers {
+    let [head, trimmed, reset] =
+        [log.head, log.trimmed_through, log.last_reset].map(|it| it.get().cast_signed());
+    let [share, holdout] = [log.rollout.share, log.rollout.holdout].map(|it| it.get().into());
+    let ([a, b, c, d], mode) =
+        (log.tuning.values().map(tuning_number), ranking_number(log.rollout.mode));
+    [head, trimmed, reset, log.paused.into(), mode, share, holdout, a, b, c, d]
+}
+
+pub fn state(numbers: StateNumbers) -> Option<LogState> {
+    let [head, trimmed_through, last_reset, paused, mode, ranked, held_out, tuning @ ..] = numbers;
+    let position = |number: i64| Position::new(number.cast_unsigned());
+    let share = |number: i64| Share::new(number.try_into().ok()?);
     let modes = [RankingMode::Off, RankingMode::Shadow, RankingMode::On];
-    Some(Rollout {
-        mode: modes.into_iter().find(|&it| Some(ranking_number(it)) == mode)?,
-        share: Share::new(share?)?,
-        holdout: Share::new(holdout?)?,
+    let mode = modes.into_iter().find(|&it| ranking_number(it) == mode)?;
+    Some(LogState {
+        head: position(head)?,
+        trimmed_through: position(trimmed_through)?,
+        last_reset: position(last_reset)?,
+        paused: paused > 0,
+        rollout: Rollout { mode, share: share(ranked)?, holdout: share(held_out)? },
+        tuning: Tuning::new(tuning.map(|number| number.try_into().ok())),
     })
 }
 

@@ -1,5 +1,6 @@
 //! The truth: the tables, and the ordered log of what changed them.
 
+pub mod archive;
 mod codes;
 mod import;
 pub mod postgres;
@@ -18,10 +19,12 @@ pub use self::roster::{Attendee, LEASE, Roster};
 pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
 };
+use crate::metrics::cost;
 use crate::model::{
     Account, AuthorFigures, Change, Event, Position, Post, PostId, Profile, Reader, Rollout,
-    Sighting, Signal, Span, UserId, UserKey, UserList,
+    Sighting, Signal, Span, Tuning, UserId, UserKey, UserList,
 };
+use crate::overload::{self, Shed};
 
 /// Past so many calls that wait for a connection, a quick refusal serves a caller better.
 const MAX_WAITING: usize = 2_048;
@@ -37,7 +40,11 @@ impl StoreError {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.0.is::<Busy>()
+        self.0.is::<Busy>() || self.0.is::<Shed>()
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        self.0.is::<DiskFull>()
     }
 
     pub fn is_known_outage(&self) -> bool {
@@ -56,6 +63,23 @@ pub struct Busy;
 #[error("this node cannot reach the store")]
 pub struct Outage;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the store's disk is full")]
+pub struct DiskFull;
+
+impl From<Shed> for StoreError {
+    fn from(shed: Shed) -> Self {
+        Self::new(shed)
+    }
+}
+
+/// Every back end calls this before each read.
+async fn before_read() -> Result<()> {
+    overload::before_store_read().await?;
+    cost::note(|cost| cost.store_reads += 1);
+    Ok(())
+}
+
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 /// Where the log stands. Positions are sparse, so only this can tell a reader that it missed some.
@@ -68,6 +92,7 @@ pub struct LogState {
     pub last_reset: Position,
     pub paused: bool,
     pub rollout: Rollout,
+    pub tuning: Tuning,
 }
 
 impl LogState {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Seen;
 use crate::model::{
     AuthorMode, Change, Draft, Edit, Event, Policy, Position, PostId, PostRef, ProfileEdit,
-    RolloutEdit, Sighting, UserId, UserKey,
+    RolloutEdit, Sighting, TuningEdit, UserId, UserKey,
 };
 use crate::settings::Settings;
 
@@ -41,6 +41,7 @@ pub enum Write {
     },
     SetPaused(bool),
     SetRollout(RolloutEdit),
+    Tune(TuningEdit),
     Reset,
 }
 

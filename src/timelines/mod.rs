@@ -10,6 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::bucket::{Bucket, BucketState, Buckets, Generation, Mark};
+use crate::metrics::Size;
 use crate::model::{Lane, PerLane, Position, PostId, Span, UserKey};
 
 /// A rebuild that has not finished after this long counts as abandoned.
@@ -74,6 +75,11 @@ pub trait Timelines: Send + Sync {
     /// A delivery may carry so many times the usual entries, if they are for no more readers. Above 1
     /// where its cost follows its readers.
     fn entries_per_reader(&self) -> usize;
+
+    /// In this process's memory.
+    fn size(&self) -> Size {
+        Size::default()
+    }
 
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>>;
 

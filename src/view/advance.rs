@@ -112,6 +112,7 @@ impl View {
                 Change::Pause => state.progress.paused = true,
                 Change::Resume => state.progress.paused = false,
                 Change::Rollout => state.progress.rollout = log.rollout,
+                Change::Tuning => state.progress.tuning = log.tuning,
                 _ => {}
             }
             state.tail.push(*event);

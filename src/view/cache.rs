@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 
 use super::table::Table;
+use super::usage::{Lookups, Usage};
 use crate::model::Event;
 use crate::store::{Result, Seen, Store};
 
@@ -44,6 +45,7 @@ type Flight = Arc<Semaphore>;
 
 pub struct Cache<K: Kind> {
     pub kind: K,
+    pub lookups: Lookups,
     entries: RwLock<Table<K::Key, K::Value>>,
     flights: Mutex<HashMap<K::Key, Flight>>,
 }
@@ -51,7 +53,7 @@ pub struct Cache<K: Kind> {
 impl<K: Kind> Cache<K> {
     pub fn new(kind: K, budget: u64) -> Self {
         let entries = Table::new(budget, |_, value| K::bytes(value)).into();
-        Self { kind, entries, flights: Mutex::default() }
+        Self { kind, lookups: Lookups::default(), entries, flights: Mutex::default() }
     }
 
     pub fn get(&self, key: &K::Key) -> Option<K::Value> {
@@ -63,7 +65,12 @@ impl<K: Kind> Cache<K> {
         let entries = self.entries.read();
         let found = entries.get_each(keys);
         found.iter().copied().flatten().for_each(K::prefetch);
+        self.lookups.add(found.iter().flatten().count(), keys.len());
         found.into_iter().map(Option::<&_>::cloned).collect()
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.lookups.usage(self.entries.read().size())
     }
 
     pub fn clear(&self) {

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::View;
 use super::cache::{Cache, Kind, Load};
 use crate::model::Position;
+use crate::overload;
 use crate::store::{Result, StoreError};
 
 impl View {
@@ -27,6 +28,7 @@ impl View {
 
     pub(super) async fn get_one<K: Load>(&self, cache: &Cache<K>, key: K::Key) -> Result<K::Value> {
         if let Some(value) = cache.get(&key) {
+            cache.lookups.add(1, 1);
             return Ok(value);
         }
         self.get(cache, &[key])
@@ -57,6 +59,8 @@ impl View {
             }
         };
 
+        // Whoever has a claim must not wait for a turn, since those who have one may wait for it.
+        overload::before_store_read().await?;
         let claim = cache.claim(&missing(values));
         let loaded = self.load(cache, claim.keys.clone()).await?;
         claim.wait_for_others().await;

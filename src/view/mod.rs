@@ -13,6 +13,7 @@ mod loss;
 mod pulled;
 mod table;
 mod tail;
+mod usage;
 
 use std::sync::Arc;
 
@@ -28,9 +29,11 @@ pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
 use self::pulled::Pulled;
 use self::table::Table;
 use self::tail::Tail;
+pub use self::usage::CACHES;
+use self::usage::Lookups;
 use crate::model::{
-    Affinities, Change, Event, PerLane, Position, PostId, Reader, Recent, Rollout, Span, UserId,
-    UserKey,
+    Affinities, Change, Event, PerLane, Position, PostId, Reader, Recent, Rollout, Span, Tuning,
+    UserId, UserKey,
 };
 use crate::settings::{self, Settings};
 use crate::store::{Depths, LogState, Result, Seen, Store};
@@ -50,6 +53,7 @@ pub struct View {
     erasures: Notify,
     /// A key never changes, so this needs no events. Unknown ids are not cached.
     keys: RwLock<Table<UserId, UserKey>>,
+    key_lookups: Lookups,
     posts: Cache<Posts>,
     authors: Cache<Authors>,
     accounts: Cache<Accounts>,
@@ -72,8 +76,9 @@ struct State {
 pub struct Progress {
     pub position: Position,
     pub paused: bool,
-    /// As of the position, or later.
+    /// These two are as of the position, or later.
     pub rollout: Rollout,
+    pub tuning: Tuning,
 }
 
 /// An author whose posts must be merged into a page.
@@ -99,9 +104,9 @@ pub struct Gaps {
 
 impl State {
     fn new(pulled: Seen<Vec<(UserKey, PostId)>>, settings: &settings::Cache) -> Self {
-        let LogState { head, paused, rollout, .. } = pulled.log;
+        let LogState { head, paused, rollout, tuning, .. } = pulled.log;
         Self {
-            progress: Progress { position: head, paused, rollout },
+            progress: Progress { position: head, paused, rollout, tuning },
             tail: Tail::new(head, settings.tail_events),
             pulled: Pulled::new(pulled.value, settings.pulled_authors),
             lost: None,
@@ -127,6 +132,7 @@ impl View {
             starting_over: Mutex::default(),
             erasures: Notify::new(),
             keys: Table::new(settings.users, |id: &UserId, _| id.as_str().len()).into(),
+            key_lookups: Lookups::default(),
             posts: Cache::new(Posts(render), settings.posts),
             authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),
             accounts: Cache::new(Accounts(render), settings.profiles),
@@ -161,8 +167,10 @@ impl View {
 
     /// `None` for someone who has never been mentioned.
     pub async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
-        if let Some(&key) = self.keys.read().get(id) {
-            return Ok(Some(key));
+        let cached = self.keys.read().get(id).copied();
+        self.key_lookups.add(cached.iter().count(), 1);
+        if cached.is_some() {
+            return Ok(cached);
         }
         let key = self.store.user_key(id).await?;
         Ok(key.inspect(|&key| self.keys.write().insert(id.clone(), key)))

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use crate::metrics::Size;
 use crate::prefetch;
 
 /// What the allocator and a reference count add to a value.
@@ -91,6 +92,10 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         });
         slot.get_mut().value = Some(value);
         self.bytes += weight;
+    }
+
+    pub fn size(&self) -> Size {
+        Size { bytes: self.bytes, budget: self.budget }
     }
 
     pub fn clear(&mut self) {

@@ -5,14 +5,16 @@ mod fields;
 mod invalid;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::fields::{EditFields, PostFields, ProfileFields};
 pub use self::invalid::Invalid;
 use crate::clock::Clock;
+use crate::metrics::Metrics;
 use crate::store::{Applied, Refusal, Rules, Store, StoreError, Write};
-use crate::view::View;
+use crate::view::{Progress, View};
 
 const MAX_WAITING: usize = 8_192;
 const MAX_BATCH: usize = 512;
@@ -44,6 +46,7 @@ impl Writer {
         view: Arc<View>,
         rules: Rules,
         clock: Clock,
+        metrics: Arc<Metrics>,
     ) -> (Self, impl Future<Output = ()>) {
         let (sender, mut queue) = mpsc::channel(MAX_WAITING);
         let task = async move {
@@ -51,12 +54,17 @@ impl Writer {
             while queue.recv_many(&mut waiting, MAX_BATCH).await > 0 {
                 let (writes, replies): (_, Vec<Reply>) = waiting.drain(..).unzip();
                 let batch = async {
-                    let before = view.progress().position;
-                    let commit = store.commit(writes, rules, clock.now_ms()).await?;
+                    let (Progress { position: before, tuning, .. }, began) =
+                        (view.progress(), Instant::now());
+                    let rules = Rules { policy: rules.policy.tuned(tuning), ..rules };
+                    let commit = store.commit(writes, rules, clock.now_ms()).await;
+                    metrics.count_commit(replies.len(), began.elapsed(), commit.is_err());
+                    let commit = commit?;
                     view.committed(before, &commit).await?;
                     Ok(commit.outcomes)
                 };
-                answer(replies, batch.await).await;
+                let batch = batch.await;
+                answer(replies, batch).await;
             }
         };
         (Self(sender), task)

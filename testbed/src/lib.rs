@@ -4,6 +4,7 @@
 mod certificates;
 mod postgres;
 mod process;
+mod prometheus;
 mod proxy;
 mod ranker;
 mod redis;
@@ -11,6 +12,7 @@ mod redis;
 pub use self::certificates::Certificates;
 pub use self::postgres::{PgBouncer, Postgres};
 pub use self::process::{Signal, free_port, output, signal, wait_until};
+pub use self::prometheus::Prometheus;
 pub use self::proxy::Proxy;
 pub use self::ranker::{Conduct, Heard, Ranker};
 pub use self::redis::{Redis, RedisCluster};

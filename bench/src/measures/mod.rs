@@ -4,6 +4,8 @@ mod budgets;
 pub mod cluster;
 pub mod memory;
 pub mod modes;
+pub mod overload;
+pub mod plan;
 pub mod ranking;
 pub mod reads;
 pub mod star;

@@ -13,7 +13,7 @@ use super::{READ_CLIENTS, ROUNDS, Run, WRITE_CLIENTS};
 use crate::client::{Connection, request};
 use crate::data::Data;
 use crate::load::{Pace, medians, percentile};
-use crate::server::{self, CHECKED_READERS, Server, token};
+use crate::server::{self, CHECKED_READERS, Server, home, token};
 use crate::workload::{PAGE, text};
 
 const READERS: usize = 10_000;
@@ -34,10 +34,6 @@ const FAULTS: [(&str, Conduct); 7] = [
 pub async fn all(run: &mut Run, data: &Data) -> Result<()> {
     built_in(run, data).await?;
     outside(run, data).await
-}
-
-fn home(reader: u32, query: &str) -> Result<Vec<u8>> {
-    Ok(request(&format!("GET /v1/feed/home?{query}"), &token(reader, None)?, ""))
 }
 
 /// Every reader's walk in one mode.

@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 
 use self::community::{Community, POPULAR, PULL_FOLLOWERS, READER};
 use super::data_folder::DataFolder;
+use super::remote::Remote;
 use super::serve::{self, Listen, Server};
 use super::settings::Sources;
 use super::{feed, terminal};
@@ -48,9 +49,11 @@ pub fn run(args: Args) -> Result<()> {
         let token =
             http::mint(&server.secret, &settings.auth, &READER.parse()?, None, TOKEN_LIFETIME)?;
         let (address, writer) = (server.address.to_string(), server.engine.writer.clone());
+        let remote = Remote::new(address.clone(), server.secret.clone(), settings.auth.clone());
         let live = async {
             let data = settings.store.data.display().to_string();
-            tokio::task::spawn_blocking(move || introduce(&address, &token, &data)).await??;
+            tokio::task::spawn_blocking(move || introduce(&remote, &address, &token, &data))
+                .await??;
             keep_posting(community, writer).await
         };
         tokio::select! {
@@ -72,8 +75,9 @@ async fn populate(settings: &Settings, community: &mut Community) -> Result<()> 
     Ok(())
 }
 
-fn introduce(address: &str, token: &str, data: &str) -> Result<()> {
-    let sample = feed::describe(&feed::fetch(address, token, SAMPLE_POSTS, false)?)?;
+fn introduce(remote: &Remote, address: &str, token: &str, data: &str) -> Result<()> {
+    let page = remote.get(&format!("/v1/feed/home?limit={SAMPLE_POSTS}"), &READER.parse()?)?;
+    let sample = feed::describe(&page)?;
     let popular = POPULAR.join(", ");
     Ok(terminal::print(format_args!(
         "Fanline is serving a generated community at http://{address}\n\

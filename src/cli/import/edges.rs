@@ -1,8 +1,8 @@
 //! A bare edge list: `follower followee` on each line.
 
-use super::lines::{self, BadLine, Lines};
 use super::record::{Cell, Columns, MAX_COLUMNS, Record, Take, same_name};
 use super::table::Header;
+use crate::cli::lines::{self, BadLine, Lines};
 
 const UNCLEAR_HEADER: &str =
     "a header must name follower and followee; if this line is a follow, put that header above it";

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use indicatif::ProgressBar;
 
-use super::lines::BadLine;
+use crate::cli::lines::BadLine;
 use crate::cli::terminal;
 use crate::store::{self, Finding, StoreError};
 

@@ -8,6 +8,7 @@ use tokio::sync::mpsc::Sender;
 use super::dates::Dates;
 use super::record::Record;
 use super::rows::{self, Kind};
+use crate::cli::terminal::counted;
 use crate::model::Tie;
 use crate::settings::Limits;
 use crate::store::{ImportPart, Imported};
@@ -107,9 +108,6 @@ impl Feeder {
 impl Tally {
     pub fn summary(&self, kind: Kind, imported: Imported) -> String {
         let Imported { added, moot, of_erased_users, missing } = imported;
-        let counted = |count, noun: &str| {
-            format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
-        };
         let mut parts = vec![
             counted(added, kind.noun()) + " added",
             format!(

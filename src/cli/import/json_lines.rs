@@ -5,8 +5,8 @@ use std::fmt;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::lines::{self, BadLine, Lines};
 use super::record::{Cell, Columns, MAX_COLUMNS, Record, Take};
+use crate::cli::lines::{self, BadLine, Lines};
 
 pub fn read(lines: &mut Lines, columns: &Columns, take: Take<'_>) -> Result<(), BadLine> {
     let mut row = Vec::new();

@@ -6,8 +6,8 @@ mod edges;
 mod faults;
 mod feeder;
 mod json_lines;
-mod lines;
 mod record;
+mod restore;
 mod rows;
 mod table;
 
@@ -16,22 +16,23 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use clap::builder::PossibleValue;
+use indicatif::{ProgressBar, ProgressFinish};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
 use self::dates::Dates;
 use self::faults::Faults;
 use self::feeder::Feeder;
-use self::lines::{BadLine, Lines};
 use self::record::{Columns, Record};
 use self::rows::Kind;
 use super::backends::Opened;
+use super::lines::{BadLine, Lines};
 use super::settings::Sources;
-use super::terminal;
-use crate::settings::Limits;
+use super::terminal::{self, show};
+use crate::settings::{Limits, MAX_BODY};
 use crate::store::Import;
 
 const PARTS_IN_FLIGHT: usize = 8;
@@ -41,7 +42,7 @@ const BODIES_PER_ROW: usize = 8;
 #[derive(clap::Args)]
 pub struct Args {
     /// What the file holds
-    kind: Kind,
+    kind: Holds,
     /// The file, gzipped or not, or - for standard input
     file: PathBuf,
     /// The file's format [default: by its name]
@@ -58,6 +59,36 @@ pub struct Args {
     date_format: Option<String>,
     #[command(flatten)]
     sources: Sources,
+}
+
+#[derive(Clone, Copy)]
+enum Holds {
+    Rows(Kind),
+    Dump,
+}
+
+impl ValueEnum for Holds {
+    fn value_variants<'a>() -> &'a [Self] {
+        use Kind::*;
+        &[
+            Self::Rows(Users),
+            Self::Rows(Follows),
+            Self::Rows(Blocks),
+            Self::Rows(Mutes),
+            Self::Rows(Posts),
+            Self::Rows(Likes),
+            Self::Dump,
+        ]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::Rows(kind) => kind.to_possible_value(),
+            Self::Dump => Some(
+                PossibleValue::new("dump").help("What `fanline export` wrote, for an empty store"),
+            ),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -80,6 +111,19 @@ pub fn run(args: Args) -> Result<()> {
     let is_stdin = file == Path::new("-");
     let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
     let (input, bar) = open(&file, is_stdin).with_context(|| format!("cannot read {name}"))?;
+    let Holds::Rows(kind) = kind else {
+        let is_plain = !skip_invalid && ignore.is_empty() && date_format.is_none();
+        ensure!(
+            is_plain && format.is_none_or(|it| it == Format::Jsonl),
+            "a dump is JSON Lines, and is restored whole or not at all; leave out the options for rows"
+        );
+        // A post may have been given its text, media and data by three requests of the largest size.
+        let lines = Lines::new(bar.wrap_read(input), MAX_BODY as usize * 4);
+        let restored =
+            restore::run(&name, lines.with_context(|| format!("cannot read {name}"))?, &settings);
+        bar.finish_and_clear();
+        return Ok(terminal::print(restored?)?);
+    };
     let format = choose_format(format, kind, &file, is_stdin)?;
     let max_row = settings.limits.body.max(Limits::default().body) as usize * BODIES_PER_ROW;
     let lines = Lines::new(bar.wrap_read(input), max_row);
@@ -157,8 +201,8 @@ fn choose_format(given: Option<Format>, kind: Kind, file: &Path, is_stdin: bool)
 }
 
 /// The input, and a bar for reading it that shows only on a terminal.
-fn open(path: &Path, is_stdin: bool) -> io::Result<(Box<dyn Read>, ProgressBar)> {
-    let (input, size): (Box<dyn Read>, _) = if is_stdin {
+fn open(path: &Path, is_stdin: bool) -> io::Result<(Box<dyn Read + Send>, ProgressBar)> {
+    let (input, size): (Box<dyn Read + Send>, _) = if is_stdin {
         (Box::new(io::stdin()), 0)
     } else {
         let file = File::open(path)?;
@@ -171,10 +215,4 @@ fn open(path: &Path, is_stdin: bool) -> io::Result<(Box<dyn Read>, ProgressBar)>
         _ => show(&bar, size, "reading {wide_bar} {bytes}/{total_bytes}"),
     }
     Ok((input, bar))
-}
-
-fn show(bar: &ProgressBar, length: u64, template: &str) {
-    bar.set_style(ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar()));
-    bar.set_length(length);
-    bar.set_draw_target(ProgressDrawTarget::stderr());
 }

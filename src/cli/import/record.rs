@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use super::lines::BadLine;
+use crate::cli::lines::BadLine;
 
 pub const MAX_COLUMNS: usize = 8;
 

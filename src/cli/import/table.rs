@@ -2,8 +2,8 @@
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
-use super::lines::{self, BadLine, Lines};
 use super::record::{Cell, Columns, MAX_COLUMNS, Record, Take, same_name};
+use crate::cli::lines::{self, BadLine, Lines};
 
 /// Spreadsheets choose by locale, so the header decides.
 const DELIMITERS: [u8; 4] = *b",;\t|";

@@ -6,8 +6,10 @@ use utoipa::ToSchema;
 
 use super::{Answer, apply};
 use crate::fanout::{self, AuthorReport};
+use crate::feed::Warmed;
 use crate::http::Shared;
 use crate::http::auth::Admin;
+use crate::http::error::{Code, Problem};
 use crate::http::extract::{Body, Id};
 use crate::model::strict::Name;
 use crate::model::{AuthorMode, FanoutMode, Route, UserId};
@@ -201,6 +203,47 @@ pub async fn set_author_mode(
 )]
 pub async fn drop_timelines(State(api): State<Shared>, _: Admin) -> Answer<StatusCode> {
     apply(&api, Write::Reset).await
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Warming {
+    timeline: Timeline,
+}
+
+/// `not_kept` is the answer of a node whose `fanout.mode` is `pull`.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Timeline {
+    Built,
+    Ready,
+    NotKept,
+    UnknownUser,
+}
+
+/// Build one user's timeline
+///
+/// It answers when the timeline is ready, or with 503 if it cannot be built now.
+#[utoipa::path(
+    put, path = "/v1/admin/timelines/{user}", tag = "admin",
+    params(("user" = String, Path, description = "The reader's id")),
+    responses((status = 200, description = "What came of it", body = Warming))
+)]
+pub async fn build_timeline(
+    State(api): State<Shared>,
+    _: Admin,
+    Id(user): Id<UserId>,
+) -> Answer<Json<Warming>> {
+    let timeline = match api.engine.feed.build_timeline(&user).await? {
+        Warmed::Built => Timeline::Built,
+        Warmed::Ready => Timeline::Ready,
+        Warmed::NotKept => Timeline::NotKept,
+        Warmed::UnknownUser => Timeline::UnknownUser,
+        Warmed::NotYet => {
+            let detail = "the timeline is being built already, or no node delivers posts to it";
+            return Err(Problem::new(Code::Overloaded, detail));
+        }
+    };
+    Ok(Json(Warming { timeline }))
 }
 
 /// Drop one user's timeline

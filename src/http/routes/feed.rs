@@ -10,6 +10,7 @@ use crate::http::auth::Caller;
 use crate::http::cursor::{HomeWalk, List};
 use crate::http::extract::{Query, parse};
 use crate::http::wire::{Post, RawJson};
+use crate::metrics::cost;
 use crate::model::{Cohort, PostId};
 use crate::ranking::{self, RankedWalk};
 
@@ -48,14 +49,16 @@ struct HomeFeed<'a> {
 
 impl HomeFeed<'_> {
     fn new(next_cursor: Option<String>, newest_id: PostId, path: Path, stale: bool) -> Self {
+        let (source, label) = match path {
+            Path::Precomputed => (Source::Precomputed, cost::Source::Precomputed),
+            Path::Merged => (Source::Merged, cost::Source::Merged),
+        };
+        cost::note(|cost| cost.source = Some(label));
         Self {
             items: Vec::new(),
             next_cursor,
             newest_id: newest_id.to_string(),
-            source: match path {
-                Path::Precomputed => Source::Precomputed,
-                Path::Merged => Source::Merged,
-            },
+            source,
             order: Order::Chronological,
             cohort: None,
             stale,
@@ -131,7 +134,7 @@ pub async fn home_feed(
     Query(query): Query<HomeQuery>,
 ) -> Answer<Read<RawJson>> {
     let cursors = api.cursors.of(List::Home, &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
+    let limit = api.engine.feed.ladder.page_limit(page_limit(query.limit.as_deref(), MAX_POSTS)?);
     let since = query.since_id.map(|id| parse("since_id", &id)).transpose()?;
     let walk = cursors.open(query.cursor.as_deref())?.unwrap_or(match query.mode {
         Some(Order::Ranked) => HomeWalk::Ranked(RankedWalk::FROM_THE_TOP),

@@ -8,10 +8,12 @@ mod feed;
 mod follows;
 mod likes;
 mod lists;
+mod metrics;
 mod moderation;
 mod posts;
 mod ranking;
 mod service;
+mod tuning;
 mod users;
 
 use std::ops::RangeInclusive;
@@ -64,8 +66,10 @@ pub(super) fn for_operators() -> OpenApiRouter<Shared> {
         .routes(routes!(admin::resume_fanout))
         .routes(routes!(admin::get_author_mode, admin::set_author_mode))
         .routes(routes!(admin::drop_timelines))
-        .routes(routes!(admin::drop_timeline))
+        .routes(routes!(admin::build_timeline, admin::drop_timeline))
+        .routes(routes!(tuning::get_tuning, tuning::edit_tuning))
         .routes(routes!(ranking::get_ranking, ranking::edit_ranking))
+        .routes(routes!(metrics::get_metrics))
         .routes(routes!(service::healthz))
         .routes(routes!(service::readyz))
         .routes(routes!(service::openapi))

@@ -36,7 +36,7 @@ macro_rules! sql_types {
 sql_types! {
     bool: BOOL, i32: INT4, i64: INT8, String: TEXT, &str: TEXT, Option<String>: TEXT,
     Position: INT8, UserKey: INT4, Option<UserKey>: INT4,
-    Vec<i64>: INT8_ARRAY, Vec<Position>: INT8_ARRAY, Vec<UserKey>: INT4_ARRAY, Vec<String>: TEXT_ARRAY
+    Vec<u8>: BYTEA, Vec<i64>: INT8_ARRAY, Vec<Position>: INT8_ARRAY, Vec<UserKey>: INT4_ARRAY, Vec<String>: TEXT_ARRAY
 }
 
 macro_rules! sent_as {

@@ -36,7 +36,7 @@ fields! {
     actor: &'a str, other: &'a str, post: u64, post_ext: &'a str, external_id: &'a str,
     text: &'a str, media: &'a str, data: &'a str, name: &'a str, avatar_url: &'a str,
     visibility: i16, fingerprint: i64, key: &'a str, given: u8, flag: bool, number: usize,
-    numbers: [Option<u16>; 3]
+    numbers: Vec<Option<i64>>
 }
 
 fn set_to(field: &Option<Option<String>>) -> Option<&str> {
@@ -84,8 +84,12 @@ impl<'a> Fields<'a> {
                 ..Self::plain("threshold").flagged(*over)
             },
             Write::SetPaused(paused) => Self::plain("pause").flagged(*paused),
-            Write::SetRollout(edit) => {
-                Self { numbers: Some(codes::rollout_numbers(*edit)), ..Self::plain("rollout") }
+            Write::SetRollout(edit) => Self {
+                numbers: Some(codes::rollout_numbers(*edit).into()),
+                ..Self::plain("rollout")
+            },
+            Write::Tune(edit) => {
+                Self { numbers: Some(codes::tuning_numbers(*edit).into()), ..Self::plain("tuning") }
             }
             Write::Reset => Self::plain("reset"),
         }

@@ -6,6 +6,7 @@ mod columns;
 mod rows;
 
 mod address;
+mod archive;
 mod clock;
 mod commit;
 mod contract;
@@ -19,12 +20,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
+use tokio_postgres::error::SqlState;
 
 use self::address::Address;
 use self::clock::StoreClock;
 use self::pool::{Pool, Server};
 use self::schema::Schema;
-use super::{Attendee, LEASE, Result, Roster, StoreError};
+use super::{Attendee, DiskFull, LEASE, Result, Roster, StoreError};
 use crate::clock::{Clock, millis};
 use crate::settings;
 
@@ -62,7 +64,10 @@ fn explain(error: &tokio_postgres::Error) -> String {
 
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self::new(explain(&error))
+        match error.code() {
+            Some(&SqlState::DISK_FULL) => Self::new(DiskFull),
+            _ => Self::new(explain(&error)),
+        }
     }
 }
 
@@ -91,12 +96,19 @@ impl PostgresStore {
         Self::connect(url, settings, true).await
     }
 
+    pub async fn open_existing(
+        url: &str,
+        settings: &settings::Store,
+    ) -> std::result::Result<Self, OpenError> {
+        Self::connect(url, settings, false).await
+    }
+
     /// Voids all that was derived from a store before it went back in time.
     pub async fn note_restored(
         url: &str,
         settings: &settings::Store,
     ) -> std::result::Result<(), OpenError> {
-        let (store, began) = (Self::connect(url, settings, false).await?, Instant::now());
+        let (store, began) = (Self::open_existing(url, settings).await?, Instant::now());
         while store.writes.one(HAS_RUNNING_NODES, &[], |row| row.get()).await? {
             if began.elapsed() > LEASE {
                 return Err(OpenError::Unfit("nodes are running on it; stop them first".into()));
@@ -127,10 +139,8 @@ impl PostgresStore {
         writes.query_locked("SELECT fanline.fn_lock()", &[]).await?;
 
         let identity =
-            writes.one(IDENTITY, &[], |row| Ok((row.get::<Vec<u8>>()?, row.count()?, row.get()?)));
+            writes.one(IDENTITY, &[], |row| Ok((row.cursor_key()?, row.count()?, row.get()?)));
         let (cursor_key, now_ms, id) = identity.await?;
-        let cursor_key =
-            cursor_key.try_into().map_err(|_| StoreError::new("the cursor key is damaged"))?;
         let (reads, clock) = (pool(settings.connections, false)?, StoreClock::new(now_ms));
         Ok(Self { log, reads, writes, cursor_key, id, clock })
     }

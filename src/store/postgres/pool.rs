@@ -15,10 +15,13 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::columns::{Param, typed};
 use super::rows::{Columns, is_set};
 use super::schema::Schema;
-use crate::store::{Busy, MAX_WAITING, Outage, Result, Seen, StoreError};
+use crate::store::{Busy, MAX_WAITING, Outage, Result, Seen, StoreError, before_read};
 
 /// Each try waits a second for the write lock.
 const LOCK_TRIES: usize = 10;
+pub const BEGIN_UNHURRIED: &str =
+    "BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+    SET LOCAL idle_in_transaction_session_timeout = 0";
 
 pub struct Pool {
     connections: deadpool_postgres::Pool,
@@ -112,6 +115,7 @@ impl Pool {
         if !self.is_scout && self.server.is_out.load(Relaxed) {
             return Err(Failure::Other(StoreError::new(Outage)));
         }
+        before_read().await.map_err(Failure::Other)?;
         let _place =
             self.places.try_acquire().map_err(|_| Failure::Other(StoreError::new(Busy)))?;
         let db = self.connection().await.map_err(|error| self.unanswered(error))?;

@@ -4,8 +4,8 @@ use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 
 use crate::model::{
-    Account, AccountState, AuthorFigures, Content, Event, Parent, Position, Post, PostCounts,
-    Profile, Sighting, Standing, Subjects, Ties, UserKey,
+    Account, AccountState, AuthorFigures, Content, Event, Parent, Post, PostCounts, Profile,
+    Sighting, Standing, Subjects, Ties, UserKey,
 };
 use crate::store::{LogState, Result, StoreError, codes};
 
@@ -36,20 +36,17 @@ impl<'a> Columns<'a> {
         self.get().map(i64::cast_unsigned)
     }
 
+    pub fn optional_count(&mut self) -> Result<Option<u64>> {
+        Ok(self.get::<Option<i64>>()?.map(i64::cast_unsigned))
+    }
+
+    pub fn cursor_key(&mut self) -> Result<[u8; 32]> {
+        self.get::<&[u8]>()?.try_into().map_err(|_| StoreError::new("the cursor key is damaged"))
+    }
+
     pub fn log_state(&mut self) -> Result<LogState> {
-        let state = |numbers: Vec<i64>| {
-            let (&[head, trimmed_through, last_reset, paused], rollout) =
-                numbers.split_first_chunk()?;
-            let position = |number: i64| Position::new(number.cast_unsigned());
-            Some(LogState {
-                head: position(head)?,
-                trimmed_through: position(trimmed_through)?,
-                last_reset: position(last_reset)?,
-                paused: paused > 0,
-                rollout: codes::rollout(rollout.try_into().ok()?)?,
-            })
-        };
-        state(self.get()?).ok_or_else(|| StoreError::new("the log's state is malformed"))
+        let state = self.get::<Vec<i64>>()?.try_into().ok().and_then(codes::state);
+        state.ok_or_else(|| StoreError::new("the log's state is malformed"))
     }
 
     pub fn event(&mut self) -> Result<Event> {
@@ -72,7 +69,7 @@ impl<'a> Columns<'a> {
             external_id: self.get()?,
             content: Content { text: self.get()?, media: self.get()?, data: self.get()? },
             visibility: self.get()?,
-            edited_ms: self.get::<Option<_>>()?.map(i64::cast_unsigned),
+            edited_ms: self.optional_count()?,
             counts: PostCounts { likes: self.count()?, replies: self.count()? },
             reply_to: match (self.get()?, self.get()?, self.get()?) {
                 (Some(post), Some(author), Some(id)) => Some((Parent { post, author }, id)),

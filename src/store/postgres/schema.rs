@@ -12,10 +12,13 @@ use super::columns::typed;
 
 /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes, and a new
 /// one must leave the routines of the release before it working.
-const MIGRATIONS: &[&str] =
-    &[include_str!("sql/001_initial.sql"), include_str!("sql/002_ranking.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("sql/001_initial.sql"),
+    include_str!("sql/002_ranking.sql"),
+    include_str!("sql/003_tuning.sql"),
+];
 
-const ROUTINES: [&str; 10] = [
+const ROUTINES: [&str; 11] = [
     include_str!("sql/reads.sql"),
     include_str!("sql/locking.sql"),
     include_str!("sql/writes.sql"),
@@ -26,6 +29,7 @@ const ROUTINES: [&str; 10] = [
     include_str!("sql/import_check.sql"),
     include_str!("sql/import_plan.sql"),
     include_str!("sql/import_steps.sql"),
+    include_str!("sql/archive.sql"),
 ];
 
 /// For a routine whose every query is a lookup or a range in an index, however small the tables

@@ -73,6 +73,10 @@ pub fn count(row: &Row<'_>, index: usize) -> Result<u64> {
     row.get(index).map(i64::cast_unsigned)
 }
 
+pub fn optional_count(row: &Row<'_>, index: usize) -> Result<Option<u64>> {
+    Ok(row.get::<_, Option<i64>>(index)?.map(i64::cast_unsigned))
+}
+
 pub fn limit(limit: usize) -> i64 {
     limit.try_into().unwrap_or(i64::MAX)
 }

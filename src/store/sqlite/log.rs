@@ -4,39 +4,30 @@ use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, Result, Row};
 
 use super::columns;
-use crate::model::{Change, Event, Position, PostId, RolloutEdit, Span, Subjects};
+use crate::model::{Change, Event, Position, PostId, Span, Subjects};
 use crate::store::{LogState, codes};
 
+macro_rules! state_columns {
+    () => {
+        "head, trimmed_through, last_reset, paused, ranking, ranking_share, ranking_holdout,
+         pull_followers, pull_daily_writes, large_followers, large_lane_writes"
+    };
+}
+
 pub fn state(db: &Connection) -> Result<LogState> {
-    db.prepare_cached(
-        "SELECT head, trimmed_through, last_reset, paused, ranking, ranking_share, ranking_holdout
-         FROM state",
-    )?
-    .query_one([], |row| {
-        let rollout = codes::rollout([row.get(4)?, row.get(5)?, row.get(6)?]);
-        Ok(LogState {
-            head: row.get(0)?,
-            trimmed_through: row.get(1)?,
-            last_reset: row.get(2)?,
-            paused: row.get(3)?,
-            rollout: rollout.ok_or(FromSqlError::InvalidType)?,
-        })
+    db.prepare_cached(concat!("SELECT ", state_columns!(), " FROM state"))?.query_one([], |row| {
+        let mut numbers = codes::StateNumbers::default();
+        for (index, number) in numbers.iter_mut().enumerate() {
+            *number = row.get(index)?;
+        }
+        Ok(codes::state(numbers).ok_or(FromSqlError::InvalidType)?)
     })
 }
 
-pub fn edit_rollout(db: &Connection, edit: RolloutEdit) -> Result<()> {
-    db.execute(
-        "UPDATE state SET ranking = coalesce(?, ranking), ranking_share = coalesce(?, ranking_share),
-             ranking_holdout = coalesce(?, ranking_holdout)",
-        codes::rollout_numbers(edit),
-    )
-    .map(drop)
-}
-
 pub fn save_state(db: &Connection, log: &LogState) -> Result<()> {
-    db.prepare_cached("UPDATE state SET head = ?, trimmed_through = ?, last_reset = ?, paused = ?")?
-        .execute((log.head, log.trimmed_through, log.last_reset, log.paused))
-        .map(drop)
+    const SAVE: &str =
+        concat!("UPDATE state SET (", state_columns!(), ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+    db.prepare_cached(SAVE)?.execute(codes::state_numbers(log)).map(drop)
 }
 
 /// Appends an event and moves `log` past it. The caller saves `log` before it commits.

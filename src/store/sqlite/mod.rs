@@ -1,6 +1,7 @@
 //! The embedded store: one SQLite file in WAL mode, with one writer and a few readers.
 
 mod accounts;
+mod archive;
 mod columns;
 mod commit;
 mod import;
@@ -19,12 +20,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use self::pool::Pool;
 pub use self::schema::OpenError;
 use super::{
-    Committed, Depths, Import, Imported, Names, Result, Rules, Seen, Store, StoreError, Write,
+    Committed, Depths, DiskFull, Import, Imported, Names, Result, Rules, Seen, Store, StoreError,
+    Write,
 };
 use crate::model::{
     Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Signal, Span,
@@ -44,7 +46,10 @@ const CHECKPOINT_WAIT: Duration = Duration::from_millis(250);
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::new(error.to_string())
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::new(DiskFull),
+            _ => Self::new(error.to_string()),
+        }
     }
 }
 
@@ -65,6 +70,18 @@ impl SqliteStore {
         schema::migrate(&mut writer)?;
         writer.pragma_update(None, "journal_mode", "WAL")?;
         writer.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
+        Self::with_writer(path, writer)
+    }
+
+    /// For reading a database that a server may hold. It must exist.
+    pub fn open_beside(path: &Path) -> std::result::Result<Self, OpenError> {
+        let writer = connect(path, READER_CACHE_KIB)?;
+        writer.pragma_update(None, "query_only", true)?;
+        schema::check_is_current(&writer)?;
+        Self::with_writer(path, writer)
+    }
+
+    fn with_writer(path: &Path, writer: Connection) -> std::result::Result<Self, OpenError> {
         let cursor_key = writer.query_one("SELECT cursor_key FROM state", [], |row| row.get(0))?;
         let readers = (0..READERS)
             .map(|_| connect(path, READER_CACHE_KIB))
@@ -82,6 +99,7 @@ impl SqliteStore {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
+        super::before_read().await?;
         self.readers.run(|db| Ok(query(&*db.transaction()?)?)).await
     }
 

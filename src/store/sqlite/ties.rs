@@ -7,6 +7,7 @@ use crate::model::{Side, Tie, Ties, UserKey};
 
 pub struct Table {
     pub name: &'static str,
+    pub ends: [&'static str; 2],
     insert: &'static str,
     delete: &'static str,
     from_user: &'static str,
@@ -17,6 +18,7 @@ macro_rules! table {
     ($name:literal, $from:literal, $to:literal) => {
         &Table {
             name: $name,
+            ends: [$from, $to],
             insert: concat!("INSERT OR IGNORE INTO ", $name, " VALUES (?, ?)"),
             delete: concat!("DELETE FROM ", $name, " WHERE ", $from, " = ? AND ", $to, " = ?"),
             from_user: table!(others $name, $from, $to),

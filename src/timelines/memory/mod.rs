@@ -8,11 +8,13 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::shard::Shard;
 use self::timeline::Timeline;
+pub use self::timeline::bytes_for;
 use super::{
     Bucket, BucketState, Buckets, Delivered, Delivery, REBUILD_TIMEOUT, RebuildToken, Result,
     Slice, Timelines,
 };
 use crate::clock::millis;
+use crate::metrics::Size;
 use crate::model::{Position, PostId, Span, UserKey};
 use crate::settings;
 
@@ -59,6 +61,11 @@ impl Timelines for MemoryTimelines {
 
     fn entries_per_reader(&self) -> usize {
         1
+    }
+
+    fn size(&self) -> Size {
+        let bytes = self.shards.iter().map(|shard| shard.lock().bytes()).sum();
+        Size { bytes, budget: self.shard_bytes.saturating_mul(self.shards.len()) }
     }
 
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {

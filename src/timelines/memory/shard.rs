@@ -33,6 +33,10 @@ impl Shard {
         Self { state: Some(state), ..Self::default() }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// A number above all that it has given.
     pub fn next_turn(&mut self) -> u64 {
         self.turns += 1;

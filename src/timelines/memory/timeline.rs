@@ -23,6 +23,11 @@ pub struct Timeline {
     pub used_turn: u64,
 }
 
+/// What a timeline with room for so many ids counts against the budget.
+pub fn bytes_for(ids: usize) -> usize {
+    OVERHEAD_BYTES + ids * size_of::<PostId>()
+}
+
 impl Timeline {
     pub fn begin(reader: UserKey, token: RebuildToken, now_ms: u64, turn: u64) -> Self {
         Self {
@@ -40,7 +45,7 @@ impl Timeline {
     }
 
     pub fn bytes(&self) -> usize {
-        OVERHEAD_BYTES + self.ids.capacity() * size_of::<PostId>()
+        bytes_for(self.ids.capacity())
     }
 
     pub fn newest(&self, span: Span, limit: usize) -> Vec<PostId> {

@@ -5,6 +5,7 @@ use std::process::Command;
 use fanline_testbed::{Postgres, Redis, free_port};
 use serde_json::Value;
 
+pub use crate::server::operating::{until_delivered, warm};
 use crate::server::process::{Folder, SECRET, Server, eventually};
 use crate::support::servers;
 
@@ -86,21 +87,6 @@ impl Deployment {
 
 pub fn status(node: &Server) -> Value {
     node.admin().get("/v1/admin/status")
-}
-
-#[track_caller]
-pub fn until_delivered(node: &Server) {
-    eventually(|| {
-        let fanout = &node.admin().call("GET /v1/admin/status").json["fanout"];
-        fanout["oldest_pending_ms"] == 0 && fanout["unreachable_buckets"] == 0
-    });
-}
-
-#[track_caller]
-pub fn warm(node: &Server, reader: &str) {
-    eventually(|| {
-        node.user(reader).call("GET /v1/feed/home?limit=1").json["source"] == "precomputed"
-    });
 }
 
 pub fn texts(node: &Server, reader: &str) -> Vec<String> {

@@ -1,10 +1,11 @@
 //! Real nodes on real PostgreSQL and Redis servers, and the faults that they must ride out.
 
+mod deploy;
 mod deployment;
 mod history;
 mod imports;
-mod moving;
 mod nodes;
+mod operating;
 mod postgres_faults;
 mod ranking;
 mod redis_faults;

@@ -4,7 +4,7 @@ use fanline_testbed::{Postgres, Redis};
 
 use crate::server::process::BACK_ENDS;
 
-fn on_a_cluster(test: fn()) {
+pub fn on_a_cluster<T>(test: impl FnOnce() -> T) -> T {
     let postgres = Postgres::start(&["fsync=off", "max_connections=300"]).unwrap();
     let redis = Redis::start(&[]).unwrap();
     BACK_ENDS.set(vec![
@@ -15,8 +15,9 @@ fn on_a_cluster(test: fn()) {
         ("FANLINE_TIMELINES_TIMEOUT", "60s".into()),
         ("FANLINE_TIMELINES_BUCKETS", "4".into()),
     ]);
-    test();
+    let result = test();
     BACK_ENDS.take();
+    result
 }
 
 macro_rules! again {
@@ -44,6 +45,17 @@ again! {
     feeds: a_walk_and_a_poll_continue_after_a_restart,
     feeds: follows_show_in_profiles_and_lists,
     feeds: an_operator_steers_fanout_and_the_feed_stays_right,
+    operating/dumps: one_users_export_has_what_is_theirs_and_cannot_be_restored,
+    operating/dumps: a_dump_that_is_cut_off_or_damaged_is_refused_and_leaves_nothing,
+    operating/fixtures: every_dump_opens,
+    operating/metrics: requests_commits_deliveries_and_caches_are_counted_without_naming_anyone,
+    operating/overload: each_step_adds_its_measure_and_a_walk_across_all_of_them_is_exact,
+    operating/overload: a_crowd_drives_the_ladder_to_quick_refusals_and_it_comes_down_by_itself,
+    operating/tools: warm_builds_each_timeline_once_at_its_rate_and_verify_finds_them_right,
+    operating/tools: verify_and_the_servers_own_check_are_not_fooled_by_writes,
+    operating/tools: plan_predicts_the_writes_that_the_same_posts_then_cost,
+    operating/tuning: a_threshold_applies_without_waiting_and_outranks_its_setting_until_it_is_cleared,
+    operating/tuning: a_large_lane_over_its_budget_holds_up_neither_the_small_one_nor_a_feed,
     posts: a_post_reads_back_the_same_everywhere,
     posts: each_limit_admits_its_value_and_names_its_setting_beyond,
     posts: an_external_id_is_for_admins_and_is_used_once,

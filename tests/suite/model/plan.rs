@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fanline::model::{
     AuthorMode, Draft, Edit, FanoutMode, PostRef, ProfileEdit, RankingMode, RolloutEdit, Share,
-    Visibility,
+    TuningEdit, Visibility,
 };
 use fanline::settings::Settings;
 use fanline::store::{self, Write};
@@ -61,6 +61,7 @@ pub enum Change {
     SetMode,
     PauseOrResume,
     SetRollout,
+    Tune,
     Reset,
 }
 
@@ -76,7 +77,7 @@ const COMMON: [(Action, usize); 10] = [
     (Action::Poll, 20),
     (Action::StepClock, 8),
 ];
-const RARE: [(Action, usize); 30] = [
+const RARE: [(Action, usize); 31] = [
     (Action::Write(Change::Reply), 24),
     (Action::Write(Change::PostForFewer), 14),
     (Action::Write(Change::Edit), 20),
@@ -91,6 +92,7 @@ const RARE: [(Action, usize); 30] = [
     (Action::Write(Change::SetMode), 10),
     (Action::Write(Change::PauseOrResume), 4),
     (Action::Write(Change::SetRollout), 14),
+    (Action::Write(Change::Tune), 4),
     (Action::Write(Change::Reset), 2),
     (Action::HideRanked, 20),
     (Action::CheckAffinities, 30),
@@ -166,6 +168,7 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     settings.erasure.rows = pick(rng, &[1, 4, 500]);
     settings.log.retention = Duration::from_secs(pick(rng, &[4, 86_400]));
     settings.store.poll = Duration::from_millis(700);
+    settings.feed.check_every = Duration::from_millis(pick(rng, &[0, 300]));
     settings.feed.stale_after = Duration::from_secs(3);
     settings
 }
@@ -265,6 +268,9 @@ pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Wr
                 _ => RolloutEdit { mode: Some(RankingMode::Off), ..keep },
             })
         }
+        Change::Tune => Write::Tune(TuningEdit(
+            [2, 4, 1, 5].map(|value| pick(rng, &[None, Some(None), Some(Some(value))])),
+        )),
         Change::Reset => Write::Reset,
     }
 }

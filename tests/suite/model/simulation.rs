@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use fanline::engine::Engine;
 use fanline::feed::Path;
-use fanline::model::{Draft, FanoutMode, Lane, PostRef, ProfileEdit, Tie};
+use fanline::model::{Draft, FanoutMode, Lane, Position, PostRef, ProfileEdit, Tie, TuningEdit};
 use fanline::store::{Applied, ImportPart, PastLike, Write};
 use fanline::timelines::Timelines;
 use fastrand::Rng;
@@ -368,6 +368,7 @@ impl Simulation {
         self.record.trace.push("Converge".into());
         (self.failure_rate, self.ranker_failure_rate) = (0.0, 0.0);
         self.write(Write::SetPaused(false));
+        self.write(Write::Tune(TuningEdit([None, None, None, Some(None)])));
         for reader in USERS {
             self.write(Write::SetSuspended { user: user(reader), suspended: false });
             self.write(support::post(reader, "last"));
@@ -405,7 +406,26 @@ impl Simulation {
                 self.read_now(walk.with_limit(7)).await;
             }
             check_user(&self.rig.engine, self.history.world(), reader, reader, 2).await;
+            self.check_defined_feed(reader).await;
         }
+        let metrics = engine.feed.metrics.sheet.text().unwrap();
+        assert!(metrics.contains("fanline_feed_checks_total{result=\"different\"} 0\n"));
+    }
+
+    /// What `fanline verify` goes by.
+    async fn check_defined_feed(&self, reader: User) {
+        let (store, world) = (self.rig.around.timelines.ground.open_store(), self.history.world());
+        let key = store.user_key(&user(reader)).await.unwrap().unwrap();
+        let defined = store.defined_feed(key, Position::MAX, 1_000).await.unwrap().value;
+        let naive =
+            world.posts.iter().rev().filter(|&(&id, _)| world.lists(reader, List::Home, id));
+        assert_eq!(
+            Vec::from_iter(
+                defined.into_iter().map(|(id, edited_ms)| (id.get(), edited_ms.is_some()))
+            ),
+            Vec::from_iter(naive.map(|(&id, post)| (id, post.is_edited))),
+            "the defined feed of {reader}"
+        );
     }
 
     /// Releases tasks until none is waiting.

@@ -122,3 +122,44 @@ fn the_shadow_scores_so_many_windows_a_second_and_nobody_waits() {
         }
     });
 }
+
+#[test]
+fn one_readers_failures_leave_the_others_ranked() {
+    with_rig(100, async |rig| {
+        let read_as_bo = |rig: &Rig| {
+            let ranking = rig.engine.ranking.clone();
+            tokio::spawn(
+                async move { ranking.home(&user("bo"), RankedWalk::FROM_THE_TOP, 20).await },
+            )
+        };
+        for others_fail in [false, true] {
+            for _ in 0..5 {
+                hold_next(rig, Call::Rank);
+                read(rig).await;
+            }
+            assert_eq!(read(rig).await, (Order::Chronological, 0));
+            if others_fail {
+                hold_next(rig, Call::Rank);
+                read_as_bo(rig).await.unwrap().unwrap();
+            }
+            let order = read_as_bo(rig).await.unwrap().unwrap().value.order;
+            assert_eq!(order == Order::Chronological, others_fail);
+        }
+    });
+}
+
+#[test]
+fn missing_what_is_left_of_a_budget_is_no_timeout() {
+    with_rig(2, async |rig| {
+        hold_next(rig, Call::Rank);
+        let rig = &*rig;
+        let slow_ranker = async {
+            rest(30).await;
+            hold_next(rig, Call::Rank);
+            rig.around.gate.parked.lock().pop().unwrap().release();
+        };
+        assert_eq!(tokio::join!(read(rig), slow_ranker).0, (Order::Ranked, 50));
+        let figures = rig.engine.ranking.figures(Cohort::Ranked);
+        assert_eq!((figures.timeouts, figures.fallbacks), (0, 1));
+    });
+}

@@ -33,6 +33,7 @@ pub enum Travel {
 pub fn run(script: &str, travel: Travel) {
     let mut settings = json!(Settings::default());
     settings["fanout"]["rest"] = json!("2ms");
+    settings["feed"]["check_every"] = json!("0s");
     if travel == Travel::LargeLane {
         settings["fanout"]["large_followers"] = json!(1);
     }

@@ -96,6 +96,7 @@ impl Scene {
             "POST /v1/posts" => r#"{"text": "hi", "reply_to": "{public}"}"#,
             "PATCH /v1/me" => r#"{"avatar_url": "a"}"#,
             "PATCH /v1/admin/ranking" => r#"{"mode": "on"}"#,
+            "PATCH /v1/admin/fanout" => r#"{"large_lane_writes": 1000}"#,
             _ if route.starts_with("PATCH") => r#"{"data": {}}"#,
             _ if route.starts_with("PUT") && route.ends_with("mode") => r#"{"mode": "pull"}"#,
             _ => "",
@@ -139,8 +140,9 @@ fn check(relationship: &str, column: usize) {
             assert_eq!(found, expected, "{route}, {relationship}, {token} token");
         };
         let allowed = cells[if cells.len() == 1 { 0 } else { column }];
-        let (is_read, is_admin) = (route.starts_with("GET"), route.contains("/admin/"));
-        if !route.contains("/v1/") {
+        let (is_read, is_admin) =
+            (route.starts_with("GET"), route.contains("/admin/") || route == "GET /metrics");
+        if !route.contains("/v1/") && !is_admin {
             expect("no", &shared, &Client::anonymous(&server.address), allowed);
             continue;
         }

@@ -14,6 +14,7 @@ mod guards;
 mod import;
 mod import_properties;
 mod jwks;
+pub mod operating;
 pub mod posts;
 pub mod process;
 pub mod ranking;

@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fanline_testbed::Signal;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::client::Client;
@@ -45,6 +47,8 @@ impl Running {
 pub struct Server {
     pub process: Running,
     pub address: String,
+    /// The lines after the first that says where it listens.
+    pub log: Arc<Mutex<Vec<String>>>,
 }
 
 impl Folder {
@@ -79,6 +83,11 @@ impl Folder {
     /// What a command that must succeed prints.
     pub fn run(&self, line: &str) -> String {
         stdout(self.command(line).output().unwrap())
+    }
+
+    /// With the secret that [`Self::serve`] uses.
+    pub fn as_operator(&self, line: &str) -> Output {
+        self.command(line).env("FANLINE_AUTH_SECRET", SECRET).output().unwrap()
     }
 
     /// The one line that a command which must fail prints.
@@ -128,10 +137,16 @@ impl Server {
         let address = log
             .by_ref()
             .inspect(|line| eprintln!("{line}"))
-            .find_map(|line| Some(line.split_once("listening on http://")?.1.to_owned()))
+            .find_map(|line| {
+                Some(line.split_once("listening on http://")?.1.split('"').next()?.to_owned())
+            })
             .expect("the server stopped before it listened");
-        std::thread::spawn(move || log.for_each(|line| eprintln!("{line}")));
-        Self { process, address }
+        let server = Self { process, address, log: Arc::default() };
+        let kept = server.log.clone();
+        std::thread::spawn(move || {
+            log.inspect(|line| eprintln!("{line}")).for_each(|line| kept.lock().push(line))
+        });
+        server
     }
 
     pub fn user(&self, id: &str) -> Client {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fanline::settings::Settings;
-use fanline::store::Store;
+use fanline::store::archive::Archive;
 use fanline::store::sqlite::SqliteStore;
 use fanline::timelines::Timelines;
 use fanline::timelines::memory::MemoryTimelines;
@@ -48,7 +48,7 @@ pub enum Kind {
 
 pub enum Ground {
     Embedded { folder: TempDir, timelines: Mutex<Arc<MemoryTimelines>> },
-    Networked { servers: Arc<Servers>, store: Arc<dyn Store>, timelines: Arc<dyn Timelines> },
+    Networked { servers: Arc<Servers>, store: Arc<dyn Archive>, timelines: Arc<dyn Timelines> },
 }
 
 pub enum Snapshot {
@@ -87,7 +87,7 @@ impl Ground {
         ground
     }
 
-    pub fn open_store(&self) -> Arc<dyn Store> {
+    pub fn open_store(&self) -> Arc<dyn Archive> {
         match self {
             Self::Embedded { folder, .. } => {
                 Arc::new(SqliteStore::open(&folder.path().join("db")).unwrap())

@@ -115,10 +115,16 @@ impl Rig {
         let Some(key) = feed.store.user_key(&user(reader)).await.unwrap() else { return };
         let (view, store, timelines) =
             (feed.view.clone(), feed.store.clone(), feed.timelines.clone());
-        let rebuilder =
-            Arc::new(Rebuilder::new(view, store, timelines, feed.clock.clone(), feed.cap));
+        let rebuilder = Arc::new(Rebuilder::new(
+            view,
+            store,
+            timelines,
+            feed.clock.clone(),
+            feed.metrics.clone(),
+            feed.cap,
+        ));
         rebuilder.request(key);
-        self.tasks.spawn(rebuilder.run());
+        self.tasks.spawn(rebuilder.run(feed.ladder.clone()));
     }
 
     pub fn add_worker(&mut self, lane: Lane) {

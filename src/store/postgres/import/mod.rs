@@ -13,7 +13,7 @@ use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
 use super::HAS_RUNNING_NODES;
 use super::columns::{Param, typed};
-use super::pool::Pool;
+use super::pool::{BEGIN_UNHURRIED, Pool};
 use super::rows::Columns;
 use crate::store::{Finding, Import, Imported, Result, StoreError};
 
@@ -28,8 +28,6 @@ const PARTS: [(&str, &str); 5] = [
 const FIRST_STEP_ROWS: i64 = 2_000;
 /// About how long a step holds up live writes.
 const STEP_TIME: Duration = Duration::from_millis(300);
-const BEGIN_UNHURRIED: &str = "BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
-    SET LOCAL idle_in_transaction_session_timeout = 0";
 
 struct Importer<'a> {
     pool: &'a Pool,

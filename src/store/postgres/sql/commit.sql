@@ -35,6 +35,7 @@ CREATE FUNCTION fanline.fn_operate(_write fanline.fn_write, _position bigint) RE
 DECLARE
     _user fanline.users := fanline.fn_party(_write.other);
     _events fanline.fn_event[] := '{}';
+    _tuning bigint[];
 BEGIN
     CASE _write.op
         WHEN 'sweep' THEN RETURN fanline.fn_sweep(_write.number);
@@ -56,6 +57,10 @@ BEGIN
             WHERE one AND (ranking <> _write.numbers[1] OR ranking_share <> _write.numbers[2]
                 OR ranking_holdout <> _write.numbers[3]);
             IF FOUND THEN _events := fanline.fn_logged('rollout', NULL); END IF;
+        WHEN 'tuning' THEN
+            _tuning := ARRAY(SELECT coalesce(_write.numbers[n], tuning[n]) FROM fanline.state, generate_series(1, 4) AS n WHERE one ORDER BY n);
+            UPDATE fanline.state SET tuning = _tuning WHERE one AND tuning <> _tuning;
+            IF FOUND THEN _events := fanline.fn_logged('tuning', NULL); END IF;
         WHEN 'reset' THEN
             UPDATE fanline.state SET last_reset = _position WHERE one;
             _events := fanline.fn_logged('reset', NULL);
@@ -100,7 +105,7 @@ BEGIN
     FOR _write IN SELECT * FROM json_populate_recordset(NULL::fanline.fn_write, _writes) LOOP
         IF _write.actor IS NULL THEN
             _result := fanline.fn_operate(_write, _position);
-            _sets_state := _sets_state OR _write.op = 'rollout';
+            _sets_state := _sets_state OR _write.op IN ('rollout', 'tuning');
         ELSE
             _result := fanline.fn_act(_write, _position, _rules);
         END IF;

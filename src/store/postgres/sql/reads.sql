@@ -4,11 +4,11 @@
 -- OFFSET 0 keeps a lateral lookup from becoming a join, and `= ANY (ARRAY[x])` in place of `= x`
 -- keeps a column in the order, which then only the intended index gives.
 
--- Head, trimmed through, last reset, paused, and the rollout.
+-- As codes::StateNumbers.
 CREATE FUNCTION fanline.fn_state() RETURNS bigint[] STABLE BY_INDEX AS $$
 BEGIN
     RETURN (SELECT ARRAY[greatest((SELECT max(position) FROM fanline.log), trimmed_through),
-                         trimmed_through, last_reset, paused::integer, ranking, ranking_share, ranking_holdout]
+                         trimmed_through, last_reset, paused::integer, ranking, ranking_share, ranking_holdout] || tuning
             FROM fanline.state WHERE one);
 END $$;
 

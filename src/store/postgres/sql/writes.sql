@@ -5,7 +5,7 @@
 CREATE TYPE fanline.fn_write AS (
     op text, actor text, other text, post bigint, post_ext text, external_id text, text text,
     media text, data text, name text, avatar_url text, visibility smallint, fingerprint bigint,
-    key text, given integer, flag boolean, number integer, numbers integer[]
+    key text, given integer, flag boolean, number integer, numbers bigint[]
 );
 
 CREATE TYPE fanline.fn_rules AS (

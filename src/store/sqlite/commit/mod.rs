@@ -105,9 +105,13 @@ impl Batch<'_> {
             Write::SetPaused(false) => self.log(Change::Resume)?,
             Write::SetRollout(edit) if self.log.rollout.edited(edit) == self.log.rollout => {}
             Write::SetRollout(edit) => {
-                log::edit_rollout(self.db, edit)?;
                 self.log.rollout = self.log.rollout.edited(edit);
                 self.log(Change::Rollout)?;
+            }
+            Write::Tune(edit) if self.log.tuning.edited(edit) == self.log.tuning => {}
+            Write::Tune(edit) => {
+                self.log.tuning = self.log.tuning.edited(edit);
+                self.log(Change::Tuning)?;
             }
             Write::Reset => self.log(Change::Reset)?,
         }

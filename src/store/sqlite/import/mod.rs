@@ -11,7 +11,7 @@ mod ties;
 use foldhash::HashMap;
 use rusqlite::{Connection, Transaction};
 
-use self::indexes::Index;
+pub use self::indexes::Index;
 use self::sorter::Sorter;
 use super::users::{self, Counts};
 use super::{accounts, log};

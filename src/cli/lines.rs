@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// Why the import stops, and where.
+/// Why reading stops, and where.
 pub struct BadLine {
     pub line: u64,
     pub cause: String,
@@ -22,7 +22,7 @@ impl BadLine {
 }
 
 pub struct Lines {
-    input: Box<dyn BufRead>,
+    input: Box<dyn BufRead + Send>,
     /// The number of the line that was read last.
     pub number: u64,
     max_row: usize,
@@ -30,12 +30,12 @@ pub struct Lines {
 
 impl Lines {
     /// The input is UTF-8, or UTF-16 with a byte order mark, and may be gzipped.
-    pub fn new(mut input: impl Read + 'static, max_row: usize) -> io::Result<Self> {
+    pub fn new(mut input: impl Read + Send + 'static, max_row: usize) -> io::Result<Self> {
         let mut magic = Vec::new();
         input.by_ref().take(2).read_to_end(&mut magic)?;
         let is_gzip = magic == GZIP_MAGIC;
         let input = Cursor::new(magic).chain(input);
-        let bytes: Box<dyn Read> =
+        let bytes: Box<dyn Read + Send> =
             if is_gzip { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         Ok(Self { input: Box::new(BufReader::with_capacity(1 << 16, text)), number: 0, max_row })

@@ -1,0 +1,147 @@
+//! The fields of each kind of line.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::value::RawValue;
+
+use crate::clock::rfc_3339;
+use crate::model::{AuthorMode, Position, PostId, RankingMode, Tuning, UserId, Visibility};
+
+/// A value as a JSON string.
+#[derive(PartialEq)]
+pub struct Text<T>(pub T);
+
+impl<T: Display> Serialize for Text<T> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&self.0)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from)?.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// In Unix milliseconds.
+pub struct Time(pub u64);
+
+impl Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&rfc_3339(self.0))
+    }
+}
+
+impl FromStr for Time {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let ms =
+            text.parse().ok().and_then(|it: jiff::Timestamp| it.as_millisecond().try_into().ok());
+        ms.map(Self).ok_or("must be an RFC 3339 time, from 1970 on")
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Dump,
+    User,
+    Follow,
+    Request,
+    Block,
+    Mute,
+    Post,
+    Like,
+    IdempotencyKey,
+    End,
+}
+
+macro_rules! lines {
+    ($($name:ident $(<$life:lifetime>)? { $($(#[$rule:meta])* $field:ident: $kind:ty,)* })*) => {
+        $(#[derive(Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name $(<$life>)? {
+            #[serde(rename = "type")]
+            pub kind: Kind,
+            $($(#[$rule])* pub $field: $kind,)*
+        })*
+    };
+}
+
+lines! {
+    Header {
+        version: u32,
+        position: Text<Position>,
+        user: Option<Text<UserId>>,
+        cursor_key: Option<String>,
+        paused: Option<bool>,
+        ranking: Option<Ranking>,
+        fanout: Option<Tuning>,
+    }
+    User<'a> {
+        id: Text<UserId>,
+        name: Option<String>,
+        avatar_url: Option<String>,
+        #[serde(borrow)]
+        data: Option<&'a RawValue>,
+        locked: bool,
+        suspended: bool,
+        erasing: bool,
+        erased_at: Option<Text<Time>>,
+        mode: AuthorMode,
+        over_threshold: bool,
+        number: u32,
+        fields_set: u8,
+    }
+    Link {
+        user: Text<UserId>,
+        target: Text<UserId>,
+    }
+    Post<'a> {
+        post_id: Text<PostId>,
+        author: Text<UserId>,
+        created_at: Text<Time>,
+        external_id: Option<String>,
+        text: Option<String>,
+        #[serde(borrow)]
+        media: Option<&'a RawValue>,
+        data: Option<&'a RawValue>,
+        visibility: Visibility,
+        reply_to: Option<Parent>,
+        edited_at: Option<Text<Time>>,
+        deleted: bool,
+        fingerprint: Option<Text<i64>>,
+    }
+    Like {
+        user: Text<UserId>,
+        post_id: Text<PostId>,
+        liked_at: Option<Text<Time>>,
+    }
+    Key {
+        user: Text<UserId>,
+        key: String,
+        post_id: Text<PostId>,
+        visibility: Visibility,
+    }
+    End {
+        rows: u64,
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ranking {
+    pub mode: RankingMode,
+    pub percent: f64,
+    pub holdout_percent: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Parent {
+    pub post_id: Text<PostId>,
+    pub author_id: Text<UserId>,
+}

@@ -1,0 +1,162 @@
+//! Turns lines into rows, and refuses what no store could have held.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::Deserialize;
+
+use super::VERSION;
+use super::lines::{End, Header, Key, Kind, Like, Link, Post, Ranking, Text, Time, User};
+use crate::model::strict::Fields;
+use crate::model::{AccountState, Content, Position, ProfileEdit, Rollout, Share, Tie, UserKey};
+use crate::settings::Limits;
+use crate::store::LogState;
+use crate::store::archive::{Head, PostRow, Row, UserRow};
+use crate::write::{PostFields, ProfileFields};
+
+/// A line after the first.
+pub enum Line {
+    Row(Row),
+    End { rows: u64 },
+}
+
+fn parse<'a, T: Deserialize<'a>>(line: &'a str) -> Result<T, String> {
+    // Finding the path is slow, so it is left for a line that has a fault.
+    serde_json::from_str(line).map(|Fields(fields)| fields).map_err(|error| {
+        if error.is_eof() {
+            return "the line is cut off".into();
+        }
+        let again =
+            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(line));
+        let path = again.err().map(|error| error.path().to_string()).filter(|path| path.len() > 1);
+        let cause = error.to_string().replace(" at line 1 ", " at ");
+        path.map_or(cause.clone(), |path| format!("{path}: {cause}"))
+    })
+}
+
+pub fn head(line: &str) -> Result<Head, String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        #[serde(rename = "type")]
+        kind: Kind,
+        version: u32,
+    }
+    match parse(line) {
+        Ok(Versioned { kind: Kind::Dump, version: VERSION }) => {}
+        Ok(Versioned { kind: Kind::Dump, version }) => {
+            return Err(format!(
+                "the dump has version {version} and this Fanline reads {VERSION}; use a newer release"
+            ));
+        }
+        _ => return Err("this is not the first line of what `fanline export` writes".into()),
+    }
+    let Header { position: Text(head), user, cursor_key, paused, ranking, fanout, .. } =
+        parse(line)?;
+    if user.is_some() {
+        return Err("this is one user's data, and only a whole export can be restored".into());
+    }
+    let key = cursor_key.and_then(|key| URL_SAFE_NO_PAD.decode(key).ok()?.try_into().ok());
+    let rollout = ranking.and_then(|Ranking { mode, percent, holdout_percent }| {
+        let (share, holdout) = (Share::of_percent(percent)?, Share::of_percent(holdout_percent)?);
+        Some(Rollout { mode, share, holdout })
+    });
+    let log = LogState {
+        head,
+        paused: paused.ok_or("paused: is missing")?,
+        rollout: rollout.ok_or("ranking: is missing or out of range")?,
+        tuning: fanout
+            .filter(|it| it.fault().is_none())
+            .ok_or("fanout: is missing or out of range")?,
+        ..LogState::default()
+    };
+    Ok(Head { log, cursor_key: key.ok_or("cursor_key: is missing or damaged")? })
+}
+
+/// `head` is the dump's position.
+pub fn line(line: &str, head: Position) -> Result<Line, String> {
+    #[derive(Deserialize)]
+    struct Typed {
+        #[serde(rename = "type")]
+        kind: Kind,
+    }
+    let tie = |tie| match parse(line)? {
+        Link { user, target, .. } if user == target => Err("target: is the user".to_owned()),
+        Link { user: Text(from), target: Text(to), .. } => Ok(Row::Tie(tie, from, to)),
+    };
+    Ok(Line::Row(match parse::<Typed>(line)?.kind {
+        Kind::Dump => return Err("a second dump begins here".into()),
+        Kind::End => return Ok(Line::End { rows: parse::<End>(line)?.rows }),
+        Kind::User => Row::User(user_row(parse(line)?)?),
+        Kind::Follow => tie(Tie::Follow)?,
+        Kind::Request => tie(Tie::Request)?,
+        Kind::Block => tie(Tie::Block)?,
+        Kind::Mute => tie(Tie::Mute)?,
+        Kind::Post => Row::Post(post_row(parse(line)?, head)?),
+        Kind::Like => {
+            let Like { user: Text(user), post_id: Text(post), liked_at, .. } = parse(line)?;
+            Row::Like { user, post, liked_ms: liked_at.map(|Text(Time(ms))| ms) }
+        }
+        Kind::IdempotencyKey => {
+            let Key { user: Text(user), key, post_id: Text(post), visibility, .. } = parse(line)?;
+            Row::Key { user, key, post, visibility }
+        }
+    }))
+}
+
+fn user_row(user: User<'_>) -> Result<UserRow, String> {
+    let User { name, avatar_url, data, locked, suspended, erasing, .. } = user;
+    let fields = ProfileFields {
+        name: Some(name),
+        avatar_url: Some(avatar_url),
+        data: Some(data),
+        locked: None,
+    };
+    let ProfileEdit { name, avatar_url, data, .. } =
+        fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
+    Ok(UserRow {
+        key: UserKey::nth(user.number).ok_or("number: is too large")?,
+        id: user.id.0,
+        name: name.flatten(),
+        avatar_url: avatar_url.flatten(),
+        data: data.flatten(),
+        state: AccountState { locked, suspended, erasing },
+        erased_ms: user.erased_at.map(|Text(Time(ms))| ms),
+        fields_set: user.fields_set,
+        mode: user.mode,
+        over_threshold: user.over_threshold,
+    })
+}
+
+fn post_row(post: Post<'_>, head: Position) -> Result<PostRow, String> {
+    let Post { post_id: Text(id), external_id, text, data, visibility, .. } = post;
+    if !(Position::ZERO < id && id <= head) {
+        return Err("post_id: must be above 0, and not above the dump's position".into());
+    }
+    if post.created_at.0.0 != id.unix_ms() {
+        return Err("created_at: is not the time in post_id".into());
+    }
+    let media = post.media.map(|media| serde_json::from_str(media.get())).transpose();
+    let media = media.map_err(|error| format!("media: {error}"))?.unwrap_or_default();
+    let fields = PostFields { text, media, data, external_id, visibility, reply_to: None };
+    let (external_id, content) = match fields {
+        PostFields { text: None, data: None, external_id: None, media, .. }
+            if post.deleted && media.is_empty() =>
+        {
+            (None, Content::default())
+        }
+        fields => {
+            let draft = fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
+            (draft.external_id, draft.content)
+        }
+    };
+    Ok(PostRow {
+        id,
+        author: post.author.0,
+        external_id,
+        content: if post.deleted { Content::default() } else { content },
+        visibility,
+        parent: post.reply_to.map(|parent| (parent.post_id.0, parent.author_id.0)),
+        edited_ms: post.edited_at.map(|Text(Time(ms))| ms),
+        is_deleted: post.deleted,
+        fingerprint: post.fingerprint.map(|Text(fingerprint)| fingerprint),
+    })
+}

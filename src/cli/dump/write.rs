@@ -1,0 +1,107 @@
+//! Turns a store's rows into lines.
+
+use std::io::{self, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::value::RawValue;
+
+use super::VERSION;
+use super::lines::{End, Header, Key, Kind, Like, Link, Parent, Post, Ranking, Text, Time, User};
+use crate::model::{Tie, UserId};
+use crate::store::LogState;
+use crate::store::archive::{Head, Row};
+
+fn write_line(out: &mut impl Write, line: &impl serde::Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, line)?;
+    out.write_all(b"\n")
+}
+
+/// One user's copy says nothing of the deployment.
+pub fn head(out: &mut impl Write, head: &Head, user: Option<&UserId>) -> io::Result<()> {
+    let (LogState { head: position, paused, rollout, tuning, .. }, is_whole) =
+        (head.log, user.is_none());
+    let (percent, holdout_percent) = (rollout.share.percent(), rollout.holdout.percent());
+    let header = Header {
+        kind: Kind::Dump,
+        version: VERSION,
+        position: Text(position),
+        user: user.cloned().map(Text),
+        cursor_key: is_whole.then(|| URL_SAFE_NO_PAD.encode(head.cursor_key)),
+        paused: is_whole.then_some(paused),
+        ranking: is_whole.then_some(Ranking { mode: rollout.mode, percent, holdout_percent }),
+        fanout: is_whole.then_some(tuning),
+    };
+    write_line(out, &header)
+}
+
+pub fn end(out: &mut impl Write, rows: u64) -> io::Result<()> {
+    write_line(out, &End { kind: Kind::End, rows })
+}
+
+fn raw(json: &Option<String>) -> serde_json::Result<Option<&RawValue>> {
+    json.as_deref().map(serde_json::from_str).transpose()
+}
+
+pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
+    match row {
+        Row::User(user) => write_line(
+            out,
+            &User {
+                kind: Kind::User,
+                id: Text(user.id),
+                name: user.name,
+                avatar_url: user.avatar_url,
+                data: raw(&user.data)?,
+                locked: user.state.locked,
+                suspended: user.state.suspended,
+                erasing: user.state.erasing,
+                erased_at: user.erased_ms.map(|ms| Text(Time(ms))),
+                mode: user.mode,
+                over_threshold: user.over_threshold,
+                number: user.key.number(),
+                fields_set: user.fields_set,
+            },
+        ),
+        Row::Tie(tie, from, to) => {
+            let kind = match tie {
+                Tie::Follow => Kind::Follow,
+                Tie::Request => Kind::Request,
+                Tie::Block => Kind::Block,
+                Tie::Mute => Kind::Mute,
+            };
+            write_line(out, &Link { kind, user: Text(from), target: Text(to) })
+        }
+        Row::Post(post) => write_line(
+            out,
+            &Post {
+                kind: Kind::Post,
+                post_id: Text(post.id),
+                author: Text(post.author),
+                created_at: Text(Time(post.id.unix_ms())),
+                external_id: post.external_id,
+                text: post.content.text,
+                media: raw(&post.content.media)?,
+                data: raw(&post.content.data)?,
+                visibility: post.visibility,
+                reply_to: post
+                    .parent
+                    .map(|(id, author)| Parent { post_id: Text(id), author_id: Text(author) }),
+                edited_at: post.edited_ms.map(|ms| Text(Time(ms))),
+                deleted: post.is_deleted,
+                fingerprint: post.fingerprint.map(Text),
+            },
+        ),
+        Row::Like { user, post, liked_ms } => {
+            let liked_at = liked_ms.map(|ms| Text(Time(ms)));
+            write_line(
+                out,
+                &Like { kind: Kind::Like, user: Text(user), post_id: Text(post), liked_at },
+            )
+        }
+        Row::Key { user, key, post, visibility } => {
+            let kind = Kind::IdempotencyKey;
+            write_line(out, &Key { kind, user: Text(user), key, post_id: Text(post), visibility })
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! `fanline import dump`.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use parking_lot::Mutex;
+use tokio::runtime::Runtime;
+
+use crate::cli::backends::Opened;
+use crate::cli::dump::read::{self, Line};
+use crate::cli::lines::{BadLine, Lines, text};
+use crate::cli::terminal;
+use crate::model::Position;
+use crate::settings::Settings;
+use crate::store::StoreError;
+use crate::store::archive::{Restored, Row};
+
+struct Reader {
+    lines: Lines,
+    buffer: Vec<u8>,
+    rows: u64,
+    is_at_end: bool,
+    /// Whether it is the file that has stopped the restore, and not the store.
+    has_fault: bool,
+}
+
+impl Reader {
+    fn line(&mut self) -> Result<Option<&str>, String> {
+        let has_line = self.lines.next(&mut self.buffer).map_err(|BadLine { cause, .. }| cause)?;
+        has_line.then(|| text(self.buffer.trim_ascii())).transpose()
+    }
+
+    fn row(&mut self, head: Position) -> Result<Option<Row>, String> {
+        let line =
+            self.line()?.ok_or("the dump is cut off after this line: it has no end marker")?;
+        match read::line(line, head)? {
+            Line::Row(row) => {
+                self.rows += 1;
+                Ok(Some(row))
+            }
+            Line::End { rows } if rows != self.rows => {
+                Err(format!("the end marker counts {rows} rows, and the dump has {}", self.rows))
+            }
+            Line::End { .. } if self.line()?.is_some() => Err("this follows the end marker".into()),
+            Line::End { .. } => {
+                self.is_at_end = true;
+                Ok(None)
+            }
+        }
+    }
+}
+
+pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
+    let mut reader =
+        Reader { lines, buffer: Vec::new(), rows: 0, is_at_end: false, has_fault: false };
+    let head = reader.line().and_then(|line| read::head(line.ok_or("the file is empty")?));
+    let head = head.map_err(|cause| anyhow!("{name}, line 1: {cause}. Nothing was imported"))?;
+
+    let runtime = Runtime::new()?;
+    let opened = runtime.block_on(Opened::new(settings, 0))?;
+    let (reader, position) = (Arc::new(Mutex::new(reader)), head.log.head);
+    let shared = reader.clone();
+    let rows = std::iter::from_fn(move || {
+        let mut reader = shared.lock();
+        reader
+            .row(position)
+            .inspect_err(|_| reader.has_fault = true)
+            .map_err(StoreError::new)
+            .transpose()
+    });
+    let (store, now_ms) = (opened.store(), opened.clock().now_ms());
+    let restored = runtime.block_on(store.restore(head, Box::new(rows.fuse()), now_ms));
+
+    let Reader { lines, rows, is_at_end, has_fault, .. } = &*reader.lock();
+    match restored {
+        Ok(Restored::Now) => Ok(format!("Restored {}.", terminal::counted(*rows, "row"))),
+        Ok(Restored::Before) => Ok("The store already holds this dump.".into()),
+        Ok(Restored::NotEmpty) => bail!(
+            "a dump needs an empty store, and this one has users; give another --data or store.schema"
+        ),
+        Err(cause) => {
+            // A store may take rows in batches, and judges some only when it has them all.
+            let place = match (has_fault, is_at_end) {
+                (true, _) => format!(", line {}", lines.number),
+                (_, false) => format!(", by line {}", lines.number),
+                (_, true) => String::new(),
+            };
+            bail!("{name}{place}: {cause}. Nothing was imported")
+        }
+    }
+}

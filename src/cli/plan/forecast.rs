@@ -1,0 +1,155 @@
+//! What each of several policies would cost, from one pass over the authors and a sample of readers.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::cli::backends::Beside;
+use crate::cli::readers;
+use crate::model::{AuthorFigures, Policy, Position, RATE_WINDOW, Route, Standing, UserKey};
+use crate::store::Depths;
+use crate::timelines::memory;
+
+const AUTHORS_AT_ONCE: usize = 512;
+const SAMPLED_READERS: usize = 1_000;
+/// A timeline's size is given for when it has taken posts for so long.
+const HORIZON: Duration = Duration::from_secs(30 * 86_400);
+
+pub struct Basis {
+    /// Posting rates are those of this long a time, up to now.
+    pub over: Duration,
+    /// The share of readers who have a timeline.
+    pub active: f64,
+    pub cap: usize,
+}
+
+#[derive(Serialize)]
+pub struct Forecast {
+    pub readers: u64,
+    pub follows: u64,
+    /// Of authors who have followers.
+    pub posts_per_second: f64,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Row {
+    pub pull_followers: u64,
+    pub pull_daily_writes: u64,
+    pub pulled_authors: u64,
+    pub writes_per_second: f64,
+    pub pulled_per_reader: f64,
+    /// In the sample.
+    pub pulled_per_reader_p99: usize,
+    pub timeline_bytes: u64,
+}
+
+impl Basis {
+    fn posts_per_second(&self, author: &AuthorFigures) -> f64 {
+        author.recent_posts as f64 / self.over.as_secs_f64()
+    }
+
+    /// Once the thresholds have been applied to an author who goes on posting like this.
+    fn is_pulled(&self, policy: &Policy, author: &AuthorFigures) -> bool {
+        let recent_posts =
+            (self.posts_per_second(author) * RATE_WINDOW.as_secs_f64()).round() as u64;
+        let over_threshold =
+            policy.is_over_threshold(&AuthorFigures { recent_posts, ..author.clone() });
+        policy.route(Standing { over_threshold, ..author.standing }) == Route::Pulled
+    }
+
+    pub fn forecast(&self, beside: &Beside, policies: &[Policy]) -> Result<Forecast> {
+        let row = |it: &Policy| Row {
+            pull_followers: it.pull_followers,
+            pull_daily_writes: it.pull_daily_writes,
+            ..Row::default()
+        };
+        let mut forecast = Forecast {
+            readers: beside.run(beside.store.count_readers())?,
+            follows: 0,
+            posts_per_second: 0.0,
+            rows: policies.iter().map(row).collect(),
+        };
+        let recent_above = Position::at(beside.clock.ago_ms(self.over));
+        self.add_authors(beside, recent_above, policies, &mut forecast)?;
+        self.add_readers(beside, recent_above, policies, &mut forecast)?;
+        Ok(forecast)
+    }
+
+    fn add_authors(
+        &self,
+        beside: &Beside,
+        recent_above: Position,
+        policies: &[Policy],
+        forecast: &mut Forecast,
+    ) -> Result<()> {
+        let mut after = None;
+        loop {
+            let authors =
+                beside.run(beside.store.followed_authors(after, recent_above, AUTHORS_AT_ONCE))?;
+            let Some(last) = authors.last() else { return Ok(()) };
+            after = Some(last.key);
+            for author in &authors {
+                let (followers, rate) =
+                    (author.standing.followers as f64, self.posts_per_second(author));
+                forecast.follows += author.standing.followers;
+                forecast.posts_per_second += rate;
+                for (policy, row) in policies.iter().zip(&mut forecast.rows) {
+                    if self.is_pulled(policy, author) {
+                        row.pulled_authors += 1;
+                        row.pulled_per_reader += followers / forecast.readers.max(1) as f64;
+                    } else {
+                        row.writes_per_second += followers * rate * self.active;
+                    }
+                }
+            }
+        }
+    }
+
+    fn add_readers(
+        &self,
+        beside: &Beside,
+        recent_above: Position,
+        policies: &[Policy],
+        forecast: &mut Forecast,
+    ) -> Result<()> {
+        // For each policy, each sampled reader's pulled followees and bytes.
+        let mut samples = vec![Vec::new(); policies.len()];
+        for reader in readers::from_anywhere(beside).take(SAMPLED_READERS) {
+            let (followees, stored) = followees(beside, reader?.0, recent_above)?;
+            for (policy, sample) in policies.iter().zip(&mut samples) {
+                let (pulled, pushed): (Vec<_>, Vec<_>) =
+                    followees.iter().partition(|it| self.is_pulled(policy, it));
+                let rate: f64 = pushed.into_iter().map(|it| self.posts_per_second(it)).sum();
+                // A rebuild takes in pulled authors' posts too.
+                let entries = stored as usize + (rate * HORIZON.as_secs_f64()) as usize;
+                sample.push((pulled.len(), memory::bytes_for(entries.min(self.cap))));
+            }
+        }
+        for (row, mut sample) in forecast.rows.iter_mut().zip(samples) {
+            sample.sort_unstable();
+            row.pulled_per_reader_p99 = sample.get(sample.len() * 99 / 100).map_or(0, |it| it.0);
+            let mean =
+                sample.iter().map(|it| it.1).sum::<usize>() as f64 / sample.len().max(1) as f64;
+            row.timeline_bytes = (mean * forecast.readers as f64 * self.active) as u64;
+        }
+        Ok(())
+    }
+}
+
+/// With how many posts they have in all.
+fn followees(
+    beside: &Beside,
+    reader: UserKey,
+    recent_above: Position,
+) -> Result<(Vec<AuthorFigures>, u64)> {
+    let (store, mut figures, mut posts) = (&beside.store, Vec::new(), 0);
+    let readers = beside.run(store.readers(vec![reader], Depths { likes: 0, blocks: 0 }))?.value;
+    for keys in readers.iter().flat_map(|reader| reader.followees.chunks(AUTHORS_AT_ONCE)) {
+        figures.extend(beside.run(store.authors(keys.into(), recent_above))?);
+        let of_all_time = beside.run(store.authors(keys.into(), Position::ZERO))?;
+        posts += of_all_time.iter().map(|author| author.recent_posts).sum::<u64>();
+    }
+    Ok((figures, posts))
+}

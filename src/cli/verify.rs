@@ -1,0 +1,170 @@
+//! `fanline verify`.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::backends::Beside;
+use super::readers::Choice;
+use super::remote::{self, Remote};
+use super::terminal::{self, counted};
+use crate::clock::rfc_3339;
+use crate::model::{Position, PostId, UserId};
+use crate::store::Seen;
+
+const PAGE: usize = 50;
+/// For a feed that changes while it is read.
+const TRIES: usize = 8;
+const MAX_NAMED: u64 = 100;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    readers: Choice,
+    /// How many posts of each feed to compare [default: timelines.cap + 50]
+    #[arg(long, value_name = "POSTS")]
+    depth: Option<NonZeroUsize>,
+    #[command(flatten)]
+    server: remote::Args,
+}
+
+/// Each post with its `edited_at`, newest first.
+type Feed = Vec<(PostId, Option<String>)>;
+
+#[derive(Deserialize)]
+struct Page {
+    items: Vec<Item>,
+    next_cursor: Option<String>,
+    source: String,
+    stale: bool,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    post_id: String,
+    edited_at: Option<String>,
+}
+
+#[derive(Default)]
+struct Tally {
+    equal: u64,
+    different: u64,
+    restless: u64,
+    posts: u64,
+    pages: u64,
+    precomputed: u64,
+}
+
+struct Verifier<'a> {
+    remote: Remote,
+    beside: &'a Beside,
+    depth: usize,
+    tally: Mutex<Tally>,
+}
+
+pub fn run(Args { readers, depth, server }: Args) -> Result<()> {
+    let (remote, settings) = server.load()?;
+    let beside = Beside::open(&settings)?;
+    let depth = depth.map_or(settings.timelines.cap + PAGE, NonZeroUsize::get);
+    let verifier = Verifier { remote, beside: &beside, depth, tally: Mutex::default() };
+    readers.for_each(&beside, |reader, bar| match verifier.verify(reader)? {
+        Some(finding) => Ok(bar.suspend(|| terminal::print(format_args!("{reader}: {finding}")))?),
+        None => Ok(()),
+    })?;
+
+    let Tally { equal, different, restless, posts, pages, precomputed } =
+        verifier.tally.into_inner();
+    terminal::print(format_args!(
+        "Equal to the definition: {} with {}. Timelines served {} of {}.",
+        counted(equal, "feed"),
+        counted(posts, "post"),
+        indicatif::HumanCount(precomputed),
+        counted(pages, "page"),
+    ))?;
+    if restless > 0 {
+        terminal::print(format_args!(
+            "Changing too fast to judge: {}.",
+            counted(restless, "feed")
+        ))?;
+    }
+    ensure!(different == 0, "different from the definition: {}", counted(different, "feed"));
+    ensure!(equal > 0, "no feed was compared; is this the server's store?");
+    Ok(())
+}
+
+impl Verifier<'_> {
+    /// Returns what is worth telling. The server and the store cannot be read at one moment, so a
+    /// difference counts only if it shows twice, while the definition stands still.
+    fn verify(&self, reader: &UserId) -> Result<Option<String>> {
+        let key = self.beside.key_of(reader)?;
+        let define = |through| -> Result<(Position, Feed)> {
+            let Seen { log, value } =
+                self.beside.run(self.beside.store.defined_feed(key, through, self.depth))?;
+            let feed = value.into_iter().map(|(id, edited_ms)| (id, edited_ms.map(rfc_3339)));
+            Ok((log.head, feed.collect()))
+        };
+        let mut was_different = false;
+        for _ in 0..TRIES {
+            let (head, defined) = define(Position::MAX)?;
+            let served = self.served(reader, head)?;
+            let Some(difference) = first_difference(&served, &defined) else {
+                let mut tally = self.tally.lock();
+                (tally.equal, tally.posts) = (tally.equal + 1, tally.posts + served.len() as u64);
+                return Ok(None);
+            };
+            let is_different = define(head)?.1 == defined;
+            if is_different && was_different {
+                let mut tally = self.tally.lock();
+                tally.different += 1;
+                return Ok((tally.different <= MAX_NAMED).then_some(difference));
+            }
+            was_different = is_different;
+            // An embedded server shows a commit a moment after its store does.
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        self.tally.lock().restless += 1;
+        Ok(None)
+    }
+
+    /// Without the posts that came after `head`.
+    fn served(&self, reader: &UserId, head: Position) -> Result<Feed> {
+        let (mut feed, mut cursor) = (Feed::new(), String::new());
+        while feed.len() < self.depth {
+            let page = self.remote.insist(
+                "GET",
+                &format!("/v1/feed/home?limit={PAGE}{cursor}"),
+                reader,
+            )?;
+            let page: Page =
+                serde_json::from_str(&page).context("the server's answer is not a feed")?;
+            if page.stale {
+                bail!("the server cannot reach its store, so its feeds are stale");
+            }
+            for Item { post_id, edited_at } in page.items {
+                let id = post_id.parse().map_err(anyhow::Error::msg)?;
+                // Only the walk's beginning may be newer.
+                feed.extend((id <= head || !feed.is_empty()).then_some((id, edited_at)));
+            }
+            let mut tally = self.tally.lock();
+            tally.pages += 1;
+            tally.precomputed += u64::from(page.source == "precomputed");
+            let Some(next) = page.next_cursor else { break };
+            cursor = format!("&cursor={next}");
+        }
+        feed.truncate(self.depth);
+        Ok(feed)
+    }
+}
+
+fn first_difference(served: &Feed, defined: &Feed) -> Option<String> {
+    let same = served.iter().zip(defined).take_while(|(one, other)| one == other).count();
+    let [shown, due] = [served, defined].map(|feed| feed.get(same).map(|&(id, _)| id));
+    let (id, fault) = match shown.cmp(&due) {
+        std::cmp::Ordering::Less => (due?, "is missing"),
+        std::cmp::Ordering::Equal => (due?, "is not as last edited"),
+        std::cmp::Ordering::Greater => (shown?, "should not be there"),
+    };
+    Some(format!("post {id} {fault}, at place {}", same + 1))
+}

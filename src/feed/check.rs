@@ -1,0 +1,100 @@
+//! Now and then, compares a page that a timeline served with the same page merged from all followees.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::{Feed, HomePage, Path, Walk};
+use crate::metrics::Check;
+use crate::model::{FanoutMode, PostId, UserId};
+use crate::overload::Step;
+use crate::store::Result;
+
+/// The two pages are not of one moment, so a write between them can make them differ, but not this often.
+const CONFIRMATIONS: usize = 3;
+
+struct Sample {
+    reader: UserId,
+    walk: Walk,
+    limit: usize,
+}
+
+#[derive(Default)]
+pub struct Sampler {
+    is_wanted: AtomicBool,
+    taker: Mutex<Option<oneshot::Sender<Sample>>>,
+}
+
+impl Sampler {
+    pub(super) fn offer(&self, reader: &UserId, walk: Walk, limit: usize) {
+        if self.is_wanted.load(Relaxed)
+            && let Some(taker) = self.taker.lock().take()
+        {
+            drop(taker.send(Sample { reader: reader.clone(), walk, limit }));
+        }
+    }
+
+    async fn next(&self) -> Option<Sample> {
+        let (taker, sample) = oneshot::channel();
+        *self.taker.lock() = Some(taker);
+        self.is_wanted.store(true, Relaxed);
+        let sample = sample.await;
+        self.is_wanted.store(false, Relaxed);
+        sample.ok()
+    }
+}
+
+impl Feed {
+    /// Checks the next page that a timeline serves after each rest, forever.
+    pub async fn keep_checking(self, rest: Duration) {
+        loop {
+            tokio::time::sleep(rest).await;
+            self.ladder.until_below(Step::NoRanking).await;
+            let Some(sample) = self.sampler.next().await else { continue };
+            if let Ok(Some(check)) = self.check(&sample).await {
+                self.metrics.count_check(check);
+            }
+        }
+    }
+
+    /// `None` if it cannot tell.
+    async fn check(&self, Sample { reader, walk, limit }: &Sample) -> Result<Option<Check>> {
+        let (merging, mut suspect) = (Self { mode: FanoutMode::Pull, ..self.clone() }, None);
+        for _ in 0..CONFIRMATIONS {
+            let viewer = self.viewer(reader).await?;
+            let precomputed = self.home_page(&viewer, *walk, *limit).await?;
+            if viewer.is_stale || precomputed.path != Path::Precomputed {
+                return Ok(None);
+            }
+            match first_difference(&precomputed, &merging.home_page(&viewer, *walk, *limit).await?)
+            {
+                None => return Ok(Some(Check::Equal)),
+                Some(post) if suspect.replace(post).is_some_and(|it| it != post) => {
+                    return Ok(None);
+                }
+                Some(_) => {}
+            }
+        }
+        let post = suspect.unwrap_or_default().to_string();
+        tracing::error!(
+            reader = reader.as_str(),
+            post,
+            "a precomputed page differs from the merged one"
+        );
+        Ok(Some(Check::Different))
+    }
+}
+
+/// The newest post that only one has, as far down as both reach.
+fn first_difference(one: &HomePage, other: &HomePage) -> Option<PostId> {
+    let end = |page: &HomePage| page.next.map_or(PostId::ZERO, |rest| rest.span.through);
+    let end = end(one).max(end(other));
+    let at = |page: &HomePage, index: usize| {
+        page.items.get(index).map(|it| it.post.id).filter(|&id| id > end)
+    };
+    let pairs =
+        (0..one.items.len().max(other.items.len())).map(|index| (at(one, index), at(other, index)));
+    pairs.filter(|(one, other)| one != other).find_map(|(one, other)| one.max(other))
+}

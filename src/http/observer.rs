@@ -1,0 +1,144 @@
+//! Gives each request an id and its turns at the store, and counts and logs it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::http::{HeaderName, HeaderValue, Method, Request, Uri};
+use axum::response::Response;
+use futures_util::future::Either;
+use tracing::Level;
+
+use super::error::{Code, Failure};
+use super::wire::STALE;
+use crate::metrics::cost::{self, Cost, Source};
+use crate::metrics::{Kind, Metrics};
+use crate::overload::Ladder;
+use crate::seldom::Seldom;
+use crate::settings::{self, LoggedRequests};
+
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const MAX_ID_BYTES: usize = 128;
+const MAX_PATH_BYTES: usize = 1_024;
+const LINES_PER_SECOND: u32 = 20;
+
+pub struct Observer {
+    metrics: Arc<Metrics>,
+    ladder: Arc<Ladder>,
+    settings: settings::Logging,
+    /// Apart, so that a flood of refusals hides no fault.
+    shed_lines: Seldom,
+    other_lines: Seldom,
+}
+
+/// All of a request that is ever logged.
+struct Asked {
+    id: HeaderValue,
+    method: Method,
+    uri: Uri,
+}
+
+fn kind_of(method: &Method, path: &str) -> Kind {
+    match path.strip_prefix("/v1/") {
+        None => Kind::Other,
+        Some(rest) if rest.starts_with("admin/") => Kind::Admin,
+        Some(_) if method == Method::OPTIONS => Kind::Other,
+        Some(_) if !method.is_safe() => Kind::Write,
+        Some("feed/home") => Kind::Feed,
+        Some(_) => Kind::Read,
+    }
+}
+
+/// The caller's own, if it is fit for a log.
+fn id_of<B>(request: &Request<B>) -> HeaderValue {
+    let is_fit = |id: &&HeaderValue| {
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=/+;".contains(byte);
+        (1..=MAX_ID_BYTES).contains(&id.len()) && id.as_bytes().iter().all(is_plain)
+    };
+    request
+        .headers()
+        .get(REQUEST_ID)
+        .filter(is_fit)
+        .cloned()
+        .unwrap_or_else(|| fastrand::u64(..).into())
+}
+
+impl Observer {
+    pub fn new(metrics: Arc<Metrics>, ladder: Arc<Ladder>, settings: &settings::Logging) -> Self {
+        let other_lines = Seldom::at_most(LINES_PER_SECOND, Duration::from_secs(1));
+        Self {
+            metrics,
+            ladder,
+            settings: settings.clone(),
+            shed_lines: Seldom::default(),
+            other_lines,
+        }
+    }
+
+    pub async fn around<B, F: Future<Output = Response>>(
+        &self,
+        request: Request<B>,
+        answer: impl FnOnce(Request<B>) -> F,
+    ) -> Response {
+        let (began, kind) = (Instant::now(), kind_of(request.method(), request.uri().path()));
+        let asked = Asked {
+            id: id_of(&request),
+            method: request.method().clone(),
+            uri: request.uri().clone(),
+        };
+        let answer = match kind {
+            Kind::Feed | Kind::Read => Either::Left(self.ladder.with_turns(answer(request))),
+            _ => Either::Right(answer(request)),
+        };
+        let (mut answer, cost) = cost::measured(async { (answer.await, cost::so_far()) }).await;
+
+        let (took, status) = (began.elapsed(), answer.status());
+        let is_shed =
+            answer.extensions().get().is_some_and(|it: &Failure| it.code == Code::Overloaded);
+        self.metrics.count_request(
+            kind,
+            status.as_u16(),
+            is_shed,
+            answer.headers().contains_key(STALE),
+        );
+        self.metrics.count_page(&cost, took);
+        // An admin may ask to be kept waiting.
+        let is_notable =
+            status.is_server_error() || (took > self.settings.slow && kind != Kind::Admin);
+        let lines = if is_shed { &self.shed_lines } else { &self.other_lines };
+        if self.settings.requests == LoggedRequests::All || (is_notable && lines.is_due()) {
+            log(&asked, &answer, &cost, took, is_notable);
+        }
+        answer.headers_mut().insert(REQUEST_ID, asked.id);
+        answer
+    }
+}
+
+/// Never the query, a header or a problem's detail, which may hold a token or a user's text.
+fn log(
+    Asked { id, method, uri }: &Asked,
+    answer: &Response,
+    cost: &Cost,
+    took: Duration,
+    is_notable: bool,
+) {
+    let (path, failure) = (uri.path(), answer.extensions().get::<Failure>());
+    macro_rules! line {
+        ($level:expr) => {
+            tracing::event!(
+                $level,
+                request_id = id.to_str().ok(),
+                method = method.as_str(),
+                path = &path[..path.floor_char_boundary(MAX_PATH_BYTES)],
+                status = answer.status().as_u16(),
+                ms = took.as_micros() as f64 / 1e3,
+                code = failure.map(|it| it.code.name()),
+                cause = failure.and_then(|it| it.cause.as_deref()),
+                source = cost.source.map(|it| Source::ALL[it as usize]),
+                following = cost.source.map(|_| cost.followees),
+                store_reads = cost.store_reads,
+                "request"
+            )
+        };
+    }
+    if is_notable { line!(Level::WARN) } else { line!(Level::INFO) }
+}

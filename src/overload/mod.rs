@@ -1,0 +1,88 @@
+//! A ladder that a node climbs while reads have to wait, and comes down when they no longer do.
+//!
+//! Reads wait in two places: for the store, and for a core. A read that memory can answer costs
+//! little more than refusing it, so it is those that need the store which are queued and refused.
+
+mod gate;
+mod turn;
+mod watcher;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use self::gate::Gate;
+pub use self::turn::{before_deep_merge, before_store_read, give_back_turn};
+use crate::settings::{self, Settings};
+
+const TICK: Duration = Duration::from_millis(100);
+const SMALL_PAGE: usize = 10;
+
+/// Each keeps the measures of those below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    Normal,
+    NoRanking,
+    /// Rebuilds wait, and deep merges queue apart from first pages.
+    LessWork,
+    SmallPages,
+    Refusing,
+}
+
+impl Step {
+    pub const ALL: [Self; 5] =
+        [Self::Normal, Self::NoRanking, Self::LessWork, Self::SmallPages, Self::Refusing];
+}
+
+/// The read was refused before it had done anything.
+#[derive(Debug, thiserror::Error)]
+#[error("this node is overloaded")]
+pub struct Shed;
+
+pub struct Ladder {
+    step: AtomicU8,
+    settings: settings::Overload,
+    store: Gate,
+    deep: Gate,
+    /// How many reads may still be refused in this tick, to shorten the wait for a core.
+    refusals: AtomicUsize,
+    ticks_at: [AtomicU64; Step::ALL.len()],
+}
+
+impl Ladder {
+    /// It stays where it is unless it is [watched](Self::watch).
+    pub fn new(Settings { overload, store, .. }: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            step: overload.lowest_step.into(),
+            settings: overload.clone(),
+            // Twice the connections, so that each has its next query waiting.
+            store: Gate::new(store.connections * 2),
+            deep: Gate::new(store.connections),
+            refusals: 0.into(),
+            ticks_at: Default::default(),
+        })
+    }
+
+    pub fn step(&self) -> Step {
+        Step::ALL[usize::from(self.step.load(Relaxed))]
+    }
+
+    pub fn time_at(&self, step: Step) -> Duration {
+        TICK.mul_f64(self.ticks_at[step as usize].load(Relaxed) as f64)
+    }
+
+    pub async fn until_below(&self, step: Step) {
+        while self.step() >= step {
+            tokio::time::sleep(TICK).await;
+        }
+    }
+
+    pub fn page_limit(&self, asked: usize) -> usize {
+        if self.step() >= Step::SmallPages { asked.min(SMALL_PAGE) } else { asked }
+    }
+
+    pub fn admit_read(&self) -> Result<(), Shed> {
+        let taken = self.refusals.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+        if taken.is_ok() { Err(Shed) } else { Ok(()) }
+    }
+}

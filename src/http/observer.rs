@@ -25,9 +25,10 @@ pub struct Observer {
     metrics: Arc<Metrics>,
     ladder: Arc<Ladder>,
     settings: settings::Logging,
-    /// Apart, so that a flood of refusals hides no fault.
+    /// Apart, so that a flood of one kind hides none of another.
     shed_lines: Seldom,
-    other_lines: Seldom,
+    failed_lines: Seldom,
+    slow_lines: Seldom,
 }
 
 /// All of a request that is ever logged.
@@ -64,14 +65,10 @@ fn id_of<B>(request: &Request<B>) -> HeaderValue {
 
 impl Observer {
     pub fn new(metrics: Arc<Metrics>, ladder: Arc<Ladder>, settings: &settings::Logging) -> Self {
-        let other_lines = Seldom::at_most(LINES_PER_SECOND, Duration::from_secs(1));
-        Self {
-            metrics,
-            ladder,
-            settings: settings.clone(),
-            shed_lines: Seldom::default(),
-            other_lines,
-        }
+        let [failed_lines, slow_lines] =
+            [(); 2].map(|()| Seldom::at_most(LINES_PER_SECOND, Duration::from_secs(1)));
+        let (settings, shed_lines) = (settings.clone(), Seldom::default());
+        Self { metrics, ladder, settings, shed_lines, failed_lines, slow_lines }
     }
 
     pub async fn around<B, F: Future<Output = Response>>(
@@ -101,12 +98,13 @@ impl Observer {
             answer.headers().contains_key(STALE),
         );
         self.metrics.count_page(&cost, took);
-        // An admin may ask to be kept waiting.
-        let is_notable =
-            status.is_server_error() || (took > self.settings.slow && kind != Kind::Admin);
-        let lines = if is_shed { &self.shed_lines } else { &self.other_lines };
-        if self.settings.requests == LoggedRequests::All || (is_notable && lines.is_due()) {
-            log(&asked, &answer, &cost, took, is_notable);
+        let notable = match status.is_server_error() {
+            true => Some(if is_shed { &self.shed_lines } else { &self.failed_lines }),
+            // An admin may ask to be kept waiting.
+            false => (took > self.settings.slow && kind != Kind::Admin).then_some(&self.slow_lines),
+        };
+        if self.settings.requests == LoggedRequests::All || notable.is_some_and(Seldom::is_due) {
+            log(&asked, &answer, &cost, took, notable.is_some());
         }
         answer.headers_mut().insert(REQUEST_ID, asked.id);
         answer

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use crate::clock::Clock;
 use crate::fanout::{Duty, Fanout, Lease};
 use crate::feed::{Feed, Rebuilder};
+use crate::live::Hub;
 use crate::metrics::Metrics;
 use crate::model::{Lane, Position};
 use crate::overload::Ladder;
@@ -38,6 +39,7 @@ pub struct Backends {
 pub struct Engine {
     pub feed: Feed,
     pub ranking: Arc<Ranking>,
+    pub hub: Arc<Hub>,
     pub writer: Writer,
     pub fanout: Arc<Fanout>,
 }
@@ -110,7 +112,9 @@ impl Engine {
             Feed { view, store, timelines, rebuilder, sampler, ladder, metrics, clock, mode, cap };
         let (ranking, in_background) = Ranking::new(feed.clone(), ranker, &settings.ranking);
         tasks.spawn(in_background);
-        let engine = Self { feed, ranking, writer, fanout };
+        let hub = Arc::new(Hub::new(feed.view.clone(), settings.stream.backlog));
+        tasks.spawn(hub.clone().run());
+        let engine = Self { feed, ranking, hub, writer, fanout };
         engine.schedule(&mut tasks, settings);
         Ok((engine, tasks))
     }

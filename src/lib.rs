@@ -20,6 +20,8 @@ pub mod feed;
 #[doc(hidden)]
 pub mod http;
 #[doc(hidden)]
+pub mod live;
+#[doc(hidden)]
 pub mod metrics;
 #[doc(hidden)]
 pub mod model;

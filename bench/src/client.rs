@@ -55,6 +55,26 @@ impl Connection {
         Ok(serde_json::from_slice(self.send(request).await?)?)
     }
 
+    /// Sends a request whose answer has no end.
+    pub async fn listen(&mut self, request: &[u8]) -> Result<()> {
+        self.stream.write_all(request).await?;
+        self.buffer = Vec::with_capacity(1 << 10);
+        self.until(b"\r\n\r\n").await?;
+        ensure!(self.head()?.is_some_and(|(status, ..)| status == 200), "a stream was refused");
+        Ok(())
+    }
+
+    pub async fn hear(&mut self, words: &[u8]) -> Result<()> {
+        self.until(words).await.map(|()| self.buffer.clear())
+    }
+
+    async fn until(&mut self, words: &[u8]) -> Result<()> {
+        while !self.buffer.windows(words.len()).any(|it| it == words) {
+            self.receive().await?;
+        }
+        Ok(())
+    }
+
     async fn receive(&mut self) -> Result<()> {
         ensure!(self.stream.read_buf(&mut self.buffer).await? > 0, "the server hung up");
         Ok(())

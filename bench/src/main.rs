@@ -36,7 +36,7 @@ struct Args {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "reads,ranking,writes,overload,plan,modes,star,cluster"
+        default_value = "reads,ranking,writes,overload,plan,streams,modes,star,cluster"
     )]
     #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
     parts: Vec<Part>,
@@ -63,6 +63,8 @@ enum Part {
     Overload,
     /// What `fanline plan` predicts, beside what is measured
     Plan,
+    /// Open streams, and a post to many of them
+    Streams,
     /// Hybrid, push and pull, with warm and small caches, on each workload of the run
     Modes,
     /// One author with 1,000,000 followers
@@ -130,8 +132,7 @@ async fn measure(args: Args) -> Result<()> {
     let shares_a_server =
         [Part::Reads, Part::Writes, Part::Plan, Part::Tenfold].into_iter().any(wants);
     if shares_a_server
-        || wants(Part::Ranking)
-        || wants(Part::Overload)
+        || [Part::Ranking, Part::Overload, Part::Streams].into_iter().any(wants)
         || wants(Part::Modes) && !has_other_workload
     {
         let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
@@ -152,6 +153,9 @@ async fn measure(args: Args) -> Result<()> {
             if wants(Part::Plan) {
                 measures::plan::compare(&mut run, &server).await?;
             }
+        }
+        if wants(Part::Streams) {
+            measures::streams::all(&mut run, &data).await?;
         }
         if wants(Part::Overload) {
             measures::overload::all(&mut run, &data).await?;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use super::data_folder::{DataFolder, Lock};
 use crate::clock::Clock;
 use crate::engine::Backends;
 use crate::fanout::Lease;
-use crate::model::{UserId, UserKey};
 use crate::ranking;
 use crate::settings::{Role, Settings};
 use crate::store::archive::Archive;
@@ -80,26 +80,37 @@ pub struct Beside {
     pub store: Arc<dyn Archive>,
     pub clock: Clock,
     runtime: Runtime,
+    _spare: Option<TempDir>,
 }
 
 impl Beside {
-    pub fn open(settings: &Settings) -> Result<Self> {
+    /// For what must see a server's writes.
+    pub fn live(settings: &Settings) -> Result<Self> {
+        Self::open(settings, None)
+    }
+
+    /// It may be a copy, if the data folder is an older release's.
+    pub fn as_of_now(settings: &Settings) -> Result<Self> {
+        Self::open(settings, TempDir::new().ok())
+    }
+
+    fn open(settings: &Settings, spare: Option<TempDir>) -> Result<Self> {
         let runtime = Runtime::new()?;
         let Some(url) = &settings.store.url else {
-            let store = Arc::new(DataFolder::of(settings).open_beside()?);
-            return Ok(Self { store, clock: Clock::system(), runtime });
+            let store = DataFolder::of(settings).open_beside(spare.as_ref().map(TempDir::path))?;
+            return Ok(Self {
+                store: Arc::new(store),
+                clock: Clock::system(),
+                runtime,
+                _spare: spare,
+            });
         };
-        let store = runtime.block_on(PostgresStore::open_existing(url, &settings.store));
+        let store = runtime.block_on(PostgresStore::open_beside(url, &settings.store));
         let store = Arc::new(store.context("cannot open store.url")?);
-        Ok(Self { clock: store.clock(), store, runtime })
+        Ok(Self { clock: store.clock(), store, runtime, _spare: None })
     }
 
     pub fn run<T>(&self, call: impl Future<Output = T>) -> T {
         self.runtime.block_on(call)
-    }
-
-    pub fn key_of(&self, user: &UserId) -> Result<UserKey> {
-        self.run(self.store.user_key(user))?
-            .with_context(|| format!("the store has no user {user}"))
     }
 }

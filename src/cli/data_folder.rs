@@ -73,19 +73,22 @@ impl<'a> DataFolder<'a> {
         Ok((lock, store))
     }
 
-    /// Takes no lock, unless the database must first be upgraded.
-    pub fn open_beside(&self) -> Result<SqliteStore> {
+    /// Takes no lock and changes nothing. With `spare`, an older release's database is upgraded in a
+    /// copy there.
+    pub fn open_beside(&self, spare: Option<&Path>) -> Result<SqliteStore> {
         let database = self.path.join(DATABASE);
         let shown = database.display();
         ensure!(
             database.try_exists().with_context(|| format!("cannot open {shown}"))?,
             "there is no {shown}; give the server's --data or --config"
         );
-        match SqliteStore::open_beside(&database) {
-            Err(OpenError::Older) => {
-                Ok(self.open().context("an older release's data needs an upgrade")?.1)
+        match (SqliteStore::open_beside(&database), spare) {
+            (Err(OpenError::Older), Some(spare)) => {
+                SqliteStore::open_copy(&database, &spare.join(DATABASE)).with_context(|| {
+                    format!("cannot upgrade a copy of {shown} in {}", spare.display())
+                })
             }
-            opened => opened.with_context(|| format!("cannot open {shown}")),
+            (opened, _) => opened.with_context(|| format!("cannot open {shown}")),
         }
     }
 

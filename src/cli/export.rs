@@ -24,8 +24,13 @@ pub struct Args {
 }
 
 pub fn run(Args { user, sources }: Args) -> Result<()> {
-    let beside = Beside::open(&sources.load()?)?;
-    let key = user.as_ref().map(|id| beside.key_of(id)).transpose()?;
+    let beside = Beside::as_of_now(&sources.load()?)?;
+    let key_of = |id| {
+        beside
+            .run(beside.store.user_key(id))?
+            .with_context(|| format!("the store has no user {id}"))
+    };
+    let key = user.as_ref().map(key_of).transpose()?;
     let output = Arc::new(Mutex::new((BufWriter::with_capacity(1 << 16, io::stdout()), 0)));
     let shared = output.clone();
     let sink = move |part| {

@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::{Request, StatusCode};
 
 use super::data_folder::DataFolder;
 use super::settings::Sources;
+use super::terminal;
 use crate::http;
 use crate::model::UserId;
 use crate::settings::{Auth, Settings};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const TRIES: usize = 30;
+const TRIES: usize = 600;
+const TRIES_PER_NOTE: usize = 30;
 const REST: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -64,8 +66,11 @@ impl Remote {
     pub fn insist(&self, method: &str, path: &str, user: &UserId) -> Result<String> {
         let send = || self.send(method, path, user, Some(http::ADMIN_SCOPE));
         let mut answer = send()?;
-        for _ in 1..TRIES {
+        for tries in 1..TRIES {
             if answer.0 == StatusCode::SERVICE_UNAVAILABLE {
+                if tries % TRIES_PER_NOTE == 5 {
+                    terminal::note(format_args!("still trying: {}", self.refusal(&answer)));
+                }
                 std::thread::sleep(REST);
                 answer = send()?;
             }
@@ -90,12 +95,14 @@ impl Remote {
         Ok((answer.status(), answer.body_mut().read_to_string()?))
     }
 
-    fn succeeded(&self, (status, body): (StatusCode, String)) -> Result<String> {
-        if !status.is_success() {
-            let problem: Value = serde_json::from_str(&body).unwrap_or_default();
-            let detail = problem["detail"].as_str().unwrap_or("is it a Fanline server?");
-            bail!("{} answered {status}: {detail}", self.address);
-        }
-        Ok(body)
+    fn refusal(&self, (status, body): &(StatusCode, String)) -> String {
+        let problem: Value = serde_json::from_str(body).unwrap_or_default();
+        let detail = problem["detail"].as_str().unwrap_or("is it a Fanline server?");
+        format!("{} answered {status}: {detail}", self.address)
+    }
+
+    fn succeeded(&self, answer: (StatusCode, String)) -> Result<String> {
+        ensure!(answer.0.is_success(), self.refusal(&answer));
+        Ok(answer.1)
     }
 }

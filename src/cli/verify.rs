@@ -66,7 +66,7 @@ struct Verifier<'a> {
 
 pub fn run(Args { readers, depth, server }: Args) -> Result<()> {
     let (remote, settings) = server.load()?;
-    let beside = Beside::open(&settings)?;
+    let beside = Beside::live(&settings)?;
     let depth = depth.map_or(settings.timelines.cap + PAGE, NonZeroUsize::get);
     let verifier = Verifier { remote, beside: &beside, depth, tally: Mutex::default() };
     readers.for_each(&beside, |reader, bar| match verifier.verify(reader)? {
@@ -98,8 +98,9 @@ impl Verifier<'_> {
     /// Returns what is worth telling. The server and the store cannot be read at one moment, so a
     /// difference counts only if it shows twice, while the definition stands still.
     fn verify(&self, reader: &UserId) -> Result<Option<String>> {
-        let key = self.beside.key_of(reader)?;
+        let key = self.beside.run(self.beside.store.user_key(reader))?;
         let define = |through| -> Result<(Position, Feed)> {
+            let Some(key) = key else { return Ok((through, Feed::new())) };
             let Seen { log, value } =
                 self.beside.run(self.beside.store.defined_feed(key, through, self.depth))?;
             let feed = value.into_iter().map(|(id, edited_ms)| (id, edited_ms.map(rfc_3339)));

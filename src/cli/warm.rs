@@ -28,7 +28,7 @@ pub fn run(Args { readers, rate, server }: Args) -> Result<()> {
     let (remote, settings) = server.load()?;
     let (gap, next_turn) = (Duration::from_secs(1) / rate.get(), Mutex::new(Instant::now()));
     let tally = Mutex::new([0; 3]);
-    readers.for_each(&Beside::open(&settings)?, |reader, _| {
+    readers.for_each(&Beside::live(&settings)?, |reader, _| {
         // Time that a slow server has cost is not made up for.
         let turn = {
             let mut next = next_turn.lock();

@@ -20,7 +20,12 @@ const ACT_AS: &str = "Fanline-User";
 pub struct Caller {
     pub user: UserId,
     pub is_admin: bool,
+    /// When the token ends, in Unix seconds.
+    pub expires: f64,
 }
+
+/// A caller whose token may be in the query, since `EventSource` sends no headers.
+pub struct Listening(pub Caller);
 
 /// Proof that the token has the admin scope.
 pub struct Admin;
@@ -29,10 +34,30 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
+        Self::with(bearer(request)?, request, api).await
+    }
+}
+
+impl FromRequestParts<Shared> for Listening {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
+        let mut query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+        let in_query = query.find(|(name, _)| name == "access_token").map(|(_, token)| token);
+        let token = match &in_query {
+            Some(token) if !request.headers.contains_key("Authorization") => token.as_bytes(),
+            _ => bearer(request)?,
+        };
+        Caller::with(token, request, api).await.map(Self)
+    }
+}
+
+impl Caller {
+    async fn with(token: &[u8], request: &Parts, api: &Api) -> Result<Self, Problem> {
         if request.method.is_safe() {
             api.engine.feed.ladder.admit_read().map_err(StoreError::from)?;
         }
-        let (user, is_admin) = authenticate(request, api).await?;
+        let (user, is_admin, expires) = authenticate(token, request, api).await?;
         let user = user.ok_or_else(|| unauthorized("the token has no `sub`"))?;
         if !is_admin {
             api.rates.count(
@@ -41,7 +66,7 @@ impl FromRequestParts<Shared> for Caller {
                 Instant::now(),
             )?;
         }
-        Ok(Self { user, is_admin })
+        Ok(Self { user, is_admin, expires })
     }
 }
 
@@ -49,7 +74,7 @@ impl FromRequestParts<Shared> for Admin {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        let (_, is_admin) = authenticate(request, api).await?;
+        let (_, is_admin, _) = authenticate(bearer(request)?, request, api).await?;
         is_admin.then_some(Self).ok_or_else(|| needs_admin("this route"))
     }
 }
@@ -58,13 +83,20 @@ pub fn needs_admin(what: &str) -> Problem {
     Problem::new(Code::Forbidden, format_args!("{what} needs a token with the scope {ADMIN_SCOPE}"))
 }
 
-/// Returns the user, whom an admin token need not name, and whether the token is one.
-async fn authenticate(request: &Parts, api: &Api) -> Result<(Option<UserId>, bool), Problem> {
-    let token = single_header(&request.headers, "Authorization")?
+fn bearer(request: &Parts) -> Result<&[u8], Problem> {
+    single_header(&request.headers, "Authorization")?
         .and_then(|value| value.split_at_checked("Bearer ".len()))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
         .map(|(_, token)| token.trim_ascii())
-        .ok_or_else(|| unauthorized("send `Bearer <token>`"))?;
+        .ok_or_else(|| unauthorized("send `Bearer <token>`"))
+}
+
+/// Returns the user, whom an admin token need not name, whether the token is one, and its end.
+async fn authenticate(
+    token: &[u8],
+    request: &Parts,
+    api: &Api,
+) -> Result<(Option<UserId>, bool, f64), Problem> {
     let claims = api.verifier.verify(token).await?;
     let is_admin = claims.has_scope(ADMIN_SCOPE);
     let subject = claims.sub.as_deref().map(str::parse).transpose();
@@ -85,5 +117,5 @@ async fn authenticate(request: &Parts, api: &Api) -> Result<(Option<UserId>, boo
             Some(id.parse().map_err(|cause| Problem::invalid(ACT_AS, cause))?)
         }
     };
-    Ok((user, is_admin))
+    Ok((user, is_admin, claims.exp.unwrap_or_default()))
 }

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use axum::body::HttpBody;
+use axum::response::Response;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -22,6 +24,8 @@ enum Phase {
     Serving,
     /// Since the answer was ready.
     Idle(Instant),
+    /// An answer without an end, since the client last took any of it.
+    Streaming(Instant),
 }
 
 #[derive(Clone)]
@@ -32,11 +36,24 @@ impl Patience {
         Self(Arc::new(Mutex::new(Phase::Head(Instant::now()))))
     }
 
-    pub async fn while_serving<T>(self, answer: impl Future<Output = T>) -> T {
+    pub async fn while_serving<E>(
+        self,
+        answer: impl Future<Output = Result<Response, E>>,
+    ) -> Result<Response, E> {
         *self.0.lock() = Phase::Serving;
-        let answer = answer.await;
-        *self.0.lock() = Phase::Idle(Instant::now());
-        answer
+        let answer = answer.await?;
+        let has_end = answer.body().size_hint().exact().is_some();
+        *self.0.lock() = if has_end { Phase::Idle } else { Phase::Streaming }(Instant::now());
+        Ok(answer)
+    }
+
+    fn note_write(&self, written: Polled<usize>) -> Polled<usize> {
+        if written.is_ready()
+            && let Phase::Streaming(since) = &mut *self.0.lock()
+        {
+            *since = Instant::now();
+        }
+        written
     }
 
     /// Returns when the client has taken too long. It looks now and then, rather than being told of
@@ -48,7 +65,7 @@ impl Patience {
             let deadline = match *self.0.lock() {
                 Phase::Head(since) => since + head,
                 Phase::Serving => next_look,
-                Phase::Idle(since) => since + idle,
+                Phase::Idle(since) | Phase::Streaming(since) => since + idle,
             };
             if deadline <= now {
                 return;
@@ -81,7 +98,8 @@ impl AsyncRead for Watched {
 
 impl AsyncWrite for Watched {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Polled<usize> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
+        let written = Pin::new(&mut self.0).poll_write(cx, bytes);
+        self.1.note_write(written)
     }
 
     fn poll_write_vectored(
@@ -89,7 +107,8 @@ impl AsyncWrite for Watched {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Polled<usize> {
-        Pin::new(&mut self.0).poll_write_vectored(cx, slices)
+        let written = Pin::new(&mut self.0).poll_write_vectored(cx, slices);
+        self.1.note_write(written)
     }
 
     fn is_write_vectored(&self) -> bool {

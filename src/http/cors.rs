@@ -17,7 +17,8 @@ pub fn allow(router: Router, origins: &[String]) -> Router {
         _ if origins.iter().any(|origin| origin == "*") => AllowOrigin::any(),
         _ => AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())),
     };
-    let [idempotency_key, user] = ["idempotency-key", "fanline-user"].map(HeaderName::from_static);
+    let [idempotency_key, user, last_event] =
+        ["idempotency-key", "fanline-user", "last-event-id"].map(HeaderName::from_static);
     router.layer(
         CorsLayer::new()
             .allow_origin(origins)
@@ -27,6 +28,7 @@ pub fn allow(router: Router, origins: &[String]) -> Router {
                 header::CONTENT_TYPE,
                 idempotency_key,
                 user,
+                last_event,
                 REQUEST_ID,
             ])
             .expose_headers([header::LOCATION, header::RETRY_AFTER, STALE, REQUEST_ID])

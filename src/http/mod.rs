@@ -48,6 +48,7 @@ struct Api {
     buffers: Buffers,
     openapi: Bytes,
     has_public_metrics: bool,
+    streams: routes::Streams,
     /// Turns true when the server begins to drain, so that requests stop waiting.
     draining: watch::Sender<bool>,
 }
@@ -79,6 +80,7 @@ pub async fn serve(
         body_timeout: settings.http.body_timeout,
         buffers: Buffers::new(settings.http.buffers),
         openapi: openapi::complete(&document).into(),
+        streams: routes::Streams::new(settings),
         has_public_metrics: settings.metrics.public,
         draining: watch::Sender::new(false),
         engine,

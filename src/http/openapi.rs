@@ -29,7 +29,7 @@ pub fn complete(document: &OpenApi) -> String {
             if path.contains("/posts/{id}") {
                 operation["parameters"][0]["schema"]["pattern"] = json!(POST_REF);
             }
-            if method == "get" && ["/feed/", "/posts"].iter().any(|it| path.contains(it)) {
+            if method == "get" && (path.ends_with("/home") || path.contains("/posts")) {
                 operation["responses"]["200"]["headers"]["Fanline-Stale"] = json!({
                     "description": "Present when the node cannot reach the store, so the answer may lack recent writes.",
                     "schema": { "type": "string", "enum": ["true"] },

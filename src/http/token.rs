@@ -22,7 +22,7 @@ const TOKENS_REMEMBERED: usize = 100_000;
 
 #[derive(Clone, Deserialize)]
 pub struct Claims {
-    exp: Option<f64>,
+    pub exp: Option<f64>,
     #[serde(default, deserialize_with = "text")]
     pub sub: Option<String>,
     #[serde(default, deserialize_with = "text")]

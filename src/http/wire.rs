@@ -96,7 +96,7 @@ fn render_author(Account { id, name, avatar_url, .. }: &Account) -> Vec<u8> {
 const ADDED_BYTES: usize = 144;
 
 /// `more_fields` is JSON to add, beginning with a comma.
-fn write_item(body: &mut Vec<u8>, Item { post, author, liked, .. }: &Item, more_fields: &str) {
+pub fn write_item(body: &mut Vec<u8>, Item { post, author, liked, .. }: &Item, more_fields: &str) {
     let mut digits = itoa::Buffer::new();
     body.extend_from_slice(post.json.strip_suffix(b"}").unwrap_or_default());
     body.extend_from_slice(br#","author":"#);

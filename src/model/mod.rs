@@ -27,4 +27,4 @@ pub use rollout::{Cohort, RankingMode, Rollout, RolloutEdit, Share};
 pub use tie::{Side, Tie, Ties, UserList};
 pub use tuning::{Tuning, TuningEdit};
 pub use user::{InvalidUserId, UserId, UserKey};
-pub use visibility::{Facts, Relation, Visibility};
+pub use visibility::{Facts, Relation, Visibility, hears_of_removal};

@@ -21,6 +21,10 @@ pub struct Post {
 }
 
 impl Post {
+    pub fn is_private(&self) -> bool {
+        self.visibility == Visibility::Private
+    }
+
     pub fn parent(&self) -> Option<Parent> {
         self.reply_to.as_ref().map(|(parent, _)| *parent)
     }

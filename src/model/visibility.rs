@@ -78,6 +78,17 @@ impl Facts {
     }
 }
 
+/// Whether the viewer may be told that a post has gone. Its author's state has no say, since what an
+/// erasure removes has been in their feed.
+pub fn hears_of_removal(
+    to_author: Relation,
+    to_answered: Option<Relation>,
+    was_private: bool,
+) -> bool {
+    let visibility = if was_private { Visibility::Private } else { Visibility::Followers };
+    Facts { visibility, author: AccountState::default(), to_author, to_answered }.is_in_home_feed()
+}
+
 impl Sighting {
     pub fn facts(&self) -> Facts {
         Facts {

@@ -14,6 +14,8 @@ const MAX_WAITING: usize = 2_048;
 
 pub struct Gate {
     size: usize,
+    /// Nobody waits much longer, on any step.
+    patience: Duration,
     turns: Arc<Semaphore>,
     waiting: AtomicUsize,
     /// How many may wait. It is below the most only while the node refuses reads.
@@ -32,10 +34,11 @@ impl Drop for Waiting<'_> {
 }
 
 impl Gate {
-    pub fn new(size: usize) -> Self {
+    pub fn new(size: usize, patience: Duration) -> Self {
         let (waiting, passed, was_slow) = Default::default();
         Self {
             size,
+            patience,
             turns: Semaphore::new(size).into(),
             waiting,
             room: MAX_WAITING.into(),
@@ -64,11 +67,13 @@ impl Gate {
             return Err(Shed);
         }
         let mut turn = pin!(self.turns.clone().acquire_owned());
+        let deadline = Instant::now() + self.patience;
         loop {
-            match timeout(delay * 2, &mut turn).await {
+            match timeout(self.patience.min(delay * 2), &mut turn).await {
                 Ok(turn) => return turn.map_err(|_| Shed),
                 // It came before the queue was cut short, or the store has slowed since.
                 Err(_) if self.room.load(Relaxed) < MAX_WAITING => return Err(Shed),
+                Err(_) if Instant::now() >= deadline => return Err(Shed),
                 Err(_) => {}
             }
         }
@@ -96,7 +101,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_long_wait_is_noticed_and_nobody_is_refused_until_the_queue_is_cut() {
-        let gate = Gate::new(2);
+        let gate = Gate::new(2, DELAY * 25);
         let read = async || {
             let _turn = gate.enter(DELAY).await.ok()?;
             tokio::time::sleep(DELAY / 2).await;
@@ -112,7 +117,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_stalled_store_is_noticed_and_its_queue_is_sent_away() {
-        let gate = Gate::new(1);
+        let gate = Gate::new(1, DELAY * 25);
         let _stalled = gate.enter(DELAY).await;
         let mut waiting: Vec<_> = (0..MAX_WAITING)
             .map(|_| Box::pin(tokio::task::unconstrained(gate.enter(DELAY))))
@@ -123,5 +128,9 @@ mod tests {
         gate.look(Some(1.0));
         assert!(join_all(waiting).await.iter().all(Result::is_err));
         assert_eq!([gate.look(None), gate.look(None)], [true, false]);
+
+        let began = Instant::now();
+        assert!(gate.enter(DELAY).await.is_err());
+        assert_eq!(began.elapsed(), DELAY * 26);
     }
 }

@@ -56,8 +56,8 @@ impl Ladder {
             step: overload.lowest_step.into(),
             settings: overload.clone(),
             // Twice the connections, so that each has its next query waiting.
-            store: Gate::new(store.connections * 2),
-            deep: Gate::new(store.connections),
+            store: Gate::new(store.connections * 2, store.timeout),
+            deep: Gate::new(store.connections, store.timeout),
             refusals: 0.into(),
             ticks_at: Default::default(),
         })

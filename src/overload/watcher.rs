@@ -50,6 +50,7 @@ impl Ladder {
             let probe = || (Instant::now(), runtime.spawn(wait_for_a_core(Instant::now())));
             let ((mut sent, mut task), mut lag, mut streak) =
                 (probe(), Duration::ZERO, Streak::default());
+            let mut has_warned = false;
             loop {
                 std::thread::sleep(TICK);
                 let Some(ladder) = ladder.upgrade() else { return };
@@ -58,11 +59,14 @@ impl Ladder {
                 }
                 let before = ladder.step();
                 ladder.tick(lag.max(sent.elapsed()), runtime.metrics().num_workers(), &mut streak);
-                if ladder.step() > before && (before > Step::Normal || warnings.is_due()) {
-                    tracing::warn!(
-                        step = ladder.step() as u8,
-                        "reads wait longer than overload.delay"
-                    );
+                let step = ladder.step();
+                has_warned = has_warned || (step > before && warnings.is_due());
+                if has_warned && step > before {
+                    tracing::warn!(step = step as u8, "reads wait longer than overload.delay");
+                } else if step as u8 == ladder.settings.lowest_step
+                    && std::mem::take(&mut has_warned)
+                {
+                    tracing::info!("the overload has passed");
                 }
             }
         };

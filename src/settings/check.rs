@@ -36,6 +36,8 @@ impl Settings {
             ("ranking.breaker_failures", ranking.breaker_failures.into(), 1_000_000),
             ("ranking.shadow_per_second", ranking.shadow_per_second as u64, 10_000),
             ("ranking.shadow_log_size", ranking.shadow_log_size, ANY),
+            ("stream.max_open", self.stream.max_open as u64, 10_000_000),
+            ("stream.backlog", self.stream.backlog as u64, 10_000),
             ("erasure.rows", erasure.rows as u64, 100_000),
             ("fanout.pull_followers", fanout.pull_followers, ANY),
             ("fanout.pull_daily_writes", fanout.pull_daily_writes, ANY),
@@ -73,6 +75,7 @@ impl Settings {
             ("fanout.rest", fanout.rest),
             ("timelines.idle", timelines.idle),
             ("timelines.timeout", timelines.timeout),
+            ("stream.heartbeat", self.stream.heartbeat),
             ("overload.delay", self.overload.delay),
         ] {
             if !(Duration::from_millis(1)..=DAY * 36_525).contains(&value) {

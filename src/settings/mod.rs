@@ -40,6 +40,7 @@ section!(Settings {
     store: Store = Store::default(),
     feed: Feed = Feed::default(),
     ranking: Ranking = Ranking::default(),
+    stream: Stream = Stream::default(),
     log: Log = Log::default(),
     erasure: Erasure = Erasure::default(),
     fanout: Fanout = Fanout::default(),
@@ -55,7 +56,7 @@ section!(Http {
     listen: String = "127.0.0.1:7410".into(),
     #[serde(deserialize_with = "list")]
     allowed_origins: Vec<String> = Vec::new(),
-    max_connections: usize = 10_000,
+    max_connections: usize = 20_000,
     #[serde(with = "size")]
     buffers: u64 = 128 * MIB,
     #[serde(with = "duration")]
@@ -138,6 +139,13 @@ section!(Ranking {
     shadow_log: Option<PathBuf> = None,
     #[serde(with = "size")]
     shadow_log_size: u64 = 1_024 * MIB,
+});
+
+section!(Stream {
+    max_open: usize = 15_000,
+    backlog: usize = 500,
+    #[serde(with = "duration")]
+    heartbeat: Duration = Duration::from_secs(15),
 });
 
 section!(Erasure {

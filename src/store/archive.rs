@@ -61,8 +61,8 @@ pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Restored {
     Now,
-    /// The store was restored from a copy with this head, and has had no event since.
-    Before,
+    /// It has users, and its log is as a restore of this copy leaves it. It was left alone.
+    PerhapsBefore,
     /// It has other users, and was left alone.
     NotEmpty,
 }
@@ -70,7 +70,7 @@ pub enum Restored {
 impl Restored {
     pub(super) fn of_used_store(log: LogState, copy: &Head) -> Self {
         let is_same = (log.trimmed_through, log.last_reset) == (copy.log.head, log.head);
-        if is_same { Self::Before } else { Self::NotEmpty }
+        if is_same { Self::PerhapsBefore } else { Self::NotEmpty }
     }
 }
 

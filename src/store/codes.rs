@@ -11,6 +11,8 @@ pub fn kind(change: Change) -> &'static str {
         Change::Post { route: Route::Pulled, .. } => "post_pulled",
         Change::Post { route: Route::Pushed(Lane::Small), .. } => "post_small",
         Change::Post { route: Route::Pushed(Lane::Large), .. } => "post_large",
+        Change::Edit { hides: true, .. } => "edit_hiding",
+        Change::Delete { was_private: true, .. } => "delete_private",
         other => other.name(),
     }
 }
@@ -26,8 +28,15 @@ pub fn change(kind: &str, Subjects { user, target, post, parent }: Subjects) -> 
         "post_pulled" => posted(Route::Pulled),
         "post_small" => posted(Route::Pushed(Lane::Small)),
         "post_large" => posted(Route::Pushed(Lane::Large)),
-        "edit" => Some(Change::Edit { author: user?, post: post? }),
-        "delete" => Some(Change::Delete { author: user?, post: post?, parent }),
+        "edit" | "edit_hiding" => {
+            Some(Change::Edit { author: user?, post: post?, hides: kind != "edit" })
+        }
+        "delete" | "delete_private" => Some(Change::Delete {
+            author: user?,
+            post: post?,
+            parent,
+            was_private: kind != "delete",
+        }),
         "like" => Some(Change::Like { user: user?, post: post?, author: target? }),
         "unlike" => Some(Change::Unlike { user: user?, post: post?, author: target? }),
         "follow" => tied(Tie::Follow),

@@ -155,6 +155,12 @@ impl View {
         tail.reaches(span.above).then(|| events.take(limit).copied().collect())
     }
 
+    /// Whom the reader has followed after a position, if the tail reaches back to it.
+    pub fn followed_after(&self, reader: UserKey, position: Position) -> Option<Vec<UserKey>> {
+        let tail = &self.state.read().tail;
+        tail.reaches(position).then(|| tail.followed_after(reader, position).collect())
+    }
+
     /// Changes whenever the view advances.
     pub fn watch(&self) -> watch::Receiver<()> {
         self.advanced.subscribe()

@@ -9,6 +9,7 @@ pub mod plan;
 pub mod ranking;
 pub mod reads;
 pub mod star;
+pub mod streams;
 pub mod writes;
 
 use std::rc::Rc;

@@ -53,7 +53,7 @@ const BULLETINS: [[&str; 3]; 3] = [
 const WHEN: [&str; 4] = ["tonight", "tomorrow", "on Friday", "this weekend"];
 
 pub struct Community {
-    people: Vec<UserId>,
+    pub people: Vec<UserId>,
     popular: Vec<UserId>,
     rng: Rng,
 }

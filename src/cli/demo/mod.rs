@@ -15,12 +15,13 @@ use super::settings::Sources;
 use super::{feed, terminal};
 use crate::clock::Clock;
 use crate::http;
-use crate::model::Tie;
+use crate::model::{Tie, UserId};
 use crate::settings::Settings;
 use crate::store::{Action, Import, ImportPart, Store, Write};
 use crate::write::Writer;
 
 const POST_EVERY: Duration = Duration::from_millis(200);
+const READ_EVERY: Duration = Duration::from_millis(40);
 const TOKEN_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 const SAMPLE_POSTS: u8 = 10;
 
@@ -46,14 +47,20 @@ pub fn run(args: Args) -> Result<()> {
         let mut community = Community::new()?;
         populate(&settings, &mut community).await?;
         let server = Server::start(settings.clone(), args.listen).await?;
-        let token =
-            http::mint(&server.secret, &settings.auth, &READER.parse()?, None, TOKEN_LIFETIME)?;
+        let mint = |scope| {
+            http::mint(&server.secret, &settings.auth, &READER.parse()?, scope, TOKEN_LIFETIME)
+                .map_err(anyhow::Error::from)
+        };
+        let (token, admin) = (mint(None)?, mint(Some(http::ADMIN_SCOPE))?);
         let (address, writer) = (server.address.to_string(), server.engine.writer.clone());
         let remote = Remote::new(address.clone(), server.secret.clone(), settings.auth.clone());
         let live = async {
             let data = settings.store.data.display().to_string();
-            tokio::task::spawn_blocking(move || introduce(&remote, &address, &token, &data))
-                .await??;
+            let introduce =
+                move || introduce(&remote, &address, [&token, &admin], &data).map(|()| remote);
+            let (remote, readers) =
+                (tokio::task::spawn_blocking(introduce).await??, community.people.clone());
+            std::thread::spawn(move || keep_reading(&remote, &readers));
             keep_posting(community, writer).await
         };
         tokio::select! {
@@ -75,16 +82,18 @@ async fn populate(settings: &Settings, community: &mut Community) -> Result<()> 
     Ok(())
 }
 
-fn introduce(remote: &Remote, address: &str, token: &str, data: &str) -> Result<()> {
+fn introduce(remote: &Remote, address: &str, [token, admin]: [&str; 2], data: &str) -> Result<()> {
     let page = remote.get(&format!("/v1/feed/home?limit={SAMPLE_POSTS}"), &READER.parse()?)?;
     let sample = feed::describe(&page)?;
     let popular = POPULAR.join(", ");
     Ok(terminal::print(format_args!(
         "Fanline is serving a generated community at http://{address}\n\
-         Its members keep posting. Most are pushed to their followers' timelines;\n\
+         Its members keep posting and reading. Most are pushed to their followers' timelines;\n\
          {popular} have so many followers that they are pulled.\n\n\
          The home feed of {READER}:\n\n{sample}\n\n\
-         Read it yourself:\n\n\
+         Open it in a browser, signed in, and able to be anyone:\n\n\
+         http://{address}/#token={admin}\n\n\
+         Or read it yourself:\n\n\
          curl -H 'Authorization: Bearer {token}' 'http://{address}/v1/feed/home?limit=5'\n\n\
          For other users' feeds and tokens, give `fanline feed` or `fanline token` --data {data}\n\
          Ctrl-C stops the demo and removes that folder."
@@ -99,5 +108,13 @@ async fn keep_posting(mut community: Community, writer: Writer) -> Result<()> {
         if let Err(error) = writer.write(Write::By(author, post)).await {
             tracing::warn!(%error, "a generated post was not written");
         }
+    }
+}
+
+/// Over HTTP, so that the page's charts have something to show.
+fn keep_reading(remote: &Remote, readers: &[UserId]) {
+    while let Some(reader) = fastrand::choice(readers) {
+        std::thread::sleep(READ_EVERY);
+        drop(remote.get("/v1/feed/home", reader));
     }
 }

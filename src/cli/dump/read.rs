@@ -13,6 +13,9 @@ use crate::store::LogState;
 use crate::store::archive::{Head, PostRow, Row, UserRow};
 use crate::write::{PostFields, ProfileFields};
 
+/// It leaves room for new users.
+const MAX_USER_NUMBER: u32 = 2_000_000_000;
+
 /// A line after the first.
 pub enum Line {
     Row(Row),
@@ -113,7 +116,9 @@ fn user_row(user: User<'_>) -> Result<UserRow, String> {
     let ProfileEdit { name, avatar_url, data, .. } =
         fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
     Ok(UserRow {
-        key: UserKey::nth(user.number).ok_or("number: is too large")?,
+        key: UserKey::nth(user.number)
+            .filter(|_| user.number <= MAX_USER_NUMBER)
+            .ok_or("number: is too large")?,
         id: user.id.0,
         name: name.flatten(),
         avatar_url: avatar_url.flatten(),

@@ -8,12 +8,16 @@ use tokio::runtime::Runtime;
 
 use crate::cli::backends::Opened;
 use crate::cli::dump::read::{self, Line};
+use crate::cli::dump::write;
 use crate::cli::lines::{BadLine, Lines, text};
 use crate::cli::terminal;
 use crate::model::Position;
 use crate::settings::Settings;
-use crate::store::StoreError;
-use crate::store::archive::{Restored, Row};
+use crate::store::archive::{Archive, Part, Restored, Row, Rows};
+use crate::store::{self, StoreError};
+
+/// Of another machine's clock.
+const MAX_AHEAD_MS: u64 = 86_400_000;
 
 struct Reader {
     lines: Lines,
@@ -50,6 +54,38 @@ impl Reader {
     }
 }
 
+fn rows_of(reader: Arc<Mutex<Reader>>, head: Position) -> Rows {
+    let next = move || {
+        let mut reader = reader.lock();
+        reader
+            .row(head)
+            .inspect_err(|_| reader.has_fault = true)
+            .map_err(StoreError::new)
+            .transpose()
+    };
+    Box::new(std::iter::from_fn(next).fuse())
+}
+
+/// Leaves `PerhapsBefore` standing only if the store has exactly the dump's rows.
+async fn compare(
+    store: &dyn Archive,
+    reader: &Arc<Mutex<Reader>>,
+    head: Position,
+) -> store::Result<Restored> {
+    let [given, stored] = [(); 2].map(|()| Arc::new(Mutex::new(blake3::Hasher::new())));
+    let adding_to = |digest: Arc<Mutex<blake3::Hasher>>| {
+        move |part| match part {
+            Part::Head(_) => Ok(()),
+            Part::Row(row) => write::row(&mut *digest.lock(), row).map_err(StoreError::new),
+        }
+    };
+    let add = adding_to(given.clone());
+    rows_of(reader.clone(), head).try_for_each(|row| add(Part::Row(row?)))?;
+    store.export(None, Box::new(adding_to(stored.clone()))).await?;
+    let is_same = given.lock().finalize() == stored.lock().finalize();
+    Ok(if is_same { Restored::PerhapsBefore } else { Restored::NotEmpty })
+}
+
 pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
     let mut reader =
         Reader { lines, buffer: Vec::new(), rows: 0, is_at_end: false, has_fault: false };
@@ -59,22 +95,23 @@ pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
     let runtime = Runtime::new()?;
     let opened = runtime.block_on(Opened::new(settings, 0))?;
     let (reader, position) = (Arc::new(Mutex::new(reader)), head.log.head);
-    let shared = reader.clone();
-    let rows = std::iter::from_fn(move || {
-        let mut reader = shared.lock();
-        reader
-            .row(position)
-            .inspect_err(|_| reader.has_fault = true)
-            .map_err(StoreError::new)
-            .transpose()
-    });
     let (store, now_ms) = (opened.store(), opened.clock().now_ms());
-    let restored = runtime.block_on(store.restore(head, Box::new(rows.fuse()), now_ms));
+    if position.unix_ms() > now_ms + MAX_AHEAD_MS {
+        bail!(
+            "{name}, line 1: position: is of the future, where new posts would then be dated. Nothing was imported"
+        );
+    }
+    let restored = runtime.block_on(store.restore(head, rows_of(reader.clone(), position), now_ms));
+
+    let restored = match restored {
+        Ok(Restored::PerhapsBefore) => runtime.block_on(compare(&*store, &reader, position)),
+        other => other,
+    };
 
     let Reader { lines, rows, is_at_end, has_fault, .. } = &*reader.lock();
     match restored {
         Ok(Restored::Now) => Ok(format!("Restored {}.", terminal::counted(*rows, "row"))),
-        Ok(Restored::Before) => Ok("The store already holds this dump.".into()),
+        Ok(Restored::PerhapsBefore) => Ok("The store already holds this dump.".into()),
         Ok(Restored::NotEmpty) => bail!(
             "a dump needs an empty store, and this one has users; give another --data or store.schema"
         ),

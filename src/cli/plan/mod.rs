@@ -50,7 +50,7 @@ pub fn run(args: Args) -> Result<()> {
     let Args { mut pull_followers, mut pull_daily_writes, over, active, json, sources } = args;
     ensure!(over >= Duration::from_secs(1), "--over must be at least 1s");
     let settings = sources.load()?;
-    let beside = Beside::open(&settings)?;
+    let beside = Beside::as_of_now(&settings)?;
     let tuning = beside.run(beside.store.log(Span::ALL, 0))?.log.tuning;
     let now = Policy { mode: FanoutMode::Hybrid, ..settings.fanout.policy().tuned(tuning) };
     if pull_followers.is_empty() && pull_daily_writes.is_empty() {

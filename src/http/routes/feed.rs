@@ -66,10 +66,12 @@ impl HomeFeed<'_> {
     }
 
     fn with(&self, items: &[Item]) -> RawJson {
-        RawJson::list(self, items, |item| {
-            if item.is_own { Reason::Own } else { Reason::Following }.as_field()
-        })
+        RawJson::list(self, items, reason_field)
     }
+}
+
+pub fn reason_field(item: &Item) -> &'static str {
+    if item.is_own { Reason::Own } else { Reason::Following }.as_field()
 }
 
 #[derive(Serialize, ToSchema)]

@@ -78,6 +78,11 @@ fn text(api: &Api, status: Option<Status>) -> Result<String> {
         &[steps],
         times,
     )?;
+    sheet.reading(
+        "fanline_open_streams",
+        "Live streams that are open.",
+        api.streams.open() as f64,
+    )?;
     fanout(&sheet, &api.engine, status)?;
     ranking(&sheet, &api.engine)?;
     memory(&sheet, api)?;

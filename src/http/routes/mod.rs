@@ -13,8 +13,10 @@ mod moderation;
 mod posts;
 mod ranking;
 mod service;
+mod stream;
 mod tuning;
 mod users;
+mod web;
 
 use std::ops::RangeInclusive;
 
@@ -23,6 +25,7 @@ use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::stream::Streams;
 use super::auth::Caller;
 use super::error::Problem;
 use super::{Api, Shared};
@@ -40,6 +43,7 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
         .routes(routes!(posts::get_post, posts::edit_post, posts::delete_post))
         .routes(routes!(likes::like_post, likes::unlike_post))
         .routes(routes!(feed::home_feed))
+        .routes(routes!(stream::stream_home_feed))
         .routes(routes!(users::get_me, users::edit_me, users::erase_me))
         .routes(routes!(users::get_user))
         .routes(routes!(lists::list_replies))
@@ -53,6 +57,8 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
         .routes(routes!(blocks::list_mutes))
         .routes(routes!(blocks::block, blocks::unblock))
         .routes(routes!(blocks::mute, blocks::unmute))
+        .route("/", get(web::page))
+        .route("/web/{file}", get(web::file))
 }
 
 /// All that a node which only delivers answers.

@@ -25,7 +25,7 @@ use tokio_postgres::error::SqlState;
 use self::address::Address;
 use self::clock::StoreClock;
 use self::pool::{Pool, Server};
-use self::schema::Schema;
+use self::schema::{Leave, Schema};
 use super::{Attendee, DiskFull, LEASE, Result, Roster, StoreError};
 use crate::clock::{Clock, millis};
 use crate::settings;
@@ -93,14 +93,15 @@ impl PostgresStore {
         url: &str,
         settings: &settings::Store,
     ) -> std::result::Result<Self, OpenError> {
-        Self::connect(url, settings, true).await
+        Self::connect(url, settings, Leave::Create).await
     }
 
-    pub async fn open_existing(
+    /// Changes no table.
+    pub async fn open_beside(
         url: &str,
         settings: &settings::Store,
     ) -> std::result::Result<Self, OpenError> {
-        Self::connect(url, settings, false).await
+        Self::connect(url, settings, Leave::Read).await
     }
 
     /// Voids all that was derived from a store before it went back in time.
@@ -108,7 +109,7 @@ impl PostgresStore {
         url: &str,
         settings: &settings::Store,
     ) -> std::result::Result<(), OpenError> {
-        let (store, began) = (Self::open_existing(url, settings).await?, Instant::now());
+        let (store, began) = (Self::connect(url, settings, Leave::Migrate).await?, Instant::now());
         while store.writes.one(HAS_RUNNING_NODES, &[], |row| row.get()).await? {
             if began.elapsed() > LEASE {
                 return Err(OpenError::Unfit("nodes are running on it; stop them first".into()));
@@ -123,7 +124,7 @@ impl PostgresStore {
     async fn connect(
         url: &str,
         settings: &settings::Store,
-        may_create: bool,
+        leave: Leave,
     ) -> std::result::Result<Self, OpenError> {
         let address = Address::parse(url)?;
         let (hosts, Address { config, tls }) = (address.hosts(), address);
@@ -133,7 +134,7 @@ impl PostgresStore {
         let (log, writes) = (pool(LOG_CONNECTIONS, true)?, pool(WRITE_CONNECTIONS, false)?);
         let first = writes.connection().await;
         let mut first = first.map_err(|error| StoreError::new(format!("{hosts}: {error}")))?;
-        server.schema.prepare(&mut first, may_create).await?;
+        server.schema.prepare(&mut first, leave).await?;
         drop(first);
         // A database that cannot take commits is better found out now.
         writes.query_locked("SELECT fanline.fn_lock()", &[]).await?;

@@ -43,6 +43,14 @@ const IN_BULK: &str = "LANGUAGE plpgsql SET jit = off SET work_mem = '64MB'";
 
 const OLDEST_SERVER: i32 = 15;
 
+/// The most that opening may do to the tables.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leave {
+    Read,
+    Migrate,
+    Create,
+}
+
 pub struct Schema {
     name: String,
     tables: String,
@@ -70,7 +78,7 @@ impl Schema {
 
     /// In one transaction, under a lock, so any number of nodes can start at once. A schema that it
     /// refuses is left untouched.
-    pub async fn prepare(&self, db: &mut Client, may_create: bool) -> Result<(), OpenError> {
+    pub async fn prepare(&self, db: &mut Client, leave: Leave) -> Result<(), OpenError> {
         let tx = db.transaction().await?;
         tx.batch_execute(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
@@ -94,7 +102,7 @@ impl Schema {
             )));
         }
         let is_ours: bool = found.try_get("is_ours")?;
-        if !is_ours && !may_create {
+        if !is_ours && leave != Leave::Create {
             return Err(OpenError::Unfit(format!(
                 "it has no Fanline store in the schema {} (store.schema)",
                 self.name
@@ -122,6 +130,10 @@ impl Schema {
                 "it has format version {version} and this Fanline reads up to {known}; use a newer release"
             )));
         };
+        if leave == Leave::Read && !missing.is_empty() {
+            let cause = "it is of an older release; use that release, or upgrade a node first";
+            return Err(OpenError::Unfit(cause.into()));
+        }
         if version > 0 && !missing.is_empty() {
             // Running nodes' commits take the tables in any order, and could deadlock with ours.
             run("SELECT pg_advisory_xact_lock(x'46616e6c'::integer, 'fanline.log'::regclass::integer)")

@@ -81,6 +81,11 @@ impl SqliteStore {
         Self::with_writer(path, writer)
     }
 
+    pub fn open_copy(path: &Path, copy: &Path) -> std::result::Result<Self, OpenError> {
+        connect(path, READER_CACHE_KIB)?.execute("VACUUM INTO ?", [copy.to_string_lossy()])?;
+        Self::open(copy)
+    }
+
     fn with_writer(path: &Path, writer: Connection) -> std::result::Result<Self, OpenError> {
         let cursor_key = writer.query_one("SELECT cursor_key FROM state", [], |row| row.get(0))?;
         let readers = (0..READERS)

@@ -11,5 +11,6 @@ mod ranking;
 mod redis_faults;
 mod routes;
 mod set_up;
+mod streams;
 mod traffic;
 mod workers;

@@ -84,8 +84,9 @@ fn answers_have_the_fields_of_their_schemas() {
     admin.done("PUT /v1/me/blocks/cy");
     admin.publish(json!({ "text": "ho", "reply_to": id }));
     for route in routes(&server) {
-        let Some(path) =
-            route.strip_prefix("GET ").filter(|path| !["/openapi.json", "/metrics"].contains(path))
+        let Some(path) = route
+            .strip_prefix("GET ")
+            .filter(|path| !["/openapi.json", "/metrics", "/v1/feed/home/stream"].contains(path))
         else {
             continue;
         };

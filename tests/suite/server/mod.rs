@@ -18,3 +18,4 @@ pub mod operating;
 pub mod posts;
 pub mod process;
 pub mod ranking;
+pub mod streams;

@@ -76,7 +76,7 @@ BEGIN
     FOR _sum IN
         SELECT coalesce(parent, post) AS id,
             sum(CASE kind WHEN 'like' THEN 1 WHEN 'unlike' THEN -1 ELSE 0 END) AS likes,
-            sum(CASE WHEN parent IS NULL THEN 0 WHEN kind = 'delete' THEN -1 ELSE 1 END) AS replies
+            sum(CASE WHEN parent IS NULL THEN 0 WHEN kind IN ('delete', 'delete_private') THEN -1 ELSE 1 END) AS replies
         FROM unnest(_events) WHERE parent IS NOT NULL OR kind IN ('like', 'unlike') GROUP BY 1
     LOOP
         UPDATE fanline.posts SET like_count = like_count + _sum.likes, reply_count = reply_count + _sum.replies

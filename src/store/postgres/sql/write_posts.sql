@@ -111,6 +111,7 @@ RETURNS fanline.fn_result LANGUAGE plpgsql AS $$
 DECLARE
     _seen fanline.fn_sighting := fanline.fn_visible(_user, _write);
     _post fanline.fn_post := _seen.post;
+    _kind text := CASE WHEN _write.visibility = 2 AND _post.visibility <> 2 THEN 'edit_hiding' ELSE 'edit' END;
 BEGIN
     IF _post.id IS NULL THEN RETURN fanline.fn_answer('no_such_post'); END IF;
     IF _post.author IS DISTINCT FROM _user THEN RETURN fanline.fn_answer('not_author'); END IF;
@@ -129,7 +130,7 @@ BEGIN
     _seen.post := _post;
     UPDATE fanline.posts SET (text, media, data, visibility, edited_ms)
         = (_post.text, _post.media, _post.data, _post.visibility, _post.edited_ms) WHERE id = _post.id;
-    RETURN ('posted', NULL, _seen, fanline.fn_logged('edit', _user, NULL, _post.id))::fanline.fn_result;
+    RETURN ('posted', NULL, _seen, fanline.fn_logged(_kind, _user, NULL, _post.id))::fanline.fn_result;
 END $$;
 
 CREATE FUNCTION fanline.fn_remove_post(_id bigint) RETURNS fanline.fn_event[] LANGUAGE plpgsql AS $$
@@ -140,7 +141,8 @@ BEGIN
     IF NOT FOUND OR _post.deleted THEN RETURN '{}'; END IF;
     UPDATE fanline.posts SET deleted = true, text = NULL, media = NULL, data = NULL WHERE id = _id;
     UPDATE fanline.users SET post_count = post_count - 1 WHERE key = _post.author AND counted_through >= _id;
-    RETURN fanline.fn_logged('delete', _post.author, _post.parent_author, _id, _post.parent);
+    RETURN fanline.fn_logged(CASE _post.visibility WHEN 2 THEN 'delete_private' ELSE 'delete' END,
+        _post.author, _post.parent_author, _id, _post.parent);
 END $$;
 
 CREATE FUNCTION fanline.fn_delete(_user integer, _write fanline.fn_write) RETURNS fanline.fn_result LANGUAGE plpgsql AS $$

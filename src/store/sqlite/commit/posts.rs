@@ -112,7 +112,8 @@ impl Batch<'_> {
         let mut post = edit.apply(seen.post.clone());
         refuse_if(post.content.is_empty() && post.external_id.is_none(), Refusal::EmptyPost)?;
         if post != seen.post {
-            let edit = self.append(Change::Edit { author: post.author, post: post.id })?;
+            let hides = post.is_private() && !seen.post.is_private();
+            let edit = self.append(Change::Edit { author: post.author, post: post.id, hides })?;
             post.edited_ms = Some(edit.unix_ms());
             posts::update(self.db, &post)?;
         }
@@ -134,7 +135,8 @@ impl Batch<'_> {
         posts::delete(self.db, id)?;
         post_counts::deleted(self.db, post.author, id)?;
         self.count_reply(post.parent(), -1);
-        self.log(Change::Delete { author: post.author, post: id, parent: post.parent() })
+        let (author, parent, was_private) = (post.author, post.parent(), post.is_private());
+        self.log(Change::Delete { author, post: id, parent, was_private })
     }
 
     pub(super) fn like(&mut self, user: &Party, post: &PostRef) -> Result {

@@ -29,7 +29,7 @@ pub async fn a_commit_logs_each_change_and_only_changes(backend: &impl Backend) 
         [
             Change::Tie { tie: Tie::Follow, from: follower, to: followee },
             Change::Untie { tie: Tie::Follow, from: follower, to: followee },
-            Change::Delete { author: followee, post: id, parent: None },
+            Change::Delete { author: followee, post: id, parent: None, was_private: false },
             Change::Pause,
             Change::Resume,
             Change::Reset,

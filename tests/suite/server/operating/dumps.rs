@@ -242,6 +242,8 @@ pub fn a_dump_that_is_cut_off_or_damaged_is_refused_and_leaves_nothing() {
     let liked = like.split('"').nth(11).unwrap();
     for (from, to, words) in [
         (r#""version":1"#, r#""version":2"#, "use a newer release"),
+        (r#""position":"3"#, r#""position":"8"#, "is of the future"),
+        (r#""number":1,"#, r#""number":2147483647,"#, "number: is too large"),
         (like, "", "the end marker counts"),
         (like, &like.replace(liked, "5"), "the post 5 has no row"),
         (
@@ -269,4 +271,25 @@ pub fn a_dump_that_is_cut_off_or_damaged_is_refused_and_leaves_nothing() {
     let small =
         folder.command("import dump dump").env("FANLINE_LIMITS_TEXT", "1").output().unwrap();
     assert!(small.stdout.starts_with(b"Restored"), "{small:?}");
+    refuse(&dump.as_bytes()[..last], "no end marker");
+    folder.write("dump", dump.replace("diary", "dairy"));
+    assert!(folder.refuse("import dump dump").contains("needs an empty store"));
+}
+
+#[test]
+fn an_older_releases_folder_is_exported_and_left_as_it_is() {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("fanline-data")).unwrap();
+    let first = concat!(
+        include_str!("../../../../src/store/sqlite/sql/001_initial.sql"),
+        "PRAGMA application_id = 0x46616e6c; PRAGMA user_version = 1;",
+        "INSERT INTO users (key, id) VALUES (1327217885, 'ana')"
+    );
+    rusqlite::Connection::open(folder.path("fanline-data/fanline.db"))
+        .unwrap()
+        .execute_batch(first)
+        .unwrap();
+    assert_eq!(lines(&folder.run("export"))[1]["id"], "ana");
+    assert!(error_line(folder.as_operator("verify")).contains("older release"));
+    assert_eq!(folder.query::<i64>("PRAGMA user_version"), [1]);
 }

@@ -45,7 +45,10 @@ pub fn warm_builds_each_timeline_once_at_its_rate_and_verify_finds_them_right() 
         stdout(run("verify --sample 3 --depth 1"))
             .starts_with("Equal to the definition: 3 feeds with 3 posts.")
     );
-    assert_eq!(error_line(run("verify --user nobody")), "error: the store has no user nobody");
+    assert!(
+        stdout(run("verify --from active"))
+            .starts_with("Equal to the definition: 3 feeds with 9 posts.")
+    );
 }
 
 #[test]

@@ -1,0 +1,143 @@
+import copy
+import itertools
+import uuid
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Self, cast
+from urllib.parse import quote
+
+import httpx
+
+from ._http import FAULTS, back_off, checked
+from ._stream import FeedEvent, resuming
+from .schema import FeedItem, HomeFeed, NewPost, Post, User
+
+Mode = Literal["chronological", "ranked"]
+SILENCE = 45  # three heartbeats, by the server's default
+
+
+class Fanline:
+    """A client that threads can share. A function as `token` is asked before each request."""
+
+    def __init__(
+        self, url: str, token: str | Callable[[], str], *, retries: int = 4, timeout: float = 10
+    ) -> None:
+        self._http = httpx.Client(base_url=url)
+        self._token, self._retries, self._timeout = token, retries, timeout
+        self._user: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def as_user(self, user: str) -> Self:
+        """A client on the same connections, whose admin token acts as this user."""
+        other = copy.copy(self)
+        other._user = user
+        return other
+
+    def call(
+        self,
+        route: str,
+        body: object = None,
+        *,
+        idempotency_key: str | None = None,
+        **parameters: Any,
+    ) -> Any:
+        """Calls any route, like `GET /v1/users/{id}`. Parameters fill the path, or else the query.
+
+        Every route is safe to retry, since a new post is given an idempotency key.
+        """
+        method, template = route.split(" ")
+        # A bare "." or ".." would be taken out of the path, which then names another route.
+        parts = {
+            name: quote(str(value), safe="").replace(".", "%2E")
+            for name, value in parameters.items()
+        }
+        query = {
+            k: v for k, v in parameters.items() if v is not None and f"{{{k}}}" not in template
+        }
+        path, timeout = template.format(**parts), self._timeout + query.get("wait", 0)
+        extra = (
+            {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+            if route == "POST /v1/posts"
+            else {}
+        )
+        for failures in itertools.count():
+            try:
+                answer = self._http.request(
+                    method,
+                    path,
+                    params=query,
+                    json=body,
+                    headers=self._headers() | extra,
+                    timeout=timeout,
+                )
+                return answer.json() if checked(answer).content else None
+            except FAULTS as error:
+                if failures >= self._retries:
+                    raise
+                back_off(error, failures)
+
+    def items(self, route: str, **parameters: Any) -> Iterator[Any]:
+        """Every item of a list, fetching each page when it is reached."""
+        while True:
+            page = self.call(route, **parameters)
+            yield from page["items"]
+            if page["next_cursor"] is None:
+                return
+            parameters["cursor"] = page["next_cursor"]
+
+    def post(self, post: NewPost, *, idempotency_key: str | None = None) -> Post:
+        return cast(Post, self.call("POST /v1/posts", post, idempotency_key=idempotency_key))
+
+    def follow(self, user: str) -> None:
+        self.call("PUT /v1/me/following/{id}", id=user)
+
+    def user(self, user: str) -> User:
+        return cast(User, self.call("GET /v1/users/{id}", id=user))
+
+    def home_page(
+        self,
+        *,
+        mode: Mode | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        since_id: str | None = None,
+    ) -> HomeFeed:
+        page = self.call(
+            "GET /v1/feed/home", mode=mode, limit=limit, cursor=cursor, since_id=since_id
+        )
+        return cast(HomeFeed, page)
+
+    def home(self, *, mode: Mode | None = None, since_id: str | None = None) -> Iterator[FeedItem]:
+        return self.items("GET /v1/feed/home", mode=mode, limit=50, since_id=since_id)
+
+    def stream(
+        self, *, since_id: str | None = None, last_event_id: str = ""
+    ) -> Generator[FeedEvent, None, None]:
+        """The home feed's events, from now, from a page's `newest_id`, or from an earlier `id`.
+
+        It resumes by itself after any fault but a refusal, such as that of an expired token.
+        """
+
+        def connect(last_id: str) -> AbstractContextManager[httpx.Response]:
+            return self._http.stream(
+                "GET",
+                "/v1/feed/home/stream",
+                params={"since_id": since_id} if since_id else {},
+                headers=self._headers() | {"Last-Event-ID": last_id},
+                timeout=httpx.Timeout(self._timeout, read=SILENCE),
+            )
+
+        return resuming(connect, last_event_id)
+
+    def _headers(self) -> dict[str, str]:
+        token = self._token if isinstance(self._token, str) else self._token()
+        acting = {} if self._user is None else {"Fanline-User": quote(self._user, safe="")}
+        return {"Authorization": f"Bearer {token}"} | acting

@@ -1,0 +1,64 @@
+"""Server-sent events."""
+
+import json
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Literal, TypedDict, cast
+
+import httpx
+
+from ._http import FAULTS, back_off, checked
+from .schema import FeedItem
+
+
+class ItemEvent(TypedDict):
+    id: str
+    type: Literal["post", "update"]
+    data: FeedItem
+
+
+class Deleted(TypedDict):
+    post_id: str
+
+
+class DeleteEvent(TypedDict):
+    id: str
+    type: Literal["delete"]
+    data: Deleted
+
+
+class ResetEvent(TypedDict):
+    id: str
+    type: Literal["reset"]
+    data: dict[str, object]
+
+
+FeedEvent = ItemEvent | DeleteEvent | ResetEvent
+Connect = Callable[[str], AbstractContextManager[httpx.Response]]
+
+
+def blocks(chunks: Iterable[str]) -> Iterator[dict[str, str]]:
+    """Only a line feed ends a line here, whereas httpx also splits at separators in users' text."""
+    rest = ""
+    for chunk in chunks:
+        *whole, rest = (rest + chunk).split("\n\n")
+        for block in whole:
+            yield dict(line.partition(": ")[::2] for line in block.split("\n"))
+
+
+def resuming(connect: Connect, last_id: str) -> Generator[FeedEvent, None, None]:
+    """Connects again, with the last id, for as long as that can help."""
+    failures = 0
+    while True:
+        cause = None
+        try:
+            with connect(last_id) as answer:
+                for block in blocks(checked(answer).iter_text()):
+                    failures, last_id = 0, block.get("id", last_id)
+                    if "event" in block:
+                        data = json.loads(block["data"])
+                        yield cast(FeedEvent, {"id": last_id, "type": block["event"], "data": data})
+        except FAULTS as error:
+            cause = error
+        back_off(cause, failures)
+        failures += 1

@@ -1,0 +1,98 @@
+"""Runs against the debug build of the server."""
+
+import socket
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from fanline import Fanline, FanlineError, mint_token
+
+SECRET = "a secret that only these tests know"
+PROGRAM = Path(__file__).parents[3] / "target/debug/fanline"
+
+
+class Server:
+    def __init__(self, data):
+        self.data, self.address = data, "127.0.0.1:0"
+        self.start()
+
+    def start(self):
+        command = [PROGRAM, "serve", "--data", self.data, "--listen", self.address]
+        env = {"FANLINE_AUTH_SECRET": SECRET, "FANLINE_AUTH_AUDIENCE": "feed"}
+        self.process = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
+        line = next(line for line in self.process.stderr if "listening" in line)
+        self.address = line.split("http://")[1].strip()
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+@pytest.fixture
+def server(tmp_path):
+    server = Server(tmp_path)
+    yield server
+    server.kill()
+
+
+def client(address, user, **claims):
+    return Fanline(f"http://{address}", lambda: mint_token(SECRET, user, audience="feed", **claims))
+
+
+@pytest.mark.parametrize("odd", ["é/?#% {id}", ".."])
+def test_tokens_odd_ids_pages_and_errors(server, odd):
+    ana, admin = client(server.address, "ana"), client(server.address, "root", scope="admin")
+    ana.follow(odd)
+    for text in "abcde":
+        admin.as_user(odd).post({"text": text})
+    assert [item["text"] for item in ana.items("GET /v1/feed/home", limit=2)] == list("edcba")
+    assert list(ana.home()) == ana.home_page()["items"]
+    assert ana.user(odd)["post_count"] == 5
+    with pytest.raises(FanlineError) as refusal:
+        client(server.address, "ana", scope="read").post({"text": "hi"})
+    assert (refusal.value.status, refusal.value.code) == (403, "forbidden")
+
+
+def test_a_post_whose_answer_is_lost_is_sent_again_and_made_once(server):
+    host, port = server.address.split(":")
+    proxy, answers = socket.create_server(("127.0.0.1", 0)), []
+
+    def relay():
+        for passes_on in (False, False, True):
+            with proxy.accept()[0] as near, socket.create_connection((host, port)) as far:
+                request = b""
+                while not request.endswith(b'"}'):
+                    request += near.recv(65536)
+                far.sendall(request)
+                answers.append(far.recv(65536))
+                near.sendall(answers[-1] if passes_on else b"")
+
+    threading.Thread(target=relay, daemon=True).start()
+    made = client(f"127.0.0.1:{proxy.getsockname()[1]}", "ana").post({"text": "once"})
+    assert [answer[9:12] for answer in answers] == [b"201"] * 3
+    assert list(client(server.address, "ana").items("GET /v1/users/{id}/posts", id="ana")) == [made]
+
+
+def test_a_stream_resumes_across_a_crash_and_the_end_of_its_token(server):
+    ana, bo = client(server.address, "ana", ttl_seconds=2), client(server.address, "bo")
+    ana.follow("bo")
+    stream = ana.stream(since_id=ana.home_page()["newest_id"])
+    first = bo.post({"text": "one\n\n\u2028\x85two"})
+    item = {**first, "reason": "following"}
+    assert next(stream) == {"id": first["post_id"], "type": "post", "data": item}
+
+    server.kill()
+    threading.Timer(0.3, server.start).start()
+    second = bo.post({"text": "while it was down"})
+    bo.call("DELETE /v1/posts/{id}", id=first["post_id"])
+    assert next(stream)["id"] == second["post_id"]
+    assert next(stream)["data"] == {"post_id": first["post_id"]}
+    time.sleep(2.5)
+    third = bo.post({"text": "with another token"})
+    assert next(stream)["id"] == third["post_id"]
+    stream.close()
+    with pytest.raises(FanlineError, match="Authorization"):
+        next(Fanline(f"http://{server.address}", "no").stream())

@@ -1,0 +1,99 @@
+import { FanlineError, backOff } from "./retry.js";
+import { type FeedEvent, resuming } from "./stream.js";
+import type { Arguments, Item, ListRoute, Output, Route } from "./types.js";
+
+export interface Options {
+  /** Like `http://127.0.0.1:7410`. */
+  url: string;
+  /** A function is asked before each request, so it can renew the token. */
+  token: string | (() => string | Promise<string>);
+  /** Whom an admin token acts as. */
+  user?: string;
+  /** How often a failed request is sent again; 4 by default. */
+  retries?: number;
+  /** For each try; 10,000 by default. */
+  timeoutMs?: number;
+}
+
+type Parameters = Record<string, unknown>;
+
+export class Fanline {
+  readonly #options: Options;
+
+  constructor(options: Options) {
+    this.#options = { ...options, url: new URL(options.url).href.replace(/\/$/, "") };
+  }
+
+  /** A client whose admin token acts as this user. */
+  as(user: string): Fanline {
+    return new Fanline({ ...this.#options, user });
+  }
+
+  /** Calls any route. Every one is safe to retry, since a new post is given an idempotency key. */
+  async call<R extends Route>(route: R, ...[input]: Arguments<R>): Promise<Output<R>> {
+    const { retries = 4, timeoutMs = 10_000 } = this.#options;
+    const { body, idempotencyKey, ...parameters } = (input ?? {}) as Parameters;
+    const [method, template = ""] = route.split(" ");
+    const [url, json] = [this.#url(template, parameters), JSON.stringify(body)];
+    const headers = new Headers(body ? { "Content-Type": "application/json" } : {});
+    if (route === "POST /v1/posts")
+      headers.set("Idempotency-Key", String(idempotencyKey ?? crypto.randomUUID()));
+    const waitMs = Number(parameters.wait ?? 0) * 1000;
+    for (let failures = 0; ; failures++) {
+      try {
+        const signal = AbortSignal.timeout(timeoutMs + waitMs);
+        const text = await (await this.#send(url, { method, headers, body: json, signal })).text();
+        return (text ? JSON.parse(text) : undefined) as Output<R>;
+      } catch (error) {
+        if (failures >= retries) throw error;
+        await backOff(error, failures);
+      }
+    }
+  }
+
+  /** Every item of a list, fetching each page when it is reached. */
+  async *items<R extends ListRoute>(route: R, ...[input]: Arguments<R>): AsyncGenerator<Item<R>> {
+    for (let parameters = (input ?? {}) as Parameters; ;) {
+      const page = await this.call(route, ...([parameters] as Arguments<R>));
+      const { items, next_cursor: cursor } = page as { items: Item<R>[]; next_cursor: string | null };
+      yield* items;
+      if (!cursor) return;
+      parameters = { ...parameters, cursor };
+    }
+  }
+
+  /**
+   * The home feed's events, from now, from a page's `newest_id`, or from an earlier event's `id`.
+   * It resumes by itself after any fault but a refusal, such as that of an expired token.
+   */
+  stream(
+    from: { sinceId?: string; lastEventId?: string; signal?: AbortSignal } = {},
+  ): AsyncGenerator<FeedEvent> {
+    const url = this.#url("/v1/feed/home/stream", { since_id: from.sinceId });
+    const connect = (lastId: string, signal: AbortSignal) =>
+      this.#send(url, { headers: lastId ? { "Last-Event-ID": lastId } : {}, signal });
+    return resuming(connect, from.lastEventId ?? "", from.signal);
+  }
+
+  #url(template: string, parameters: Parameters): string {
+    const path = template.replace(/\{(\w+)\}/, (_, name: string) => {
+      const value = String(parameters[name] ?? "");
+      // An address would lose such a part, and then name another route.
+      if (["", ".", ".."].includes(value)) throw new RangeError(`${name} cannot be "${value}" in a path`);
+      return encodeURIComponent(value);
+    });
+    const query = Object.entries(parameters).filter(
+      ([name, value]) => value != null && !template.includes(`{${name}}`),
+    );
+    return `${this.#options.url}${path}?${new URLSearchParams(query.map(([name, value]) => [name, String(value)]))}`;
+  }
+
+  async #send(url: string, request: RequestInit): Promise<Response> {
+    const [{ token, user }, headers] = [this.#options, new Headers(request.headers)];
+    headers.set("Authorization", `Bearer ${typeof token === "string" ? token : await token()}`);
+    if (user !== undefined) headers.set("Fanline-User", encodeURIComponent(user));
+    const answer = await fetch(url, { ...request, headers });
+    if (!answer.ok) throw await FanlineError.of(answer);
+    return answer;
+  }
+}

@@ -1,0 +1,82 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { test } from "node:test";
+
+import { SECRET, serve } from "../../../testbed/server.js";
+import { Fanline, mintToken } from "../dist/index.js";
+
+const as = (url, user, claims) => new Fanline({ url, token: () => mintToken(SECRET, user, claims) });
+const post = (client, text) => client.call("POST /v1/posts", { body: { text } });
+
+async function all(items) {
+  const found = [];
+  for await (const item of items) found.push(item);
+  return found;
+}
+
+test("tokens, odd ids, pages and errors", async (t) => {
+  const { url } = await serve(t, { FANLINE_AUTH_ISSUER: "app", FANLINE_AUTH_AUDIENCE: "feed" });
+  const [claims, odd] = [{ issuer: "app", audience: "feed" }, "é/?#% {id}"];
+  const [ana, admin] = [as(url, "ana", claims), as(url, "root", { ...claims, scope: "admin" })];
+  assert.equal(await ana.call("PUT /v1/me/following/{id}", { id: odd }), undefined);
+  for (const text of "abcde") await post(admin.as(odd), text);
+  const feed = await all(ana.items("GET /v1/feed/home", { limit: 2 }));
+  assert.equal(feed.map((item) => item.text).join(""), "edcba");
+  assert.equal((await as(url, odd, claims).call("GET /v1/me")).post_count, 5);
+
+  await assert.rejects(post(as(url, "ana", { ...claims, scope: "read" }), "hi"), {
+    status: 403,
+    code: "forbidden",
+  });
+  await assert.rejects(as(url, "ana").call("GET /v1/me"), { code: "unauthorized" });
+  await assert.rejects(ana.call("DELETE /v1/me/following/{id}", { id: ".." }), RangeError);
+});
+
+test("a post whose answer is lost is sent again, and made once", async (t) => {
+  const { url } = await serve(t);
+  let connections = 0;
+  const proxy = createServer((client) => {
+    const server = connect(new URL(url).port, "127.0.0.1");
+    client
+      .on("error", () => {})
+      .pipe(server)
+      .on("error", () => {});
+    if (++connections <= 2) server.once("data", () => client.destroy());
+    else server.pipe(client);
+  }).listen(0, "127.0.0.1");
+  t.after(() => proxy.close());
+  await once(proxy, "listening");
+  const made = await post(as(`http://127.0.0.1:${proxy.address().port}`, "ana"), "once");
+  assert.equal(connections, 3);
+  assert.deepEqual(await all(as(url, "ana").items("GET /v1/users/{id}/posts", { id: "ana" })), [made]);
+});
+
+test("a stream resumes across a crash and the end of its token", async (t) => {
+  const server = await serve(t);
+  const [ana, bo] = [as(server.url, "ana", { ttlSeconds: 2 }), as(server.url, "bo")];
+  await ana.call("PUT /v1/me/following/{id}", { id: "bo" });
+  const [stop, sinceId] = [new AbortController(), (await ana.call("GET /v1/feed/home")).newest_id];
+  const stream = ana.stream({ sinceId, signal: stop.signal });
+  const next = async () => (await stream.next()).value;
+  const first = await post(bo, "one\n\n\u2028two");
+  assert.deepEqual(await next(), {
+    id: first.post_id,
+    type: "post",
+    data: { ...first, reason: "following" },
+  });
+
+  await server.kill();
+  const [second] = await Promise.all([post(bo, "while it was down"), server.restart()]);
+  await bo.call("DELETE /v1/posts/{id}", { id: first.post_id });
+  assert.equal((await next()).id, second.post_id);
+  assert.deepEqual((await next()).data, { post_id: first.post_id });
+  const later = next();
+  await new Promise((resolve) => setTimeout(resolve, 2500));
+  const third = await post(bo, "with another token");
+  assert.equal((await later).id, third.post_id);
+  const end = stream.next();
+  stop.abort();
+  assert.equal((await end).done, true);
+  await assert.rejects(new Fanline({ url: server.url, token: "no" }).stream().next(), { status: 401 });
+});

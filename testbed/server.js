@@ -1,0 +1,44 @@
+// The debug build of Fanline on a throwaway folder, for tests that run on Node.
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+
+export const SECRET = "a secret that only these tests know";
+const PROGRAM = fileURLToPath(new URL("../target/debug/fanline", import.meta.url));
+
+/** Runs a command until the test ends, and returns the first match in what it prints. */
+export async function run(test, args, env, pattern) {
+  const child = spawn(PROGRAM, args, { env });
+  const exited = once(child, "exit");
+  const stop = (signal) => child.kill(signal) && exited;
+  test.after(() => stop("SIGTERM"));
+  const found = await new Promise((resolve, reject) => {
+    for (const input of [child.stdout, child.stderr]) {
+      createInterface({ input }).on("line", (line) => pattern.test(line) && resolve(line.match(pattern)[1]));
+    }
+    exited.then(() => reject(new Error("fanline stopped")), reject);
+  });
+  return { found, stop };
+}
+
+export async function serve(test, settings = {}) {
+  const data = mkdtempSync(join(tmpdir(), "fanline-"));
+  const env = { FANLINE_AUTH_SECRET: SECRET, ...settings };
+  const start = (address) =>
+    run(test, ["serve", "--data", data, "--listen", address], env, /listening on http:..(.*)/);
+  let running = await start("127.0.0.1:0");
+  test.after(async () => {
+    await running.stop("SIGKILL");
+    rmSync(data, { recursive: true });
+  });
+  return {
+    url: `http://${running.found}`,
+    kill: () => running.stop("SIGKILL"),
+    restart: async () => (running = await start(running.found)),
+  };
+}

@@ -1,0 +1,64 @@
+use serde_json::json;
+
+use super::deployment::Deployment;
+use crate::server::streams::Listener;
+
+const AUTHORS: [&str; 3] = ["small", "large", "pulled"];
+
+#[test]
+#[ignore = "needs servers"]
+fn a_stream_that_is_cut_during_writes_and_resumed_on_another_node_misses_and_repeats_nothing() {
+    let (mut deployment, _redis) = Deployment::with_redis();
+    deployment.set("FANLINE_CACHE_TAIL_EVENTS", "20");
+    let nodes = deployment.two_nodes();
+    AUTHORS.iter().for_each(|id| nodes[0].user("ana").done(&format!("PUT /v1/me/following/{id}")));
+    (0..5).for_each(|n| nodes[0].user(&n.to_string()).done("PUT /v1/me/following/large"));
+    nodes[0].admin().send("PUT /v1/admin/authors/pulled/mode", r#"{"mode": "pull"}"#).expect(200);
+    let doomed = deployment.node();
+    let mut stream = Listener::open(&doomed, "ana", "", "");
+    stream.block();
+    let (start, mut doomed, mut told) = (stream.last_id.clone(), Some(doomed), Vec::new());
+
+    // What is deleted or edited is never a post whose own event is at stake.
+    const ROUNDS: usize = 40;
+    std::thread::scope(|scope| {
+        let spare =
+            AUTHORS.map(|id| Vec::from_iter((0..ROUNDS).map(|_| nodes[0].user(id).post("spare"))));
+        told.extend(
+            (0..AUTHORS.len() * ROUNDS).map(|_| (stream.event().name, stream.last_id.clone())),
+        );
+        for (id, spare) in AUTHORS.into_iter().zip(spare) {
+            let clients = nodes.each_ref().map(|node| node.user(id));
+            scope.spawn(move || {
+                for (n, old) in spare.iter().enumerate() {
+                    clients[n % 2].post("hi");
+                    match n % 3 {
+                        0 => clients[0].done(&format!("DELETE /v1/posts/{old}")),
+                        _ => drop(
+                            clients[1]
+                                .patch(&format!("/v1/posts/{old}"), json!({ "text": "ho" }))
+                                .expect(200),
+                        ),
+                    }
+                }
+            });
+        }
+        let mut rng = fastrand::Rng::with_seed(1);
+        for n in 0..AUTHORS.len() * ROUNDS * 2 {
+            told.push((stream.event().name, stream.last_id.clone()));
+            if rng.u8(..8) == 0 {
+                drop(doomed.take());
+                stream = Listener::open(&nodes[n % 2], "ana", "", &stream.last_id);
+            }
+        }
+    });
+
+    let log = nodes[0].admin().get(&format!("/v1/admin/events?limit=1000&after={start}"));
+    let logged = log["items"].as_array().unwrap().iter().map(|event| {
+        let [kind, position] = ["type", "position"].map(|field| event[field].as_str().unwrap());
+        (kind.replace("edit", "update"), position.to_owned())
+    });
+    assert_eq!(told, logged.collect::<Vec<_>>());
+    let last = nodes[1].user("ana").post("the very next");
+    assert_eq!(stream.event().data["post_id"], last);
+}

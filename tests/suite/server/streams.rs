@@ -1,0 +1,248 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use jsonwebtoken::{Algorithm, get_current_timestamp};
+use serde_json::{Value, json};
+
+use super::client::{Client, sign};
+use super::operating::Scrape;
+use super::process::{Folder, SECRET, Server, eventually};
+
+const PATH: &str = "/v1/feed/home/stream";
+
+/// It asks in HTTP/1.0, so that the body has no chunks.
+pub struct Listener {
+    socket: BufReader<TcpStream>,
+    pub last_id: String,
+}
+
+pub struct Told {
+    pub name: String,
+    pub data: Value,
+}
+
+impl Listener {
+    fn with_token(
+        server: &Server,
+        (user, seconds): (&str, u64),
+        query: &str,
+        last_id: &str,
+    ) -> Self {
+        let token = sign(
+            Algorithm::HS256,
+            SECRET,
+            &json!({ "sub": user, "exp": get_current_timestamp() + seconds }),
+        );
+        let mut socket = TcpStream::connect(&server.address).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        write!(
+            socket,
+            "GET {PATH}?access_token={token}&{query} HTTP/1.0\r\nLast-Event-ID: {last_id}\r\n\r\n"
+        )
+        .unwrap();
+        let (mut socket, mut head) = (BufReader::new(socket), String::new());
+        while !head.ends_with("\r\n\r\n") {
+            assert!(socket.read_line(&mut head).unwrap() > 0);
+        }
+        assert!(head.contains(" 200 ") && head.contains("text/event-stream"), "{head}");
+        Self { socket, last_id: last_id.into() }
+    }
+
+    pub fn open(server: &Server, user: &str, query: &str, last_id: &str) -> Self {
+        Self::with_token(server, (user, 3_600), query, last_id)
+    }
+
+    /// `None` at the end, and `Some(None)` for a heartbeat.
+    pub fn block(&mut self) -> Option<Option<Told>> {
+        let mut block = String::new();
+        while !block.ends_with("\n\n") {
+            self.socket.read_line(&mut block).ok().filter(|&read| read > 0)?;
+        }
+        let field = |name| block.lines().find_map(|line| line.strip_prefix(name));
+        self.last_id = field("id: ").unwrap().into();
+        let told = |(name, data): (&str, _)| Told {
+            name: name.into(),
+            data: serde_json::from_str(data).unwrap(),
+        };
+        Some(field("event: ").zip(field("data: ")).map(told))
+    }
+
+    pub fn event(&mut self) -> Told {
+        std::iter::repeat_with(|| self.block().expect("the stream has ended"))
+            .flatten()
+            .next()
+            .unwrap()
+    }
+
+    /// Each as its name and its text or id, up to a post that says `end`.
+    fn until_end(&mut self) -> Vec<String> {
+        let brief = |Told { name, data }| {
+            format!(
+                "{name} {}",
+                data["text"].as_str().or(data["post_id"].as_str()).unwrap_or_default()
+            )
+        };
+        std::iter::repeat_with(|| brief(self.event())).take_while(|it| it != "post end").collect()
+    }
+}
+
+#[test]
+pub fn a_stream_tells_what_the_feed_would_show_and_nothing_else() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let [ana, bo, cy, di, star] = ["ana", "bo", "cy", "di", "star"].map(|id| server.user(id));
+    let mut stream = Listener::open(&server, "ana", "", "");
+    ["bo", "di", "star"].iter().for_each(|id| ana.done(&format!("PUT /v1/me/following/{id}")));
+    ana.done("PUT /v1/me/mutes/di");
+    server.admin().send("PUT /v1/admin/authors/star/mode", r#"{"mode": "pull"}"#).expect(200);
+    server.admin().done("POST /v1/admin/fanout/pause");
+    let first = bo.post("two\nlines");
+    let told = stream.event();
+    assert_eq!(
+        (&*told.name, &stream.last_id, &told.data),
+        ("post", &first, &ana.get("/v1/feed/home")["items"][0])
+    );
+
+    let edit = |client: &Client, id: &str, change| {
+        client.patch(&format!("/v1/posts/{id}"), change).expect(200)
+    };
+    let delete = |client: &Client, id: &str| client.done(&format!("DELETE /v1/posts/{id}"));
+    let mut expect = |expected: &[&str]| {
+        ana.post("end");
+        assert_eq!(stream.until_end(), expected);
+    };
+    let own = ana.publish(json!({ "text": "own", "visibility": "private" }));
+    star.post("pulled");
+    let strangers = cy.post("a stranger's");
+    for (author, id) in [
+        (&bo, bo.publish(json!({ "text": "secret", "visibility": "private" }))),
+        (&bo, bo.publish(json!({ "text": "to a stranger", "reply_to": strangers }))),
+        (&di, di.post("muted")),
+        (&cy, strangers),
+    ] {
+        edit(author, &id, json!({ "text": "edited" }));
+        delete(author, &id);
+    }
+    expect(&["post own", "post pulled"]);
+    edit(&bo, &first, json!({ "text": "edited" }));
+    expect(&["update edited"]);
+    edit(&bo, &first, json!({ "visibility": "private" }));
+    edit(&bo, &first, json!({ "text": "secret", "visibility": "private" }));
+    expect(&[&format!("delete {first}")]);
+    edit(&bo, &first, json!({ "text": "back", "visibility": "followers" }));
+    expect(&["update back"]);
+    delete(&bo, &first);
+    delete(&ana, &own);
+    expect(&[&format!("delete {first}"), &format!("delete {own}")]);
+    ana.done("PUT /v1/me/following/cy");
+    bo.done("PUT /v1/me/blocks/ana");
+    bo.post("blocked");
+    cy.post("followed");
+    expect(&["post followed"]);
+}
+
+#[test]
+pub fn it_resumes_after_a_restart_and_says_when_too_much_was_missed() {
+    let folder = Folder::new();
+    let settings = [("FANLINE_STREAM_BACKLOG", "4")];
+    let mut server = folder.serve_with(&settings);
+    server.user("ana").done("PUT /v1/me/following/bo");
+    let old = server.user("bo").post("old");
+    let mut stream = Listener::open(&server, "ana", "", "");
+    server.process.terminate();
+    assert!(std::iter::from_fn(|| stream.block()).all(|block| block.is_none()));
+    assert!(server.process.0.wait().unwrap().success());
+    let server = folder.serve_with(&settings);
+    let bo = server.user("bo");
+    bo.post("new");
+    bo.done(&format!("DELETE /v1/posts/{old}"));
+    bo.post("end");
+    let missed = ["post new".to_owned(), format!("delete {old}")];
+    assert_eq!(Listener::open(&server, "ana", "since_id=0", &old).until_end(), missed);
+    assert_eq!(Listener::open(&server, "ana", &format!("since_id={old}"), "").until_end(), missed);
+
+    let mut open = Listener::open(&server, "ana", "", "");
+    server.admin().done("DELETE /v1/admin/timelines");
+    assert_eq!(open.event().name, "reset");
+    assert_eq!(Listener::open(&server, "ana", "since_id=0", "").until_end(), ["post new"]);
+    let after_reset = open.last_id.clone();
+    for n in 0..5 {
+        bo.post(&n.to_string());
+        assert_eq!(open.event().data["text"], n.to_string());
+    }
+    for (query, last_id) in
+        [("", &*old), ("", &after_reset), ("since_id=0", ""), ("", "9000000000000000000")]
+    {
+        let mut stream = Listener::open(&server, "ana", query, last_id);
+        assert_eq!(stream.event().name, "reset");
+        bo.post("end");
+        assert_eq!(stream.until_end(), [""; 0]);
+    }
+    bo.header("Last-Event-ID", "x").call(&format!("GET {PATH}")).problem(
+        400,
+        "invalid_request",
+        "Last-Event-ID",
+    );
+}
+
+#[test]
+fn it_outlasts_the_idle_timeout_and_ends_with_its_token_which_is_never_logged() {
+    let folder = Folder::new();
+    let server = folder.serve_with(&[
+        ("FANLINE_HTTP_IDLE_TIMEOUT", "1500ms"),
+        ("FANLINE_STREAM_HEARTBEAT", "100ms"),
+        ("FANLINE_STREAM_MAX_OPEN", "1"),
+        ("FANLINE_LOGGING_REQUESTS", "all"),
+    ]);
+    let (began, mut stream) =
+        (get_current_timestamp(), Listener::with_token(&server, ("ana", 4), "", ""));
+    server.user("bo").call(&format!("GET {PATH}")).problem(503, "overloaded", "stream.max_open");
+    assert!(std::iter::from_fn(|| stream.block()).count() > 2);
+    assert!(get_current_timestamp() >= began + 4);
+    drop(Listener::open(&server, "ana", "", ""));
+    eventually(|| Scrape::of(&server).sum("fanline_open_streams") == 0.0);
+    let log = server.log.lock().concat();
+    assert!(log.contains(PATH) && !log.contains("eyJ"));
+    let token = sign(Algorithm::HS256, SECRET, &json!({ "sub": "ana", "exp": began + 3_600 }));
+    Client::anonymous(&server.address)
+        .call(&format!("GET /v1/feed/home?access_token={token}"))
+        .expect(401);
+}
+
+#[test]
+fn a_client_that_does_not_read_gets_a_reset_in_place_of_a_backlog() {
+    let folder = Folder::new();
+    let server = folder.serve_with(&[
+        ("FANLINE_STREAM_BACKLOG", "5"),
+        ("FANLINE_LIMITS_TEXT", "1000000"),
+        ("FANLINE_LIMITS_BODY", "2MiB"),
+    ]);
+    let ana = server.user("ana");
+    ana.post("known");
+    let mut stream = Listener::open(&server, "ana", "", "");
+    let ids: Vec<_> = (0..40).map(|_| ana.post(&"x".repeat(500_000))).collect();
+    let told = std::iter::repeat_with(|| stream.event()).take_while(|it| it.name != "reset");
+    let told: Vec<_> = told.map(|it| it.data["post_id"].as_str().unwrap().to_owned()).collect();
+    assert!(ids.starts_with(&told) && told.len() < 35);
+    ana.post("end");
+    assert_eq!(stream.until_end(), [""; 0]);
+}
+
+#[test]
+fn the_page_and_all_that_it_names_come_from_the_binary_under_a_strict_policy() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let client = Client::anonymous(&server.address);
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/web/src")).unwrap();
+    for file in files.map(Result::unwrap) {
+        let path = format!("GET /web/{}", file.file_name().display()).replace("web/index.html", "");
+        let answer = client.call(&path);
+        assert_eq!(answer.text, std::fs::read_to_string(file.path()).unwrap(), "{path}");
+        assert!(
+            answer.headers["content-security-policy"]
+                .as_bytes()
+                .starts_with(b"default-src 'none'; script-src 'self';")
+        );
+    }
+}

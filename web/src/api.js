@@ -1,0 +1,56 @@
+// Calls the API as the signed-in user. Paths are relative, so a proxy may add a prefix.
+
+import { toast } from "./dom.js";
+import { session, signOut } from "./session.js";
+
+/** @typedef {import("../../clients/typescript/src/schema.js").components["schemas"]} Schemas */
+
+export class Refusal extends Error {
+  /**
+   * @param {number} status
+   * @param {string} detail
+   */
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+/** @typedef {{body?: object, headers?: Record<string, string>, signal?: AbortSignal}} Options */
+
+/**
+ * @param {string} method
+ * @param {string} path
+ * @param {Options} options
+ */
+export async function send(method, path, { body, headers, signal } = {}) {
+  const who = session();
+  const answer = await fetch(path, {
+    method,
+    signal: signal ?? AbortSignal.timeout(20_000),
+    body: body && JSON.stringify(body),
+    headers: {
+      Authorization: `Bearer ${who?.token}`,
+      ...(who?.isAdmin && { "Fanline-User": encodeURIComponent(who.user) }),
+      ...headers,
+    },
+  }).catch((cause) => Promise.reject(new Error("The server does not answer.", { cause })));
+  if (answer.ok) return answer;
+  const { detail = `The server answered ${answer.status}.` } = await answer.json().catch(() => ({}));
+  if (answer.status === 401 && session()?.token === who?.token) {
+    signOut();
+    toast(detail);
+  }
+  throw new Refusal(answer.status, detail);
+}
+
+/**
+ * @template Answer
+ * @param {string} path
+ * @param {Record<string, string | null>} query
+ * @returns {Promise<Answer>}
+ */
+export async function get(path, query = {}) {
+  const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []));
+  return (await send("GET", `${path}?${new URLSearchParams(given)}`)).json();
+}

@@ -1,0 +1,100 @@
+// Builds elements. Strings only ever become text, and the page's policy allows nothing else.
+
+/** @typedef {Node | string | false | null | undefined} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {Child[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function h(tag, properties = {}, ...children) {
+  return fill(Object.assign(document.createElement(tag), properties), ...children);
+}
+
+/**
+ * @template {Element} Parent
+ * @param {Parent} parent
+ * @param {Child[]} children
+ */
+export function fill(parent, ...children) {
+  parent.replaceChildren(...children.flatMap((child) => child || []));
+  return parent;
+}
+
+/** @param {string} selector */
+export const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+
+/** @param {unknown} error */
+export const explain = (error) => (error instanceof Error ? error.message : String(error));
+
+let toastTimer = 0;
+
+/** @param {string} text */
+export function toast(text) {
+  fill(find("#toast"), text);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => fill(find("#toast")), 5000);
+}
+
+/**
+ * A handler that runs once at a time, and shows its failure.
+ * @param {() => unknown} action
+ * @returns {(event: Event) => Promise<void>}
+ */
+export function guarded(action) {
+  let isBusy = false;
+  return async (event) => {
+    event.preventDefault();
+    if (isBusy) return;
+    isBusy = true;
+    try {
+      await action();
+    } catch (error) {
+      toast(explain(error));
+    } finally {
+      isBusy = false;
+    }
+  };
+}
+
+/**
+ * @param {string} label
+ * @param {() => unknown} action
+ */
+export const button = (label, action, className = "") =>
+  h("button", { type: "button", className, onclick: guarded(action) }, label);
+
+/**
+ * What stands where there is nothing to show.
+ * @param {string} title
+ * @param {Child[]} more
+ */
+export const notice = (title, ...more) =>
+  h("div", { className: "notice", role: "status" }, h("strong", {}, title), ...more);
+
+/**
+ * @param {unknown} error
+ * @param {() => unknown} retry
+ */
+export const failure = (error, retry) =>
+  notice("That did not load", h("p", {}, explain(error)), button("Try again", retry));
+
+export const loading = () => h("div", { className: "loading", role: "status", ariaLabel: "Loading" });
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+/**
+ * Calls back when a view is left.
+ * @param {AbortSignal} signal
+ * @param {() => void} cleanUp
+ */
+export const whenLeft = (signal, cleanUp) => signal.addEventListener("abort", cleanUp);
+
+/** @param {number} ms */
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

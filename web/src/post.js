@@ -1,0 +1,130 @@
+// A post, and the form that writes one.
+
+import { send } from "./api.js";
+import { button, guarded, h } from "./dom.js";
+import { session } from "./session.js";
+
+/** @typedef {import("./api.js").Schemas["Post"]} Post */
+
+/** @param {string} id */
+export const profileLink = (id) => `#/user/${encodeURIComponent(id)}`;
+
+/**
+ * An initial, since an avatar's address would be loaded from elsewhere.
+ * @param {{id: string, name: string | null}} user
+ */
+export function avatar({ id, name }) {
+  const [initial = ""] = name || id;
+  const circle = h("span", { className: "avatar", ariaHidden: "true" }, initial.toUpperCase());
+  const hue = [...id].reduce((sum, letter) => (sum * 37 + letter.charCodeAt(0)) % 360, 0);
+  circle.style.setProperty("--hue", String(hue));
+  return circle;
+}
+
+/** @param {string} time */
+function age(time) {
+  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
+  if (minutes < 60) return minutes < 1 ? "now" : `${minutes} min`;
+  return minutes < 1440 ? `${Math.floor(minutes / 60)} h` : new Date(time).toLocaleDateString();
+}
+
+/** @param {Post} post */
+function likeButton({ post_id, liked, like_count }) {
+  const like = button("", async () => {
+    await send(liked ? "DELETE" : "PUT", `v1/posts/${post_id}/like`);
+    like_count += liked ? -1 : 1;
+    liked = !liked;
+    draw();
+  });
+  const draw = () => {
+    like.textContent = `${liked ? "♥ Liked" : "♡ Like"} ${like_count || ""}`.trim();
+    like.ariaPressed = String(liked);
+  };
+  draw();
+  return like;
+}
+
+/**
+ * @param {Post} post
+ * @param {() => void} [afterDelete]
+ */
+export function postCard(post, afterDelete) {
+  const { post_id, author, created_at, reply_to } = post;
+  const thread = `#/post/${post_id}`;
+  const remove = async () => {
+    if (!confirm("Delete this post?")) return;
+    await send("DELETE", `v1/posts/${post_id}`);
+    card.remove();
+    afterDelete?.();
+  };
+  const byline = h(
+    "div",
+    { className: "byline" },
+    h("a", { href: profileLink(author.id), className: "name" }, h("bdi", {}, author.name || author.id)),
+    author.name && h("bdi", {}, `@${author.id}`),
+    h("time", { dateTime: created_at, title: new Date(created_at).toLocaleString() }, age(created_at)),
+    post.edited_at && h("span", {}, "edited"),
+    post.visibility !== "public" && h("span", { className: "tag" }, post.visibility),
+  );
+  const body = h(
+    "div",
+    {},
+    byline,
+    reply_to &&
+      h(
+        "a",
+        { className: "quiet", href: `#/post/${reply_to.post_id}` },
+        "In reply to ",
+        h("bdi", {}, reply_to.author_id),
+      ),
+    h("p", { className: "text", dir: "auto" }, post.text),
+    ...post.media.map(({ ref, alt }) => h("p", { className: "media" }, alt ? `${alt}: ${ref}` : ref)),
+    !post.text &&
+      !post.media.length &&
+      h("p", { className: "media" }, post.external_id ?? JSON.stringify(post.data)),
+    h(
+      "div",
+      { className: "actions" },
+      likeButton(post),
+      h("a", { href: thread }, `Reply ${post.reply_count || ""}`.trim()),
+      author.id === session()?.user && button("Delete", remove),
+    ),
+  );
+  const card = h("article", { id: `post-${post_id}`, tabIndex: -1 }, avatar(author), body);
+  return card;
+}
+
+/**
+ * @param {string | null} parent
+ * @param {(post: Post) => void} onPosted
+ */
+export function composer(parent, onPosted) {
+  const label = parent ? "Write a reply" : "What is new?";
+  const text = h("textarea", { placeholder: label, ariaLabel: label, required: true, rows: 2, dir: "auto" });
+  const choices = ["public", "followers", "private"].map((value) => h("option", {}, value));
+  const visibility = h("select", { ariaLabel: "Who sees it" }, ...choices);
+  // The same draft is the same post, however often it is sent.
+  let key = "";
+  const submit = async () => {
+    key ||= crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const body = { text: text.value, visibility: visibility.value, reply_to: parent ?? undefined };
+    const post = await (await send("POST", "v1/posts", { body, headers: { "Idempotency-Key": key } })).json();
+    [text.value, key] = ["", ""];
+    onPosted(post);
+  };
+  const form = h(
+    "form",
+    { className: "composer card", onsubmit: guarded(submit), oninput: () => (key = "") },
+    text,
+    h(
+      "div",
+      {},
+      visibility,
+      h("button", { className: "primary", title: "Ctrl+Enter" }, parent ? "Reply" : "Post"),
+    ),
+  );
+  text.onkeydown = ({ key, ctrlKey, metaKey }) => {
+    if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
+  };
+  return form;
+}

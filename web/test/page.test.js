@@ -1,0 +1,141 @@
+// The page in a real Chromium, which is `chromium` on the PATH, or $CHROMIUM.
+
+import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
+import { test } from "node:test";
+
+import { chromium } from "playwright-core";
+
+import { Fanline, mintToken } from "../../clients/typescript/dist/index.js";
+import { SECRET, run, serve } from "../../testbed/server.js";
+
+const MARKUP = `<script>window.hacked = 1</script><img src=x onerror="window.hacked = 1">`;
+
+/** Any error of a script, breach of the policy or request to another origin fails the test. */
+async function browser(t) {
+  const executablePath = process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim();
+  const [instance, faults] = [await chromium.launch({ executablePath, args: ["--disable-quic"] }), []];
+  t.after(() => instance.close());
+  const open = async (link) => {
+    const page = await instance.newPage();
+    page.on("pageerror", (error) => faults.push(error));
+    page.on("console", (message) => /policy|trusted/i.test(message.text()) && faults.push(message.text()));
+    page.on(
+      "request",
+      (request) => request.url().startsWith(new URL(link).origin) || faults.push(request.url()),
+    );
+    page.on("dialog", (dialog) => dialog.accept());
+    await page.goto(link);
+    return page;
+  };
+  return { open, faults };
+}
+
+const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+const texts = (page) => page.locator("article .text").allTextContents();
+
+test("post, see the pill, scroll past the cap, and block", async (t) => {
+  const { url } = await serve(t, { FANLINE_TIMELINES_CAP: "30" });
+  const api = new Fanline({ url, token: await mintToken(SECRET, "root", { scope: "admin" }) });
+  const history = Array.from({ length: 70 }, (_, n) => `post ${n}`);
+  await api.as("ana").call("PUT /v1/me/following/{id}", { id: "bo" });
+  for (const text of history) await api.as("bo").call("POST /v1/posts", { body: { text } });
+  const script = "javascript:window.hacked = 1";
+  await api.as("bo").call("PATCH /v1/me", { body: { name: "<b>Bo</b>", avatar_url: script } });
+  await api.call("PUT /v1/admin/timelines/{user}", { user: "ana" });
+  const { open, faults } = await browser(t);
+  const [ana, bo] = await Promise.all(
+    ["ana", "bo"].map(async (id) => open(`${url}/#token=${await mintToken(SECRET, id)}`)),
+  );
+  await ana.getByText("Live", { exact: true }).waitFor();
+  assert.equal(ana.url(), `${url}/#/`);
+
+  await bo.getByLabel("What is new?").fill(MARKUP);
+  await bo.keyboard.press("Control+Enter");
+  await ana.getByRole("button", { name: "1 new post" }).waitFor();
+  await api.as("bo").call("POST /v1/posts", { body: { text: "a file", media: [{ ref: script }] } });
+  assert.equal((await texts(ana))[0], "post 69");
+  await press(ana, "2 new posts");
+  while (!(await ana.getByText("That is all.").isVisible())) await ana.mouse.wheel(0, 2000);
+  assert.deepEqual(await texts(ana), ["a file", MARKUP, ...history.toReversed()]);
+  const marks = await ana.locator(".mark").allTextContents();
+  assert.deepEqual([marks[0], marks.at(-1)], ["Page 1 · precomputed", "Page 4 · merged"]);
+  assert.equal(await ana.locator(".media").textContent(), script);
+  assert.equal(await ana.locator("main :is(script, img, b, a:not([href^='#/']))").count(), 0);
+  assert.equal(await ana.evaluate(() => window.hacked), undefined);
+
+  const card = (page) => page.locator("article", { hasText: "a file" });
+  await card(ana).getByRole("button", { name: "Like" }).click();
+  await card(ana).getByRole("button", { name: "Liked 1" }).waitFor();
+  await card(ana).getByRole("link", { name: "Reply" }).click();
+  await ana.getByLabel("Write a reply").fill("nice");
+  await press(ana, "Reply");
+  await card(ana).getByRole("link", { name: "Reply 1" }).waitFor();
+  await ana.getByRole("link", { name: "Feed" }).click();
+  await ana.getByText("Live", { exact: true }).waitFor();
+  await press(bo, "1 new post");
+  await card(bo).getByRole("button", { name: "Delete" }).click();
+  await card(ana).waitFor({ state: "detached" });
+
+  await ana.getByRole("link", { name: "<b>Bo</b>" }).first().click();
+  await press(ana, "Block");
+  await ana.getByText("You have blocked them").waitFor();
+  await ana.getByRole("link", { name: "Feed" }).click();
+  await ana.getByText("That is all.").waitFor();
+  assert.deepEqual(await texts(ana), ["nice"]);
+  await bo.goto(`${url}/#/user/ana`);
+  await bo.getByText("Not found").waitFor();
+  assert.deepEqual(faults, []);
+});
+
+test("a server lets nobody in without a token, and its faults are shown", async (t) => {
+  const [server, { open, faults }] = [await serve(t), await browser(t)];
+  const page = await open(server.url);
+  const signIn = async (secret) => {
+    await page.getByLabel("Token").fill(await mintToken(secret, "ana"));
+    await page.keyboard.press("Enter");
+  };
+  await signIn("another secret");
+  await page.getByRole("alert").getByText("Authorization").waitFor();
+  await signIn(SECRET);
+  await page.getByText("Nothing here yet").waitFor();
+  assert.equal(await page.getByRole("link", { name: "Operations" }).count(), 0);
+  await server.kill();
+  await page.getByText("Reconnecting…").waitFor();
+  await page.getByRole("link", { name: "Ranked" }).click();
+  await page.getByText("The server does not answer.").waitFor();
+  await server.restart();
+  await press(page, "Try again");
+  await page.getByText("Nothing here yet").waitFor();
+  assert.deepEqual(faults, []);
+});
+
+test("the demo's link signs in, switches people and steers fan-out", async (t) => {
+  const { found: link } = await run(t, ["demo", "--listen", "127.0.0.1:0"], {}, /^(http.*#token=.*)/);
+  const { open, faults } = await browser(t);
+  const page = await open(link);
+  await page.locator("article").first().waitFor();
+  await page.keyboard.type("jj");
+  assert.equal(
+    await page.locator("article:focus").getAttribute("id"),
+    await page.locator("article").nth(1).getAttribute("id"),
+  );
+  await page.getByRole("link", { name: "Ranked" }).click();
+  await page.getByText(/Page 1 .* ranked/).waitFor();
+  await page.getByLabel("Act as").selectOption("city_news");
+  await page.getByRole("link", { name: "Profile" }).click();
+  await page.getByRole("heading", { name: "city_news" }).waitFor();
+
+  await page.getByRole("link", { name: "Operations" }).click();
+  await press(page, "Pause fan-out");
+  await page.getByText(/small lane [1-9]/).waitFor();
+  await press(page, "Resume fan-out");
+  await page.getByText("small lane 0 s").waitFor();
+  await press(page, "Drop all timelines");
+  await page.getByText(/merged [1-9].*\/s/).waitFor();
+  await page.getByLabel("Mode of city_news").selectOption("push");
+  await page.getByRole("row", { name: /city_news.*pushed/ }).waitFor();
+  await page.setViewportSize({ width: 360, height: 700 });
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+  assert.deepEqual(faults, []);
+});

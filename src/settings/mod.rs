@@ -56,7 +56,7 @@ section!(Http {
     listen: String = "127.0.0.1:7410".into(),
     #[serde(deserialize_with = "list")]
     allowed_origins: Vec<String> = Vec::new(),
-    max_connections: usize = 20_000,
+    max_connections: usize = 16_000,
     #[serde(with = "size")]
     buffers: u64 = 128 * MIB,
     #[serde(with = "duration")]
@@ -142,7 +142,7 @@ section!(Ranking {
 });
 
 section!(Stream {
-    max_open: usize = 15_000,
+    max_open: usize = 12_000,
     backlog: usize = 500,
     #[serde(with = "duration")]
     heartbeat: Duration = Duration::from_secs(15),

@@ -11,17 +11,18 @@ import pytest
 from fanline import Fanline, FanlineError, mint_token
 
 SECRET = "a secret that only these tests know"
-PROGRAM = Path(__file__).parents[3] / "target/debug/fanline"
+ROOT = Path(__file__).parents[3]
+PROGRAM = ROOT / "target/debug/fanline"
 
 
 class Server:
-    def __init__(self, data):
-        self.data, self.address = data, "127.0.0.1:0"
+    def __init__(self, data, **settings):
+        self.data, self.settings, self.address = data, settings, "127.0.0.1:0"
         self.start()
 
     def start(self):
         command = [PROGRAM, "serve", "--data", self.data, "--listen", self.address]
-        env = {"FANLINE_AUTH_SECRET": SECRET, "FANLINE_AUTH_AUDIENCE": "feed"}
+        env = {"FANLINE_AUTH_SECRET": SECRET, **self.settings}
         self.process = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
         line = next(line for line in self.process.stderr if "listening" in line)
         self.address = line.split("http://")[1].strip()
@@ -33,7 +34,7 @@ class Server:
 
 @pytest.fixture
 def server(tmp_path):
-    server = Server(tmp_path)
+    server = Server(tmp_path, FANLINE_AUTH_AUDIENCE="feed")
     yield server
     server.kill()
 
@@ -96,3 +97,12 @@ def test_a_stream_resumes_across_a_crash_and_the_end_of_its_token(server):
     stream.close()
     with pytest.raises(FanlineError, match="Authorization"):
         next(Fanline(f"http://{server.address}", "no").stream())
+
+
+def test_the_guides_example_runs(tmp_path, request, monkeypatch, capsys):
+    server = Server(tmp_path)
+    request.addfinalizer(server.kill)
+    monkeypatch.setenv("FANLINE_AUTH_SECRET", SECRET)
+    example = (ROOT / "docs/integration.md").read_text().split("```python\n")[1].split("```")[0]
+    exec(example.replace("127.0.0.1:7410", server.address), {})  # noqa: S102
+    assert capsys.readouterr().out == "Shipped it.\nAnd it is live.\n"

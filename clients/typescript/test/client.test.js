@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { test } from "node:test";
 
@@ -79,4 +81,16 @@ test("a stream resumes across a crash and the end of its token", async (t) => {
   stop.abort();
   assert.equal((await end).done, true);
   await assert.rejects(new Fanline({ url: server.url, token: "no" }).stream().next(), { status: 401 });
+});
+
+test("the guide's example runs", async (t) => {
+  const { url } = await serve(t);
+  const guide = readFileSync(new URL("../../../docs/integration.md", import.meta.url), "utf8");
+  const printed = execFileSync(process.execPath, ["--input-type=module"], {
+    input: guide.match(/```js\n(.*?)```/s)[1].replace("http://127.0.0.1:7410", url),
+    cwd: new URL("..", import.meta.url),
+    env: { FANLINE_AUTH_SECRET: SECRET },
+    timeout: 60_000,
+  });
+  assert.equal(String(printed), "Shipped it.\nAnd it is live.\n");
 });

@@ -144,7 +144,10 @@ impl Server {
         let server = Self { process, address, log: Arc::default() };
         let kept = server.log.clone();
         std::thread::spawn(move || {
-            log.inspect(|line| eprintln!("{line}")).for_each(|line| kept.lock().push(line))
+            for line in log {
+                eprintln!("{line}");
+                kept.lock().push(line);
+            }
         });
         server
     }

@@ -59,7 +59,7 @@ function authorRow({ id, follower_count, daily_writes, effective, mode }) {
 }
 
 function anyAuthor() {
-  const id = h("input", { placeholder: "Any author's id", ariaLabel: "Any author's id", required: true });
+  const id = h("input", { placeholder: "Author", ariaLabel: "Any author's id", required: true });
   const choice = modeChoice("Their mode", "pull");
   const onsubmit = guarded(() => setMode(id.value, choice.value));
   return h("form", { className: "row", onsubmit }, id, choice, h("button", {}, "Set mode"));

@@ -117,7 +117,8 @@ impl Door {
         let socket = TokioIo::new(Watched(stream, patience.clone()));
         let service = service_fn({
             let (routes, patience) = (self.routes.clone(), patience.clone());
-            move |request| patience.clone().while_serving(routes.clone().answer(request))
+            // Boxed, or hyper would keep its 6 KB for as long as the connection, a stream's too.
+            move |request| Box::pin(patience.clone().while_serving(routes.clone().answer(request)))
         });
         let connection = connections.watch(self.http.serve_connection(socket, service));
         let (head, idle) = (settings.header_timeout, settings.idle_timeout);

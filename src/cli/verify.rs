@@ -11,12 +11,13 @@ use super::readers::Choice;
 use super::remote::{self, Remote};
 use super::terminal::{self, counted};
 use crate::clock::rfc_3339;
-use crate::model::{Position, PostId, UserId};
+use crate::model::{AccountChange, Change, Event, Position, PostId, Span, UserId, UserKey};
 use crate::store::Seen;
 
 const PAGE: usize = 50;
 /// For a feed that changes while it is read.
 const TRIES: usize = 8;
+const EVENTS_AT_ONCE: usize = 4_096;
 const MAX_NAMED: u64 = 100;
 
 #[derive(clap::Args)]
@@ -115,7 +116,9 @@ impl Verifier<'_> {
                 (tally.equal, tally.posts) = (tally.equal + 1, tally.posts + served.len() as u64);
                 return Ok(None);
             };
-            let is_different = define(head)?.1 == defined;
+            let (through, again) = define(head)?;
+            let is_different =
+                again == defined && !self.may_have_flickered(key, Span { above: head, through })?;
             if is_different && was_different {
                 let mut tally = self.tally.lock();
                 tally.different += 1;
@@ -127,6 +130,22 @@ impl Verifier<'_> {
         }
         self.tally.lock().restless += 1;
         Ok(None)
+    }
+
+    /// Whether the span has an event that another can undo, so that a feed differs only in between.
+    fn may_have_flickered(&self, reader: Option<UserKey>, mut span: Span) -> Result<bool> {
+        let flickers = |event: &Event| match event.change {
+            Change::Edit { hides, .. } => hides,
+            Change::Account { change, .. } => change == AccountChange::Suspend,
+            other => reader.is_some() && other.related_viewers().contains(&reader),
+        };
+        loop {
+            let events = self.beside.run(self.beside.store.log(span, EVENTS_AT_ONCE))?.value;
+            match events.last() {
+                Some(last) if !events.iter().any(flickers) => span.above = last.position,
+                last => return Ok(last.is_some()),
+            }
+        }
     }
 
     /// Without the posts that came after `head`.

@@ -1,5 +1,7 @@
 //! `fanline verify`, `warm` and `plan`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -81,6 +83,38 @@ pub fn verify_and_the_servers_own_check_are_not_fooled_by_writes() {
         Scrape::of(&server).sum("fanline_feed_checks_total result=equal") > 0.0
     });
     assert_eq!(Scrape::of(&server).sum("fanline_feed_checks_total result=different"), 0.0);
+}
+
+#[test]
+fn verify_is_not_fooled_by_changes_that_are_undone_while_it_reads() {
+    let folder = Folder::new();
+    staircase(&folder);
+    let server = folder.serve();
+    let (reader, admin) = (server.user("r1"), server.admin());
+    for (client, path, [change, undo]) in [
+        (&reader, "/v1/me/following/a1", ["DELETE", "PUT"]),
+        (&reader, "/v1/me/mutes/a1", ["PUT", "DELETE"]),
+        (&admin, "/v1/admin/users/a1/suspension", ["PUT", "DELETE"]),
+    ] {
+        let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+        let line = format!("verify --user r1 --listen {}", relay.local_addr().unwrap());
+        let output = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for (flickers, socket) in [true, true, false].into_iter().zip(relay.incoming()) {
+                    let mut socket = socket.unwrap();
+                    BufReader::new(&socket).lines().find(|it| it.as_ref().unwrap().is_empty());
+                    flickers.then(|| client.done(&format!("{change} {path}")));
+                    let page = reader.get("/v1/feed/home");
+                    flickers.then(|| client.done(&format!("{undo} {path}")));
+                    write!(socket, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{page}").unwrap();
+                }
+            });
+            let output = folder.as_operator(&line);
+            drop(std::net::TcpStream::connect(relay.local_addr().unwrap()));
+            output
+        });
+        assert!(stdout(output).starts_with("Equal to the definition: 1 feed with 3 posts."));
+    }
 }
 
 #[test]

@@ -53,6 +53,12 @@ impl Buffers {
         })
     }
 
+    /// Counts a part of an answer until its last byte is sent.
+    pub(super) fn hold_part(&self, part: Vec<u8>) -> Result<Bytes, Problem> {
+        let room = self.reserve(part.len() as u64)?;
+        Ok(Bytes::from_owner(Held { bytes: part.into(), _room: room }))
+    }
+
     /// Counts the answer to a read until its last byte is sent, or refuses the read.
     pub async fn hold(&self, answer: Response) -> Response {
         match self.reserve(answer.body().size_hint().lower()) {

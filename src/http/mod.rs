@@ -10,6 +10,7 @@ mod extract;
 mod jwks;
 mod observer;
 mod openapi;
+mod places;
 mod rate;
 mod routes;
 mod server;
@@ -29,6 +30,7 @@ use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
 pub use self::observer::Observer;
+use self::places::Places;
 use self::rate::Rates;
 pub use self::server::run as serve_router;
 use self::token::Verifier;
@@ -48,7 +50,8 @@ struct Api {
     buffers: Buffers,
     openapi: Bytes,
     has_public_metrics: bool,
-    streams: routes::Streams,
+    streams: Places,
+    heartbeat: Duration,
     /// Turns true when the server begins to drain, so that requests stop waiting.
     draining: watch::Sender<bool>,
 }
@@ -80,7 +83,9 @@ pub async fn serve(
         body_timeout: settings.http.body_timeout,
         buffers: Buffers::new(settings.http.buffers),
         openapi: openapi::complete(&document).into(),
-        streams: routes::Streams::new(settings),
+        streams: Places::new(&settings.stream),
+        // A connection on which nothing is written counts as idle.
+        heartbeat: settings.stream.heartbeat.min(settings.http.idle_timeout / 2),
         has_public_metrics: settings.metrics.public,
         draining: watch::Sender::new(false),
         engine,

@@ -4,14 +4,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
+
 use super::Hub;
 use super::hub::Seat;
 use super::note::Note;
 use crate::feed::{Feed, Item, Viewer, Walk};
-use crate::model::{Facts, Position, PostId, Reader, Span, UserId};
+use crate::model::{Change, Facts, Position, PostId, Reader, Span, Tie, UserId};
 use crate::store::{Outage, Result, StoreError};
 
 const NOTES_AT_ONCE: usize = 20;
+/// No post is added to so many bytes of them, since a client may never take them.
+const BYTES_AT_ONCE: usize = 16 << 10;
 const EVENTS_AT_ONCE: usize = 4_096;
 /// How far a stream looks back beyond the tail, in reads of the store's log.
 const LOG_READS: usize = 4;
@@ -22,7 +26,7 @@ pub enum Message {
     Post(Item),
     Update(Item),
     Delete(PostId),
-    /// Too much was missed. The stream goes on from here.
+    /// Too much was missed, or has gone at once. The stream goes on from here.
     Reset,
 }
 
@@ -96,14 +100,17 @@ impl Stream {
         }
         // Also with nothing to tell, so that a stream ends when its node has been cut off for too long.
         let viewer = self.feed.viewer(&self.user).await?;
-        let notes: Vec<_> = self.pending.drain(..self.pending.len().min(NOTES_AT_ONCE)).collect();
-        let ids: Vec<_> = notes.iter().map(|note| note.post).collect();
+        let ids: Vec<_> = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::shows).collect();
         let items = self.feed.show(&viewer, &ids, Facts::is_in_home_feed).await?;
-        let tell = |note: Note| {
-            let item = items.iter().find(|item| item.post.id == note.post).cloned();
-            Some((note.position, note.message(viewer.reader.as_ref()?, item)?))
-        };
-        Ok(notes.into_iter().filter_map(tell).collect())
+        let (mut told, mut bytes) = (Vec::new(), 0);
+        for _ in 0..NOTES_AT_ONCE {
+            let Some(note) = self.pending.pop_front_if(|_| bytes < BYTES_AT_ONCE) else { break };
+            let item = items.iter().find(|item| Some(item.post.id) == note.shows()).cloned();
+            bytes += item.as_ref().map_or(0, |item| item.post.json.len());
+            let message = viewer.reader.as_ref().and_then(|reader| note.message(reader, item));
+            told.extend(message.map(|message| (note.position, message)));
+        }
+        Ok(told)
     }
 
     async fn join(&mut self) -> Result<()> {
@@ -137,13 +144,14 @@ impl Stream {
         Ok(())
     }
 
-    /// `None` if the log cannot tell, or they are too many.
-    async fn missed_in_log(
-        &self,
-        reader: &Reader,
-        mut span: Span,
-    ) -> Result<Option<VecDeque<Note>>> {
-        let (mut notes, mut log_reads) = (VecDeque::new(), 0..LOG_READS);
+    /// `None` if the log cannot tell, they are too many, or a followee was withdrawn and is gone.
+    async fn missed_in_log(&self, reader: &Reader, missed: Span) -> Result<Option<VecDeque<Note>>> {
+        // A quiet feed's newest post is often far below a busy node's tail, and no read would reach it.
+        let is_hopeless = self.is_from_a_page && self.feed.view.is_tail_full();
+        let mut log_reads = 0..if is_hopeless { 0 } else { LOG_READS };
+        let (mut notes, mut withdrawn) = (VecDeque::new(), HashSet::default());
+        // As far as `reader` may know, to find every follow that it has lost.
+        let mut span = Span { through: self.feed.view.progress().position, ..missed };
         while !span.is_empty() {
             let events = match self.feed.view.events(span, EVENTS_AT_ONCE) {
                 Some(events) => events,
@@ -154,7 +162,24 @@ impl Stream {
                 },
             };
             let is_heard = |note: &Note| note.author == reader.key || reader.follows(note.author);
-            notes.extend(events.iter().filter_map(Note::of).filter(is_heard));
+            for event in &events {
+                match (Note::of(event), event.change) {
+                    // The page is likely newer. A reset would bring its reader back here, forever.
+                    (Some(note), _) if note.is_withdrawal() && self.is_from_a_page => {}
+                    (Some(note), _) if is_heard(&note) => {
+                        notes.extend((note.position <= missed.through).then_some(note));
+                    }
+                    (Some(note), _) => {
+                        withdrawn.extend(note.is_withdrawal().then_some(note.author))
+                    }
+                    (_, Change::Untie { tie: Tie::Follow, from, to })
+                        if from == reader.key && withdrawn.contains(&to) =>
+                    {
+                        return Ok(None);
+                    }
+                    _ => {}
+                }
+            }
             if notes.len() > self.hub.backlog {
                 return Ok(None);
             }

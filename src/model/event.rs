@@ -20,6 +20,7 @@ pub enum Change {
     Edit {
         author: UserKey,
         post: PostId,
+        parent: Option<Parent>,
         /// It made the post private.
         hides: bool,
     },
@@ -138,8 +139,8 @@ impl Event {
             |user, target, post| Subjects { user: Some(user), target, post, parent: None };
         match self.change {
             Change::Post { author, parent, .. } => of_post(author, self.position, parent),
-            Change::Edit { author, post, .. } => of_post(author, post, None),
-            Change::Delete { author, post, parent, .. } => of_post(author, post, parent),
+            Change::Edit { author, post, parent, .. }
+            | Change::Delete { author, post, parent, .. } => of_post(author, post, parent),
             Change::Like { user, post, author } | Change::Unlike { user, post, author } => {
                 between(user, Some(author), Some(post))
             }

@@ -78,8 +78,8 @@ impl Facts {
     }
 }
 
-/// Whether the viewer may be told that a post has gone. Its author's state has no say, since what an
-/// erasure removes has been in their feed.
+/// Whether the viewer may be told that a post has gone. Its author's state has no say, since the post
+/// may have been in their feed before that changed.
 pub fn hears_of_removal(
     to_author: Relation,
     to_answered: Option<Relation>,

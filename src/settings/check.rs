@@ -37,6 +37,7 @@ impl Settings {
             ("ranking.shadow_per_second", ranking.shadow_per_second as u64, 10_000),
             ("ranking.shadow_log_size", ranking.shadow_log_size, ANY),
             ("stream.max_open", self.stream.max_open as u64, 10_000_000),
+            ("stream.per_user", self.stream.per_user as u64, 10_000_000),
             ("stream.backlog", self.stream.backlog as u64, 10_000),
             ("erasure.rows", erasure.rows as u64, 100_000),
             ("fanout.pull_followers", fanout.pull_followers, ANY),

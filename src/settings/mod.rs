@@ -143,6 +143,7 @@ section!(Ranking {
 
 section!(Stream {
     max_open: usize = 12_000,
+    per_user: usize = 32,
     backlog: usize = 500,
     #[serde(with = "duration")]
     heartbeat: Duration = Duration::from_secs(15),

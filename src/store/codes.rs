@@ -29,7 +29,7 @@ pub fn change(kind: &str, Subjects { user, target, post, parent }: Subjects) -> 
         "post_small" => posted(Route::Pushed(Lane::Small)),
         "post_large" => posted(Route::Pushed(Lane::Large)),
         "edit" | "edit_hiding" => {
-            Some(Change::Edit { author: user?, post: post?, hides: kind != "edit" })
+            Some(Change::Edit { author: user?, post: post?, parent, hides: kind != "edit" })
         }
         "delete" | "delete_private" => Some(Change::Delete {
             author: user?,

@@ -155,6 +155,10 @@ impl View {
         tail.reaches(span.above).then(|| events.take(limit).copied().collect())
     }
 
+    pub fn is_tail_full(&self) -> bool {
+        self.state.read().tail.is_full()
+    }
+
     /// Whom the reader has followed after a position, if the tail reaches back to it.
     pub fn followed_after(&self, reader: UserKey, position: Position) -> Option<Vec<UserKey>> {
         let tail = &self.state.read().tail;

@@ -32,6 +32,10 @@ impl Tail {
         self.start <= position
     }
 
+    pub fn is_full(&self) -> bool {
+        self.events.len() >= self.capacity
+    }
+
     pub fn after(&self, position: Position) -> vec_deque::Iter<'_, Event> {
         // Most callers are only a little behind, so the search stays near the end, in memory that
         // the processor has cached.

@@ -1,17 +1,24 @@
 // Signs in, and shows the view that the address names.
 
-import { Refusal, get } from "./api.js";
+import { Refusal, send } from "./api.js";
 import { button, explain, failure, fill, find, guarded, h, loading, notice, toast } from "./dom.js";
 import { home } from "./home.js";
 import { operations } from "./operations.js";
-import { profileLink } from "./post.js";
+import { profileLink, refreshCard } from "./post.js";
 import { profile } from "./profile.js";
 import { actAs, session, signIn, signOut } from "./session.js";
 import { thread } from "./thread.js";
 
 /** @typedef {import("./session.js").Session} Session */
 
-let leaving = new AbortController();
+let current = { hash: "", leaving: new AbortController() };
+/**
+ * The feed, kept live while a thread is read, so that going back finds the same place.
+ * @type {typeof current & {parts: Node[], top: number, post: string} | null}
+ */
+let parked = null;
+/** @type {string | undefined} */
+let shownToken;
 
 function signInForm() {
   const token = h("input", { type: "password", id: "token", required: true, autocomplete: "off" });
@@ -28,29 +35,32 @@ function signInForm() {
 }
 
 /**
- * An admin can be anyone, and is offered those whom they follow.
+ * An admin can be anyone, and is offered those whom the token's own user follows.
  * @param {Session} who
  */
-function personChoice({ user }) {
-  const choice = h("select", { ariaLabel: "Act as" }, h("option", { value: user }, user));
-  choice.onchange = () => actAs(choice.value);
-  /** @type {Promise<import("./api.js").Schemas["UserList"]>} */
-  const followees = get(`v1/users/${encodeURIComponent(user)}/following`, { limit: "100" });
-  followees.then(
-    ({ items }) =>
-      choice.append(
-        ...items
-          .map(({ id }) => id)
-          .sort()
-          .map((id) => h("option", { value: id }, id)),
-      ),
-    () => {},
-  );
+function personChoice({ owner, user }) {
+  const choice = h("select", { ariaLabel: "Act as", onchange: () => actAs(choice.value) });
+  /** @param {string[]} others */
+  const offer = (others) => {
+    const ids = [...new Set([owner, ...[user, ...others].sort()])];
+    fill(choice, ...ids.map((id) => h("option", { value: id, selected: id === session()?.user }, id)));
+  };
+  const id = encodeURIComponent(owner);
+  send("GET", `v1/users/${id}/following?limit=100`, { headers: { "Fanline-User": id } })
+    .then((answer) => /** @type {Promise<import("./api.js").Schemas["UserList"]>} */ (answer.json()))
+    .then(
+      ({ items }) => offer(items.map(({ id }) => id)),
+      () => {},
+    );
+  offer([]);
   return choice;
 }
 
 function drawAccount() {
   const who = session();
+  // The choice keeps the focus while arrow keys move through it.
+  if (document.querySelector("#account select:focus") && who?.token === shownToken) return;
+  shownToken = who?.token;
   fill(find("#account"), who?.isAdmin && personChoice(who), who && button("Sign out", signOut, "plain"));
 }
 
@@ -77,10 +87,23 @@ async function view(who, signal) {
 }
 
 async function show() {
-  leaving.abort();
-  const [{ signal }, who, main] = [(leaving = new AbortController()), session(), find("main")];
+  const [hash, who, main] = [location.hash || "#/", session(), find("main")];
+  const [, post] = hash.split("#/post/");
+  if (post && ["#/", "#/ranked"].includes(current.hash)) {
+    parked = { ...current, parts: [...main.children], top: scrollY, post };
+  } else current.leaving.abort();
+  const back = parked?.hash === hash ? parked : null;
+  if (!back && !post) parked?.leaving.abort();
+  if (!post) parked = null;
+  current = back ?? { hash, leaving: new AbortController() };
+  const { signal } = current.leaving;
   drawLinks(who);
   main.className = location.hash === "#/operations" ? "wide" : "";
+  if (back) {
+    fill(main, ...back.parts);
+    scrollTo({ top: back.top });
+    return refreshCard(back.post);
+  }
   fill(main, loading());
   const parts = await view(who, signal).catch((error) => [
     error instanceof Refusal && error.status === 404
@@ -125,10 +148,13 @@ function onKey(event) {
 }
 
 addEventListener("session", () => {
+  parked?.leaving.abort();
+  [parked, current.hash] = [null, ""];
   drawAccount();
   show();
 });
 addEventListener("hashchange", route);
 addEventListener("keydown", onKey);
+history.scrollRestoration = "manual";
 drawAccount();
 route();

@@ -51,11 +51,24 @@ export function home(signal, mode, reload) {
   let hasMissed = false;
   const [pill, state] = [h("div", { className: "pill", role: "status" }), h("span", { className: "live" })];
   /** @param {string} id */
-  const cardOf = (id) => document.getElementById(`post-${id}`);
+  const cardOf = (id) => posts.querySelector(`#post-${id}`);
+
+  /**
+   * Puts it above the first that is older, which in a ranked feed is near the top.
+   * @param {import("./post.js").Post} post
+   */
+  function insert(post) {
+    if (cardOf(post.post_id)) return;
+    const cards = [...posts.querySelectorAll("article")];
+    const older = cards.find((card) => BigInt(card.id.slice("post-".length)) < BigInt(post.post_id));
+    if (older === cards[0]) posts.prepend(postCard(post));
+    else if (older) older.before(postCard(post));
+    else if (element.querySelector(".last")) posts.append(postCard(post));
+  }
 
   function showWaiting() {
     if (hasMissed) return reload();
-    for (const post of waiting.values()) posts.prepend(postCard(post));
+    waiting.forEach(insert);
     waiting.clear();
     drawPill();
     posts.querySelector("article")?.focus({ preventScroll: true });
@@ -64,7 +77,7 @@ export function home(signal, mode, reload) {
 
   const show = button("", showWaiting, "primary");
   function drawPill() {
-    show.textContent = hasMissed ? "Many new posts" : counted(waiting.size, "new post");
+    show.textContent = hasMissed ? "Refresh the feed" : counted(waiting.size, "new post");
     if (!hasMissed && !waiting.size) fill(pill);
     else if (!show.isConnected) fill(pill, show);
   }
@@ -77,8 +90,9 @@ export function home(signal, mode, reload) {
       waiting.delete(id);
       cardOf(id)?.remove();
     } else if (name === "update") {
-      if (waiting.has(id)) waiting.set(id, item);
       cardOf(id)?.replaceWith(postCard(item));
+      if (waiting.has(id)) waiting.set(id, item);
+      else if (mode !== "ranked" && !cardOf(id)) insert(item);
     } else if (name === "post" && !hasMissed && !cardOf(id)) {
       waiting.set(id, item);
     }
@@ -114,7 +128,7 @@ export function home(signal, mode, reload) {
     composer(null, (post) => {
       waiting.delete(post.post_id);
       drawPill();
-      if (!cardOf(post.post_id)) posts.prepend(postCard(post));
+      insert(post);
     }),
     h(
       "div",

@@ -23,6 +23,8 @@ export function endlessList(signal, load, whenEmpty, markOf) {
       const page = await load(cursor);
       if (signal.aborted) return;
       const mark = markOf?.(page, ++pages);
+      // The first page may hold a post that was written here while it loaded.
+      for (const { post_id } of page.items) posts.querySelector(`#post-${post_id}`)?.remove();
       posts.append(...(mark && page.items.length ? [mark] : []), ...page.items.map((post) => postCard(post)));
       cursor = page.next_cursor;
       if (cursor) nearEnd.observe(end);

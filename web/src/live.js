@@ -13,9 +13,17 @@ import { sleep } from "./dom.js";
 export async function listen(since, signal, onEvent, onState) {
   let lastId = "";
   while (!signal.aborted) {
+    // A browser has six connections to a host, so a hidden tab gives its own up.
+    const toggled = new AbortController();
+    const open = AbortSignal.any([signal, toggled.signal]);
+    document.addEventListener("visibilitychange", () => toggled.abort(), { signal: open });
     try {
+      if (document.hidden) {
+        await new Promise((resolve) => open.addEventListener("abort", resolve));
+        continue;
+      }
       const headers = { "Last-Event-ID": lastId };
-      const { body } = await send("GET", `v1/feed/home/stream?since_id=${since}`, { headers, signal });
+      const { body } = await send("GET", `v1/feed/home/stream?since_id=${since}`, { headers, signal: open });
       onState(true);
       const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
       let rest = "";
@@ -32,6 +40,8 @@ export async function listen(since, signal, onEvent, onState) {
       }
     } catch {
       // Whatever ended it, the answer is to resume.
+    } finally {
+      toggled.abort();
     }
     onState(false);
     await sleep(1000 + 2000 * Math.random());

@@ -1,6 +1,6 @@
 // A post, and the form that writes one.
 
-import { send } from "./api.js";
+import { get, send } from "./api.js";
 import { button, guarded, h } from "./dom.js";
 import { session } from "./session.js";
 
@@ -95,7 +95,23 @@ export function postCard(post, afterDelete) {
 }
 
 /**
- * @param {string | null} parent
+ * Brings a card's counts up to date. The stream removes that of a post that is gone.
+ * @param {string} id
+ */
+export function refreshCard(id) {
+  /** @type {Promise<Post>} */
+  const fresh = get(`v1/posts/${encodeURIComponent(id)}`);
+  fresh.then(
+    (post) => document.getElementById(`post-${id}`)?.replaceWith(postCard(post)),
+    () => {},
+  );
+}
+
+/** The last text that was not sent, and where it was written. */
+let draft = { place: "", text: "", visibility: "" };
+
+/**
+ * @param {Post | null} parent
  * @param {(post: Post) => void} onPosted
  */
 export function composer(parent, onPosted) {
@@ -103,18 +119,24 @@ export function composer(parent, onPosted) {
   const text = h("textarea", { placeholder: label, ariaLabel: label, required: true, rows: 2, dir: "auto" });
   const choices = ["public", "followers", "private"].map((value) => h("option", {}, value));
   const visibility = h("select", { ariaLabel: "Who sees it" }, ...choices);
+  const place = JSON.stringify([session()?.user, parent?.post_id]);
+  visibility.value = parent?.visibility ?? "public";
+  if (draft.place === place) [text.value, visibility.value] = [draft.text, draft.visibility];
   // The same draft is the same post, however often it is sent.
   let key = "";
+  const oninput = () => {
+    [key, draft] = ["", { place, text: text.value, visibility: visibility.value }];
+  };
   const submit = async () => {
     key ||= crypto.getRandomValues(new Uint32Array(4)).join("-");
-    const body = { text: text.value, visibility: visibility.value, reply_to: parent ?? undefined };
+    const body = { text: text.value, visibility: visibility.value, reply_to: parent?.post_id };
     const post = await (await send("POST", "v1/posts", { body, headers: { "Idempotency-Key": key } })).json();
-    [text.value, key] = ["", ""];
+    [text.value, key, draft.place] = ["", "", ""];
     onPosted(post);
   };
   const form = h(
     "form",
-    { className: "composer card", onsubmit: guarded(submit), oninput: () => (key = "") },
+    { className: "composer card", onsubmit: guarded(submit), oninput },
     text,
     h(
       "div",

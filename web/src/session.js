@@ -1,6 +1,6 @@
 // The token lasts as long as the tab. Its claims only shape the page; the server checks them.
 
-/** @typedef {{token: string, user: string, isAdmin: boolean}} Session */
+/** @typedef {{token: string, owner: string, user: string, isAdmin: boolean}} Session */
 
 /** @returns {Session | null} */
 export const session = () => JSON.parse(sessionStorage.getItem("session") ?? "null");
@@ -16,7 +16,8 @@ export function signIn(token) {
     throw new Error("That is not a token.");
   }
   const isAdmin = (claims.scope ?? "").split(" ").includes("fanline:admin");
-  save({ token, user: claims.sub ?? "admin", isAdmin });
+  const owner = claims.sub ?? "admin";
+  save({ token, owner, user: owner, isAdmin });
 }
 
 /**

@@ -23,7 +23,7 @@ export async function thread(signal, id, reload) {
       { className: "card" },
       postCard(post, () => (location.hash = "#/")),
     ),
-    composer(post.post_id, reload),
+    composer(post, reload),
     endlessList(signal, replies, notice("No replies yet")).element,
   ];
 }

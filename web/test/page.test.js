@@ -88,6 +88,63 @@ test("post, see the pill, scroll past the cap, and block", async (t) => {
   assert.deepEqual(faults, []);
 });
 
+test("the feed keeps its order, its draft and its place, and rests while hidden", async (t) => {
+  const [{ url }, { open, faults }] = [await serve(t), await browser(t)];
+  const api = new Fanline({ url, token: await mintToken(SECRET, "root", { scope: "admin" }) });
+  const post = (text) => api.as("bo").call("POST /v1/posts", { body: { text, visibility: "followers" } });
+  await api.as("ana").call("PUT /v1/me/following/{id}", { id: "bo" });
+  for (let n = 0; n < 30; n++) await post(`post ${n}`);
+  const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
+  await page.getByText("Live", { exact: true }).waitFor();
+
+  const { post_id: id } = await post("theirs");
+  await page.getByLabel("What is new?").fill("mine");
+  await press(page, "Post");
+  await page.locator("article", { hasText: "mine" }).waitFor();
+  await press(page, "1 new post");
+  for (const [visibility, state] of [
+    ["private", "detached"],
+    ["public", "visible"],
+  ]) {
+    await api.as("bo").call("PATCH /v1/posts/{id}", { id, body: { visibility } });
+    await page.getByText("theirs").waitFor({ state });
+  }
+  assert.deepEqual((await texts(page)).slice(0, 3), ["mine", "theirs", "post 29"]);
+
+  const reply = page.locator("article", { hasText: "post 12" }).getByRole("link", { name: "Reply" });
+  await reply.scrollIntoViewIfNeeded();
+  const top = await page.evaluate(() => scrollY);
+  await reply.click();
+  await page.getByLabel("Write a reply").waitFor();
+  assert.equal(await page.getByLabel("Who sees it").inputValue(), "followers");
+  await page.goBack();
+  await page.getByLabel("What is new?").waitFor();
+  assert.deepEqual([top > 1000, await page.evaluate(() => scrollY)], [true, top]);
+
+  const hide = (value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+  };
+  const metrics = {
+    headers: { Authorization: `Bearer ${await mintToken(SECRET, "root", { scope: "admin" })}` },
+  };
+  await page.evaluate(hide, true);
+  await page.waitForFunction(() => document.querySelector(".live:not(.on)"));
+  await post("while hidden");
+  await page.waitForTimeout(3500);
+  assert.match(await (await fetch(`${url}/metrics`, metrics)).text(), /^fanline_open_streams 0$/m);
+  await page.evaluate(hide, false);
+  await press(page, "1 new post");
+
+  await page.getByLabel("What is new?").fill("half a thought");
+  await api.as("bo").call("DELETE /v1/me");
+  await press(page, "Refresh the feed");
+  await page.getByText("That is all.").waitFor();
+  assert.deepEqual(await texts(page), ["mine"]);
+  assert.equal(await page.getByLabel("What is new?").inputValue(), "half a thought");
+  assert.deepEqual(faults, []);
+});
+
 test("a server lets nobody in without a token, and its faults are shown", async (t) => {
   const [server, { open, faults }] = [await serve(t), await browser(t)];
   const page = await open(server.url);
@@ -125,6 +182,7 @@ test("the demo's link signs in, switches people and steers fan-out", async (t) =
   await page.getByLabel("Act as").selectOption("city_news");
   await page.getByRole("link", { name: "Profile" }).click();
   await page.getByRole("heading", { name: "city_news" }).waitFor();
+  await page.getByLabel("Act as").selectOption("night_sky");
 
   await page.getByRole("link", { name: "Operations" }).click();
   await press(page, "Pause fan-out");

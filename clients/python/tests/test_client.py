@@ -1,11 +1,13 @@
 """Runs against the debug build of the server."""
 
+import pickle
 import socket
 import subprocess
 import threading
 import time
 from pathlib import Path
 
+import httpx
 import pytest
 
 from fanline import Fanline, FanlineError, mint_token
@@ -55,6 +57,20 @@ def test_tokens_odd_ids_pages_and_errors(server, odd):
     with pytest.raises(FanlineError) as refusal:
         client(server.address, "ana", scope="read").post({"text": "hi"})
     assert (refusal.value.status, refusal.value.code) == (403, "forbidden")
+    copy = pickle.loads(pickle.dumps(refusal.value))
+    assert (type(copy), str(copy), copy.code) == (FanlineError, str(refusal.value), "forbidden")
+    with pytest.raises(TypeError, match="needs the parameter 'id'"):
+        ana.call("GET /v1/users/{id}", id=None)
+    assert "fanline_open_streams 0" in admin.call("GET /metrics")
+    first, again = (ana.post({"text": "hi"}, idempotency_key="日") for _ in range(2))
+    assert first == again
+
+
+def test_a_stream_that_cannot_begin_says_why():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(httpx.ConnectError):
+            next(Fanline(f"http://127.0.0.1:{closed.getsockname()[1]}", "no", retries=1).stream())
 
 
 def test_a_post_whose_answer_is_lost_is_sent_again_and_made_once(server):

@@ -1,5 +1,5 @@
 import { FanlineError, backOff } from "./retry.js";
-import { type FeedEvent, resuming } from "./stream.js";
+import { type FeedEvent, type StreamOptions, resuming } from "./stream.js";
 import type { Arguments, Item, ListRoute, Output, Route } from "./types.js";
 
 export interface Options {
@@ -15,6 +15,8 @@ export interface Options {
   timeoutMs?: number;
 }
 
+const RETRIES = 4;
+
 type Parameters = Record<string, unknown>;
 
 export class Fanline {
@@ -29,15 +31,18 @@ export class Fanline {
     return new Fanline({ ...this.#options, user });
   }
 
-  /** Calls any route. Every one is safe to retry, since a new post is given an idempotency key. */
+  /** Calls any route. A retry does nothing twice, since a new post is given an idempotency key. */
   async call<R extends Route>(route: R, ...[input]: Arguments<R>): Promise<Output<R>> {
-    const { retries = 4, timeoutMs = 10_000 } = this.#options;
+    const { retries = RETRIES, timeoutMs = 10_000 } = this.#options;
     const { body, idempotencyKey, ...parameters } = (input ?? {}) as Parameters;
     const [method, template = ""] = route.split(" ");
     const [url, json] = [this.#url(template, parameters), JSON.stringify(body)];
     const headers = new Headers(body ? { "Content-Type": "application/json" } : {});
-    if (route === "POST /v1/posts")
-      headers.set("Idempotency-Key", String(idempotencyKey ?? crypto.randomUUID()));
+    if (route === "POST /v1/posts") {
+      // Only a secure page has randomUUID, and a header's value is bytes.
+      const key = String(idempotencyKey ?? crypto.getRandomValues(new Uint32Array(4)).join("-"));
+      headers.set("Idempotency-Key", String.fromCharCode(...new TextEncoder().encode(key)));
+    }
     const waitMs = Number(parameters.wait ?? 0) * 1000;
     for (let failures = 0; ; failures++) {
       try {
@@ -63,16 +68,14 @@ export class Fanline {
   }
 
   /**
-   * The home feed's events, from now, from a page's `newest_id`, or from an earlier event's `id`.
-   * It resumes by itself after any fault but a refusal, such as that of an expired token.
+   * The home feed's events, from a page's `newest_id`, an earlier event's `id`, or the first iteration.
+   * Once connected, it resumes after any fault but a refusal, such as that of an expired token.
    */
-  stream(
-    from: { sinceId?: string; lastEventId?: string; signal?: AbortSignal } = {},
-  ): AsyncGenerator<FeedEvent> {
+  stream(from: StreamOptions = {}): AsyncGenerator<FeedEvent> {
     const url = this.#url("/v1/feed/home/stream", { since_id: from.sinceId });
     const connect = (lastId: string, signal: AbortSignal) =>
       this.#send(url, { headers: lastId ? { "Last-Event-ID": lastId } : {}, signal });
-    return resuming(connect, from.lastEventId ?? "", from.signal);
+    return resuming(connect, this.#options.retries ?? RETRIES, from);
   }
 
   #url(template: string, parameters: Parameters): string {

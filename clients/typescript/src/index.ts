@@ -1,6 +1,6 @@
 export { Fanline, type Options } from "./client.js";
 export { FanlineError } from "./retry.js";
 export type { components, paths } from "./schema.js";
-export type { FeedEvent } from "./stream.js";
+export type { FeedEvent, StreamOptions } from "./stream.js";
 export { mintToken, type Claims } from "./token.js";
 export type { FeedItem, NewPost, Post, User } from "./types.js";

@@ -2322,7 +2322,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2403,7 +2403,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2477,7 +2477,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2562,7 +2562,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2675,7 +2675,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2757,7 +2757,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2849,7 +2849,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2937,7 +2937,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3019,7 +3019,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3116,7 +3116,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3204,7 +3204,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3311,7 +3311,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3399,7 +3399,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3481,7 +3481,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3573,7 +3573,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3661,7 +3661,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3740,7 +3740,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3886,7 +3886,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3974,7 +3974,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4062,7 +4062,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4187,7 +4187,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4284,7 +4284,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4372,7 +4372,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4468,7 +4468,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4554,7 +4554,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4648,7 +4648,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4742,7 +4742,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4840,7 +4840,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;

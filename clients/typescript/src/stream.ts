@@ -7,6 +7,14 @@ export type FeedEvent = { id: string } & (
   | { type: "reset"; data: Record<string, never> }
 );
 
+export interface StreamOptions {
+  sinceId?: string;
+  lastEventId?: string;
+  signal?: AbortSignal;
+  /** Is told of each fault, such as one that it resumes after. */
+  onError?: (error: unknown) => void;
+}
+
 /** Three heartbeats, by the server's default. */
 const SILENCE_MS = 45_000;
 
@@ -15,9 +23,10 @@ type Connect = (lastId: string, signal: AbortSignal) => Promise<Response>;
 /** Connects again, with the last id, for as long as that can help. */
 export async function* resuming(
   connect: Connect,
-  lastId: string,
-  signal?: AbortSignal,
+  firstRetries: number,
+  { lastEventId: lastId = "", signal, onError }: StreamOptions,
 ): AsyncGenerator<FeedEvent> {
+  let retries = firstRetries;
   for (let failures = 0; !signal?.aborted; failures++) {
     const connection = new AbortController();
     const close = () => connection.abort();
@@ -29,6 +38,7 @@ export async function* resuming(
     let cause: unknown;
     try {
       const { body } = await patiently(connect(lastId, connection.signal));
+      retries = Infinity;
       const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
       let rest = "";
       for (let chunk; reader && (chunk = (await patiently(reader.read())).value); failures = 0) {
@@ -38,11 +48,15 @@ export async function* resuming(
           const [id = lastId, type, data] = ["id: ", "event: ", "data: "].map((field) =>
             lines.find((line) => line.startsWith(field))?.slice(field.length),
           );
+          if (signal?.aborted) return;
           lastId = id;
           if (type && data) yield { id, type, data: JSON.parse(data) } as FeedEvent;
         }
       }
     } catch (error) {
+      if (signal?.aborted) return;
+      onError?.(error);
+      if (failures >= retries) throw error;
       cause = error;
     } finally {
       signal?.removeEventListener("abort", close);

@@ -29,9 +29,12 @@ type Part<Of, Name> = Name extends keyof Of
     : NonNullable<Of[Name]>
   : unknown;
 
+/** So that a `next_cursor` can be passed as it is. */
+type OrNull<Of> = { [Name in keyof Of]: undefined extends Of[Name] ? Of[Name] | null : Of[Name] };
+
 /** Parameters of the path and of the query, side by side, and the body. */
 export type Input<R extends Route> = Part<Routes[R]["parameters"], "path"> &
-  Part<Routes[R]["parameters"], "query"> &
+  OrNull<Part<Routes[R]["parameters"], "query">> &
   (Routes[R] extends { requestBody: infer Body } ? { body: Json<Body> } : unknown) & {
     idempotencyKey?: string;
   };

@@ -83,6 +83,21 @@ test("a stream resumes across a crash and the end of its token", async (t) => {
   await assert.rejects(new Fanline({ url: server.url, token: "no" }).stream().next(), { status: 401 });
 });
 
+test("a stream that cannot begin says why, and one that is stopped tells no more", async (t) => {
+  const [{ url }, errors, stop] = [await serve(t), [], new AbortController()];
+  const broken = new Fanline({ url, token: () => Promise.reject(new Error("no secret")), retries: 1 });
+  await assert.rejects(broken.stream({ onError: (error) => errors.push(error) }).next(), /no secret/);
+  assert.equal(errors.length, 2);
+
+  const ana = as(url, "ana");
+  for (const key of "日本日") await ana.call("POST /v1/posts", { body: { text: key }, idempotencyKey: key });
+  assert.equal((await ana.call("GET /v1/me")).post_count, 2);
+  const stream = ana.stream({ sinceId: "0", signal: stop.signal });
+  assert.equal((await stream.next()).value.data.text, "日");
+  stop.abort();
+  assert.equal((await stream.next()).done, true);
+});
+
 test("the guide's example runs", async (t) => {
   const { url } = await serve(t);
   const guide = readFileSync(new URL("../../../docs/integration.md", import.meta.url), "utf8");

@@ -81,7 +81,7 @@ fn text(api: &Api, status: Option<Status>) -> Result<String> {
     sheet.reading(
         "fanline_open_streams",
         "Live streams that are open.",
-        api.streams.open() as f64,
+        api.streams.taken() as f64,
     )?;
     fanout(&sheet, &api.engine, status)?;
     ranking(&sheet, &api.engine)?;

@@ -25,7 +25,6 @@ use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use self::stream::Streams;
 use super::auth::Caller;
 use super::error::Problem;
 use super::{Api, Shared};

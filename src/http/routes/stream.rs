@@ -1,6 +1,5 @@
 use std::convert::Infallible;
 use std::io::Write;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
@@ -9,7 +8,7 @@ use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use futures_util::stream::unfold;
 use serde::Deserialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use utoipa::IntoParams;
 
@@ -18,32 +17,13 @@ use super::feed::reason_field;
 use crate::engine::Engine;
 use crate::http::Shared;
 use crate::http::auth::Listening;
-use crate::http::error::{Code, Problem};
 use crate::http::extract::{Query, parse, single_header};
+use crate::http::places::Place;
 use crate::http::wire::write_item;
 use crate::live::{Message, Start, Stream};
 use crate::model::Position;
-use crate::settings::Settings;
 
 const LAST_EVENT_ID: &str = "Last-Event-ID";
-
-pub struct Streams {
-    places: Arc<Semaphore>,
-    max_open: usize,
-    heartbeat: Duration,
-}
-
-impl Streams {
-    pub fn new(Settings { stream, http, .. }: &Settings) -> Self {
-        // A connection on which nothing is written counts as idle.
-        let (max_open, heartbeat) = (stream.max_open, stream.heartbeat.min(http.idle_timeout / 2));
-        Self { places: Semaphore::new(max_open).into(), max_open, heartbeat }
-    }
-
-    pub fn open(&self) -> usize {
-        self.max_open - self.places.available_permits()
-    }
-}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -77,21 +57,19 @@ pub async fn stream_home_feed(
             (None, Some(id)) => Start::Since(parse("since_id", &id)?),
             (None, None) => Start::Now,
         };
-    let place = api.streams.places.clone().try_acquire_owned();
-    let place = place.map_err(|_| {
-        Problem::new(Code::Overloaded, "too many streams are open (stream.max_open)")
-    })?;
+    let place = api.streams.take(&caller)?;
     let Engine { feed, hub, .. } = &api.engine;
     let sender = Sender {
         stream: Stream::open(feed.clone(), hub.clone(), caller.user, start).await?,
-        heartbeat: api.streams.heartbeat,
+        heartbeat: api.heartbeat,
         next_beat: Instant::now(),
         expires: caller.expires,
         draining: api.draining.subscribe(),
         _place: place,
     };
-    let chunks = unfold(sender, |mut sender| async {
-        Some((Ok::<_, Infallible>(sender.chunk().await?), sender))
+    let chunks = unfold((sender, api.buffers.clone()), |(mut sender, buffers)| async {
+        let chunk = buffers.hold_part(sender.chunk().await?).ok()?;
+        Some((Ok::<_, Infallible>(chunk), (sender, buffers)))
     });
     // The last tells nginx to pass each event on at once.
     let headers = [
@@ -109,7 +87,7 @@ struct Sender {
     next_beat: Instant,
     expires: f64,
     draining: watch::Receiver<bool>,
-    _place: OwnedSemaphorePermit,
+    _place: Place,
 }
 
 impl Sender {

@@ -122,16 +122,20 @@ pub fn a_stream_tells_what_the_feed_would_show_and_nothing_else() {
         (&cy, strangers),
     ] {
         edit(author, &id, json!({ "text": "edited" }));
+        edit(author, &id, json!({ "visibility": "private" }));
         delete(author, &id);
     }
     expect(&["post own", "post pulled"]);
     edit(&bo, &first, json!({ "text": "edited" }));
     expect(&["update edited"]);
+    let since = server.admin().get("/v1/admin/status")["log_position"].as_str().unwrap().to_owned();
     edit(&bo, &first, json!({ "visibility": "private" }));
     edit(&bo, &first, json!({ "text": "secret", "visibility": "private" }));
     expect(&[&format!("delete {first}")]);
     edit(&bo, &first, json!({ "text": "back", "visibility": "followers" }));
     expect(&["update back"]);
+    let replayed = Listener::open(&server, "ana", &format!("since_id={since}"), "").until_end();
+    assert_eq!(replayed, ["update back"; 2]);
     delete(&bo, &first);
     delete(&ana, &own);
     expect(&[&format!("delete {first}"), &format!("delete {own}")]);
@@ -184,6 +188,75 @@ pub fn it_resumes_after_a_restart_and_says_when_too_much_was_missed() {
         "invalid_request",
         "Last-Event-ID",
     );
+}
+
+#[test]
+fn below_a_full_tail_a_page_gets_the_new_posts_and_a_stream_all_that_it_missed() {
+    let folder = Folder::new();
+    let server = folder.serve_with(&[("FANLINE_CACHE_TAIL_EVENTS", "2")]);
+    let ana = server.user("ana");
+    let old = ana.post("old");
+    ana.done(&format!("DELETE /v1/posts/{old}"));
+    ["one", "two", "end"].iter().for_each(|text| drop(ana.post(text)));
+    let missed = [&format!("delete {old}"), "post one", "post two"];
+    assert_eq!(Listener::open(&server, "ana", "", &old).until_end(), missed);
+    let mut from_a_page = Listener::open(&server, "ana", &format!("since_id={old}"), "");
+    assert_eq!(from_a_page.until_end(), missed[1..]);
+}
+
+#[test]
+pub fn a_followee_who_is_erased_or_suspended_resets_it_once() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let (ana, admin) = (server.user("ana"), server.admin());
+    ["bo", "cy", "di"].iter().for_each(|id| ana.done(&format!("PUT /v1/me/following/{id}")));
+    ana.done("PUT /v1/me/mutes/di");
+    let mut open = Listener::open(&server, "ana", "", "");
+    let [bo, ..] = ["bo", "cy", "di", "stranger"].map(|id| server.user(id).post("hi"));
+    let mut since = ana.post("end");
+    open.until_end();
+    for (id, erases, resets) in
+        [("di", false, 0), ("stranger", true, 0), ("cy", false, 1), ("bo", true, 1)]
+    {
+        if erases {
+            server.user(id).done("DELETE /v1/me");
+            eventually(|| {
+                let events = admin.get(&format!("/v1/admin/events?after={since}"));
+                events["items"].as_array().unwrap().iter().any(|it| it["type"] == "erased")
+            });
+        } else {
+            admin.done(&format!("PUT /v1/admin/users/{id}/suspension"));
+        }
+        let mut resumed = Listener::open(&server, "ana", "", &since);
+        let mut reloaded = Listener::open(&server, "ana", &format!("since_id={since}"), "");
+        since = ana.post("end");
+        for (stream, resets) in [(&mut open, resets), (&mut resumed, resets), (&mut reloaded, 0)] {
+            let mut told = stream.until_end();
+            told.retain(|it| *it != format!("delete {bo}"));
+            assert_eq!(told, vec!["reset "; resets], "{id}");
+        }
+    }
+}
+
+#[test]
+fn one_user_can_take_neither_all_places_nor_the_memory() {
+    let folder = Folder::new();
+    let server = folder.serve_with(&[
+        ("FANLINE_STREAM_PER_USER", "2"),
+        ("FANLINE_LIMITS_TEXT", "1000000"),
+        ("FANLINE_LIMITS_BODY", "2MiB"),
+    ]);
+    let ana = server.user("ana");
+    let ids: Vec<_> = (0..40).map(|_| ana.post(&"x".repeat(500_000))).collect();
+    let [mut first, second] = [(); 2].map(|()| Listener::open(&server, "ana", "since_id=0", ""));
+    ana.call(&format!("GET {PATH}")).problem(429, "rate_limited", "stream.per_user");
+    drop((Listener::open(&server, "bo", "", ""), second));
+    eventually(|| Scrape::of(&server).sum("fanline_open_streams") == 1.0);
+    let _third = Listener::open(&server, "ana", "", "");
+    let held = || Scrape::of(&server).sum("fanline_memory_bytes part=buffers");
+    eventually(|| (500_000.0..1_100_000.0).contains(&held()));
+    ids.iter().for_each(|id| assert_eq!(first.event().data["post_id"], **id));
+    eventually(|| held() == 0.0);
 }
 
 #[test]

@@ -51,23 +51,19 @@ class Fanline:
     ) -> Any:
         """Calls any route, like `GET /v1/users/{id}`. Parameters fill the path, or else the query.
 
-        Every route is safe to retry, since a new post is given an idempotency key.
+        A retry does nothing twice, since a new post is given an idempotency key.
         """
         method, template = route.split(" ")
+        given = {name: value for name, value in parameters.items() if value is not None}
         # A bare "." or ".." would be taken out of the path, which then names another route.
-        parts = {
-            name: quote(str(value), safe="").replace(".", "%2E")
-            for name, value in parameters.items()
-        }
-        query = {
-            k: v for k, v in parameters.items() if v is not None and f"{{{k}}}" not in template
-        }
-        path, timeout = template.format(**parts), self._timeout + query.get("wait", 0)
-        extra = (
-            {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
-            if route == "POST /v1/posts"
-            else {}
-        )
+        parts = {k: quote(str(v), safe="").replace(".", "%2E") for k, v in given.items()}
+        query = {k: v for k, v in given.items() if f"{{{k}}}" not in template}
+        try:
+            path, timeout = template.format(**parts), self._timeout + query.get("wait", 0)
+        except KeyError as name:
+            raise TypeError(f"{route} needs the parameter {name}") from None
+        key = idempotency_key or str(uuid.uuid4())
+        extra = {"Idempotency-Key": key} if route == "POST /v1/posts" else {}
         for failures in itertools.count():
             try:
                 answer = self._http.request(
@@ -75,10 +71,11 @@ class Fanline:
                     path,
                     params=query,
                     json=body,
-                    headers=self._headers() | extra,
+                    headers=httpx.Headers(self._headers() | extra, encoding="utf-8"),
                     timeout=timeout,
                 )
-                return answer.json() if checked(answer).content else None
+                is_json = checked(answer).headers.get("Content-Type") == "application/json"
+                return answer.json() if is_json else answer.text or None
             except FAULTS as error:
                 if failures >= self._retries:
                     raise
@@ -121,9 +118,9 @@ class Fanline:
     def stream(
         self, *, since_id: str | None = None, last_event_id: str = ""
     ) -> Generator[FeedEvent, None, None]:
-        """The home feed's events, from now, from a page's `newest_id`, or from an earlier `id`.
+        """The home feed's events, from a page's `newest_id`, an earlier `id`, or the first `next`.
 
-        It resumes by itself after any fault but a refusal, such as that of an expired token.
+        Once connected, it resumes after any fault but a refusal, such as that of an expired token.
         """
 
         def connect(last_id: str) -> AbstractContextManager[httpx.Response]:
@@ -135,7 +132,7 @@ class Fanline:
                 timeout=httpx.Timeout(self._timeout, read=SILENCE),
             )
 
-        return resuming(connect, last_event_id)
+        return resuming(connect, self._retries, last_event_id)
 
     def _headers(self) -> dict[str, str]:
         token = self._token if isinstance(self._token, str) else self._token()

@@ -22,6 +22,10 @@ class FanlineError(Exception):
         self.retry_after = int(wait) if wait.isdecimal() else 0
         super().__init__(self.problem.get("detail", f"the server answered {self.status}"))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Lets it cross a process pool."""
+        return Exception.__new__, (type(self), *self.args), self.__dict__
+
 
 FAULTS = (FanlineError, httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
 

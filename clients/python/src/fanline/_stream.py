@@ -1,6 +1,8 @@
 """Server-sent events."""
 
 import json
+import logging
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Literal, TypedDict, cast
@@ -46,7 +48,7 @@ def blocks(chunks: Iterable[str]) -> Iterator[dict[str, str]]:
             yield dict(line.partition(": ")[::2] for line in block.split("\n"))
 
 
-def resuming(connect: Connect, last_id: str) -> Generator[FeedEvent, None, None]:
+def resuming(connect: Connect, retries: float, last_id: str) -> Generator[FeedEvent, None, None]:
     """Connects again, with the last id, for as long as that can help."""
     failures = 0
     while True:
@@ -54,11 +56,14 @@ def resuming(connect: Connect, last_id: str) -> Generator[FeedEvent, None, None]
         try:
             with connect(last_id) as answer:
                 for block in blocks(checked(answer).iter_text()):
-                    failures, last_id = 0, block.get("id", last_id)
+                    failures, retries, last_id = 0, math.inf, block.get("id", last_id)
                     if "event" in block:
                         data = json.loads(block["data"])
                         yield cast(FeedEvent, {"id": last_id, "type": block["event"], "data": data})
         except FAULTS as error:
+            if failures >= retries:
+                raise
+            logging.getLogger("fanline").warning("the stream failed: %r", error)
             cause = error
         back_off(cause, failures)
         failures += 1

@@ -77,7 +77,8 @@ BEGIN
         SELECT coalesce(parent, post) AS id,
             sum(CASE kind WHEN 'like' THEN 1 WHEN 'unlike' THEN -1 ELSE 0 END) AS likes,
             sum(CASE WHEN parent IS NULL THEN 0 WHEN kind IN ('delete', 'delete_private') THEN -1 ELSE 1 END) AS replies
-        FROM unnest(_events) WHERE parent IS NOT NULL OR kind IN ('like', 'unlike') GROUP BY 1
+        FROM unnest(_events)
+        WHERE parent IS NOT NULL AND kind NOT IN ('edit', 'edit_hiding') OR kind IN ('like', 'unlike') GROUP BY 1
     LOOP
         UPDATE fanline.posts SET like_count = like_count + _sum.likes, reply_count = reply_count + _sum.replies
         WHERE id = _sum.id;

@@ -130,7 +130,8 @@ BEGIN
     _seen.post := _post;
     UPDATE fanline.posts SET (text, media, data, visibility, edited_ms)
         = (_post.text, _post.media, _post.data, _post.visibility, _post.edited_ms) WHERE id = _post.id;
-    RETURN ('posted', NULL, _seen, fanline.fn_logged(_kind, _user, NULL, _post.id))::fanline.fn_result;
+    RETURN ('posted', NULL, _seen,
+        fanline.fn_logged(_kind, _user, _post.parent_author, _post.id, _post.parent))::fanline.fn_result;
 END $$;
 
 CREATE FUNCTION fanline.fn_remove_post(_id bigint) RETURNS fanline.fn_event[] LANGUAGE plpgsql AS $$

@@ -113,7 +113,8 @@ impl Batch<'_> {
         refuse_if(post.content.is_empty() && post.external_id.is_none(), Refusal::EmptyPost)?;
         if post != seen.post {
             let hides = post.is_private() && !seen.post.is_private();
-            let edit = self.append(Change::Edit { author: post.author, post: post.id, hides })?;
+            let (author, parent) = (post.author, post.parent());
+            let edit = self.append(Change::Edit { author, post: post.id, parent, hides })?;
             post.edited_ms = Some(edit.unix_ms());
             posts::update(self.db, &post)?;
         }

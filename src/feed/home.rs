@@ -160,6 +160,10 @@ impl Feed {
         span: Span,
         count: usize,
     ) -> Result<Newest> {
+        if start.is_none() {
+            let is_missed = |&author: &_| !self.view.has_recent(author) && !reader.mutes(author);
+            overload::before_costly_work(|| reader.followees.iter().any(is_missed))?;
+        }
         let (mut candidates, mut sources) = start.unwrap_or_else(|| {
             let everyone = reader.followees.iter().copied().map(Source::any_post_of);
             (Newest::new(span, count), everyone.collect())

@@ -61,6 +61,15 @@ impl Gate {
         Ok(turn)
     }
 
+    /// Refuses a read that `will_enter`, if the queue has no room for it. Only then is it asked.
+    pub fn refuse_if_full(&self, will_enter: impl FnOnce() -> bool) -> Result<(), Shed> {
+        if self.waiting.load(Relaxed) < self.room.load(Relaxed) || !will_enter() {
+            return Ok(());
+        }
+        self.was_slow.store(true, Relaxed);
+        Err(Shed)
+    }
+
     async fn queue(&self, delay: Duration) -> Result<OwnedSemaphorePermit, Shed> {
         let (ahead, _waiting) = (self.waiting.fetch_add(1, Relaxed), Waiting(&self.waiting));
         if ahead >= self.room.load(Relaxed) {
@@ -113,6 +122,22 @@ mod tests {
         assert_eq!((served(40).await, gate.look(None)), (40, true));
         assert_eq!((served(3).await, gate.look(Some(1.0))), (3, false));
         assert_eq!((served(40).await, gate.look(None)), (2 + 3, true));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_full_queue_refuses_early_only_those_who_would_join_it() {
+        let gate = Gate::new(1, DELAY * 25);
+        let _taken = gate.enter(DELAY).await;
+        gate.look(Some(1.0));
+        assert!(gate.refuse_if_full(|| unreachable!("the queue has room")).is_ok());
+
+        let mut waiting = pin!(gate.enter(DELAY));
+        assert!((&mut waiting).now_or_never().is_none());
+        assert!(gate.refuse_if_full(|| false).is_ok());
+        assert!(!gate.was_slow.load(Relaxed));
+        assert!(gate.refuse_if_full(|| true).is_err());
+        assert!(gate.was_slow.load(Relaxed));
+        assert!(gate.enter(DELAY).now_or_never().unwrap().is_err());
     }
 
     #[tokio::test(start_paused = true)]

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use self::gate::Gate;
-pub use self::turn::{before_deep_merge, before_store_read, give_back_turn};
+pub use self::turn::{before_costly_work, before_deep_merge, before_store_read, give_back_turn};
 use crate::settings::{self, Settings};
 
 const TICK: Duration = Duration::from_millis(100);

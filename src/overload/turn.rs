@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Ladder, Shed, Step};
+use super::{Gate, Ladder, Shed, Step};
 
 struct Read {
     ladder: Arc<Ladder>,
@@ -23,6 +23,10 @@ impl Ladder {
     ) -> impl Future<Output = F::Output> + use<F> {
         READ.scope(Read { ladder: self.clone(), turn: None, is_deep: false }.into(), read)
     }
+
+    fn gate(&self, is_deep: bool) -> &Gate {
+        if is_deep { &self.deep } else { &self.store }
+    }
 }
 
 pub async fn before_store_read() -> Result<(), Shed> {
@@ -31,12 +35,20 @@ pub async fn before_store_read() -> Result<(), Shed> {
         read.turn.is_none().then(|| (read.ladder.clone(), read.is_deep))
     });
     if let Ok(Some((ladder, is_deep))) = wanted {
-        let gate = if is_deep { &ladder.deep } else { &ladder.store };
         // Boxed, so that a warm read does not carry this future's state.
-        let turn = Box::pin(gate.enter(ladder.settings.delay)).await?;
+        let turn = Box::pin(ladder.gate(is_deep).enter(ladder.settings.delay)).await?;
         READ.with(|read| read.borrow_mut().turn = Some(turn));
     }
     Ok(())
+}
+
+/// Before work that is wasted if the read then `needs_store` and is refused its turn.
+pub fn before_costly_work(needs_store: impl FnOnce() -> bool) -> Result<(), Shed> {
+    let refuse = |read: &RefCell<Read>| match &*read.borrow() {
+        Read { turn: None, ladder, is_deep } => ladder.gate(*is_deep).refuse_if_full(needs_store),
+        Read { turn: Some(_), .. } => Ok(()),
+    };
+    READ.try_with(refuse).unwrap_or(Ok(()))
 }
 
 /// From here on, the read's turn at the store is one of the few for deep merges.

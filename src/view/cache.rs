@@ -60,6 +60,10 @@ impl<K: Kind> Cache<K> {
         self.entries.read().get(key).inspect(|value| K::prefetch(value)).cloned()
     }
 
+    pub fn has(&self, key: &K::Key) -> bool {
+        self.entries.read().get(key).is_some()
+    }
+
     /// In the order of the keys.
     pub fn get_each(&self, keys: &[K::Key]) -> Vec<Option<K::Value>> {
         let entries = self.entries.read();

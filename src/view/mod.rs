@@ -233,6 +233,11 @@ impl View {
         self.get(&self.authors, authors).await
     }
 
+    /// Whether the author's [`recent`](Self::recent) posts are in memory.
+    pub fn has_recent(&self, author: UserKey) -> bool {
+        self.authors.has(&author)
+    }
+
     /// The followees whose posts above `above` may be missing from a timeline with these marks:
     /// those who were pulled, and those who posted or were followed after the marks. `None` if the
     /// tail does not reach back to the marks.

@@ -1,9 +1,9 @@
 //! The embedded server's folder: the database, the token secret and a lock.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,6 +19,9 @@ const DATABASE: &str = "fanline.db";
 const SECRET: &str = "secret";
 const LOCK: &str = "lock";
 const ADDRESS: &str = "address";
+const OWNER_ONLY: u32 = 0o600;
+/// SQLite's smallest page. It takes a shorter file for a new database, or for none.
+const SMALLEST_DATABASE_BYTES: u64 = 512;
 
 pub struct DataFolder<'a> {
     path: &'a Path,
@@ -55,7 +58,7 @@ impl<'a> DataFolder<'a> {
     pub fn open(&self) -> Result<(Lock, SqliteStore)> {
         let shown = self.path.display();
         self.create()?;
-        let file = File::create(self.path.join(LOCK))
+        let file = create_private(&self.path.join(LOCK))
             .with_context(|| format!("cannot write to the data folder {shown}"))?;
         match file.try_lock() {
             Ok(()) => {}
@@ -67,10 +70,68 @@ impl<'a> DataFolder<'a> {
             }
         }
         let lock = Lock { address_file: self.path.join(ADDRESS), _file: file };
+        self.make_files_private()?;
         let database = self.path.join(DATABASE);
+        if !self.has_database()? {
+            self.create_database(&database)
+                .with_context(|| format!("cannot create {}", database.display()))?;
+        }
         let store = SqliteStore::open(&database)
             .with_context(|| format!("cannot open {}", database.display()))?;
         Ok((lock, store))
+    }
+
+    /// Refuses a database that was cut short or has left its write-ahead log behind. SQLite would
+    /// start an empty one in its place, and delete that log.
+    fn has_database(&self) -> Result<bool> {
+        let database = self.path.join(DATABASE);
+        let shown = database.display();
+        let write_ahead_log = self.path.join(format!("{DATABASE}-wal"));
+        let damage = match fs::metadata(&database) {
+            Ok(file) if file.len() >= SMALLEST_DATABASE_BYTES => return Ok(true),
+            Ok(file) => format!("has only {} bytes, so it was cut short", file.len()),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(error).with_context(|| format!("cannot open {shown}"));
+            }
+            Err(_) if database.is_symlink() => "is a link to a file that is missing".into(),
+            Err(_) if write_ahead_log.exists() => "is missing, but its -wal file is there".into(),
+            Err(_) => return Ok(false),
+        };
+        bail!("{shown} {damage}; restore it from a backup, or delete {shown}* to start empty")
+    }
+
+    /// The database appears whole, so a crash here leaves none that looks cut short. SQLite gives
+    /// its `-wal` and `-shm` files the permissions of the database, which are the owner's alone.
+    fn create_database(&self, database: &Path) -> Result<()> {
+        let draft = NamedTempFile::with_prefix_in(DATABASE, self.path)?.into_temp_path();
+        drop(SqliteStore::open(&draft)?);
+        draft.persist(database)?;
+        Ok(File::open(self.path)?.sync_all()?)
+    }
+
+    /// The folder may be open to others, as a container's volume often is, and its files may have
+    /// been copied there. Other programs' files are left alone, in case the folder is shared.
+    fn make_files_private(&self) -> Result<()> {
+        let listing = fs::read_dir(self.path)
+            .with_context(|| format!("cannot list the data folder {}", self.path.display()))?;
+        for entry in listing {
+            let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
+            let name = name.to_string_lossy();
+            let is_ours = name.starts_with(DATABASE) || [SECRET, LOCK, ADDRESS].contains(&&*name);
+            if is_ours
+                && let Ok(file) = fs::metadata(&path)
+                && file.permissions().mode() & 0o077 != 0
+            {
+                let owners_part = Permissions::from_mode(file.permissions().mode() & 0o700);
+                fs::set_permissions(&path, owners_part).with_context(|| {
+                    format!(
+                        "other users have access to {}, and that cannot be changed",
+                        path.display()
+                    )
+                })?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes no lock and changes nothing. With `spare`, an older release's database is upgraded in a
@@ -78,10 +139,7 @@ impl<'a> DataFolder<'a> {
     pub fn open_beside(&self, spare: Option<&Path>) -> Result<SqliteStore> {
         let database = self.path.join(DATABASE);
         let shown = database.display();
-        ensure!(
-            database.try_exists().with_context(|| format!("cannot open {shown}"))?,
-            "there is no {shown}; give the server's --data or --config"
-        );
+        ensure!(self.has_database()?, "there is no {shown}; give the server's --data or --config");
         match (SqliteStore::open_beside(&database), spare) {
             (Err(OpenError::Older), Some(spare)) => {
                 SqliteStore::open_copy(&database, &spare.join(DATABASE)).with_context(|| {
@@ -125,6 +183,10 @@ impl<'a> DataFolder<'a> {
     }
 }
 
+fn create_private(path: &Path) -> std::io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(OWNER_ONLY).open(path)
+}
+
 pub fn random_secret() -> Result<String> {
     let mut random = [0; 32];
     getrandom::fill(&mut random)?;
@@ -147,7 +209,8 @@ fn write_secret(folder: &Path, path: &Path) -> Result<()> {
 impl Lock {
     /// Lets `fanline feed` find this server from the folder alone.
     pub fn announce(&self, address: SocketAddr) -> Result<()> {
-        fs::write(&self.address_file, format!("{address}\n"))
+        create_private(&self.address_file)
+            .and_then(|mut file| file.write_all(format!("{address}\n").as_bytes()))
             .with_context(|| format!("cannot write {}", self.address_file.display()))
     }
 }

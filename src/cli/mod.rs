@@ -17,6 +17,7 @@ mod serve;
 mod settings;
 mod terminal;
 mod token;
+mod variables;
 mod verify;
 mod warm;
 

@@ -88,11 +88,6 @@ impl Server {
                 "auth.secret is shorter than {ADVISED_SECRET_BYTES} bytes, and may be guessed"
             );
         }
-        if settings.auth.jwks_url.is_some() && settings.auth.audience.is_none() {
-            tracing::warn!(
-                "without auth.audience, tokens that were issued for other services get in"
-            );
-        }
 
         let backends = opened.backends(&settings).await?;
         let (stop, lease) = (Stop::on_signals()?, backends.lease.clone());

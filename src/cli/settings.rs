@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use config::{Config, ConfigError, File, FileFormat};
 
-use super::{logging, terminal};
+use super::{logging, variables};
 use crate::settings::{Role, Settings};
 
 #[derive(clap::Args, Default)]
@@ -35,7 +35,7 @@ impl Sources {
         if let Some(path) = &self.config {
             layers = layers.add_source(read_file(path)?);
         }
-        for (key, value) in variables(defaults)? {
+        for (key, value) in variables::settings(defaults)? {
             layers = layers.set_override(key, value)?;
         }
         let mut settings: Settings = serde_path_to_error::deserialize(layers.build()?)
@@ -71,25 +71,4 @@ fn read_file(path: &Path) -> Result<Config> {
         let (place, cause) = (lines.next().unwrap_or_default(), lines.last().unwrap_or_default());
         anyhow!("{}: {place}: {cause}", path.display())
     })
-}
-
-/// The settings that the environment gives. An unknown variable is no error, because platforms such
-/// as Kubernetes make their own from a service's name; any other earns a warning.
-fn variables(defaults: &Settings) -> Result<Vec<(String, String)>> {
-    let known = serde_json::to_value(defaults)?;
-    let mut found = Vec::new();
-    for (name, value) in std::env::vars_os() {
-        let name = name.to_string_lossy();
-        let Some(setting) = name.strip_prefix("FANLINE_").map(str::to_lowercase) else { continue };
-        let Some((section, key)) = setting.split_once('_') else { continue };
-        match known.get(section).map(|keys| keys.get(key)) {
-            Some(Some(_)) => {
-                let value = value.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
-                found.push((format!("{section}.{key}"), value));
-            }
-            None if setting.contains("service_") || setting.contains("port") => {}
-            _ => terminal::note(format_args!("warning: {name} is not a setting")),
-        }
-    }
-    Ok(found)
 }

@@ -6,12 +6,15 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode;
 
+use super::buffers::BufferOwner;
+use super::claims::{ADMIN_SCOPE, Grant, READ_SCOPE};
 use super::error::{Code, Problem};
-use super::extract::single_header;
+use super::extract::{query_parameter, single_header};
+use super::ids::is_usable;
 use super::rate::Class;
-use super::token::{ADMIN_SCOPE, READ_SCOPE, unauthorized};
+use super::token::unauthorized;
 use super::{Api, Shared};
-use crate::model::UserId;
+use crate::model::{DOT_SEGMENT, UserId};
 use crate::store::StoreError;
 
 const ACT_AS: &str = "Fanline-User";
@@ -42,13 +45,18 @@ impl FromRequestParts<Shared> for Listening {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        let mut query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
-        let in_query = query.find(|(name, _)| name == "access_token").map(|(_, token)| token);
-        let token = match &in_query {
-            Some(token) if !request.headers.contains_key("Authorization") => token.as_bytes(),
-            _ => bearer(request)?,
-        };
-        Caller::with(token, request, api).await.map(Self)
+        match query_parameter(request, "access_token") {
+            Some(token) if !request.headers.contains_key("Authorization") => {
+                let caller = Caller::with(token.as_bytes(), request, api).await?;
+                if caller.is_admin {
+                    let detail = "access_token: cannot be an admin token, because proxies log \
+                        addresses; use a short-lived token with the scope fanline:read";
+                    return Err(Problem::new(Code::Forbidden, detail));
+                }
+                Ok(Self(caller))
+            }
+            _ => Caller::with(bearer(request)?, request, api).await.map(Self),
+        }
     }
 }
 
@@ -57,7 +65,7 @@ impl Caller {
         if request.method.is_safe() {
             api.engine.feed.ladder.admit_read().map_err(StoreError::from)?;
         }
-        let (user, is_admin, expires) = authenticate(token, request, api).await?;
+        let (user, Grant { is_admin, expires, .. }) = authenticate(token, request, api).await?;
         let user = user.ok_or_else(|| unauthorized("the token has no `sub`"))?;
         if !is_admin {
             api.rates.count(
@@ -65,6 +73,13 @@ impl Caller {
                 Class::of(&request.method, request.uri.path()),
                 Instant::now(),
             )?;
+            BufferOwner::of(&request.extensions).set(&user);
+        }
+        if !is_usable(&user, api).await? {
+            return Err(match request.headers.contains_key(ACT_AS) {
+                true => Problem::invalid(ACT_AS, DOT_SEGMENT),
+                false => unauthorized(format_args!("the token's `sub`: {DOT_SEGMENT}")),
+            });
         }
         Ok(Self { user, is_admin, expires })
     }
@@ -74,13 +89,17 @@ impl FromRequestParts<Shared> for Admin {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        let (_, is_admin, _) = authenticate(bearer(request)?, request, api).await?;
-        is_admin.then_some(Self).ok_or_else(|| needs_admin("this route"))
+        let (_, grant) = authenticate(bearer(request)?, request, api).await?;
+        grant.is_admin.then_some(Self).ok_or_else(|| needs_admin("this route"))
     }
 }
 
 pub fn needs_admin(what: &str) -> Problem {
-    Problem::new(Code::Forbidden, format_args!("{what} needs a token with the scope {ADMIN_SCOPE}"))
+    let detail = format_args!(
+        "{what} needs a token with the scope {ADMIN_SCOPE}, and if an identity provider signed it, \
+         with a `sub` that is in auth.admin_subjects"
+    );
+    Problem::new(Code::Forbidden, detail)
 }
 
 fn bearer(request: &Parts) -> Result<&[u8], Problem> {
@@ -91,31 +110,30 @@ fn bearer(request: &Parts) -> Result<&[u8], Problem> {
         .ok_or_else(|| unauthorized("send `Bearer <token>`"))
 }
 
-/// Returns the user, whom an admin token need not name, whether the token is one, and its end.
+/// Returns the user, whom an admin token need not name, and what the token allows.
 async fn authenticate(
     token: &[u8],
     request: &Parts,
     api: &Api,
-) -> Result<(Option<UserId>, bool, f64), Problem> {
-    let claims = api.verifier.verify(token).await?;
-    let is_admin = claims.has_scope(ADMIN_SCOPE);
-    let subject = claims.sub.as_deref().map(str::parse).transpose();
+) -> Result<(Option<UserId>, Grant), Problem> {
+    let grant = api.verifier.verify(token).await?;
+    let subject = grant.subject.as_deref().map(str::parse).transpose();
     let subject =
         subject.map_err(|cause| unauthorized(format_args!("the token's `sub`: {cause}")))?;
 
     // Going by the method, no route can forget the check.
-    if claims.has_scope(READ_SCOPE) && !request.method.is_safe() {
+    if grant.is_read_only && !request.method.is_safe() {
         let detail = format_args!("a token with the scope {READ_SCOPE} cannot write");
         return Err(Problem::new(Code::Forbidden, detail));
     }
     let user = match single_header(&request.headers, ACT_AS)? {
         None => subject,
-        Some(_) if !is_admin => return Err(needs_admin(ACT_AS)),
+        Some(_) if !grant.is_admin => return Err(needs_admin(ACT_AS)),
         Some(encoded) => {
             let id = percent_decode(encoded).decode_utf8();
             let id = id.map_err(|_| Problem::invalid(ACT_AS, "must be percent-encoded UTF-8"))?;
             Some(id.parse().map_err(|cause| Problem::invalid(ACT_AS, cause))?)
         }
     };
-    Ok((user, is_admin, claims.exp.unwrap_or_default()))
+    Ok((user, grant))
 }

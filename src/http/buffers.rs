@@ -1,76 +1,137 @@
 //! One budget for the large bodies that are on their way in or out. Clients decide how long those
-//! are held, so without it a few slow ones could fill the memory.
+//! are held, so without it a few slow ones could fill the memory. Each user may hold only a share
+//! of it, so that one slow user cannot have everyone else refused.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::{Bytes, HttpBody};
-use axum::http::header;
+use axum::http::{Extensions, header};
 use axum::response::{IntoResponse, Response};
+use foldhash::HashMap;
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use parking_lot::Mutex;
 
 use super::error::{Code, Problem};
 use crate::metrics::Size;
+use crate::model::UserId;
 
 /// A body up to this size is not counted, so ordinary pages go on when the budget is spent.
 const SMALL_BYTES: u64 = 32 << 10;
+/// One user may hold the budget divided by this, or one body if that is larger.
+const USER_SHARES: u64 = 32;
 
-/// In KiB.
 #[derive(Clone)]
 pub struct Buffers {
-    room: Arc<Semaphore>,
-    all: usize,
+    budget: u64,
+    held: Arc<Mutex<HeldBytes>>,
 }
 
-pub type Room = Option<OwnedSemaphorePermit>;
+#[derive(Default)]
+struct HeldBytes {
+    all: u64,
+    by_user: HashMap<UserId, u64>,
+}
 
-struct Held {
+/// An extension of a request, which names the user whose share its bodies count against. It is set
+/// once the token has been checked, and never for an admin's, which has no share.
+#[derive(Clone, Default)]
+pub struct BufferOwner(Arc<OnceLock<UserId>>);
+
+impl BufferOwner {
+    pub fn of(request: &Extensions) -> Self {
+        request.get().cloned().unwrap_or_default()
+    }
+
+    pub fn set(&self, user: &UserId) {
+        self.0.get_or_init(|| user.clone());
+    }
+}
+
+/// Counts against the budget until it is dropped.
+pub struct Reservation {
+    held: Arc<Mutex<HeldBytes>>,
+    user: Option<UserId>,
+    bytes: u64,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let mut held = self.held.lock();
+        held.all -= self.bytes;
+        let Some(user) = &self.user else { return };
+        match held.by_user.get_mut(user) {
+            Some(bytes) if *bytes > self.bytes => *bytes -= self.bytes,
+            _ => drop(held.by_user.remove(user)),
+        }
+    }
+}
+
+struct ReservedBytes {
     bytes: Bytes,
-    _room: Room,
+    _reservation: Option<Reservation>,
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for ReservedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
 impl Buffers {
-    pub fn new(bytes: u64) -> Self {
-        let all = (bytes >> 10) as usize;
-        Self { room: Semaphore::new(all).into(), all }
+    pub fn new(budget: u64) -> Self {
+        Self { budget, held: Arc::default() }
     }
 
     pub(super) fn size(&self) -> Size {
-        Size { bytes: (self.all - self.room.available_permits()) << 10, budget: self.all << 10 }
+        Size { bytes: self.held.lock().all as usize, budget: self.budget as usize }
     }
 
-    pub(super) fn reserve(&self, bytes: u64) -> Result<Room, Problem> {
-        let kib = bytes.div_ceil(1 << 10).try_into().unwrap_or(u32::MAX);
-        let room = (bytes > SMALL_BYTES).then(|| self.room.clone().try_acquire_many_owned(kib));
-        room.transpose().map_err(|_| {
-            Problem::new(Code::Overloaded, "too many large bodies are in transit (http.buffers)")
-        })
+    /// Returns `None` for a body that is too small to count.
+    pub(super) fn reserve(
+        &self,
+        bytes: u64,
+        owner: &BufferOwner,
+    ) -> Result<Option<Reservation>, Problem> {
+        if bytes <= SMALL_BYTES {
+            return Ok(None);
+        }
+        let user = owner.0.get();
+        let mut held = self.held.lock();
+        let held_by_user = user.and_then(|user| held.by_user.get(user));
+        if held_by_user.is_some_and(|held| held + bytes > self.budget / USER_SHARES) {
+            let detail = "this user has too many large bodies in transit (http.buffers)";
+            return Err(Problem::new(Code::RateLimited, detail));
+        }
+        if held.all + bytes > self.budget {
+            let detail = "too many large bodies are in transit (http.buffers)";
+            return Err(Problem::new(Code::Overloaded, detail));
+        }
+        held.all += bytes;
+        if let Some(user) = user {
+            *held.by_user.entry(user.clone()).or_default() += bytes;
+        }
+        Ok(Some(Reservation { held: self.held.clone(), user: user.cloned(), bytes }))
     }
 
     /// Counts a part of an answer until its last byte is sent.
-    pub(super) fn hold_part(&self, part: Vec<u8>) -> Result<Bytes, Problem> {
-        let room = self.reserve(part.len() as u64)?;
-        Ok(Bytes::from_owner(Held { bytes: part.into(), _room: room }))
+    pub(super) fn hold_part(&self, part: Vec<u8>, owner: &BufferOwner) -> Result<Bytes, Problem> {
+        let reservation = self.reserve(part.len() as u64, owner)?;
+        Ok(Bytes::from_owner(ReservedBytes { bytes: part.into(), _reservation: reservation }))
     }
 
     /// Counts the answer to a read until its last byte is sent, or refuses the read.
-    pub async fn hold(&self, answer: Response) -> Response {
-        match self.reserve(answer.body().size_hint().lower()) {
+    pub(super) async fn hold(&self, answer: Response, owner: &BufferOwner) -> Response {
+        match self.reserve(answer.body().size_hint().lower(), owner) {
             Ok(None) => answer,
-            Ok(room) => {
+            Ok(reservation) => {
                 let (head, body) = answer.into_parts();
                 let bytes = body.collect().await.unwrap_or_default().to_bytes();
-                Response::from_parts(head, Bytes::from_owner(Held { bytes, _room: room }).into())
+                let body = Bytes::from_owner(ReservedBytes { bytes, _reservation: reservation });
+                Response::from_parts(head, body.into())
             }
             Err(problem) => {
-                let (mut refusal, mut cors) =
-                    (problem.into_response(), answer.into_parts().0.headers);
+                let mut refusal = problem.into_response();
+                let mut cors = answer.into_parts().0.headers;
                 cors.remove(header::CONTENT_TYPE);
                 cors.remove(header::CONTENT_LENGTH);
                 refusal.headers_mut().extend(cors);

@@ -57,7 +57,7 @@ codes! {
     LogTrimmed, "log_trimmed", GONE, "Some events after `after` are older than `log.retention`, and lost.";
     BodyTooLarge, "body_too_large", PAYLOAD_TOO_LARGE, "The body is larger than `limits.body`.";
     IdempotencyKeyReused, "idempotency_key_reused", UNPROCESSABLE_ENTITY, "This `Idempotency-Key` was used with another body.";
-    RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds.";
+    RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute, or has too many streams or large bodies open. Wait for `Retry-After` seconds.";
     Overloaded, "overloaded", SERVICE_UNAVAILABLE, "Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.";
     KeysUnavailable, "keys_unavailable", SERVICE_UNAVAILABLE, "`auth.jwks_url` has not answered since the server started. Try again.";
     StoreUnavailable, "store_unavailable", SERVICE_UNAVAILABLE, "The store failed. A write may or may not have happened; try again.";

@@ -1,5 +1,6 @@
 //! Reads the parts of a request, and names the part and the cause when one is bad.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
@@ -13,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 use super::Shared;
-use super::buffers::Room;
+use super::buffers::{BufferOwner, Reservation};
 use super::error::{Code, Problem};
 
 pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Problem> {
@@ -27,6 +28,12 @@ pub fn single_header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'
         (value, None) => Ok(value.map(|value| value.as_bytes())),
         _ => Err(Problem::invalid(name, "is given more than once")),
     }
+}
+
+/// The first value of a query parameter, for those that no handler's [`Query`] declares.
+pub fn query_parameter<'a>(request: &'a Parts, name: &str) -> Option<Cow<'a, str>> {
+    let mut pairs = form_urlencoded::parse(request.uri.query()?.as_bytes());
+    pairs.find(|(key, _)| key == name).map(|(_, value)| value)
 }
 
 /// The route's one path parameter.
@@ -60,7 +67,7 @@ impl<T: DeserializeOwned> FromRequestParts<Shared> for Query<T> {
 /// A body within the size limit. It is read as JSON whatever its `Content-Type`.
 pub struct Body {
     bytes: Bytes,
-    _room: Room,
+    _reservation: Option<Reservation>,
 }
 
 /// An extension of a request, set once its body has been read to the end.
@@ -71,6 +78,7 @@ impl FromRequest<Shared> for Body {
 
     async fn from_request(request: Request, api: &Shared) -> Result<Self, Problem> {
         let was_read = request.extensions().get::<BodyWasRead>().cloned().unwrap_or_default();
+        let owner = BufferOwner::of(request.extensions());
         let (body, limit) = (request.into_body(), api.limits.body);
         let too_large = || {
             Problem::new(
@@ -81,12 +89,12 @@ impl FromRequest<Shared> for Body {
         if body.size_hint().lower() > limit {
             return Err(too_large());
         }
-        let room = api.buffers.reserve(body.size_hint().upper().unwrap_or(limit))?;
+        let reservation = api.buffers.reserve(body.size_hint().upper().unwrap_or(limit), &owner)?;
         let reading = Limited::new(body, limit as usize).collect();
         match tokio::time::timeout(api.body_timeout, reading).await {
             Ok(Ok(whole)) => {
                 was_read.get_or_init(|| ());
-                Ok(Self { bytes: whole.to_bytes(), _room: room })
+                Ok(Self { bytes: whole.to_bytes(), _reservation: reservation })
             }
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
             Ok(Err(error)) => Err(Problem::invalid("body", error)),
@@ -106,6 +114,28 @@ impl Body {
             serde_path_to_error::deserialize(&mut json).map_err(|error| at_path("body", &error))?;
         json.end().map_err(|error| Problem::invalid("body", error))?;
         Ok(value)
+    }
+}
+
+/// Proof that a write which takes no fields was given none, since its caller would believe that
+/// they were saved. Some HTTP libraries always send `{}` or `null`, so those are accepted.
+pub struct NoBody;
+
+impl FromRequest<Shared> for NoBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, api: &Shared) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct NoFields {}
+
+        if !request.body().is_end_stream() {
+            let body = Body::from_request(request, api).await?;
+            if !matches!(body.bytes.trim_ascii(), b"" | b"null") {
+                let NoFields {} = body.json()?;
+            }
+        }
+        Ok(Self)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyAlgorithm, PublicKeyUse};
-use jsonwebtoken::{Algorithm, DecodingKey};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use parking_lot::RwLock;
 use serde::Deserialize;
 use ureq::tls::{RootCerts, TlsConfig};
@@ -18,7 +18,7 @@ const MAX_BYTES: u64 = 256 << 10;
 #[derive(Default)]
 pub struct KeySet {
     source: Vec<u8>,
-    keys: Vec<(Algorithm, Option<String>, DecodingKey)>,
+    keys: Vec<(Vec<Algorithm>, Option<String>, DecodingKey)>,
     /// Rises whenever the keys change.
     pub version: u64,
 }
@@ -33,7 +33,8 @@ impl KeySet {
         let Document { keys } = serde_json::from_slice(&source)?;
         let keys = keys.into_iter().filter_map(|key| {
             let key: Jwk = serde_json::from_value(key).ok()?;
-            Some((algorithm(&key)?, key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok()?))
+            let algorithms = Some(algorithms(&key)).filter(|allowed| !allowed.is_empty())?;
+            Some((algorithms, key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok()?))
         });
         Ok(Self { source, keys: keys.collect(), version })
     }
@@ -44,8 +45,9 @@ impl KeySet {
         used: Algorithm,
         id: Option<&str>,
     ) -> impl Iterator<Item = &DecodingKey> {
-        let keys = self.keys.iter().filter(move |(algorithm, key_id, _)| {
-            *algorithm == used && id.zip(key_id.as_deref()).is_none_or(|(id, other)| id == other)
+        let keys = self.keys.iter().filter(move |(algorithms, key_id, _)| {
+            algorithms.contains(&used)
+                && id.zip(key_id.as_deref()).is_none_or(|(id, other)| id == other)
         });
         keys.map(|(.., key)| key)
     }
@@ -55,18 +57,21 @@ impl KeySet {
     }
 }
 
-/// The key's type decides how it is used, never the token.
-fn algorithm(key: &Jwk) -> Option<Algorithm> {
-    let algorithm = match &key.algorithm {
-        AlgorithmParameters::RSA(_) => Algorithm::RS256,
-        AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P256 => {
-            Algorithm::ES256
-        }
-        _ => return None,
+/// The algorithms that a key may be used with. Its type and its own `alg` decide, never the token.
+fn algorithms(key: &Jwk) -> Vec<Algorithm> {
+    use AlgorithmParameters::{EllipticCurve as Ecdsa, OctetKeyPair, RSA};
+    let of_its_type = match &key.algorithm {
+        RSA(_) => AlgorithmFamily::Rsa.algorithms(),
+        Ecdsa(key) if key.curve == EllipticCurve::P256 => &[Algorithm::ES256],
+        Ecdsa(key) if key.curve == EllipticCurve::P384 => &[Algorithm::ES384],
+        OctetKeyPair(key) if key.curve == EllipticCurve::Ed25519 => &[Algorithm::EdDSA],
+        _ => &[],
     };
     let signs = key.common.public_key_use.as_ref().is_none_or(|it| *it == PublicKeyUse::Signature);
-    let agrees = key.common.key_algorithm.is_none_or(|it| it == KeyAlgorithm::from(algorithm));
-    (signs && agrees).then_some(algorithm)
+    let agrees = |algorithm: &Algorithm| {
+        key.common.key_algorithm.is_none_or(|named| named == KeyAlgorithm::from(*algorithm))
+    };
+    of_its_type.iter().copied().filter(|algorithm| signs && agrees(algorithm)).collect()
 }
 
 pub struct Jwks {
@@ -136,7 +141,7 @@ fn download(
     if !keys.was_fetched() || source != keys.source {
         *keys = Arc::new(KeySet::parse(source, keys.version + 1)?);
         if keys.keys.is_empty() {
-            tracing::warn!("auth.jwks_url has no key for RS256 or ES256");
+            tracing::warn!("auth.jwks_url has no RSA, P-256, P-384 or Ed25519 key for signing");
         }
     }
     Ok(())

@@ -2,11 +2,13 @@
 
 mod auth;
 mod buffers;
+mod claims;
 mod connection;
 mod cors;
 mod cursor;
 mod error;
 mod extract;
+mod ids;
 mod jwks;
 mod observer;
 mod openapi;
@@ -26,6 +28,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 pub use self::buffers::Buffers;
+pub use self::claims::ADMIN_SCOPE;
 use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
@@ -34,7 +37,7 @@ use self::places::Places;
 use self::rate::Rates;
 pub use self::server::run as serve_router;
 use self::token::Verifier;
-pub use self::token::{ADMIN_SCOPE, mint};
+pub use self::token::mint;
 use crate::engine::Engine;
 use crate::settings::{Limits, Role, Settings};
 

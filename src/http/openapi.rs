@@ -5,6 +5,7 @@ use utoipa::PartialSchema;
 use utoipa::openapi::OpenApi;
 
 use super::error::{Code, ProblemBody};
+use super::ids::STORED_ID;
 
 const POST_REF: &str = "^([0-9]{1,19}|ext:.+)$";
 
@@ -29,6 +30,9 @@ pub fn complete(document: &OpenApi) -> String {
             if path.contains("/posts/{id}") {
                 operation["parameters"][0]["schema"]["pattern"] = json!(POST_REF);
             }
+            if path.contains('{') && !path.contains("/posts/{id}") {
+                add_parameter(&mut operation["parameters"], stored_id());
+            }
             if method == "get" && (path.ends_with("/home") || path.contains("/posts")) {
                 operation["responses"]["200"]["headers"]["Fanline-Stale"] = json!({
                     "description": "Present when the node cannot reach the store, so the answer may lack recent writes.",
@@ -36,7 +40,7 @@ pub fn complete(document: &OpenApi) -> String {
                 });
             }
             if !is_admin {
-                add_acting_user(&mut operation["parameters"]);
+                add_parameter(&mut operation["parameters"], acting_user());
             }
         }
     }
@@ -47,7 +51,7 @@ pub fn complete(document: &OpenApi) -> String {
 fn common_codes(method: &str, operation: &Value, is_admin: bool) -> Vec<Code> {
     use Code::*;
     let mut parameters = operation["parameters"].as_array().into_iter().flatten();
-    let groups: [(bool, &[Code]); 5] = [
+    let groups: [(bool, &[Code]); 6] = [
         (
             true,
             &[
@@ -61,7 +65,8 @@ fn common_codes(method: &str, operation: &Value, is_admin: bool) -> Vec<Code> {
         ),
         (!is_admin, &[RateLimited]),
         (!is_admin && method != "get", &[Suspended, ErasureInProgress]),
-        (operation.get("requestBody").is_some(), &[LimitExceeded, RequestTimeout, BodyTooLarge]),
+        (method != "get", &[RequestTimeout, BodyTooLarge]),
+        (operation.get("requestBody").is_some(), &[LimitExceeded]),
         (parameters.any(|parameter| parameter["name"] == "cursor"), &[InvalidCursor]),
     ];
     groups
@@ -95,13 +100,26 @@ fn add_problems(common: &[Code], responses: &mut Value) {
     }
 }
 
-fn add_acting_user(parameters: &mut Value) {
+fn add_parameter(parameters: &mut Value, parameter: Value) {
     let mut list = parameters.as_array().cloned().unwrap_or_default();
-    list.push(json!({
+    list.push(parameter);
+    *parameters = list.into();
+}
+
+fn acting_user() -> Value {
+    json!({
         "name": "Fanline-User",
         "in": "header",
         "description": "With an admin token, the percent-encoded id of the user to act as.",
         "schema": { "type": "string", "minLength": 1 },
-    }));
-    *parameters = list.into();
+    })
+}
+
+fn stored_id() -> Value {
+    json!({
+        "name": STORED_ID,
+        "in": "query",
+        "description": "With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment.",
+        "schema": { "type": "string", "minLength": 1 },
+    })
 }

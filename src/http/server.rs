@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::buffers::Buffers;
+use super::buffers::{BufferOwner, Buffers};
 use super::connection::{Patience, Watched};
 use super::cors;
 use super::error::{Code, Problem};
@@ -27,6 +27,7 @@ use super::observer::Observer;
 use crate::settings::Http;
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
+const NEVER_CACHED: HeaderValue = HeaderValue::from_static("private, no-store");
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 /// So many connections past the bound are told why they are refused. Further ones are just closed.
@@ -144,10 +145,15 @@ impl Routes {
         if let Some(was_read) = &was_read {
             request.extensions_mut().insert(was_read.clone());
         }
+        let owner = BufferOwner::default();
+        request.extensions_mut().insert(owner.clone());
         let Ok(mut answer) = self.router.call(request).await;
         if is_read {
-            answer = self.buffers.hold(answer).await;
+            answer = self.buffers.hold(answer, &owner).await;
         }
+        // Otherwise a caching proxy may give one user's answer to the next. Only the files of the
+        // built-in pages, which hold no data, say something else.
+        answer.headers_mut().entry(header::CACHE_CONTROL).or_insert(NEVER_CACHED);
         // What is left of a body cannot be told from a slow head, so say that this is the end.
         if was_read.is_some_and(|it| it.get().is_none()) {
             answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));

@@ -3,50 +3,30 @@
 use std::time::Duration;
 
 use jsonwebtoken::errors::{Error, ErrorKind};
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use serde::{Deserialize, Deserializer, de};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header, Validation};
 use serde_json::json;
 
+use super::claims::{Claims, Grant};
 use super::error::{Code, Problem};
 use super::jwks::{Jwks, KeySet};
 use crate::model::UserId;
 use crate::settings::Auth;
-
-pub const ADMIN_SCOPE: &str = "fanline:admin";
-pub const READ_SCOPE: &str = "fanline:read";
 
 /// How far the issuer's clock may be ahead of ours.
 const NOT_BEFORE_LEEWAY_SECS: u64 = 60;
 
 const TOKENS_REMEMBERED: usize = 100_000;
 
-#[derive(Clone, Deserialize)]
-pub struct Claims {
-    pub exp: Option<f64>,
-    #[serde(default, deserialize_with = "text")]
-    pub sub: Option<String>,
-    #[serde(default, deserialize_with = "text")]
-    scope: Option<String>,
-}
-
-fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    Option::deserialize(from).map_err(|_| de::Error::custom("`sub` and `scope` must be strings"))
-}
-
-impl Claims {
-    pub fn has_scope(&self, scope: &str) -> bool {
-        self.scope.as_ref().is_some_and(|scopes| scopes.split(' ').any(|held| held == scope))
-    }
-}
-
 pub struct Verifier {
     key: DecodingKey,
     previous_key: Option<DecodingKey>,
     validation: Validation,
+    audience: Option<String>,
     jwks: Option<Jwks>,
+    admin_subjects: Vec<String>,
     /// A public-key signature costs many times what a page does, so it is checked once for each
     /// hash of a token and version of the keys.
-    verified: quick_cache::sync::Cache<(blake3::Hash, u64), Claims>,
+    verified: quick_cache::sync::Cache<(blake3::Hash, u64), Grant>,
 }
 
 impl Verifier {
@@ -56,21 +36,29 @@ impl Verifier {
         // The library has one leeway for `nbf` and `exp`. The second line takes it back from `exp`.
         validation.leeway = NOT_BEFORE_LEEWAY_SECS;
         validation.reject_tokens_expiring_in_less_than = NOT_BEFORE_LEEWAY_SECS;
-        // It compares `iss` and `aud` only when a token has them, unless they are also required.
+        // It compares `iss` only when a token has one, unless the claim is also required.
         if let Some(issuer) = &auth.issuer {
             validation.set_issuer(&[issuer]);
             validation.required_spec_claims.insert("iss".into());
         }
-        validation.validate_aud = auth.audience.is_some();
-        if let Some(audience) = &auth.audience {
-            validation.set_audience(&[audience]);
-            validation.required_spec_claims.insert("aud".into());
-        }
+        // `decode` checks the audience, because a token may name it in another claim than `aud`.
+        validation.validate_aud = false;
         let key = |secret: &str| DecodingKey::from_secret(secret.as_bytes());
         let previous_key = auth.previous_secret.as_deref().map(key).transpose()?;
-        let jwks = auth.jwks_url.clone().map(|url| Jwks::new(url, auth.jwks_refresh));
-        let verified = quick_cache::sync::Cache::new(TOKENS_REMEMBERED);
-        Ok(Self { key: key(secret)?, previous_key, validation, jwks, verified })
+        Ok(Self {
+            key: key(secret)?,
+            previous_key,
+            validation,
+            audience: auth.audience.clone(),
+            jwks: auth.jwks_url.clone().map(|url| Jwks::new(url, auth.jwks_refresh)),
+            admin_subjects: auth.admin_subjects.clone(),
+            verified: quick_cache::sync::Cache::new(TOKENS_REMEMBERED),
+        })
+    }
+
+    /// Whether the keys of `auth.jwks_url` have been fetched at least once.
+    pub fn has_provider_keys(&self) -> bool {
+        self.jwks.as_ref().is_some_and(|jwks| jwks.keys().was_fetched())
     }
 
     /// Never returns.
@@ -81,9 +69,9 @@ impl Verifier {
         }
     }
 
-    pub async fn verify(&self, token: &[u8]) -> Result<Claims, Problem> {
+    pub async fn verify(&self, token: &[u8]) -> Result<Grant, Problem> {
         let secrets = [&self.key].into_iter().chain(&self.previous_key);
-        match (decode(token, secrets, &self.validation), &self.jwks) {
+        match (self.decode(token, secrets, &self.validation), &self.jwks) {
             (Err(error), Some(jwks)) if matches!(error.kind(), ErrorKind::InvalidAlgorithm) => {
                 Box::pin(self.verify_by_jwks(token, jwks)).await
             }
@@ -91,7 +79,7 @@ impl Verifier {
         }
     }
 
-    async fn verify_by_jwks(&self, token: &[u8], jwks: &Jwks) -> Result<Claims, Problem> {
+    async fn verify_by_jwks(&self, token: &[u8], jwks: &Jwks) -> Result<Grant, Problem> {
         let mut keys = jwks.keys();
         let mut verdict = self.verify_with(token, &keys);
         if verdict.as_ref().is_err_and(is_signed_otherwise) {
@@ -105,33 +93,43 @@ impl Verifier {
         })
     }
 
-    fn verify_with(&self, token: &[u8], keys: &KeySet) -> Result<Claims, Error> {
-        let (entry, now) =
-            ((blake3::hash(token), keys.version), jsonwebtoken::get_current_timestamp());
-        if let Some(claims) = self.verified.get(&entry).filter(|it| it.exp > Some(now as f64)) {
-            return Ok(claims);
+    fn verify_with(&self, token: &[u8], keys: &KeySet) -> Result<Grant, Error> {
+        let entry = (blake3::hash(token), keys.version);
+        let now = jsonwebtoken::get_current_timestamp() as f64;
+        if let Some(grant) = self.verified.get(&entry).filter(|grant| grant.expires > now) {
+            return Ok(grant);
         }
         let Header { alg, kid, .. } = jsonwebtoken::decode_header(token)?;
-        if !matches!(alg, Algorithm::RS256 | Algorithm::ES256) {
+        if alg.family() == AlgorithmFamily::Hmac {
             return Err(ErrorKind::InvalidAlgorithm.into());
         }
         let mut validation = self.validation.clone();
         validation.algorithms = vec![alg];
-        let claims = decode(token, keys.matching(alg, kid.as_deref()), &validation)?;
-        self.verified.insert(entry, claims.clone());
-        Ok(claims)
+        let mut grant = self.decode(token, keys.matching(alg, kid.as_deref()), &validation)?;
+        // Many providers give any user whatever scope they ask for, so the scope alone proves nothing.
+        grant.is_admin &= grant.subject.as_ref().is_some_and(|it| self.admin_subjects.contains(it));
+        self.verified.insert(entry, grant.clone());
+        Ok(grant)
     }
-}
 
-/// By the first of the keys that signed it.
-fn decode<'a>(
-    token: &[u8],
-    keys: impl Iterator<Item = &'a DecodingKey>,
-    validation: &Validation,
-) -> Result<Claims, Error> {
-    keys.map(|key| jsonwebtoken::decode(token, key, validation).map(|token| token.claims))
-        .find(|verdict| !verdict.as_ref().is_err_and(is_signed_otherwise))
-        .unwrap_or_else(|| Err(ErrorKind::InvalidSignature.into()))
+    /// Checks the token with the first of the keys that signed it.
+    fn decode<'a>(
+        &self,
+        token: &[u8],
+        keys: impl Iterator<Item = &'a DecodingKey>,
+        validation: &Validation,
+    ) -> Result<Grant, Error> {
+        let claims: Claims = keys
+            .map(|key| jsonwebtoken::decode(token, key, validation).map(|token| token.claims))
+            .find(|verdict| !verdict.as_ref().is_err_and(is_signed_otherwise))
+            .unwrap_or_else(|| Err(ErrorKind::InvalidSignature.into()))?;
+        match &self.audience {
+            Some(audience) if !claims.is_meant_for(audience) => {
+                Err(ErrorKind::InvalidAudience.into())
+            }
+            _ => Ok(claims.into_grant()),
+        }
+    }
 }
 
 fn is_signed_otherwise(error: &Error) -> bool {
@@ -146,13 +144,14 @@ fn explain(error: &Error) -> String {
     match error.kind() {
         ErrorKind::InvalidSignature => "the token was signed with another secret".into(),
         ErrorKind::InvalidAlgorithm => {
-            "the token must be signed with HS256, or with RS256 or ES256 if auth.jwks_url is set"
-                .into()
+            "the token must be signed with HS256, or by a key of auth.jwks_url".into()
         }
         ErrorKind::ExpiredSignature => "the token has expired".into(),
         ErrorKind::ImmatureSignature => "the token is not valid yet".into(),
         ErrorKind::InvalidIssuer => "the token's `iss` is not auth.issuer".into(),
-        ErrorKind::InvalidAudience => "the token's `aud` is not auth.audience".into(),
+        ErrorKind::InvalidAudience => {
+            "the token's `aud`, or its `client_id` if it has no `aud`, is not auth.audience".into()
+        }
         ErrorKind::MissingRequiredClaim(claim) => format!("the token has no valid `{claim}`"),
         ErrorKind::Json(cause) if cause.is_data() => format!("the token is malformed: {cause}"),
         _ => "the token is not a valid JWT".into(),

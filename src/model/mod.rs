@@ -26,5 +26,5 @@ pub use recent::Recent;
 pub use rollout::{Cohort, RankingMode, Rollout, RolloutEdit, Share};
 pub use tie::{Side, Tie, Ties, UserList};
 pub use tuning::{Tuning, TuningEdit};
-pub use user::{InvalidUserId, UserId, UserKey};
+pub use user::{DOT_SEGMENT, InvalidUserId, UserId, UserKey, has_dot_segment};
 pub use visibility::{Facts, Relation, Visibility, hears_of_removal};

@@ -65,8 +65,9 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn is_empty(&self) -> bool {
-        self.text.as_ref().is_none_or(String::is_empty)
+    /// Text of only white space counts as no text.
+    pub fn is_blank(&self) -> bool {
+        self.text.as_ref().is_none_or(|text| text.trim().is_empty())
             && self.media.is_none()
             && self.data.is_none()
     }

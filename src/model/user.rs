@@ -15,6 +15,15 @@ pub enum InvalidUserId {
     Control,
 }
 
+/// Why a new user id or external id is refused if it [`has_dot_segment`].
+pub const DOT_SEGMENT: &str = "an id cannot have `.` or `..` as a segment, because browsers and proxies resolve those in a path";
+
+/// Whether the id would lead to another route if it were part of a path. Some proxies take a
+/// backslash for a slash. Stored ids may have such a segment, so parsing an id does not check this.
+pub fn has_dot_segment(id: &str) -> bool {
+    id.split(['/', '\\']).any(|segment| matches!(segment, "." | ".."))
+}
+
 impl UserId {
     pub fn as_str(&self) -> &str {
         &self.0

@@ -111,6 +111,11 @@ impl Settings {
         if auth.jwks_url.as_deref().is_some_and(|url| web_address(url).is_none()) {
             return Err("auth.jwks_url must be an https:// or http:// address".into());
         }
+        if auth.jwks_url.is_some() && (auth.issuer.is_none() || auth.audience.is_none()) {
+            return Err("auth.jwks_url needs auth.issuer and auth.audience, or the provider's \
+                tokens for other tenants and applications would get in"
+                .into());
+        }
         match http.allowed_origins.iter().find(|origin| *origin != "*" && !is_origin(origin)) {
             Some(origin) => Err(format!(
                 "http.allowed_origins: {origin:?} is not an origin as browsers send it, like \

@@ -75,6 +75,8 @@ section!(Auth {
     jwks_refresh: Duration = MINUTE * 5,
     issuer: Option<String> = None,
     audience: Option<String> = None,
+    #[serde(deserialize_with = "list")]
+    admin_subjects: Vec<String> = Vec::new(),
 });
 
 /// Which part of a cluster's work a node does.

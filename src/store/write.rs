@@ -125,7 +125,7 @@ pub enum Refusal {
     NoSuchParent,
     #[error("id: only its author can change or delete a post")]
     NotAuthor,
-    #[error("a post needs at least one of text, media, data and external_id")]
+    #[error("a post needs at least one of text, media, data and external_id; blanks are no text")]
     EmptyPost,
     #[error("id: users cannot follow themselves")]
     SelfFollow,

@@ -5,7 +5,9 @@ use serde_json::value::RawValue;
 use super::data;
 use super::invalid::{Invalid, require, within};
 use crate::model::strict::Fields;
-use crate::model::{Content, Draft, Edit, Media, PostRef, ProfileEdit, Visibility};
+use crate::model::{
+    Content, DOT_SEGMENT, Draft, Edit, Media, PostRef, ProfileEdit, Visibility, has_dot_segment,
+};
 use crate::settings::Limits;
 use crate::store::Refusal;
 
@@ -38,6 +40,25 @@ pub struct ProfileFields<'a> {
 
 impl PostFields<'_> {
     pub fn validate(self, limits: &Limits) -> Result<Draft, Invalid> {
+        let draft = self.into_draft(limits)?;
+        match &draft.external_id {
+            Some(id) if has_dot_segment(id) => {
+                Err(Invalid::Malformed(format!("external_id: {DOT_SEGMENT}")))
+            }
+            None if draft.content.is_blank() => {
+                Err(Invalid::Malformed(Refusal::EmptyPost.to_string()))
+            }
+            _ => Ok(draft),
+        }
+    }
+
+    /// For a post from a dump. Whatever a store has held must be restored, also if it would be
+    /// refused as a new post.
+    pub fn validate_stored(self) -> Result<Draft, Invalid> {
+        self.into_draft(&Limits::of_stored_data())
+    }
+
+    fn into_draft(self, limits: &Limits) -> Result<Draft, Invalid> {
         let Self { text, media, data, external_id, visibility, reply_to } = self;
         check_text(text.as_deref(), limits)?;
         if let Some(id) = &external_id {
@@ -54,9 +75,6 @@ impl PostFields<'_> {
         let parts = [text.as_deref(), media.as_deref(), canonical_data.as_deref()];
         let fingerprint = fingerprint(parts, reply_to.as_ref());
         let content = Content { text, media, data };
-        if content.is_empty() && external_id.is_none() {
-            return Err(Invalid::Malformed(Refusal::EmptyPost.to_string()));
-        }
         Ok(Draft { external_id, content, visibility, reply_to, fingerprint })
     }
 }

@@ -2,6 +2,7 @@
 //! `testbed/install` installs their programs.
 
 mod certificates;
+mod nginx;
 mod postgres;
 mod process;
 mod prometheus;
@@ -10,6 +11,7 @@ mod ranker;
 mod redis;
 
 pub use self::certificates::Certificates;
+pub use self::nginx::Nginx;
 pub use self::postgres::{PgBouncer, Postgres};
 pub use self::process::{Signal, free_port, output, signal, wait_until};
 pub use self::prometheus::Prometheus;

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::Certificates;
-use crate::process::{Home, Running, Signal, free_port, output};
+use crate::process::{Home, Running, Signal, free_port, output, system_program};
 
 pub struct Postgres {
     running: Option<Running>,
@@ -120,8 +120,7 @@ impl PgBouncer {
             postgres.port
         );
         std::fs::write(home.path("pgbouncer.ini"), settings)?;
-        let program = Some(PathBuf::from("/usr/sbin/pgbouncer")).filter(|it| it.exists());
-        let mut command = home.command(&program.unwrap_or("pgbouncer".into()));
+        let mut command = home.command(&system_program("pgbouncer"));
         let is_ready = || TcpStream::connect(("127.0.0.1", port)).is_ok();
         let running = home.serve(command.arg("pgbouncer.ini"), Signal::KILL, is_ready)?;
         Ok(Self { _running: running, _home: home, port })

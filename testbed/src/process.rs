@@ -41,6 +41,11 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?.trim().into())
 }
 
+/// Debian puts some servers in a folder that only root has on the path.
+pub fn system_program(name: &str) -> PathBuf {
+    Some(Path::new("/usr/sbin").join(name)).filter(|it| it.exists()).unwrap_or(name.into())
+}
+
 pub fn signal(process: u32, signal: Signal) -> Result<()> {
     Ok(kill_process(Pid::from_raw(process.cast_signed()).context("no process")?, signal)?)
 }

@@ -16,6 +16,23 @@ export class Refusal extends Error {
   }
 }
 
+/**
+ * Browsers and proxies resolve `.` and `..` in a path, even if they are encoded, and the request then
+ * reaches another route. So an id with such a segment travels in the query.
+ * @param {string} address
+ */
+function withSafePath(address) {
+  const [path = "", given] = address.split("?");
+  const query = new URLSearchParams(given);
+  const segments = path.split("/").map((segment) => {
+    const id = decodeURIComponent(segment);
+    if (!/(^|[/\\])\.\.?([/\\]|$)/.test(id)) return segment;
+    query.set("stored_id", id);
+    return "-";
+  });
+  return query.has("stored_id") ? `${segments.join("/")}?${query}` : address;
+}
+
 /** @typedef {{body?: object, headers?: Record<string, string>, signal?: AbortSignal}} Options */
 
 /**
@@ -25,7 +42,7 @@ export class Refusal extends Error {
  */
 export async function send(method, path, { body, headers, signal } = {}) {
   const who = session();
-  const answer = await fetch(path, {
+  const answer = await fetch(withSafePath(path), {
     method,
     signal: signal ?? AbortSignal.timeout(20_000),
     body: body && JSON.stringify(body),

@@ -83,7 +83,9 @@ export function home(signal, mode, reload) {
   }
 
   /** @type {Parameters<typeof listen>[2]} */
-  function onEvent(name, item) {
+  function onEvent(name, item, isEarly) {
+    // The feed has only just appeared, so the reader has no place in it to lose.
+    if (name === "reset" && isEarly) return reload();
     const id = item.post_id;
     if (name === "reset" || waiting.size >= MAX_WAITING) hasMissed = true;
     if (name === "delete") {

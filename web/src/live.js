@@ -3,14 +3,19 @@
 import { send } from "./api.js";
 import { sleep } from "./dom.js";
 
+/** The id of the last `reset`. A page that was read after it has all that the reset was about. */
+let lastReset = 0n;
+
 /**
- * Resumes until the signal ends it.
- * @param {string} since
+ * Resumes until the signal ends it. An event is early if it happened before the stream first connected.
+ * @param {string} newestId
  * @param {AbortSignal} signal
- * @param {(name: string, item: import("./api.js").Schemas["FeedItem"]) => void} onEvent
+ * @param {(name: string, item: import("./api.js").Schemas["FeedItem"], isEarly: boolean) => void} onEvent
  * @param {(isLive: boolean) => void} onState
  */
-export async function listen(since, signal, onEvent, onState) {
+export async function listen(newestId, signal, onEvent, onState) {
+  const since = BigInt(newestId) > lastReset ? newestId : lastReset;
+  let isEarly = true;
   let lastId = "";
   while (!signal.aborted) {
     // A browser has six connections to a host, so a hidden tab gives its own up.
@@ -35,7 +40,10 @@ export async function listen(since, signal, onEvent, onState) {
             lines.find((line) => line.startsWith(field))?.slice(field.length),
           );
           lastId = id ?? lastId;
-          if (name && data) onEvent(name, JSON.parse(data));
+          if (name === "reset") lastReset = BigInt(lastId);
+          if (name && data) onEvent(name, JSON.parse(data), isEarly);
+          // The first heartbeat follows all that was missed.
+          else isEarly = false;
         }
       }
     } catch {

@@ -1,5 +1,8 @@
 """Runs against the debug build of the server."""
 
+import email.utils
+import http.server
+import json
 import pickle
 import socket
 import subprocess
@@ -45,7 +48,7 @@ def client(address, user, **claims):
     return Fanline(f"http://{address}", lambda: mint_token(SECRET, user, audience="feed", **claims))
 
 
-@pytest.mark.parametrize("odd", ["é/?#% {id}", ".."])
+@pytest.mark.parametrize("odd", ["é/?#% {id}", "a..b/..."])
 def test_tokens_odd_ids_pages_and_errors(server, odd):
     ana, admin = client(server.address, "ana"), client(server.address, "root", scope="admin")
     ana.follow(odd)
@@ -64,6 +67,73 @@ def test_tokens_odd_ids_pages_and_errors(server, odd):
     assert "fanline_open_streams 0" in admin.call("GET /metrics")
     first, again = (ana.post({"text": "hi"}, idempotency_key="日") for _ in range(2))
     assert first == again
+
+
+def test_an_id_that_would_name_another_route_or_user_is_refused_before_anything_is_sent():
+    nowhere = Fanline("http://127.0.0.1:1", "no", retries=0)
+    for unsafe in ["", ".", "..", "../../me", "a/./b", "a\\..", "ext:..", "ext:../../me"]:
+        with pytest.raises(ValueError, match="segment"):
+            nowhere.call("DELETE /v1/me/following/{id}", id=unsafe)
+    for missing in [None, ""]:
+        with pytest.raises(ValueError, match="as_user needs"):
+            nowhere.as_user(missing)
+
+
+@pytest.fixture
+def faulty_proxy(server):
+    """Answers each request with the next of `faults`, and passes it on when there is none."""
+    faults = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if faults:
+                status, headers = faults.pop(0)
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                return
+            url = f"http://{server.address}{self.path}"
+            with httpx.stream("GET", url, headers=dict(self.headers)) as answer:
+                self.send_response(answer.status_code)
+                self.send_header("Content-Type", answer.headers["Content-Type"])
+                self.end_headers()
+                self.wfile.write(next(answer.iter_bytes()))
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{proxy.server_port}", faults
+        proxy.shutdown()
+
+
+def test_calls_and_streams_outlast_a_proxys_faults_and_heed_a_date(faulty_proxy):
+    address, faults = faulty_proxy
+    ana = client(address, "ana")
+    for status in [408, 500, 520, 524]:
+        faults.append((status, {}))
+        assert ana.user("ana")["id"] == "ana"
+    faults.append((501, {}))
+    with pytest.raises(FanlineError, match="501"):
+        ana.user("ana")
+
+    until = int(time.time()) + 2
+    faults.append((503, {"Retry-After": email.utils.formatdate(until, usegmt=True)}))
+    ana.user("ana")
+    assert time.time() >= until
+
+    faults.extend([(408, {}), (500, {}), (522, {})])
+    assert next(ana.stream(last_event_id="9000000000000000000"))["type"] == "reset"
+
+
+def test_httpx_reads_an_event_as_one_line_whatever_separators_its_text_has(server):
+    text = "a\u2028b\u2029c\x85d\x0b\x1ce"
+    client(server.address, "ana").post({"text": text, "data": {"key": text}})
+    headers = {"Authorization": f"Bearer {mint_token(SECRET, 'ana', audience='feed')}"}
+    url = f"http://{server.address}/v1/feed/home/stream?since_id=0"
+    with httpx.stream("GET", url, headers=headers) as answer:
+        line = next(line for line in answer.iter_lines() if line.startswith("data: "))
+    item = json.loads(line.removeprefix("data: "))
+    assert (item["text"], item["data"]) == (text, {"key": text})
 
 
 def test_a_stream_that_cannot_begin_says_why():

@@ -7,7 +7,7 @@ export interface Options {
   url: string;
   /** A function is asked before each request, so it can renew the token. */
   token: string | (() => string | Promise<string>);
-  /** Whom an admin token acts as. */
+  /** Whom an admin token acts as. Leave it out for the token's own user; `undefined` is an error. */
   user?: string;
   /** How often a failed request is sent again; 4 by default. */
   retries?: number;
@@ -16,6 +16,8 @@ export interface Options {
 }
 
 const RETRIES = 4;
+/** Browsers and proxies resolve such a segment even if it is encoded, which leads to another route. */
+const DOT_SEGMENT = /(^|^ext:|[/\\])\.\.?([/\\]|$)/;
 
 type Parameters = Record<string, unknown>;
 
@@ -23,6 +25,10 @@ export class Fanline {
   readonly #options: Options;
 
   constructor(options: Options) {
+    // Without the header, requests would act as the admin token's own user.
+    if ("user" in options && (options.user ?? "") === "") {
+      throw new TypeError(`user must be a user's id, not ${JSON.stringify(options.user)}`);
+    }
     this.#options = { ...options, url: new URL(options.url).href.replace(/\/$/, "") };
   }
 
@@ -81,8 +87,9 @@ export class Fanline {
   #url(template: string, parameters: Parameters): string {
     const path = template.replace(/\{(\w+)\}/, (_, name: string) => {
       const value = String(parameters[name] ?? "");
-      // An address would lose such a part, and then name another route.
-      if (["", ".", ".."].includes(value)) throw new RangeError(`${name} cannot be "${value}" in a path`);
+      if (!value || DOT_SEGMENT.test(value)) {
+        throw new RangeError(`${name} cannot be empty or have . or .. as a segment: ${JSON.stringify(value)}`);
+      }
       return encodeURIComponent(value);
     });
     const query = Object.entries(parameters).filter(

@@ -2,6 +2,15 @@ import type { Problem } from "./types.js";
 
 const MAX_WAIT_MS = 60_000;
 
+/** The header holds either a number of seconds or a date. */
+function secondsToWait(retryAfter: string): number {
+  if (/^\d+$/.test(retryAfter)) return Number(retryAfter);
+  return Math.max(Math.ceil((Date.parse(retryAfter) - Date.now()) / 1000), 0) || 0;
+}
+
+/** Whether a later try may succeed. Proxies have their own 5xx, such as Cloudflare's 520 to 530. */
+const mayPass = (status: number) => [408, 429].includes(status) || (status >= 500 && ![501, 505].includes(status));
+
 /** An answer that is an error. Act on `code`; it is `unknown` if a proxy answered. */
 export class FanlineError extends Error {
   override readonly name = "FanlineError";
@@ -18,14 +27,14 @@ export class FanlineError extends Error {
 
   static async of(answer: Response): Promise<FanlineError> {
     const problem = await answer.json().catch(() => null);
-    return new FanlineError(answer.status, problem ?? {}, Number(answer.headers.get("Retry-After")) || 0);
+    return new FanlineError(answer.status, problem ?? {}, secondsToWait(answer.headers.get("Retry-After") ?? ""));
   }
 }
 
 /** Waits before another try, or throws the error if none would help. */
 export async function backOff(error: unknown, failures: number, signal?: AbortSignal): Promise<void> {
   const refusal = error instanceof FanlineError ? error : undefined;
-  if (refusal && ![429, 502, 503, 504].includes(refusal.status)) throw error;
+  if (refusal && !mayPass(refusal.status)) throw error;
   const spread = Math.min(200 * 2 ** failures, 10_000) * (0.5 + Math.random() / 2);
   const ms = Math.min((refusal?.retryAfterSeconds ?? 0) * 1000 + spread, MAX_WAIT_MS);
   if (signal?.aborted) return;

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import http from "node:http";
 import { connect, createServer } from "node:net";
 import { test } from "node:test";
 
@@ -32,7 +33,49 @@ test("tokens, odd ids, pages and errors", async (t) => {
     code: "forbidden",
   });
   await assert.rejects(as(url, "ana").call("GET /v1/me"), { code: "unauthorized" });
-  await assert.rejects(ana.call("DELETE /v1/me/following/{id}", { id: ".." }), RangeError);
+});
+
+test("an id that would name another route or user is refused before anything is sent", async () => {
+  const options = { url: "http://127.0.0.1:1", token: "no", retries: 0 };
+  const nowhere = new Fanline(options);
+  for (const id of ["", ".", "..", "../../me", "a/./b", "a\\..", "ext:..", "ext:../../me"]) {
+    await assert.rejects(nowhere.call("DELETE /v1/me/following/{id}", { id }), RangeError);
+  }
+  for (const user of [undefined, null, ""]) {
+    assert.throws(() => nowhere.as(user), TypeError);
+    assert.throws(() => new Fanline({ ...options, user }), TypeError);
+  }
+});
+
+test("calls and streams outlast a proxy's faults, and heed a date", async (t) => {
+  const [{ url }, faults] = [await serve(t), []];
+  const proxy = http
+    .createServer((request, answer) => {
+      if (faults.length) return answer.writeHead(...faults.shift()).end();
+      http.get(url + request.url, { headers: request.headers }, (passed) => {
+        passed.on("error", () => {}).pipe(answer.writeHead(passed.statusCode, passed.headers));
+      });
+    })
+    .listen(0, "127.0.0.1");
+  t.after(() => proxy.close().closeAllConnections());
+  await once(proxy, "listening");
+  const ana = as(`http://127.0.0.1:${proxy.address().port}`, "ana");
+  for (const status of [408, 500, 520, 524]) {
+    faults.push([status]);
+    assert.equal((await ana.call("GET /v1/me")).id, "ana");
+  }
+  faults.push([501]);
+  await assert.rejects(ana.call("GET /v1/me"), { status: 501 });
+
+  const until = new Date(Date.now() + 2000).toUTCString();
+  faults.push([503, { "Retry-After": until }]);
+  await ana.call("GET /v1/me");
+  assert.ok(Date.now() >= Date.parse(until));
+
+  faults.push([408], [500], [522]);
+  const stream = ana.stream({ lastEventId: "9000000000000000000" });
+  assert.equal((await stream.next()).value.type, "reset");
+  await stream.return();
 });
 
 test("a post whose answer is lost is sent again, and made once", async (t) => {

@@ -7,10 +7,12 @@ use serde::Deserialize;
 use super::VERSION;
 use super::lines::{End, Header, Key, Kind, Like, Link, Post, Ranking, Text, Time, User};
 use crate::model::strict::Fields;
-use crate::model::{AccountState, Content, Position, ProfileEdit, Rollout, Share, Tie, UserKey};
+use crate::model::{
+    AccountState, Content, Draft, Position, ProfileEdit, Rollout, Share, Tie, UserKey,
+};
 use crate::settings::Limits;
-use crate::store::LogState;
 use crate::store::archive::{Head, PostRow, Row, UserRow};
+use crate::store::{LogState, Refusal};
 use crate::write::{PostFields, ProfileFields};
 
 /// It leaves room for new users.
@@ -56,6 +58,9 @@ pub fn head(line: &str) -> Result<Head, String> {
         parse(line)?;
     if user.is_some() {
         return Err("this is one user's data, and only a whole export can be restored".into());
+    }
+    if head.next(0) <= head {
+        return Err("position: is so large that no event can follow it".into());
     }
     let key = cursor_key.and_then(|key| URL_SAFE_NO_PAD.decode(key).ok()?.try_into().ok());
     let rollout = ranking.and_then(|Ranking { mode, percent, holdout_percent }| {
@@ -142,17 +147,11 @@ fn post_row(post: Post<'_>, head: Position) -> Result<PostRow, String> {
     let media = post.media.map(|media| serde_json::from_str(media.get())).transpose();
     let media = media.map_err(|error| format!("media: {error}"))?.unwrap_or_default();
     let fields = PostFields { text, media, data, external_id, visibility, reply_to: None };
-    let (external_id, content) = match fields {
-        PostFields { text: None, data: None, external_id: None, media, .. }
-            if post.deleted && media.is_empty() =>
-        {
-            (None, Content::default())
-        }
-        fields => {
-            let draft = fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
-            (draft.external_id, draft.content)
-        }
-    };
+    let Draft { external_id, content, .. } =
+        fields.validate_stored().map_err(|it| it.to_string())?;
+    if content == Content::default() && external_id.is_none() && !post.deleted {
+        return Err(Refusal::EmptyPost.to_string());
+    }
     Ok(PostRow {
         id,
         author: post.author.0,

@@ -16,9 +16,6 @@ use crate::settings::Settings;
 use crate::store::archive::{Archive, Part, Restored, Row, Rows};
 use crate::store::{self, StoreError};
 
-/// Of another machine's clock.
-const MAX_AHEAD_MS: u64 = 86_400_000;
-
 struct Reader {
     lines: Lines,
     buffer: Vec<u8>,
@@ -96,11 +93,6 @@ pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
     let opened = runtime.block_on(Opened::new(settings, 0))?;
     let (reader, position) = (Arc::new(Mutex::new(reader)), head.log.head);
     let (store, now_ms) = (opened.store(), opened.clock().now_ms());
-    if position.unix_ms() > now_ms + MAX_AHEAD_MS {
-        bail!(
-            "{name}, line 1: position: is of the future, where new posts would then be dated. Nothing was imported"
-        );
-    }
     let restored = runtime.block_on(store.restore(head, rows_of(reader.clone(), position), now_ms));
 
     let restored = match restored {

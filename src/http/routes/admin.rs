@@ -10,9 +10,10 @@ use crate::feed::Warmed;
 use crate::http::Shared;
 use crate::http::auth::Admin;
 use crate::http::error::{Code, Problem};
-use crate::http::extract::{Body, Id};
+use crate::http::extract::{Body, NoBody};
+use crate::http::ids::PathUser;
 use crate::model::strict::Name;
-use crate::model::{AuthorMode, FanoutMode, Route, UserId};
+use crate::model::{AuthorMode, FanoutMode, Route};
 use crate::settings::Role;
 use crate::store::Write;
 
@@ -148,7 +149,7 @@ pub async fn get_status(State(api): State<Shared>, _: Admin) -> Answer<Json<Stat
     post, path = "/v1/admin/fanout/pause", tag = "admin",
     responses((status = 204, description = "Fan-out is paused"))
 )]
-pub async fn pause_fanout(State(api): State<Shared>, _: Admin) -> Answer<StatusCode> {
+pub async fn pause_fanout(State(api): State<Shared>, _: Admin, _: NoBody) -> Answer<StatusCode> {
     apply(&api, Write::SetPaused(true)).await
 }
 
@@ -157,7 +158,7 @@ pub async fn pause_fanout(State(api): State<Shared>, _: Admin) -> Answer<StatusC
     post, path = "/v1/admin/fanout/resume", tag = "admin",
     responses((status = 204, description = "Fan-out is running"))
 )]
-pub async fn resume_fanout(State(api): State<Shared>, _: Admin) -> Answer<StatusCode> {
+pub async fn resume_fanout(State(api): State<Shared>, _: Admin, _: NoBody) -> Answer<StatusCode> {
     apply(&api, Write::SetPaused(false)).await
 }
 
@@ -170,7 +171,7 @@ pub async fn resume_fanout(State(api): State<Shared>, _: Admin) -> Answer<Status
 pub async fn get_author_mode(
     State(api): State<Shared>,
     _: Admin,
-    Id(author): Id<UserId>,
+    PathUser(author): PathUser,
 ) -> Answer<Json<AuthorStatus>> {
     Ok(Json(api.engine.fanout.author(&author).await?.into()))
 }
@@ -186,12 +187,12 @@ pub async fn get_author_mode(
 pub async fn set_author_mode(
     State(api): State<Shared>,
     admin: Admin,
-    Id(author): Id<UserId>,
+    PathUser(author): PathUser,
     body: Body,
 ) -> Answer<Json<AuthorStatus>> {
     let ModeChoice { mode: Name(mode) } = body.json()?;
     apply(&api, Write::SetMode { author: author.clone(), mode }).await?;
-    get_author_mode(State(api), admin, Id(author)).await
+    get_author_mode(State(api), admin, PathUser(author)).await
 }
 
 /// Drop all timelines
@@ -201,7 +202,7 @@ pub async fn set_author_mode(
     delete, path = "/v1/admin/timelines", tag = "admin",
     responses((status = 204, description = "No earlier timeline is used again"))
 )]
-pub async fn drop_timelines(State(api): State<Shared>, _: Admin) -> Answer<StatusCode> {
+pub async fn drop_timelines(State(api): State<Shared>, _: Admin, _: NoBody) -> Answer<StatusCode> {
     apply(&api, Write::Reset).await
 }
 
@@ -231,7 +232,8 @@ enum Timeline {
 pub async fn build_timeline(
     State(api): State<Shared>,
     _: Admin,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<Json<Warming>> {
     let timeline = match api.engine.feed.build_timeline(&user).await? {
         Warmed::Built => Timeline::Built,
@@ -255,7 +257,8 @@ pub async fn build_timeline(
 pub async fn drop_timeline(
     State(api): State<Shared>,
     _: Admin,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     api.engine.feed.drop_timeline(&user).await?;
     Ok(StatusCode::NO_CONTENT)

@@ -6,8 +6,9 @@ use super::lists::{Users, UsersQuery, users};
 use super::{Answer, act};
 use crate::http::Shared;
 use crate::http::auth::Caller;
-use crate::http::extract::{Id, Query};
-use crate::model::{UserId, UserList};
+use crate::http::extract::{NoBody, Query};
+use crate::http::ids::PathUser;
+use crate::model::UserList;
 use crate::store::Action;
 
 /// Block a user
@@ -24,7 +25,8 @@ use crate::store::Action;
 pub async fn block(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Block(user)).await
 }
@@ -40,7 +42,8 @@ pub async fn block(
 pub async fn unblock(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Unblock(user)).await
 }
@@ -59,7 +62,8 @@ pub async fn unblock(
 pub async fn mute(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Mute(user)).await
 }
@@ -73,7 +77,8 @@ pub async fn mute(
 pub async fn unmute(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Unmute(user)).await
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{Html, IntoResponse};
 use utoipa_swagger_ui::Config;
 
@@ -32,5 +32,5 @@ pub async fn file(Id(name): Id<String>) -> Answer<impl IntoResponse> {
     let file = utoipa_swagger_ui::serve(&name, Arc::new(config)).ok().flatten();
     let file = file.filter(|_| FILES.contains(&name.as_str()));
     let file = file.ok_or_else(|| Problem::new(Code::NotFound, "there is no such file"))?;
-    Ok(([(CONTENT_TYPE, file.content_type)], file.bytes))
+    Ok(([(CONTENT_TYPE, file.content_type), (CACHE_CONTROL, "no-cache".into())], file.bytes))
 }

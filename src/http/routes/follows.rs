@@ -6,8 +6,9 @@ use super::lists::{Users, UsersQuery, users};
 use super::{Answer, act};
 use crate::http::Shared;
 use crate::http::auth::Caller;
-use crate::http::extract::{Id, Query};
-use crate::model::{UserId, UserList};
+use crate::http::extract::{NoBody, Query};
+use crate::http::ids::PathUser;
+use crate::model::UserList;
 use crate::store::Action;
 
 /// Follow a user
@@ -25,7 +26,8 @@ use crate::store::Action;
 pub async fn follow(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Follow(user)).await
 }
@@ -39,7 +41,8 @@ pub async fn follow(
 pub async fn unfollow(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Unfollow(user)).await
 }
@@ -56,7 +59,8 @@ pub async fn unfollow(
 pub async fn accept_follower(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Accept(user)).await
 }
@@ -70,7 +74,8 @@ pub async fn accept_follower(
 pub async fn remove_follower(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Dismiss(user)).await
 }
@@ -102,7 +107,7 @@ pub async fn list_follow_requests(
 pub async fn list_followers(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
     Query(query): Query<UsersQuery>,
 ) -> Answer<Json<Users>> {
     users(&api, &caller, &user, UserList::Followers, query).await
@@ -122,7 +127,7 @@ pub async fn list_followers(
 pub async fn list_following(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
     Query(query): Query<UsersQuery>,
 ) -> Answer<Json<Users>> {
     users(&api, &caller, &user, UserList::Following, query).await

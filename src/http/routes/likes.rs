@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use super::{Answer, act};
 use crate::http::Shared;
 use crate::http::auth::Caller;
-use crate::http::extract::Id;
+use crate::http::extract::{Id, NoBody};
 use crate::model::PostRef;
 use crate::store::Action;
 
@@ -21,6 +21,7 @@ pub async fn like_post(
     State(api): State<Shared>,
     caller: Caller,
     Id(post): Id<PostRef>,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Like(post)).await
 }
@@ -37,6 +38,7 @@ pub async fn unlike_post(
     State(api): State<Shared>,
     caller: Caller,
     Id(post): Id<PostRef>,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Unlike(post)).await
 }

@@ -11,6 +11,7 @@ use crate::http::auth::Caller;
 use crate::http::cursor::List;
 use crate::http::error::Problem;
 use crate::http::extract::{Id, Query};
+use crate::http::ids::PathUser;
 use crate::http::wire::{PostList, RawJson, User};
 use crate::http::{Api, Shared};
 use crate::model::{PostRef, UserId, UserList};
@@ -44,7 +45,7 @@ pub struct RepliesChoice {
 pub async fn list_user_posts(
     State(api): State<Shared>,
     caller: Caller,
-    Id(author): Id<UserId>,
+    PathUser(author): PathUser,
     Query(query): Query<PostsQuery>,
     Query(choice): Query<RepliesChoice>,
 ) -> Answer<Read<Answer<RawJson>>> {

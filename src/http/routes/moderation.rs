@@ -4,8 +4,9 @@ use axum::http::StatusCode;
 use super::{Answer, apply};
 use crate::http::Shared;
 use crate::http::auth::Admin;
-use crate::http::extract::Id;
-use crate::model::{PostRef, UserId};
+use crate::http::extract::{Id, NoBody};
+use crate::http::ids::PathUser;
+use crate::model::PostRef;
 use crate::store::Write;
 
 /// Take a post down
@@ -20,6 +21,7 @@ pub async fn take_down_post(
     State(api): State<Shared>,
     _: Admin,
     Id(post): Id<PostRef>,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     apply(&api, Write::TakeDown(post)).await
 }
@@ -35,7 +37,8 @@ pub async fn take_down_post(
 pub async fn suspend_user(
     State(api): State<Shared>,
     _: Admin,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     apply(&api, Write::SetSuspended { user, suspended: true }).await
 }
@@ -49,7 +52,8 @@ pub async fn suspend_user(
 pub async fn unsuspend_user(
     State(api): State<Shared>,
     _: Admin,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     apply(&api, Write::SetSuspended { user, suspended: false }).await
 }

@@ -9,7 +9,7 @@ use super::{Answer, MAX_POSTS, act};
 use crate::feed::{Item, Read};
 use crate::http::auth::{Caller, needs_admin};
 use crate::http::error::Problem;
-use crate::http::extract::{Body, Id, Query, given, parse, single_header};
+use crate::http::extract::{Body, Id, NoBody, Query, given, parse, single_header};
 use crate::http::wire::{Post, PostList, RENDER, RawJson};
 use crate::http::{Api, Shared};
 use crate::model::strict::{Fields, Name};
@@ -185,6 +185,7 @@ pub async fn delete_post(
     State(api): State<Shared>,
     caller: Caller,
     Id(post): Id<PostRef>,
+    _: NoBody,
 ) -> Answer<StatusCode> {
     act(&api, caller, Action::Delete(post)).await
 }

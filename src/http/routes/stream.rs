@@ -2,6 +2,7 @@ use std::convert::Infallible;
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
@@ -17,6 +18,7 @@ use super::feed::reason_field;
 use crate::engine::Engine;
 use crate::http::Shared;
 use crate::http::auth::Listening;
+use crate::http::buffers::BufferOwner;
 use crate::http::extract::{Query, parse, single_header};
 use crate::http::places::Place;
 use crate::http::wire::write_item;
@@ -30,7 +32,7 @@ const LAST_EVENT_ID: &str = "Last-Event-ID";
 pub struct StreamQuery {
     /// Begins after this: the `newest_id` of a page. `Last-Event-ID` outranks it.
     since_id: Option<String>,
-    /// The token, for clients that cannot send a header.
+    /// The token, for clients that cannot send a header. It cannot be an admin's.
     #[expect(dead_code, reason = "the caller's extractor reads it")]
     access_token: Option<String>,
 }
@@ -48,6 +50,7 @@ pub async fn stream_home_feed(
     State(api): State<Shared>,
     Listening(caller): Listening,
     Query(query): Query<StreamQuery>,
+    Extension(owner): Extension<BufferOwner>,
     headers: HeaderMap,
 ) -> Answer<impl IntoResponse> {
     let start =
@@ -67,16 +70,14 @@ pub async fn stream_home_feed(
         draining: api.draining.subscribe(),
         _place: place,
     };
-    let chunks = unfold((sender, api.buffers.clone()), |(mut sender, buffers)| async {
-        let chunk = buffers.hold_part(sender.chunk().await?).ok()?;
-        Some((Ok::<_, Infallible>(chunk), (sender, buffers)))
-    });
+    let chunks =
+        unfold((sender, api.buffers.clone(), owner), |(mut sender, buffers, owner)| async {
+            let chunk = buffers.hold_part(sender.chunk().await?, &owner).ok()?;
+            Some((Ok::<_, Infallible>(chunk), (sender, buffers, owner)))
+        });
     // The last tells nginx to pass each event on at once.
-    let headers = [
-        (header::CONTENT_TYPE.as_str(), "text/event-stream"),
-        (header::CACHE_CONTROL.as_str(), "no-store"),
-        ("x-accel-buffering", "no"),
-    ];
+    let headers =
+        [(header::CONTENT_TYPE.as_str(), "text/event-stream"), ("x-accel-buffering", "no")];
     Ok((headers, Body::from_stream(chunks)))
 }
 

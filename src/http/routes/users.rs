@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 use super::{Answer, apply};
 use crate::http::auth::Caller;
 use crate::http::error::Problem;
-use crate::http::extract::{Body, Id, given};
+use crate::http::extract::{Body, NoBody, given};
+use crate::http::ids::PathUser;
 use crate::http::wire::User;
 use crate::http::{Api, Shared};
 use crate::model::UserId;
@@ -32,7 +33,7 @@ async fn profile(api: &Api, viewer: &UserId, user: &UserId) -> Answer<Json<User>
 pub async fn get_user(
     State(api): State<Shared>,
     caller: Caller,
-    Id(user): Id<UserId>,
+    PathUser(user): PathUser,
 ) -> Answer<Json<User>> {
     profile(&api, &caller.user, &user).await
 }
@@ -87,6 +88,6 @@ pub async fn edit_me(State(api): State<Shared>, caller: Caller, body: Body) -> A
     delete, path = "/v1/me", tag = "users",
     responses((status = 204, description = "The account is hidden"))
 )]
-pub async fn erase_me(State(api): State<Shared>, caller: Caller) -> Answer<StatusCode> {
+pub async fn erase_me(State(api): State<Shared>, caller: Caller, _: NoBody) -> Answer<StatusCode> {
     apply(&api, Write::Erase { user: caller.user, even_if_suspended: caller.is_admin }).await
 }

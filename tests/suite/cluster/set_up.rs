@@ -1,28 +1,15 @@
 //! Starting nodes: what they accept, and what they refuse.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
 use std::thread;
 
 use fanline_testbed::{Certificates, Redis, RedisCluster, free_port};
 
 use super::deployment::{Deployment, texts, warm};
-use crate::server::process::{Folder, Running, Server, error_line, eventually};
+use crate::server::process::{Folder, Server, check_refuses, error_line, eventually};
 
 #[track_caller]
 fn refused(deployment: &Deployment, cause: &str) {
     check_refuses(&mut deployment.serve(), cause);
-}
-
-#[track_caller]
-fn check_refuses(serve: &mut Command, cause: &str) {
-    let mut node = Running(serve.stderr(Stdio::piped()).spawn().unwrap());
-    let error = BufReader::new(node.0.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
-    assert!(
-        error.starts_with("error: ") && error.contains(cause) && !error.contains("hunter2"),
-        "{error}"
-    );
-    assert_eq!(node.0.wait().unwrap().code(), Some(1));
 }
 
 fn check_works(node: &Server) {
@@ -125,7 +112,12 @@ fn with_only_a_jwks_no_secret_signs_tokens() {
     let (mut deployment, _redis) = Deployment::with_redis();
     deployment.unset("FANLINE_AUTH_SECRET");
     deployment.set("FANLINE_AUTH_JWKS_URL", format!("http://127.0.0.1:{}/keys", free_port()));
-    deployment.node().user("ana").call("GET /v1/me").problem(401, "unauthorized", "secret");
+    deployment.set("FANLINE_AUTH_ISSUER", "provider");
+    deployment.set("FANLINE_AUTH_AUDIENCE", "feed");
+    let node = deployment.node();
+    node.user("ana").call("GET /v1/me").problem(401, "unauthorized", "secret");
+    // Until the provider answers, no token gets in.
+    node.user("ana").call("GET /readyz").problem(503, "keys_unavailable", "auth.jwks_url");
 }
 
 #[test]

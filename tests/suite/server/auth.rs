@@ -58,6 +58,10 @@ fn a_configured_issuer_and_audience_are_required() {
         (json!({ "sub": "ana", "iss": "app", "aud": "other" }), 401),
         (json!({ "sub": "ana", "iss": "app" }), 401),
         (json!({ "sub": "ana", "aud": "feed" }), 401),
+        (json!({ "sub": "ana", "iss": "app", "client_id": "feed" }), 200),
+        (json!({ "sub": "ana", "iss": "app", "client_id": "other" }), 401),
+        (json!({ "sub": "ana", "iss": "app", "aud": "other", "client_id": "feed" }), 401),
+        (json!({ "sub": "ana", "iss": "app", "aud": [], "client_id": "feed" }), 401),
     ] {
         Client::with_claims(&server.address, claims).call("GET /v1/me").expect(status);
     }
@@ -79,4 +83,48 @@ fn an_admin_token_acts_as_any_user() {
     }
     let twice = backend.header("Fanline-User", "ana").header("Fanline-User", "bo");
     twice.call("GET /v1/me").problem(400, "invalid_request", "more than once");
+}
+
+#[test]
+fn scopes_count_from_every_claim_that_providers_use() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    for claim in ["scope", "scp", "permissions"] {
+        for (scopes, can_write, is_admin) in [
+            (json!("openid fanline:read"), false, false),
+            (json!(["openid", "fanline:read"]), false, false),
+            (json!("api/fanline:read"), false, false),
+            (json!(["api://feeds/fanline:read"]), false, false),
+            (json!(["fanline:admin"]), true, true),
+            (json!("api/fanline:admin email"), true, true),
+            (json!(["not-fanline:admin", "fanline:admin/x", "fanline:reader", 7]), true, false),
+        ] {
+            let client =
+                Client::with_claims(&server.address, json!({ "sub": "ana", claim: scopes }));
+            let statuses = ["GET /v1/me", "PUT /v1/me/mutes/bo", "GET /v1/admin/status"]
+                .map(|route| client.call(route).status);
+            let expected =
+                [200, if can_write { 204 } else { 403 }, if is_admin { 200 } else { 403 }];
+            assert_eq!(statuses, expected, "{claim}: {scopes}");
+        }
+    }
+    let with = |claim: &str| {
+        let claims = json!({ "sub": "ana", claim: { "of": "the application" } });
+        Client::with_claims(&server.address, claims).call("GET /v1/me")
+    };
+    with("permissions").expect(200);
+    with("scope").problem(401, "unauthorized", "`scope`");
+}
+
+#[test]
+fn an_admin_token_is_refused_in_an_address() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    // It ends soon, and a stream that is wrongly opened ends with it.
+    let expires = jsonwebtoken::get_current_timestamp() + 5;
+    let token =
+        sign(HS256, SECRET, &json!({ "sub": "ana", "scope": "fanline:admin", "exp": expires }));
+    Client::anonymous(&server.address)
+        .call(&format!("GET /v1/feed/home/stream?access_token={token}"))
+        .problem(403, "forbidden", "access_token");
 }

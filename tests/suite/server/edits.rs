@@ -131,3 +131,27 @@ pub fn several_posts_come_in_the_order_asked_for() {
         ana.call(&format!("GET /v1/posts?{query}")).problem(400, "invalid_request", words);
     }
 }
+
+#[test]
+pub fn no_post_becomes_blank_and_a_stored_blank_one_can_still_be_hidden() {
+    let (source, folder) = (Folder::new(), Folder::new());
+    let stored = source.serve().user("ana").post("BLANK");
+    folder.write("dump", source.run("export").replace("BLANK", "  "));
+    folder.run("import dump dump");
+    let server = folder.serve();
+    let ana = server.user("ana");
+    let edit = |id: &str, change| ana.patch(&format!("/v1/posts/{id}"), change);
+    edit(&stored, json!({ "visibility": "private" })).expect(200);
+
+    let every_blank: String = ('\0'..'\u{ffff}').filter(|it| it.is_whitespace()).collect();
+    let id = ana.post(" a ");
+    for text in [" ", "\n\t", &every_blank] {
+        ana.create(json!({ "text": text })).problem(400, "invalid_request", "at least one");
+        edit(&id, json!({ "text": text })).problem(400, "invalid_request", "at least one");
+    }
+    assert_eq!(
+        edit(&id, json!({ "text": " ", "media": [{ "ref": "m" }] })).expect(200)["text"],
+        " "
+    );
+    edit(&id, json!({ "media": null })).problem(400, "invalid_request", "at least one");
+}

@@ -8,11 +8,17 @@ use jsonwebtoken::Algorithm;
 use serde_json::json;
 
 use super::client::{Client, sign};
+use super::docs::openapi;
+use super::operating::Scrape;
 use super::process::{Folder, SECRET, Server, eventually};
 
-/// Sends the beginning of a request. `{token}` stands for an `Authorization` header.
 fn open(server: &Server, bytes: &str) -> TcpStream {
-    let token = sign(Algorithm::HS256, SECRET, &json!({ "sub": "ana", "exp": u32::MAX }));
+    open_as(server, "ana", bytes)
+}
+
+/// Sends the beginning of a request. `{token}` stands for an `Authorization` header.
+pub fn open_as(server: &Server, user: &str, bytes: &str) -> TcpStream {
+    let token = sign(Algorithm::HS256, SECRET, &json!({ "sub": user, "exp": u32::MAX }));
     let mut stream = TcpStream::connect(&server.address).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     let bytes = bytes.replace("{token}", &format!("Host: x\r\nAuthorization: Bearer {token}"));
@@ -156,7 +162,7 @@ fn large_bodies_in_transit_share_a_budget_and_small_ones_go_on() {
     }
     let large = || ana.call("GET /v1/feed/home?limit=50");
     let hoarders = [
-        "GET /v1/feed/home?limit=50 HTTP/1.1\r\n{token}\r\n\r\n".repeat(50),
+        "GET /v1/users/ana/posts?limit=50 HTTP/1.1\r\n{token}\r\n\r\n".repeat(50),
         "POST /v1/posts HTTP/1.1\r\n{token}\r\nContent-Length: 100000\r\n\r\n{".into(),
     ];
     for request in hoarders {
@@ -164,7 +170,7 @@ fn large_bodies_in_transit_share_a_budget_and_small_ones_go_on() {
         // A hoarder that meets another large answer is refused itself, so try until one holds on.
         let mut held = Vec::new();
         eventually(|| {
-            held.push(open(&server, &request));
+            held.push(open_as(&server, &format!("hoarder{}", held.len()), &request));
             let answer = large();
             assert_eq!(answer.headers["access-control-allow-origin"], "*");
             answer.status == 503 && answer.text.contains("http.buffers")
@@ -172,6 +178,57 @@ fn large_bodies_in_transit_share_a_budget_and_small_ones_go_on() {
         ana.get("/v1/feed/home?limit=1");
     }
     eventually(|| large().status == 200);
+}
+
+#[test]
+fn a_user_who_reads_and_finishes_nothing_is_the_only_one_refused() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let media = vec![
+        json!({ "ref": "x".repeat(2_000), "alt": "x".repeat(2_000), "type": "x".repeat(2_000) });
+        16
+    ];
+    for _ in 0..50 {
+        server.user("author").publish(json!({ "text": "🚀".repeat(5_000), "media": media }));
+    }
+    let page = "GET /v1/users/author/posts?limit=50";
+    let unread = format!("{page} HTTP/1.1\r\n{{token}}\r\n\r\n").repeat(4);
+    let unfinished = "POST /v1/posts HTTP/1.1\r\n{token}\r\nContent-Length: 130000\r\n\r\n{";
+    let mut held: Vec<_> = (0..30).map(|_| open(&server, &unread)).collect();
+    held.iter().for_each(|socket| assert_eq!(socket.peek(&mut [0]).unwrap(), 1));
+    held.extend((0..30).map(|_| open(&server, unfinished)));
+
+    eventually(|| server.user("ana").call(page).status != 200);
+    server.user("bo").call(page).expect(200);
+    server.user("bo").publish(json!({ "media": media }));
+    server.user("ana").call(page).problem(429, "rate_limited", "http.buffers");
+    server.user("ana").get("/v1/me");
+    drop(held);
+    eventually(|| Scrape::of(&server).sum("fanline_memory_bytes part=buffers") == 0.0);
+    server.user("ana").call(page).expect(200);
+}
+
+#[test]
+fn a_write_that_takes_no_fields_refuses_any() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let (admin, post) = (server.admin(), server.user("bo").post("hi"));
+    let position = || admin.get("/v1/admin/status")["log_position"].take();
+    let (before, mut checked) = (position(), 0);
+    for (path, methods) in openapi(&server)["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
+            if method != "get" && operation.get("requestBody").is_none() {
+                let path = path.replace("{id}", &post).replace("{user}", "bo");
+                let route = format!("{} {path}", method.to_uppercase());
+                admin.send(&route, r#"{"emoji": "🎉"}"#).problem(400, "invalid_request", "emoji");
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked >= 20 && position() == before);
+    for nothing in ["", "{}", "null", " { }\n"] {
+        admin.send(&format!("PUT /v1/posts/{post}/like"), nothing).expect(204);
+    }
 }
 
 #[test]

@@ -7,54 +7,78 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::{KeySize, PublicKeyComponents};
-use aws_lc_rs::signature::{
-    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RSA_PKCS1_SHA256, RsaKeyPair,
-};
+use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::client::{Answer, Client, sign};
-use super::process::{Folder, Server, eventually};
+use super::process::{Folder, Server, check_refuses, eventually};
 
+/// With the name of the algorithm that it signs by, where its type allows several.
 enum Key {
-    Rsa(RsaKeyPair),
-    Curve(EcdsaKeyPair),
+    Rsa(RsaKeyPair, &'static str),
+    Curve(EcdsaKeyPair, &'static str),
+    Edwards(Ed25519KeyPair),
 }
 
 impl Key {
+    fn new(algorithm: &'static str) -> Self {
+        let curve = |kind| Self::Curve(EcdsaKeyPair::generate(kind).unwrap(), algorithm);
+        match algorithm {
+            "ES256" => curve(&signature::ECDSA_P256_SHA256_FIXED_SIGNING),
+            "ES384" => curve(&signature::ECDSA_P384_SHA384_FIXED_SIGNING),
+            "EdDSA" => Self::Edwards(Ed25519KeyPair::generate().unwrap()),
+            _ => Self::Rsa(RsaKeyPair::generate(KeySize::Rsa2048).unwrap(), algorithm),
+        }
+    }
+
     fn curve() -> Self {
-        Self::Curve(EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap())
+        Self::new("ES256")
     }
 
     fn public(&self, id: &str) -> Value {
         match self {
-            Self::Rsa(pair) => {
+            Self::Rsa(pair, _) => {
                 let PublicKeyComponents::<Vec<u8>> { n, e } = pair.public_key().into();
                 json!({ "kty": "RSA", "kid": id, "n": BASE64.encode(n), "e": BASE64.encode(e) })
             }
-            Self::Curve(pair) => {
-                let (x, y) = pair.public_key().as_ref()[1..].split_at(32);
-                json!({ "kty": "EC", "crv": "P-256", "kid": id, "x": BASE64.encode(x), "y": BASE64.encode(y) })
+            Self::Curve(pair, algorithm) => {
+                let point = &pair.public_key().as_ref()[1..];
+                let (x, y) = point.split_at(point.len() / 2);
+                let curve = algorithm.replace("ES", "P-");
+                json!({ "kty": "EC", "crv": curve, "kid": id, "x": BASE64.encode(x), "y": BASE64.encode(y) })
+            }
+            Self::Edwards(pair) => {
+                json!({ "kty": "OKP", "crv": "Ed25519", "kid": id, "x": BASE64.encode(pair.public_key()) })
             }
         }
     }
 
     fn sign(&self, id: Option<&str>, claims: &Value) -> String {
-        let algorithm = if matches!(self, Self::Rsa(_)) { "RS256" } else { "ES256" };
+        let algorithm = match self {
+            Self::Rsa(_, algorithm) | Self::Curve(_, algorithm) => *algorithm,
+            Self::Edwards(_) => "EdDSA",
+        };
         let parts = [&json!({ "alg": algorithm, "kid": id }), claims];
         let signed = parts.map(|part| BASE64.encode(part.to_string())).join(".");
-        let (random, mut signature) = (SystemRandom::new(), vec![0; 256]);
-        match self {
-            Self::Rsa(pair) => {
-                pair.sign(&RSA_PKCS1_SHA256, &random, signed.as_bytes(), &mut signature).unwrap()
+        let (random, bytes) = (SystemRandom::new(), signed.as_bytes());
+        let signature = match self {
+            Self::Rsa(pair, _) => {
+                let padding: &dyn signature::RsaEncoding = match algorithm {
+                    "RS256" => &signature::RSA_PKCS1_SHA256,
+                    "RS512" => &signature::RSA_PKCS1_SHA512,
+                    _ => &signature::RSA_PSS_SHA256,
+                };
+                let mut signature = [0; 256];
+                pair.sign(padding, &random, bytes, &mut signature).unwrap();
+                BASE64.encode(signature)
             }
-            Self::Curve(pair) => {
-                signature = pair.sign(&random, signed.as_bytes()).unwrap().as_ref().into()
-            }
-        }
-        format!("{signed}.{}", BASE64.encode(signature))
+            Self::Curve(pair, _) => BASE64.encode(pair.sign(&random, bytes).unwrap()),
+            Self::Edwards(pair) => BASE64.encode(pair.sign(bytes)),
+        };
+        format!("{signed}.{signature}")
     }
 }
 
@@ -99,13 +123,21 @@ impl Provider {
         folder.serve_with(&[
             ("FANLINE_AUTH_JWKS_URL", &self.url),
             ("FANLINE_AUTH_JWKS_REFRESH", refresh),
+            ("FANLINE_AUTH_ISSUER", "tenant"),
             ("FANLINE_AUTH_AUDIENCE", "feed"),
+            ("FANLINE_AUTH_ADMIN_SUBJECTS", "backend@clients, moderator"),
         ])
     }
 }
 
 fn claims() -> Value {
-    json!({ "sub": "ana", "aud": "feed", "exp": u32::MAX })
+    json!({ "sub": "ana", "iss": "tenant", "aud": "feed", "exp": u32::MAX })
+}
+
+fn claims_with(name: &str, value: impl Into<Value>) -> Value {
+    let mut claims = claims();
+    claims[name] = value.into();
+    claims
 }
 
 fn me(server: &Server, token: &str) -> Answer {
@@ -115,7 +147,7 @@ fn me(server: &Server, token: &str) -> Answer {
 #[test]
 fn only_the_published_signing_keys_are_trusted() {
     let (folder, provider) = (Folder::new(), Provider::start());
-    let rsa = Key::Rsa(RsaKeyPair::generate(KeySize::Rsa2048).unwrap());
+    let rsa = Key::new("RS256");
     let [curve, for_encryption, unpublished] = [(); 3].map(|()| Key::curve());
     let mut encrypting = for_encryption.public("e");
     encrypting["use"] = json!("enc");
@@ -139,16 +171,65 @@ fn only_the_published_signing_keys_are_trusted() {
         (for_encryption.sign(Some("e"), &claims()), "no key of auth.jwks_url"),
         (curve.sign(Some("r"), &claims()), "no key of auth.jwks_url"),
         (sign(jsonwebtoken::Algorithm::HS256, "published", &claims()), "another secret"),
-        (rsa.sign(Some("r"), &json!({ "sub": "ana", "aud": "other", "exp": u32::MAX })), "`aud`"),
-        (rsa.sign(Some("r"), &json!({ "sub": "ana", "aud": "feed" })), "`exp`"),
+        (rsa.sign(Some("r"), &claims_with("aud", "other")), "`aud`"),
+        (rsa.sign(Some("r"), &claims_with("iss", "another tenant")), "`iss`"),
+        (rsa.sign(Some("r"), &json!({ "sub": "ana", "iss": "tenant", "aud": "feed" })), "`exp`"),
     ] {
         me(&server, &token).problem(401, "unauthorized", words);
     }
 
     let expires = jsonwebtoken::get_current_timestamp() + 3;
-    let brief = curve.sign(Some("c"), &json!({ "sub": "ana", "aud": "feed", "exp": expires }));
+    let brief = curve.sign(Some("c"), &claims_with("exp", expires));
     me(&server, &brief).expect(200);
     eventually(|| me(&server, &brief).status == 401);
+}
+
+#[test]
+fn every_usual_algorithm_is_accepted_unless_the_key_names_another() {
+    let (folder, provider) = (Folder::new(), Provider::start());
+    let algorithms = ["RS512", "PS256", "ES384", "EdDSA"];
+    let keys = algorithms.map(|algorithm| (algorithm, Key::new(algorithm)));
+    let misused = Key::new("PS256");
+    let mut published: Vec<_> = keys.iter().map(|(id, key)| key.public(id)).collect();
+    published.push(misused.public("misused"));
+    published[1]["alg"] = json!("PS256");
+    published[4]["alg"] = json!("RS256");
+    provider.publish(published.into());
+    let server = provider.serve(&folder, "1h");
+    for (id, key) in &keys {
+        me(&server, &key.sign(Some(id), &claims_with("scope", ["openid"]))).expect(200);
+    }
+    me(&server, &misused.sign(Some("misused"), &claims())).expect(401);
+}
+
+#[test]
+fn a_providers_token_is_an_admins_only_with_the_scope_and_a_listed_subject() {
+    let (folder, provider, key) = (Folder::new(), Provider::start(), Key::curve());
+    provider.publish(json!([key.public("k")]));
+    let server = provider.serve(&folder, "1h");
+    for (subject, scope, status) in [
+        (Some("ana"), "fanline:admin", 403),
+        (None, "fanline:admin", 403),
+        (Some("moderator"), "openid", 403),
+        (Some("moderator"), "fanline:admin", 200),
+        (Some("backend@clients"), "api/fanline:admin", 200),
+    ] {
+        let mut claims = claims_with("sub", subject);
+        claims["scope"] = json!(scope);
+        let client = Client::with_token(&server.address, &key.sign(Some("k"), &claims));
+        client.call("GET /v1/admin/status").expect(status);
+        client.header("Fanline-User", "bo").call("GET /v1/me").expect(status);
+    }
+}
+
+#[test]
+fn a_provider_needs_an_issuer_and_an_audience() {
+    let (folder, provider) = (Folder::new(), Provider::start());
+    for given in [None, Some("FANLINE_AUTH_ISSUER"), Some("FANLINE_AUTH_AUDIENCE")] {
+        let mut serve = folder.command("serve --listen 127.0.0.1:0");
+        serve.env("FANLINE_AUTH_JWKS_URL", &provider.url).envs(given.map(|name| (name, "x")));
+        check_refuses(&mut serve, "needs auth.issuer and auth.audience");
+    }
 }
 
 #[test]

@@ -130,6 +130,19 @@ pub fn error_line(output: Output) -> String {
     error.trim_end().into()
 }
 
+/// A server that starts after all fails the test, and does not hang it. No refusal may quote the
+/// password `hunter2`.
+#[track_caller]
+pub fn check_refuses(serve: &mut Command, cause: &str) {
+    let mut node = Running(serve.stderr(Stdio::piped()).spawn().unwrap());
+    let error = BufReader::new(node.0.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    assert!(
+        error.starts_with("error: ") && error.contains(cause) && !error.contains("hunter2"),
+        "{error}"
+    );
+    assert_eq!(node.0.wait().unwrap().code(), Some(1));
+}
+
 impl Server {
     pub fn start(command: &mut Command) -> Self {
         let mut process = Running(command.stderr(Stdio::piped()).spawn().unwrap());

@@ -1,5 +1,6 @@
 import copy
 import itertools
+import re
 import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
@@ -14,6 +15,13 @@ from .schema import FeedItem, HomeFeed, NewPost, Post, User
 
 Mode = Literal["chronological", "ranked"]
 SILENCE = 45  # three heartbeats, by the server's default
+
+
+def path_segment(name: str, value: str) -> str:
+    """Refuses an id that would lead to another route. Proxies resolve `..` even if it is encoded."""
+    if not value or {".", ".."} & set(re.split(r"[/\\]", value.removeprefix("ext:"))):
+        raise ValueError(f"{name} cannot be empty or have . or .. as a segment: {value!r}")
+    return quote(value, safe="")
 
 
 class Fanline:
@@ -37,6 +45,9 @@ class Fanline:
 
     def as_user(self, user: str) -> Self:
         """A client on the same connections, whose admin token acts as this user."""
+        # Without the header, the request would act as the admin token's own user.
+        if not isinstance(user, str) or not user:
+            raise ValueError(f"as_user needs a user's id, not {user!r}")
         other = copy.copy(self)
         other._user = user
         return other
@@ -55,9 +66,8 @@ class Fanline:
         """
         method, template = route.split(" ")
         given = {name: value for name, value in parameters.items() if value is not None}
-        # A bare "." or ".." would be taken out of the path, which then names another route.
-        parts = {k: quote(str(v), safe="").replace(".", "%2E") for k, v in given.items()}
         query = {k: v for k, v in given.items() if f"{{{k}}}" not in template}
+        parts = {k: path_segment(k, str(v)) for k, v in given.items() if k not in query}
         try:
             path, timeout = template.format(**parts), self._timeout + query.get("wait", 0)
         except KeyError as name:

@@ -1,5 +1,7 @@
 """Errors, and when to try again."""
 
+import email.utils
+import math
 import random
 import time
 from typing import Any
@@ -9,17 +11,29 @@ import httpx
 MAX_WAIT = 60
 
 
+def seconds_to_wait(retry_after: str) -> int:
+    """The header holds either a number of seconds or a date."""
+    if retry_after.isdecimal():
+        return int(retry_after)
+    date = email.utils.parsedate_tz(retry_after)
+    return max(math.ceil(email.utils.mktime_tz(date) - time.time()), 0) if date else 0
+
+
+def may_pass(status: int) -> bool:
+    """Whether a later try may succeed. Proxies have their own 5xx, such as Cloudflare's 520 to 530."""
+    return status in (408, 429) or (status >= 500 and status not in (501, 505))
+
+
 class FanlineError(Exception):
     """An answer that is an error. Act on `code`; it is `unknown` if a proxy answered."""
 
     def __init__(self, answer: httpx.Response) -> None:
         answer.read()
         is_ours = answer.headers.get("Content-Type") == "application/problem+json"
-        wait = answer.headers.get("Retry-After", "")
         self.problem: dict[str, Any] = answer.json() if is_ours else {}
         self.status = answer.status_code
         self.code: str = self.problem.get("code", "unknown")
-        self.retry_after = int(wait) if wait.isdecimal() else 0
+        self.retry_after = seconds_to_wait(answer.headers.get("Retry-After", ""))
         super().__init__(self.problem.get("detail", f"the server answered {self.status}"))
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -27,7 +41,7 @@ class FanlineError(Exception):
         return Exception.__new__, (type(self), *self.args), self.__dict__
 
 
-FAULTS = (FanlineError, httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
+FAULTS = (FanlineError, httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError, httpx.ProxyError)
 
 
 def checked(answer: httpx.Response) -> httpx.Response:
@@ -40,7 +54,7 @@ def back_off(error: Exception | None, failures: int) -> None:
     """Waits before another try, or raises the error if none would help."""
     wait = min(0.2 * 2 ** min(failures, 6), 10) * random.uniform(0.5, 1)
     if isinstance(error, FanlineError):
-        if error.status not in (429, 502, 503, 504):
+        if not may_pass(error.status):
             raise error
         wait += error.retry_after
     time.sleep(min(wait, MAX_WAIT))

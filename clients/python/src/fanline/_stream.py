@@ -40,7 +40,7 @@ Connect = Callable[[str], AbstractContextManager[httpx.Response]]
 
 
 def blocks(chunks: Iterable[str]) -> Iterator[dict[str, str]]:
-    """Only a line feed ends a line here, whereas httpx also splits at separators in users' text."""
+    """The fields of each event. One that the connection's end has cut off is left out."""
     rest = ""
     for chunk in chunks:
         *whole, rest = (rest + chunk).split("\n\n")

@@ -119,7 +119,11 @@ BEGIN
     IF _write.given & 2 > 0 THEN _post.media := _write.media; END IF;
     IF _write.given & 4 > 0 THEN _post.data := _write.data; END IF;
     _post.visibility := coalesce(_write.visibility, _post.visibility);
-    IF coalesce(nullif(_post.text, ''), _post.media, _post.data, _post.external_id) IS NULL THEN
+    -- The class is Unicode's White_Space. A stored post may be blank already, and can still be hidden.
+    IF coalesce(_post.media, _post.data, _post.external_id) IS NULL
+        AND coalesce(_post.text, '') ~ '^[\u0009-\u000d \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]*$'
+        AND (_post.text, _post.media, _post.data) IS DISTINCT FROM ((_seen.post).text, (_seen.post).media, (_seen.post).data)
+    THEN
         RETURN fanline.fn_answer('empty_post');
     END IF;
     IF _post IS NOT DISTINCT FROM _seen.post THEN

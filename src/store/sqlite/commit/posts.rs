@@ -110,7 +110,9 @@ impl Batch<'_> {
         let seen = self.visible(user, post)?.ok_or(Refusal::NoSuchPost)?;
         refuse_if(seen.to_author != Relation::Own, Refusal::NotAuthor)?;
         let mut post = edit.apply(seen.post.clone());
-        refuse_if(post.content.is_empty() && post.external_id.is_none(), Refusal::EmptyPost)?;
+        // A stored post may be blank already, and its author must still be able to hide it.
+        let is_emptied = post.content.is_blank() && post.content != seen.post.content;
+        refuse_if(is_emptied && post.external_id.is_none(), Refusal::EmptyPost)?;
         if post != seen.post {
             let hides = post.is_private() && !seen.post.is_private();
             let (author, parent) = (post.author, post.parent());

@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use fanline::clock::rfc_3339;
+use fanline::model::Position;
 use serde_json::{Value, json};
 
 use super::tuning::tune;
@@ -239,10 +241,11 @@ pub fn a_dump_that_is_cut_off_or_damaged_is_refused_and_leaves_nothing() {
     refuse(&dump.as_bytes()[..dump.len() - 3], "cut off");
     refuse(dump.repeat(2).as_bytes(), "follows the end marker");
     let like = dump.lines().find(|line| line.contains(r#""type":"like""#)).unwrap();
+    let position = dump.split('"').nth(9).unwrap();
     let liked = like.split('"').nth(11).unwrap();
     for (from, to, words) in [
         (r#""version":1"#, r#""version":2"#, "use a newer release"),
-        (r#""position":"3"#, r#""position":"8"#, "is of the future"),
+        (position, "9223372036854775807", "no event can follow it"),
         (r#""number":1,"#, r#""number":2147483647,"#, "number: is too large"),
         (like, "", "the end marker counts"),
         (like, &like.replace(liked, "5"), "the post 5 has no row"),
@@ -274,6 +277,21 @@ pub fn a_dump_that_is_cut_off_or_damaged_is_refused_and_leaves_nothing() {
     refuse(&dump.as_bytes()[..last], "no end marker");
     folder.write("dump", dump.replace("diary", "dairy"));
     assert!(folder.refuse("import dump dump").contains("needs an empty store"));
+}
+
+#[test]
+pub fn a_dump_from_a_clock_that_was_a_year_ahead_is_restored() {
+    let (source, folder) = (Folder::new(), Folder::new());
+    let id: u64 = source.serve().user("ana").post("from the future").parse().unwrap();
+    let a_year_on = Position::new(id + Position::at(365 * 86_400_000).get()).unwrap();
+    let dump = source.run("export").replace(&id.to_string(), &a_year_on.to_string());
+    let dates = [Position::new(id).unwrap(), a_year_on].map(|id| rfc_3339(id.unix_ms()));
+    folder.write("dump", dump.replace(&dates[0], &dates[1]));
+    folder.run("import dump dump");
+    let server = folder.serve();
+    server.user("ana").post("after the restore");
+    let texts = server.user("ana").walk("/v1/feed/home?", "text");
+    assert_eq!(texts, ["after the restore", "from the future"]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::ranking::{Ranker, Ranking};
 use crate::settings::{Erasure, Settings};
 use crate::store::{self, Applied, IDEMPOTENCY_WINDOW, Rules, Store, StoreError, Write};
 use crate::timelines::{self, Timelines};
-use crate::view::{Render, View};
+use crate::view::{Peers, Render, View};
 use crate::write::Writer;
 
 const UPKEEP_EVERY: Duration = Duration::from_secs(60);
@@ -34,6 +34,8 @@ pub struct Backends {
     pub clock: Clock,
     /// Without one, the node does all the work.
     pub lease: Option<Lease>,
+    /// `None` if no other node can run on the store.
+    pub peers: Option<Peers>,
 }
 
 pub struct Engine {
@@ -50,15 +52,16 @@ pub type Tasks = JoinSet<()>;
 
 impl Engine {
     pub async fn start(
-        Backends { store, timelines, ranker, clock, lease }: Backends,
+        Backends { store, timelines, ranker, clock, lease, peers }: Backends,
         render: Render,
         settings: &Settings,
     ) -> store::Result<(Self, Tasks)> {
         let mut tasks = Tasks::new();
         let metrics = Arc::new(Metrics::new().map_err(StoreError::new)?);
-        let view = Arc::new(View::open(store.clone(), settings, render).await?);
+        let view = Arc::new(View::open(store.clone(), peers, settings, render).await?);
         if store.is_shared() {
             tasks.spawn(view.clone().follow());
+            tasks.spawn(view.clone().keep_publishing());
             let (with, rules) = ((store.clone(), view.clone(), clock.clone()), Rules::of(settings));
             tasks.spawn(repeat("a reset", LOSS_CHECK_EVERY, with, move |(store, view, clock)| {
                 reset_after_loss(store, view, rules, clock)
@@ -112,7 +115,7 @@ impl Engine {
             Feed { view, store, timelines, rebuilder, sampler, ladder, metrics, clock, mode, cap };
         let (ranking, in_background) = Ranking::new(feed.clone(), ranker, &settings.ranking);
         tasks.spawn(in_background);
-        let hub = Arc::new(Hub::new(feed.view.clone(), settings.stream.backlog));
+        let hub = Arc::new(Hub::new(feed.view.clone(), feed.store.clone(), settings));
         tasks.spawn(hub.clone().run());
         let engine = Self { feed, ranking, hub, writer, fanout };
         engine.schedule(&mut tasks, settings);

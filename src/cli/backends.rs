@@ -14,9 +14,9 @@ use crate::ranking;
 use crate::settings::{Role, Settings};
 use crate::store::archive::Archive;
 use crate::store::postgres::PostgresStore;
-use crate::timelines::Timelines;
 use crate::timelines::memory::MemoryTimelines;
 use crate::timelines::redis::RedisTimelines;
+use crate::view::Peers;
 
 pub enum Opened {
     Folder(Lock, Arc<dyn Archive>),
@@ -57,21 +57,30 @@ impl Opened {
                 format!("cannot write to {} (ranking.shadow_log)", path.display())
             })?;
         }
-        let (timelines, name): (Arc<dyn Timelines>, _) = match (self, &settings.timelines.url) {
-            (Self::Postgres(store), Some(url)) => {
-                let redis = RedisTimelines::connect(url, store.id(), &settings.timelines).await;
-                let redis = Arc::new(redis.context("cannot use timelines.url")?);
-                (redis.clone(), Some(redis.name().into()))
-            }
-            _ => (Arc::new(MemoryTimelines::new(&settings.timelines)), None),
+        let mut backends = Backends {
+            store: self.store(),
+            timelines: Arc::new(MemoryTimelines::new(&settings.timelines)),
+            ranker,
+            clock: self.clock(),
+            lease: None,
+            peers: None,
         };
-        let lease = match self {
-            Self::Postgres(store) => {
-                Some(Lease::join(store.clone(), name, settings.node.role != Role::Api).await?)
-            }
-            Self::Folder(..) => None,
+        let Self::Postgres(store) = self else { return Ok(backends) };
+        let delivers = settings.node.role != Role::Api;
+        let Some(url) = &settings.timelines.url else {
+            backends.lease = Some(Lease::join(store.clone(), None, delivers).await?);
+            return Ok(backends);
         };
-        Ok(Backends { store: self.store(), timelines, ranker, clock: self.clock(), lease })
+        store.wait_for_running_nodes().await?;
+        let redis =
+            RedisTimelines::connect(url, store.id(), &store.family(), &settings.timelines).await;
+        let redis = Arc::new(redis.context("cannot use timelines.url")?);
+        let lease = Lease::join(store.clone(), Some(redis.name().into()), delivers).await?;
+        backends.peers =
+            Some(Peers::new(redis.clone(), lease.node_id(), lease.first_nodes.clone()));
+        backends.timelines = redis;
+        backends.lease = Some(lease);
+        Ok(backends)
     }
 }
 

@@ -68,9 +68,8 @@ pub struct Server {
 
 impl Server {
     pub async fn start(settings: Settings, Listen { listen }: Listen) -> Result<Self> {
-        let Settings { auth, timelines, .. } = &settings;
-        let lacks_secret = timelines.url.is_some() && auth.secret.is_none();
-        if lacks_secret && auth.jwks_url.is_none() {
+        let lacks_secret = settings.has_no_secret();
+        if lacks_secret && settings.auth.jwks_url.is_none() {
             bail!(
                 "all nodes of a cluster must accept the same tokens; set auth.secret or auth.jwks_url"
             );

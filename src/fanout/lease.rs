@@ -45,6 +45,10 @@ impl Duty {
     }
 }
 
+fn ids_of(all: &[Attendee]) -> Vec<i64> {
+    all.iter().map(|node| node.id).collect()
+}
+
 fn leader(all: &[Attendee]) -> Option<&Attendee> {
     all.iter().find(|node| node.delivers).or(all.first())
 }
@@ -65,6 +69,8 @@ pub struct Lease {
     roster: Arc<dyn Roster>,
     node: Attendee,
     pub first_duty: Duty,
+    /// The nodes that were running when this one joined.
+    pub first_nodes: Vec<i64>,
 }
 
 impl Lease {
@@ -82,7 +88,8 @@ impl Lease {
             let all = roster.attend(&node).await?;
             let clashes = |other: &Attendee| node.timelines.is_none() || other.timelines.is_none();
             if !all.iter().filter(|other| other.id != node.id).any(clashes) {
-                return Ok(Self { first_duty: Duty::among(&all, &node), roster, node });
+                let first_duty = Duty::among(&all, &node);
+                return Ok(Self { first_duty, first_nodes: ids_of(&all), roster, node });
             }
             roster.leave(node.id).await?;
             if Instant::now() > deadline {
@@ -90,6 +97,10 @@ impl Lease {
             }
             sleep(RENEW_EVERY.mul_f32(0.1 + fastrand::f32() / 2.0)).await;
         }
+    }
+
+    pub fn node_id(&self) -> i64 {
+        self.node.id
     }
 
     /// Lets the others take over without waiting for the lease to end.
@@ -112,6 +123,7 @@ impl Fanout {
             if let Ok(all) = roster.attend(&node).await {
                 let duty = Duty::among(&all, &node);
                 *self.duty.lock() = duty;
+                self.view.set_running_nodes(ids_of(&all));
                 match (workers.replace(duty.workers), duty.workers) {
                     (before, now) if before == Some(now) => {}
                     (_, 0) => tracing::warn!(

@@ -1,4 +1,5 @@
 //! Now and then, compares a page that a timeline served with the same page merged from all followees.
+//! A timeline that fails the comparison is dropped, and the reader's next read has it rebuilt.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -81,8 +82,9 @@ impl Feed {
         tracing::error!(
             reader = reader.as_str(),
             post,
-            "a precomputed page differs from the merged one"
+            "a precomputed page differs from the merged one, so the reader's timeline is dropped"
         );
+        self.drop_timeline(reader).await?;
         Ok(Some(Check::Different))
     }
 }

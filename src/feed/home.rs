@@ -188,6 +188,11 @@ impl Feed {
         let read = self.timelines.read(reader.key, span, count, self.clock.now_ms()).await;
         let read = read.inspect_err(|error| tracing::debug!(%error, "no timeline read"));
         let slice = read.or(Err(TimelineRead::Unreachable))?.ok_or(TimelineRead::Missing)?;
+        // Another node's worker may be ahead of this view. Its marks are trusted only once the
+        // view has found them in the log, since they could also be of writes that the store has lost.
+        if slice.marks.small.max(slice.marks.large) > self.view.progress().position {
+            drop(Box::pin(self.view.barrier()).await);
+        }
         let mut candidates = Newest::starting_with(slice.ids, span, count);
         let gaps = self.view.gaps(reader, slice.marks, candidates.covered().above);
         let gaps = gaps.ok_or(TimelineRead::Behind)?;

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode;
 
 use super::buffers::BufferOwner;
 use super::claims::{ADMIN_SCOPE, Grant, READ_SCOPE};
+use super::concurrency::ReadPermit;
 use super::error::{Code, Problem};
 use super::extract::{query_parameter, single_header};
 use super::ids::is_usable;
@@ -25,9 +26,11 @@ pub struct Caller {
     pub is_admin: bool,
     /// When the token ends, in Unix seconds.
     pub expires: f64,
+    _read_permit: Option<ReadPermit>,
 }
 
-/// A caller whose token may be in the query, since `EventSource` sends no headers.
+/// A caller whose token may be in the query, since `EventSource` sends no headers. Streams are
+/// bounded apart from the user's other reads.
 pub struct Listening(pub Caller);
 
 /// Proof that the token has the admin scope.
@@ -37,7 +40,11 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        Self::with(bearer(request)?, request, api).await
+        let mut caller = Self::with(bearer(request)?, request, api).await?;
+        if request.method.is_safe() && !caller.is_admin {
+            caller._read_permit = Some(api.reads_in_progress.admit(&caller.user).await?);
+        }
+        Ok(caller)
     }
 }
 
@@ -81,7 +88,7 @@ impl Caller {
                 false => unauthorized(format_args!("the token's `sub`: {DOT_SEGMENT}")),
             });
         }
-        Ok(Self { user, is_admin, expires })
+        Ok(Self { user, is_admin, expires, _read_permit: None })
     }
 }
 

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::live::StreamError;
 use crate::model::PostId;
 use crate::store::{Refusal, StoreError};
 use crate::write::{Invalid, WriteError};
@@ -57,7 +58,7 @@ codes! {
     LogTrimmed, "log_trimmed", GONE, "Some events after `after` are older than `log.retention`, and lost.";
     BodyTooLarge, "body_too_large", PAYLOAD_TOO_LARGE, "The body is larger than `limits.body`.";
     IdempotencyKeyReused, "idempotency_key_reused", UNPROCESSABLE_ENTITY, "This `Idempotency-Key` was used with another body.";
-    RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute, or has too many streams or large bodies open. Wait for `Retry-After` seconds.";
+    RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds.";
     Overloaded, "overloaded", SERVICE_UNAVAILABLE, "Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.";
     KeysUnavailable, "keys_unavailable", SERVICE_UNAVAILABLE, "`auth.jwks_url` has not answered since the server started. Try again.";
     StoreUnavailable, "store_unavailable", SERVICE_UNAVAILABLE, "The store failed. A write may or may not have happened; try again.";
@@ -149,7 +150,7 @@ impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         let problem = if error.is_busy() {
             Self::new(Code::Overloaded, &error)
-        } else if error.is_known_outage() || error.is_disk_full() {
+        } else if error.is_known_outage() || error.is_disk_full() || error.is_read_only() {
             Self::new(Code::StoreUnavailable, &error)
         } else {
             Self::new(Code::StoreUnavailable, "the store failed; the server's log has the cause")
@@ -187,6 +188,15 @@ impl From<WriteError> for Problem {
             Refusal::TooManyRequests(_) => Code::TooManyFollowRequests,
         };
         Self::new(code, refusal)
+    }
+}
+
+impl From<StreamError> for Problem {
+    fn from(error: StreamError) -> Self {
+        match error {
+            StreamError::Store(error) => error.into(),
+            StreamError::OverBudget => Self::new(Code::Overloaded, error),
+        }
     }
 }
 

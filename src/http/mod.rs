@@ -3,6 +3,7 @@
 mod auth;
 mod buffers;
 mod claims;
+mod concurrency;
 mod connection;
 mod cors;
 mod cursor;
@@ -12,6 +13,7 @@ mod ids;
 mod jwks;
 mod observer;
 mod openapi;
+mod outage;
 mod places;
 mod rate;
 mod routes;
@@ -24,11 +26,13 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Bytes;
+use axum::middleware::from_fn_with_state;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 pub use self::buffers::Buffers;
 pub use self::claims::ADMIN_SCOPE;
+use self::concurrency::ReadsInProgress;
 use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
@@ -39,6 +43,7 @@ pub use self::server::run as serve_router;
 use self::token::Verifier;
 pub use self::token::mint;
 use crate::engine::Engine;
+use crate::seldom::Seldom;
 use crate::settings::{Limits, Role, Settings};
 
 /// What every handler shares.
@@ -47,13 +52,17 @@ struct Api {
     role: Role,
     verifier: Verifier,
     rates: Rates,
+    reads_in_progress: ReadsInProgress,
     cursors: Cursors,
     limits: Limits,
     body_timeout: Duration,
     buffers: Buffers,
     openapi: Bytes,
     has_public_metrics: bool,
+    /// No token gets in unless a key of `auth.jwks_url` has signed it.
+    has_no_secret: bool,
     streams: Places,
+    stream_warnings: Seldom,
     heartbeat: Duration,
     /// Turns true when the server begins to drain, so that requests stop waiting.
     draining: watch::Sender<bool>,
@@ -81,20 +90,27 @@ pub async fn serve(
     let api = Arc::new(Api {
         verifier: Verifier::new(secret, &settings.auth)?,
         rates: Rates::new(&settings.limits),
+        reads_in_progress: ReadsInProgress::default(),
         cursors: Cursors::new(engine.feed.store.cursor_key()),
         limits: settings.limits.clone(),
         body_timeout: settings.http.body_timeout,
         buffers: Buffers::new(settings.http.buffers),
         openapi: openapi::complete(&document).into(),
         streams: Places::new(&settings.stream),
+        stream_warnings: Seldom::default(),
         // A connection on which nothing is written counts as idle.
         heartbeat: settings.stream.heartbeat.min(settings.http.idle_timeout / 2),
         has_public_metrics: settings.metrics.public,
+        has_no_secret: settings.has_no_secret() && settings.auth.previous_secret.is_none(),
         draining: watch::Sender::new(false),
         engine,
         role,
     });
-    let router = with_fallbacks(routes, missing).with_state(api.clone());
+    let mut router = with_fallbacks(routes, missing).with_state(api.clone());
+    if api.engine.feed.store.is_shared() {
+        router =
+            router.layer(from_fn_with_state(api.engine.feed.view.clone(), outage::cut_reads_short));
+    }
     let to_ranker = settings.ranking.url.as_ref().map_or(0, |_| settings.ranking.connections);
     let shutdown = async {
         shutdown.await;

@@ -89,7 +89,7 @@ impl Verifier {
         verdict.map_err(|error| match is_signed_otherwise(&error) {
             false => unauthorized(explain(&error)),
             true if keys.was_fetched() => unauthorized("no key of auth.jwks_url signed the token"),
-            true => Problem::new(Code::KeysUnavailable, "auth.jwks_url has not answered yet"),
+            true => keys_unavailable(),
         })
     }
 
@@ -138,6 +138,10 @@ fn is_signed_otherwise(error: &Error) -> bool {
 
 pub fn unauthorized(cause: impl std::fmt::Display) -> Problem {
     Problem::new(Code::Unauthorized, format_args!("Authorization: {cause}"))
+}
+
+pub fn keys_unavailable() -> Problem {
+    Problem::new(Code::KeysUnavailable, "auth.jwks_url has not answered yet")
 }
 
 fn explain(error: &Error) -> String {

@@ -1,170 +1,269 @@
-//! Hands each event of the view to the streams of those who follow its author, and to no others.
+//! Follows the log for all streams of a node, and hands each event to those who follow its author.
 
-use std::collections::hash_map::Entry;
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
 
+use super::StreamError;
+use super::history::History;
+use super::listeners::{Interruption, ListenerId, Listeners};
+use super::newcomers::{NewUsers, Newcomers};
 use super::note::Note;
-use crate::model::{Change, Event, Position, Reader, Span, Tie, UserKey};
+use crate::metrics::Size;
+use crate::model::{Event, Position, Reader, Span, UserId};
+use crate::overload;
+use crate::settings::Settings;
+use crate::store::{self, Store};
 use crate::view::View;
 
-const EVENTS_AT_ONCE: usize = 256;
+const EVENTS_PER_STEP: usize = 256;
+const EVENTS_PER_READ: usize = 4_096;
+/// The history holds so many entries more than the view's tail holds events.
+const HISTORY_BEYOND_TAIL: usize = 16_384;
+const OUTAGE_CHECK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Hub {
     view: Arc<View>,
+    store: Arc<dyn Store>,
     /// How many notes may wait for one stream.
     pub(super) backlog: usize,
+    history_capacity: usize,
     state: Mutex<State>,
+    /// Changes whenever the hub's position does.
+    advanced: watch::Sender<()>,
+    extending_history: tokio::sync::Mutex<()>,
 }
 
-type Id = u32;
-
-#[derive(Default)]
 struct State {
-    /// Every event up to here has been handed out.
+    /// Every event up to here has been handed out, and is in the history.
     position: Position,
-    last_id: Id,
-    listeners: HashMap<Id, Listener>,
-    by_author: HashMap<UserKey, HashSet<Id>>,
-}
-
-struct Listener {
-    reader: UserKey,
-    /// The reader and their followees, and perhaps a few more.
-    authors: Vec<UserKey>,
-    /// `None` once it has missed a note.
-    inbox: Option<Vec<Note>>,
-    wake: Arc<Notify>,
-}
-
-impl Listener {
-    fn tell(&mut self, note: Option<Note>, backlog: usize) {
-        match (&mut self.inbox, note) {
-            (Some(inbox), Some(note)) if inbox.len() < backlog => inbox.push(note),
-            (inbox, _) => *inbox = None,
-        }
-        self.wake.notify_one();
-    }
+    listeners: Listeners,
+    newcomers: Newcomers,
+    /// `None` until the first stream opens, so that a node without streams pays nothing for it.
+    history: Option<History>,
 }
 
 /// A stream's place in the hub, until it is dropped.
-pub struct Seat {
+pub struct Subscription {
     hub: Arc<Hub>,
-    id: Id,
+    id: ListenerId,
     pub wake: Arc<Notify>,
 }
 
-impl Seat {
-    /// The notes since the last call, and the position up to which that is all. `None` if some were missed.
-    pub fn take(&self) -> Option<(Vec<Note>, Position)> {
-        let state = &mut *self.hub.state.lock();
-        Some((std::mem::take(state.listeners.get_mut(&self.id)?.inbox.as_mut()?), state.position))
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        let mut state = self.hub.state.lock();
-        for author in state.listeners.remove(&self.id).into_iter().flat_map(|it| it.authors) {
-            state.unlist(self.id, author);
-        }
-    }
-}
-
-impl State {
-    fn listen(&mut self, id: Id, author: UserKey) {
-        if self.by_author.entry(author).or_default().insert(id) {
-            self.listeners.entry(id).and_modify(|listener| listener.authors.push(author));
-        }
-    }
-
-    fn unlist(&mut self, id: Id, author: UserKey) {
-        if let Entry::Occupied(mut ids) = self.by_author.entry(author) {
-            ids.get_mut().remove(&id);
-            if ids.get().is_empty() {
-                ids.remove();
-            }
-        }
-    }
-
-    /// They are among those who listen to the reader's own posts.
-    fn streams_of(&self, reader: UserKey) -> Vec<Id> {
-        let ids = self.by_author.get(&reader).into_iter().flatten().copied();
-        ids.filter(|id| self.listeners.get(id).is_some_and(|it| it.reader == reader)).collect()
-    }
-
-    fn hand_out(&mut self, event: &Event, backlog: usize) {
-        if let Some(note) = Note::of(event) {
-            for &id in self.by_author.get(&note.author).into_iter().flatten() {
-                self.listeners.entry(id).and_modify(|listener| listener.tell(Some(note), backlog));
-            }
-        } else if let Change::Tie { tie: Tie::Follow, from, to } = event.change {
-            self.streams_of(from).into_iter().for_each(|id| self.listen(id, to));
-        } else if let Change::Untie { tie: Tie::Follow, from, to } = event.change {
-            for id in self.streams_of(from) {
-                self.listeners
-                    .entry(id)
-                    .and_modify(|listener| listener.authors.retain(|&it| it != to));
-                self.unlist(id, to);
-            }
-        }
-        self.position = event.position;
-    }
+/// What a stream had missed when it began to listen.
+pub struct Missed {
+    /// Oldest first. `None` if they are more than the backlog.
+    pub notes: Option<VecDeque<Note>>,
+    /// At and below this position, notes may be lacking.
+    pub complete_above: Position,
+    /// The subscription gets every note after this position.
+    pub through: Position,
 }
 
 impl Hub {
-    pub fn new(view: Arc<View>, backlog: usize) -> Self {
-        let state = State { position: view.progress().position, ..State::default() }.into();
-        Self { view, backlog, state }
+    pub fn new(view: Arc<View>, store: Arc<dyn Store>, settings: &Settings) -> Self {
+        let state = State {
+            position: view.progress().position,
+            listeners: Listeners::new(&settings.stream),
+            newcomers: Newcomers::default(),
+            history: None,
+        };
+        Self {
+            view,
+            store,
+            backlog: settings.stream.backlog,
+            history_capacity: settings.cache.tail_events + HISTORY_BEYOND_TAIL,
+            state: state.into(),
+            advanced: watch::Sender::new(()),
+            extending_history: tokio::sync::Mutex::default(),
+        }
     }
 
-    /// The seat gets every note after the position that comes with it. `reader` was read after the
-    /// view had reached `seen`. `None` if that is too long ago.
-    pub(super) fn join(
-        self: &Arc<Self>,
-        reader: &Reader,
-        seen: Position,
-    ) -> Option<(Seat, Position)> {
+    pub fn size(&self) -> Size {
+        self.state.lock().listeners.size()
+    }
+
+    /// Until it [listens](Subscription::listen), it is told only if the user is first mentioned.
+    pub(super) fn subscribe(self: &Arc<Self>, user: &UserId) -> Subscription {
         let state = &mut *self.state.lock();
-        let (later, wake) = (self.view.followed_after(reader.key, seen)?, Arc::new(Notify::new()));
-        while state.listeners.contains_key(&state.last_id) {
-            state.last_id = state.last_id.wrapping_add(1);
-        }
-        let (id, authors) = (state.last_id, Vec::with_capacity(reader.followees.len() + 1));
-        let listener =
-            Listener { reader: reader.key, authors, inbox: Some(Vec::new()), wake: wake.clone() };
-        state.listeners.insert(id, listener);
-        for &author in reader.followees.iter().chain(&later).chain([&reader.key]) {
-            state.listen(id, author);
-        }
-        Some((Seat { hub: self.clone(), id, wake }, state.position))
+        state
+            .history
+            .get_or_insert_with(|| History::starting_at(state.position, self.history_capacity));
+        let wake = Arc::new(Notify::new());
+        let id = state.listeners.add(wake.clone());
+        state.newcomers.wait(id, user);
+        Subscription { hub: self.clone(), id, wake }
     }
 
     /// Follows the view, forever.
     pub async fn run(self: Arc<Self>) {
-        let mut advanced = self.view.watch();
+        let mut view_advanced = self.view.watch();
         loop {
-            while self.step() {
+            while let Some(span) = self.unseen() {
+                self.step(span).await;
+                self.advanced.send_replace(());
+                self.announce_new_users().await;
                 tokio::task::yield_now().await;
             }
+            let is_quiet = timeout(OUTAGE_CHECK_EVERY, view_advanced.changed()).await.is_err();
+            // A stream on a node that refuses reads must end, so that its client moves to another.
+            if is_quiet && self.view.refuses_reads().await {
+                self.state.lock().listeners.interrupt_all(Interruption::Missed);
+            }
+        }
+    }
+
+    /// The events that the view has and the hub must still hand out.
+    fn unseen(&self) -> Option<Span> {
+        let mut state = self.state.lock();
+        let through = self.view.progress().position;
+        if state.history.is_none() {
+            state.position = through;
+        }
+        Some(Span { above: state.position, through }).filter(|span| !span.is_empty())
+    }
+
+    /// Hands out the first events of the span.
+    async fn step(&self, span: Span) {
+        let events = match self.view.events(span, EVENTS_PER_STEP) {
+            Some(events) => Some(events),
+            None => self.read_from_store(span).await,
+        };
+        let state = &mut *self.state.lock();
+        let Some(events) = events.filter(|events| !events.is_empty()) else {
+            state.position = span.through;
+            state.history = Some(History::starting_at(span.through, self.history_capacity));
+            state.newcomers.forget_numbers();
+            state.listeners.interrupt_all(Interruption::Missed);
+            return;
+        };
+        for event in &events {
+            state.history.iter_mut().for_each(|history| history.push(event));
+            state.listeners.hand_out(event);
+            state.newcomers.observe(event);
+            state.position = event.position;
+        }
+    }
+
+    /// For events that the view's tail lacks, as after a reset. Returns `None` if the log does not
+    /// continue from the hub's last event, because it was trimmed or the store went back in time.
+    async fn read_from_store(&self, span: Span) -> Option<Vec<Event>> {
+        let with_last_event = Span { above: span.above.previous(), ..span };
+        let read = self.store.log(with_last_event, EVENTS_PER_READ).await.ok()?;
+        let mut events = read.value;
+        if events.first().is_some_and(|first| first.position == span.above) {
+            events.remove(0);
+        } else if span.above != read.log.trimmed_through {
+            return None;
+        }
+        Some(events)
+    }
+
+    async fn announce_new_users(&self) {
+        let Some(NewUsers { keys, unseen_through }) = self.state.lock().newcomers.take_new_users()
+        else {
+            return;
+        };
+        let names = match keys {
+            Some(keys) => self.store.names(keys, Vec::new()).await.ok(),
+            None => None,
+        };
+        // Without their ids, any waiting stream's user may be among them.
+        let ids: Option<HashSet<_>> = names.map(|names| names.users.into_values().collect());
+        let state = &mut *self.state.lock();
+        for id in
+            state.newcomers.waiting_for(|user| ids.as_ref().is_none_or(|ids| ids.contains(user)))
+        {
+            state.listeners.interrupt(id, Interruption::Mentioned(unseen_through));
+        }
+    }
+
+    /// Returns once the hub has every event that the view has now.
+    async fn catch_up(&self) {
+        let target = self.view.progress().position;
+        let mut advanced = self.advanced.subscribe();
+        while self.state.lock().position < target {
             drop(advanced.changed().await);
         }
     }
 
-    /// Returns whether there may be more.
-    fn step(&self) -> bool {
-        let (state, through) = (&mut *self.state.lock(), self.view.progress().position);
-        let span = Span { above: state.position, through };
-        let events = (!state.listeners.is_empty()).then(|| self.view.events(span, EVENTS_AT_ONCE));
-        let Some(events) = events.flatten() else {
-            state.listeners.values_mut().for_each(|listener| listener.tell(None, 0));
-            state.position = through;
-            return false;
+    /// Reads the log backwards, until the history reaches `wanted` or may grow no further.
+    async fn extend_history(&self, wanted: Position) -> store::Result<()> {
+        let next_read = || self.state.lock().history.as_ref()?.next_read_for(wanted);
+        while next_read().is_some() {
+            // Take the store permit before the lock. In the other order, permit holders could wait
+            // for the lock while its holder waits for a permit.
+            overload::before_store_read().await?;
+            let _lock = self.extending_history.lock().await;
+            let Some(through) = next_read() else { break };
+            let read = self.store.log_backwards(through, EVENTS_PER_READ).await?;
+            if let Some(history) = &mut self.state.lock().history {
+                history.extend_backwards(through, EVENTS_PER_READ, &read);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Subscription {
+    /// Begins to listen to the reader and their followees, and returns what they did above `above`.
+    /// `reader` was loaded after the view had reached `loaded_after`. If that is so long ago that
+    /// the view no longer knows whom they have followed since, it returns `None`.
+    pub async fn listen(
+        &self,
+        reader: &Reader,
+        loaded_after: Position,
+        above: Position,
+    ) -> Result<Option<Missed>, StreamError> {
+        let hub = &*self.hub;
+        hub.catch_up().await;
+        hub.extend_history(above).await?;
+
+        let State { position, listeners, newcomers, history } = &mut *hub.state.lock();
+        let (Some(history), Some(followed_since)) =
+            (history, hub.view.followed_after(reader.key, loaded_after))
+        else {
+            return Ok(None);
         };
-        events.iter().for_each(|event| state.hand_out(event, self.backlog));
-        events.len() == EVENTS_AT_ONCE
+        let mut authors = [&reader.followees[..], &followed_since, &[reader.key]].concat();
+        authors.sort_unstable();
+        authors.dedup();
+
+        let heard = authors.iter().copied().filter(|&author| !reader.mutes(author));
+        let mut notes: Vec<_> = history
+            .notes_for(reader.key, heard, above)
+            .filter(|note| !reader.mutes(note.author))
+            .take(hub.backlog + 1)
+            .collect();
+        listeners.start(self.id, reader.key, authors)?;
+        newcomers.stop_waiting(self.id);
+        notes.sort_unstable_by_key(|note| note.position);
+        Ok(Some(Missed {
+            notes: (notes.len() <= hub.backlog).then(|| notes.into()),
+            complete_above: history.complete_above(),
+            through: *position,
+        }))
+    }
+
+    /// The notes since the last call, and the position up to which those are all.
+    pub fn take(&self) -> Result<(Vec<Note>, Position), Interruption> {
+        let state = &mut *self.hub.state.lock();
+        let notes = state.listeners.take(self.id)?;
+        // The hub looks new users up only after it has passed their first events.
+        let is_waiting = state.newcomers.is_waiting(self.id);
+        Ok((notes, if is_waiting { Position::ZERO } else { state.position }))
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut state = self.hub.state.lock();
+        state.listeners.remove(self.id);
+        state.newcomers.stop_waiting(self.id);
     }
 }

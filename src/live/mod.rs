@@ -1,10 +1,23 @@
 //! What happens to a reader's home feed, as it happens.
 //!
-//! A stream stands at a log position, and nothing else of it needs to last. So it resumes on any node.
+//! A stream's only state is its reader and a log position, so a client can resume it on any node.
 
+mod history;
 mod hub;
+mod listeners;
+mod newcomers;
 mod note;
 mod stream;
 
 pub use self::hub::Hub;
 pub use self::stream::{Message, Start, Stream};
+use crate::store::StoreError;
+
+/// Why a stream cannot open, or cannot go on.
+#[derive(Debug, thiserror::Error)]
+pub enum StreamError {
+    #[error("the open streams follow too many accounts in all (stream.memory)")]
+    OverBudget,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}

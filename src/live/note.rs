@@ -52,6 +52,10 @@ impl Note {
         Some(Self { position, author, kind })
     }
 
+    pub fn is_new_post(&self) -> bool {
+        matches!(self.kind, Kind::Post)
+    }
+
     pub fn is_withdrawal(&self) -> bool {
         matches!(self.kind, Kind::Withdrawal)
     }

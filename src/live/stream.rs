@@ -1,26 +1,21 @@
-//! One reader's stream: it makes up for what it has missed from the log, and then listens to the hub.
+//! One reader's stream: it makes up for what it has missed, and then listens to the hub.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
-use foldhash::HashSet;
-
-use super::Hub;
-use super::hub::Seat;
+use super::hub::{Missed, Subscription};
+use super::listeners::Interruption;
 use super::note::Note;
-use crate::feed::{Feed, Item, Viewer, Walk};
-use crate::model::{Change, Facts, Position, PostId, Reader, Span, Tie, UserId};
-use crate::store::{Outage, Result, StoreError};
+use super::{Hub, StreamError};
+use crate::feed::{Feed, Item, Walk};
+use crate::model::{Facts, Position, PostId, Span, UserId};
+use crate::store::{Outage, StoreError};
 
 const NOTES_AT_ONCE: usize = 20;
 /// No post is added to so many bytes of them, since a client may never take them.
 const BYTES_AT_ONCE: usize = 16 << 10;
-const EVENTS_AT_ONCE: usize = 4_096;
-/// How far a stream looks back beyond the tail, in reads of the store's log.
-const LOG_READS: usize = 4;
-/// The hub cannot know a user who has never been mentioned, so their stream asks the store.
-const UNKNOWN_READER_REST: Duration = Duration::from_secs(1);
+
+type Result<T> = std::result::Result<T, StreamError>;
 
 pub enum Message {
     Post(Item),
@@ -43,7 +38,7 @@ pub struct Stream {
     feed: Feed,
     hub: Arc<Hub>,
     user: UserId,
-    seat: Option<Seat>,
+    subscription: Subscription,
     /// Every note up to here has been told, or is pending.
     reached: Position,
     pending: VecDeque<Note>,
@@ -58,11 +53,18 @@ impl Stream {
             Start::Now => now,
             Start::After(position) | Start::Since(position) => position,
         };
-        let (reached, owes_reset) = (asked.min(now), asked > now);
-        let (pending, is_from_a_page) = (VecDeque::new(), matches!(start, Start::Since(_)));
-        let mut stream =
-            Self { feed, hub, user, seat: None, reached, pending, owes_reset, is_from_a_page };
-        stream.join().await?;
+        let ladder = feed.ladder.clone();
+        let mut stream = Self {
+            subscription: hub.subscribe(&user),
+            feed,
+            hub,
+            user,
+            reached: asked.min(now),
+            pending: VecDeque::new(),
+            owes_reset: asked > now,
+            is_from_a_page: matches!(start, Start::Since(_)),
+        };
+        ladder.with_stream_turns(stream.listen()).await?;
         Ok(stream)
     }
 
@@ -73,32 +75,47 @@ impl Stream {
 
     /// Returns when `next` may have something. It can be cancelled.
     pub async fn wait(&self) {
-        match &self.seat {
-            _ if self.position().is_none() => {}
-            Some(seat) => seat.wake.notified().await,
-            None => {
-                self.feed.event_after(self.reached).await;
-                tokio::time::sleep(UNKNOWN_READER_REST).await;
-            }
+        if self.position().is_some() {
+            self.subscription.wake.notified().await;
         }
     }
 
     /// What there is to tell now, oldest first. After an error the stream is of no further use.
     pub async fn next(&mut self) -> Result<Vec<(Position, Message)>> {
-        if self.position().is_some() {
-            match self.seat.as_ref().and_then(Seat::take) {
-                Some((notes, through)) => {
-                    self.pending =
-                        notes.into_iter().filter(|note| note.position > self.reached).collect();
-                    self.reached = self.reached.max(through);
-                }
-                None => Box::pin(self.join()).await?,
+        let ladder = self.feed.ladder.clone();
+        let next = async {
+            if self.position().is_some() {
+                self.take_from_hub().await?;
             }
+            if std::mem::take(&mut self.owes_reset) {
+                return Ok(vec![(self.reached, Message::Reset)]);
+            }
+            self.tell_pending().await
+        };
+        ladder.with_stream_turns(next).await
+    }
+
+    async fn take_from_hub(&mut self) -> Result<()> {
+        match self.subscription.take() {
+            Ok((notes, through)) => {
+                self.pending = notes.into_iter().filter(|it| it.position > self.reached).collect();
+                self.reached = self.reached.max(through);
+                return Ok(());
+            }
+            Err(Interruption::Missed) => {}
+            Err(Interruption::Reset) => self.owes_reset = true,
+            Err(Interruption::Mentioned(unseen)) => self.reached = self.reached.max(unseen),
         }
-        if std::mem::take(&mut self.owes_reset) {
-            return Ok(vec![(self.reached, Message::Reset)]);
+        self.subscription = self.hub.subscribe(&self.user);
+        // Boxed, so that a stream with nothing to make up for does not carry this future's state.
+        Box::pin(self.listen()).await
+    }
+
+    /// Judges the first pending notes as a page would judge their posts now.
+    async fn tell_pending(&mut self) -> Result<Vec<(Position, Message)>> {
+        if self.pending.is_empty() {
+            return Ok(Vec::new());
         }
-        // Also with nothing to tell, so that a stream ends when its node has been cut off for too long.
         let viewer = self.feed.viewer(&self.user).await?;
         let ids: Vec<_> = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::shows).collect();
         let items = self.feed.show(&viewer, &ids, Facts::is_in_home_feed).await?;
@@ -113,92 +130,63 @@ impl Stream {
         Ok(told)
     }
 
-    async fn join(&mut self) -> Result<()> {
-        self.seat = None;
-        let (viewer, reader, seat, joined) = loop {
+    /// Has a new subscription listen to the reader's followees, and makes what was missed pending.
+    async fn listen(&mut self) -> Result<()> {
+        // A client that is told to load its feed again needs nothing from before.
+        let above = if self.owes_reset { Position::MAX } else { self.reached };
+        let missed = loop {
             let viewer = self.feed.viewer(&self.user).await?;
-            let Some(reader) = viewer.reader.clone() else {
-                // Nothing can have happened to them yet.
+            if viewer.is_stale {
+                return Err(StoreError::new(Outage).into());
+            }
+            let Some(reader) = &viewer.reader else {
+                // Nothing can have happened to them yet. The hub will tell when it does.
                 self.reached = self.reached.max(viewer.now);
+                self.is_from_a_page = false;
                 return Ok(());
             };
-            if let Some((seat, joined)) = self.hub.join(&reader, viewer.now) {
-                break (viewer, reader, seat, joined);
+            if let Some(missed) = self.subscription.listen(reader, viewer.now, above).await? {
+                break missed;
             }
         };
-        if viewer.is_stale {
-            return Err(StoreError::new(Outage));
+        let through = missed.through;
+        match self.complete(missed, above).await? {
+            Some(notes) => self.pending = with_one_withdrawal(notes),
+            None => self.owes_reset = true,
         }
-        // The hub may be behind the viewer or ahead, and only what it has handed out is missed.
-        let viewer = if joined > viewer.now { self.feed.viewer(&self.user).await? } else { viewer };
-        let reader = viewer.reader.clone().unwrap_or(reader);
-        let span = Span { above: self.reached, through: joined };
-        let missed = match self.missed_in_log(&reader, span).await? {
-            None if self.is_from_a_page => self.missed_in_feed(&viewer, span).await?,
-            missed => missed,
-        };
-        self.owes_reset |= missed.is_none();
-        self.pending = missed.filter(|_| !self.owes_reset).unwrap_or_default();
-        (self.seat, self.reached, self.is_from_a_page) =
-            (Some(seat), self.reached.max(joined), false);
+        self.reached = self.reached.max(through);
+        self.is_from_a_page = false;
         Ok(())
     }
 
-    /// `None` if the log cannot tell, they are too many, or a followee was withdrawn and is gone.
-    async fn missed_in_log(&self, reader: &Reader, missed: Span) -> Result<Option<VecDeque<Note>>> {
-        // A quiet feed's newest post is often far below a busy node's tail, and no read would reach it.
-        let is_hopeless = self.is_from_a_page && self.feed.view.is_tail_full();
-        let mut log_reads = 0..if is_hopeless { 0 } else { LOG_READS };
-        let (mut notes, mut withdrawn) = (VecDeque::new(), HashSet::default());
-        // As far as `reader` may know, to find every follow that it has lost.
-        let mut span = Span { through: self.feed.view.progress().position, ..missed };
-        while !span.is_empty() {
-            let events = match self.feed.view.events(span, EVENTS_AT_ONCE) {
-                Some(events) => events,
-                None if log_reads.next().is_none() => return Ok(None),
-                None => match self.feed.store.log(span, EVENTS_AT_ONCE).await? {
-                    seen if span.above < seen.log.void_below() => return Ok(None),
-                    seen => seen.value,
-                },
-            };
-            let is_heard = |note: &Note| note.author == reader.key || reader.follows(note.author);
-            for event in &events {
-                match (Note::of(event), event.change) {
-                    // The page is likely newer. A reset would bring its reader back here, forever.
-                    (Some(note), _) if note.is_withdrawal() && self.is_from_a_page => {}
-                    (Some(note), _) if is_heard(&note) => {
-                        notes.extend((note.position <= missed.through).then_some(note));
-                    }
-                    (Some(note), _) => {
-                        withdrawn.extend(note.is_withdrawal().then_some(note.author))
-                    }
-                    (_, Change::Untie { tie: Tie::Follow, from, to })
-                        if from == reader.key && withdrawn.contains(&to) =>
-                    {
-                        return Ok(None);
-                    }
-                    _ => {}
-                }
-            }
-            if notes.len() > self.hub.backlog {
-                return Ok(None);
-            }
-            span.above = events.get(EVENTS_AT_ONCE - 1).map_or(span.through, |last| last.position);
-            tokio::task::yield_now().await;
+    /// All the notes above `above`, or `None` if they are too many or cannot be known.
+    async fn complete(&self, missed: Missed, above: Position) -> Result<Option<VecDeque<Note>>> {
+        let unknown = Span { above, through: missed.complete_above };
+        let Some(mut notes) = missed.notes.filter(|_| unknown.is_empty() || self.is_from_a_page)
+        else {
+            return Ok(None);
+        };
+        if unknown.is_empty() {
+            return Ok(Some(notes));
         }
-        Ok(Some(notes))
+        // A quiet feed's newest post may be far older than the history, though its page was read a
+        // moment ago. So there is no reset, and a poll finds any new posts from before the history.
+        let viewer = self.feed.viewer(&self.user).await?;
+        let walk = Walk { span: unknown, newest_id: None };
+        let page = self.feed.home_page(&viewer, walk, self.hub.backlog).await?;
+        notes.retain(|note| !note.is_new_post() || note.position > unknown.through);
+        notes.extend(page.items.iter().map(|item| Note::new_post(item.post.id, item.post.author)));
+        notes.make_contiguous().sort_unstable_by_key(|note| note.position);
+        Ok((page.next.is_none() && notes.len() <= self.hub.backlog).then_some(notes))
     }
+}
 
-    /// The new posts alone, as a poll would find them.
-    async fn missed_in_feed(
-        &self,
-        viewer: &Viewer<'_>,
-        span: Span,
-    ) -> Result<Option<VecDeque<Note>>> {
-        let page =
-            self.feed.home_page(viewer, Walk { span, newest_id: None }, self.hub.backlog).await?;
-        let notes =
-            page.items.iter().rev().map(|item| Note::new_post(item.post.id, item.post.author));
-        Ok(page.next.is_none().then(|| notes.collect()))
-    }
+/// Each withdrawal is told as a reset, and the last reset makes the earlier ones needless.
+fn with_one_withdrawal(mut notes: VecDeque<Note>) -> VecDeque<Note> {
+    let mut withdrawals = notes.iter().filter(|note| note.is_withdrawal()).count();
+    notes.retain(|note| {
+        withdrawals -= usize::from(note.is_withdrawal());
+        !note.is_withdrawal() || withdrawals == 0
+    });
+    notes
 }

@@ -27,6 +27,7 @@ use labels;
 
 labels!(Kind { Feed: "feed", Read: "read", Write: "write", Admin: "admin", Other: "other" });
 labels!(Rebuild { Built: "built", Skipped: "skipped", Failed: "failed", Dropped: "dropped" });
+labels!(StreamFailure { Store: "store", Memory: "memory", Buffers: "buffers" });
 labels!(Check { Equal: "equal", Different: "different" });
 
 pub const LANE: Label = ("lane", &["small", "large"]);
@@ -75,6 +76,7 @@ metrics! {
     requests: IntCounter = counters("fanline_requests_total", "Answered requests.", &[KIND, STATUS]);
     shed: IntCounter = counters("fanline_shed_requests_total", "Requests that were refused as overloaded.", &[KIND]);
     stale: IntCounter = counters("fanline_stale_answers_total", "Answers given while the store was out of reach.", &[]);
+    failed_streams: IntCounter = counters("fanline_stream_failures_total", "Open streams that a fault has ended.", &[("cause", StreamFailure::ALL)]);
     feeds: Histogram = histograms("fanline_feed_seconds", "The time to serve a page of the home feed.", &[SOURCE, FOLLOWING], SECONDS);
     stages: Histogram = histograms("fanline_feed_stage_seconds", "A page's time in each stage that it had.", &[("stage", Stage::ALL), FOLLOWING], STAGE_SECONDS);
     lists: Histogram = histograms("fanline_feed_merged_lists", "Authors' lists that were merged into a page.", &[SOURCE, FOLLOWING], LISTS);
@@ -113,6 +115,10 @@ impl Metrics {
             self.stages[at(stage)].observe(time.as_secs_f64());
         }
         cost.timeline.inspect(|&read| self.timelines[at(read as usize)].inc());
+    }
+
+    pub fn count_stream_failure(&self, failure: StreamFailure) {
+        self.failed_streams[failure as usize].inc();
     }
 
     pub fn count_check(&self, check: Check) {

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
+
 use self::gate::Gate;
 pub use self::turn::{before_costly_work, before_deep_merge, before_store_read, give_back_turn};
 use crate::settings::{self, Settings};
@@ -44,6 +46,8 @@ pub struct Ladder {
     settings: settings::Overload,
     store: Gate,
     deep: Gate,
+    /// The permits of streams. `stream.max_open` bounds how many wait for one.
+    streams: Arc<Semaphore>,
     /// How many reads may still be refused in this tick, to shorten the wait for a core.
     refusals: AtomicUsize,
     ticks_at: [AtomicU64; Step::ALL.len()],
@@ -58,6 +62,7 @@ impl Ladder {
             // Twice the connections, so that each has its next query waiting.
             store: Gate::new(store.connections * 2, store.timeout),
             deep: Gate::new(store.connections, store.timeout),
+            streams: Semaphore::new(store.connections.div_ceil(4)).into(),
             refusals: 0.into(),
             ticks_at: Default::default(),
         })

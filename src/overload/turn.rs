@@ -11,7 +11,15 @@ use super::{Gate, Ladder, Shed, Step};
 struct Read {
     ladder: Arc<Ladder>,
     turn: Option<OwnedSemaphorePermit>,
-    is_deep: bool,
+    queue: Queue,
+}
+
+/// Where a read waits for the store.
+#[derive(Clone, Copy, PartialEq)]
+enum Queue {
+    Requests,
+    DeepMerges,
+    Streams,
 }
 
 tokio::task_local!(static READ: RefCell<Read>);
@@ -21,22 +29,43 @@ impl Ladder {
         self: &Arc<Self>,
         read: F,
     ) -> impl Future<Output = F::Output> + use<F> {
-        READ.scope(Read { ladder: self.clone(), turn: None, is_deep: false }.into(), read)
+        READ.scope(Read { ladder: self.clone(), turn: None, queue: Queue::Requests }.into(), read)
     }
 
-    fn gate(&self, is_deep: bool) -> &Gate {
-        if is_deep { &self.deep } else { &self.store }
+    /// Thousands of streams may need the store at the same moment, as after a restart. They wait in
+    /// a queue of their own, where they are never refused and never make the node refuse others.
+    pub fn with_stream_turns<F: Future>(
+        self: &Arc<Self>,
+        work: F,
+    ) -> impl Future<Output = F::Output> + use<F> {
+        READ.scope(Read { ladder: self.clone(), turn: None, queue: Queue::Streams }.into(), work)
+    }
+
+    /// Streams have no gate.
+    fn gate(&self, queue: Queue) -> Option<&Gate> {
+        match queue {
+            Queue::Requests => Some(&self.store),
+            Queue::DeepMerges => Some(&self.deep),
+            Queue::Streams => None,
+        }
+    }
+
+    async fn wait_in(&self, queue: Queue) -> Result<OwnedSemaphorePermit, Shed> {
+        match self.gate(queue) {
+            Some(gate) => gate.enter(self.settings.delay).await,
+            None => self.streams.clone().acquire_owned().await.map_err(|_| Shed),
+        }
     }
 }
 
 pub async fn before_store_read() -> Result<(), Shed> {
     let wanted = READ.try_with(|read| {
         let read = read.borrow();
-        read.turn.is_none().then(|| (read.ladder.clone(), read.is_deep))
+        read.turn.is_none().then(|| (read.ladder.clone(), read.queue))
     });
-    if let Ok(Some((ladder, is_deep))) = wanted {
+    if let Ok(Some((ladder, queue))) = wanted {
         // Boxed, so that a warm read does not carry this future's state.
-        let turn = Box::pin(ladder.gate(is_deep).enter(ladder.settings.delay)).await?;
+        let turn = Box::pin(ladder.wait_in(queue)).await?;
         READ.with(|read| read.borrow_mut().turn = Some(turn));
     }
     Ok(())
@@ -45,7 +74,9 @@ pub async fn before_store_read() -> Result<(), Shed> {
 /// Before work that is wasted if the read then `needs_store` and is refused its turn.
 pub fn before_costly_work(needs_store: impl FnOnce() -> bool) -> Result<(), Shed> {
     let refuse = |read: &RefCell<Read>| match &*read.borrow() {
-        Read { turn: None, ladder, is_deep } => ladder.gate(*is_deep).refuse_if_full(needs_store),
+        Read { turn: None, ladder, queue } => {
+            ladder.gate(*queue).map_or(Ok(()), |gate| gate.refuse_if_full(needs_store))
+        }
         Read { turn: Some(_), .. } => Ok(()),
     };
     READ.try_with(refuse).unwrap_or(Ok(()))
@@ -55,8 +86,8 @@ pub fn before_costly_work(needs_store: impl FnOnce() -> bool) -> Result<(), Shed
 pub fn before_deep_merge() {
     _ = READ.try_with(|read| {
         let read = &mut *read.borrow_mut();
-        if !read.is_deep && read.ladder.step() >= Step::LessWork {
-            (read.is_deep, read.turn) = (true, None);
+        if read.queue == Queue::Requests && read.ladder.step() >= Step::LessWork {
+            (read.queue, read.turn) = (Queue::DeepMerges, None);
         }
     });
 }

@@ -39,6 +39,7 @@ impl Settings {
             ("stream.max_open", self.stream.max_open as u64, 10_000_000),
             ("stream.per_user", self.stream.per_user as u64, 10_000_000),
             ("stream.backlog", self.stream.backlog as u64, 10_000),
+            ("stream.memory", self.stream.memory, 1 << 38),
             ("erasure.rows", erasure.rows as u64, 100_000),
             ("fanout.pull_followers", fanout.pull_followers, ANY),
             ("fanout.pull_daily_writes", fanout.pull_daily_writes, ANY),

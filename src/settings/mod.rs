@@ -147,6 +147,8 @@ section!(Stream {
     max_open: usize = 12_000,
     per_user: usize = 32,
     backlog: usize = 500,
+    #[serde(with = "size")]
+    memory: u64 = 256 * MIB,
     #[serde(with = "duration")]
     heartbeat: Duration = Duration::from_secs(15),
 });
@@ -280,6 +282,13 @@ pub enum LoggedRequests {
     /// Those that failed or were slow.
     Notable,
     All,
+}
+
+impl Settings {
+    /// A single server makes a token secret in its data folder, but the nodes of a cluster cannot.
+    pub fn has_no_secret(&self) -> bool {
+        self.timelines.url.is_some() && self.auth.secret.is_none()
+    }
 }
 
 impl Limits {

@@ -47,6 +47,10 @@ impl StoreError {
         self.0.is::<DiskFull>()
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.0.is::<ReadOnly>()
+    }
+
     pub fn is_known_outage(&self) -> bool {
         self.0.is::<Outage>()
     }
@@ -66,6 +70,10 @@ pub struct Outage;
 #[derive(Debug, thiserror::Error)]
 #[error("the store's disk is full")]
 pub struct DiskFull;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the store is read-only")]
+pub struct ReadOnly;
 
 impl From<Shed> for StoreError {
     fn from(shed: Shed) -> Self {
@@ -173,8 +181,12 @@ pub trait Store: Send + Sync {
     /// The first `limit` events in the span that have not been trimmed.
     async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>>;
 
+    /// The last `limit` events up to and including `through` that have not been trimmed, newest first.
+    async fn log_backwards(&self, through: Position, limit: usize) -> Result<Seen<Vec<Event>>>;
+
     async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>>;
 
+    /// Keys that the store has not given out are left out.
     async fn names(&self, users: Vec<UserKey>, posts: Vec<PostId>) -> Result<Names>;
 
     /// The post, deleted or not, that has each external id.

@@ -1,6 +1,7 @@
 //! Precomputed home timelines, which know how far they are complete.
 
 mod bucket;
+mod heads;
 pub mod memory;
 pub mod redis;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::bucket::{Bucket, BucketState, Buckets, Generation, Mark};
+pub use self::heads::{Heads, PublishedHead};
 use crate::metrics::Size;
 use crate::model::{Lane, PerLane, Position, PostId, Span, UserKey};
 

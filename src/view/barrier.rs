@@ -24,7 +24,7 @@ const CROWDED_ROUNDS_EVERY: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub position: Position,
-    /// The store did not answer, so other nodes may have acknowledged later writes.
+    /// The store did not answer, so the position could not be confirmed.
     pub is_stale: bool,
 }
 
@@ -64,24 +64,21 @@ impl Rounds {
         }
     }
 
-    /// Waits for a round that begins after the call. Returns whether the view is stale instead.
-    async fn pass(&self) -> Result<bool> {
+    /// Waits for a round that begins after the call. If the store is lost instead, returns how long
+    /// ago it last answered.
+    async fn pass(&self) -> Result<Option<Duration>> {
         let earlier = self.begun.load(SeqCst);
         self.waiting.fetch_add(1, SeqCst);
         self.asked.notify_one();
         let mut contact = self.contact.subscribe();
         let settled = contact.wait_for(|contact| contact.round > earlier || contact.is_lost);
         let Contact { round, began, .. } = *settled.await.map_err(StoreError::new)?;
-        let is_stale = round <= earlier;
-        if is_stale && began.elapsed() > self.settings.stale_limit {
-            return Err(StoreError::new(Outage));
-        }
-        Ok(is_stale)
+        Ok((round <= earlier).then(|| began.elapsed()))
     }
 
     fn lose_contact(&self, cause: impl std::fmt::Display) {
         if self.contact.send_if_modified(|contact| !std::mem::replace(&mut contact.is_lost, true)) {
-            tracing::error!(%cause, "the store does not answer: reads are stale, and writes fail");
+            tracing::error!(%cause, "the store does not answer: writes fail, and reads are stale or fail");
         }
     }
 }
@@ -89,11 +86,42 @@ impl Rounds {
 impl View {
     /// Alone on its store, a node need not wait: its writer applies events before it acknowledges them.
     pub async fn barrier(&self) -> Result<Now> {
-        let is_stale = match &self.rounds {
+        let silence = match &self.rounds {
             Some(rounds) => rounds.pass().await?,
-            None => false,
+            None => None,
         };
-        Ok(Now { position: self.progress().position, is_stale })
+        if let Some(silence) = silence
+            && !self.may_serve_stale(silence).await
+        {
+            return Err(StoreError::new(Outage));
+        }
+        Ok(Now { position: self.progress().position, is_stale: silence.is_some() })
+    }
+
+    /// If another node has written meanwhile, a stale answer could show a post that was deleted, or
+    /// show one to someone who was blocked.
+    async fn may_serve_stale(&self, silence: Duration) -> bool {
+        let is_recent = self.rounds.as_ref().is_some_and(|it| silence <= it.settings.stale_limit);
+        match &self.peers {
+            Some(peers) if is_recent => {
+                peers.have_not_written(self.progress().position, silence).await
+            }
+            _ => is_recent,
+        }
+    }
+
+    /// Whether the store is lost, and the node may not answer from its caches either.
+    pub async fn refuses_reads(&self) -> bool {
+        let is_lost = self.rounds.as_ref().is_some_and(|rounds| rounds.contact.borrow().is_lost);
+        is_lost && self.barrier().await.is_err()
+    }
+
+    /// Returns when the store is lost, but no sooner than a read that the caches can answer would
+    /// have found that out and finished.
+    pub async fn until_waiting_is_hopeless(&self) {
+        let Some(rounds) = &self.rounds else { return std::future::pending().await };
+        sleep(rounds.settings.stale_after * 2).await;
+        drop(rounds.contact.subscribe().wait_for(|contact| contact.is_lost).await);
     }
 
     /// A barrier for what must not be done on a stale view.

@@ -10,6 +10,7 @@ mod followers;
 mod kinds;
 mod load;
 mod loss;
+mod peers;
 mod pulled;
 mod table;
 mod tail;
@@ -26,6 +27,7 @@ use self::cache::Cache;
 use self::followers::Followers;
 use self::kinds::{Accounts, Authors, OldLikes, Posts, ReaderAffinities, Readers};
 pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
+pub use self::peers::Peers;
 use self::pulled::Pulled;
 use self::table::Table;
 use self::tail::Tail;
@@ -48,6 +50,8 @@ pub struct View {
     advanced: watch::Sender<()>,
     /// `None` if nobody else writes to the store.
     rounds: Option<Rounds>,
+    /// `None` if this is the only node.
+    peers: Option<Peers>,
     catching_up: Mutex<()>,
     starting_over: Mutex<()>,
     erasures: Notify,
@@ -115,7 +119,12 @@ impl State {
 }
 
 impl View {
-    pub async fn open(store: Arc<dyn Store>, settings: &Settings, render: Render) -> Result<Self> {
+    pub async fn open(
+        store: Arc<dyn Store>,
+        peers: Option<Peers>,
+        settings: &Settings,
+        render: Render,
+    ) -> Result<Self> {
         let memory = settings.ranking.memory();
         let (rounds, settings) =
             (store.is_shared().then(|| Rounds::new(settings)), &settings.cache);
@@ -128,6 +137,7 @@ impl View {
             state: RwLock::new(State::new(pulled, settings)),
             advanced: watch::Sender::new(()),
             rounds,
+            peers,
             catching_up: Mutex::default(),
             starting_over: Mutex::default(),
             erasures: Notify::new(),
@@ -153,10 +163,6 @@ impl View {
         let tail = &self.state.read().tail;
         let events = tail.after(span.above).take_while(|event| event.position <= span.through);
         tail.reaches(span.above).then(|| events.take(limit).copied().collect())
-    }
-
-    pub fn is_tail_full(&self) -> bool {
-        self.state.read().tail.is_full()
     }
 
     /// Whom the reader has followed after a position, if the tail reaches back to it.
@@ -240,11 +246,11 @@ impl View {
 
     /// The followees whose posts above `above` may be missing from a timeline with these marks:
     /// those who were pulled, and those who posted or were followed after the marks. `None` if the
-    /// tail does not reach back to the marks.
+    /// tail does not have the marks: they are too old, or of a history that the store has lost.
     pub fn gaps(&self, reader: &Reader, marks: PerLane<Position>, above: PostId) -> Option<Gaps> {
         let State { progress, tail, pulled, .. } = &*self.state.read();
         let oldest_mark = marks.small.min(marks.large);
-        if !tail.reaches(oldest_mark) {
+        if !tail.has_mark(marks.small) || !tail.has_mark(marks.large) {
             return None;
         }
         let mut sources = Vec::new();

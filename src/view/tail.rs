@@ -32,8 +32,13 @@ impl Tail {
         self.start <= position
     }
 
-    pub fn is_full(&self) -> bool {
-        self.events.len() >= self.capacity
+    /// Whether a lane could have stopped at this position: at an event of this log, or within one,
+    /// which counts as the position just before it.
+    pub fn has_mark(&self, mark: Position) -> bool {
+        let is_at_or_within = |event: &Event| event.position.previous() <= mark;
+        mark == self.start
+            || (mark > self.start
+                && self.after(mark.previous()).next().is_some_and(is_at_or_within))
     }
 
     pub fn after(&self, position: Position) -> vec_deque::Iter<'_, Event> {

@@ -37,7 +37,10 @@ type Reply = oneshot::Sender<Result<Applied, WriteError>>;
 
 /// A handle to this node's one writer.
 #[derive(Clone)]
-pub struct Writer(mpsc::Sender<(Write, Reply)>);
+pub struct Writer {
+    queue: mpsc::Sender<(Write, Reply)>,
+    view: Arc<View>,
+}
 
 impl Writer {
     /// Returns the handle, and the task that commits whatever is waiting as one batch.
@@ -49,6 +52,7 @@ impl Writer {
         metrics: Arc<Metrics>,
     ) -> (Self, impl Future<Output = ()>) {
         let (sender, mut queue) = mpsc::channel(MAX_WAITING);
+        let writer = Self { queue: sender, view: view.clone() };
         let task = async move {
             let mut waiting = Vec::new();
             while queue.recv_many(&mut waiting, MAX_BATCH).await > 0 {
@@ -67,14 +71,16 @@ impl Writer {
                 answer(replies, batch).await;
             }
         };
-        (Self(sender), task)
+        (writer, task)
     }
 
     /// Returns once the write is durable and every later read on this node reflects it.
     pub async fn write(&self, write: Write) -> Result<Applied, WriteError> {
         let (reply, outcome) = oneshot::channel();
-        self.0.try_send((write, reply)).map_err(|_| WriteError::Overloaded)?;
-        outcome.await.map_err(|_| StoreError::new("the writer has stopped"))?
+        self.queue.try_send((write, reply)).map_err(|_| WriteError::Overloaded)?;
+        let applied = outcome.await.map_err(|_| StoreError::new("the writer has stopped"))??;
+        self.view.publish_position().await;
+        Ok(applied)
     }
 }
 

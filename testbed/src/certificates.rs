@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::process::{Home, output};
 
@@ -28,6 +28,26 @@ impl Certificates {
                     .args(options.split(' ')),
             )?;
         }
+        std::fs::set_permissions(certificates.key(), Permissions::from_mode(0o644))?;
+        Ok(certificates)
+    }
+
+    /// The server's certificate is X.509 version 1, and is for an RSA key.
+    pub fn of_version_1() -> Result<Self> {
+        let certificates = Self::new()?;
+        let openssl = |line: &str| {
+            output(
+                Command::new("openssl").current_dir(certificates.0.path("")).args(line.split(' ')),
+            )
+        };
+        openssl(
+            "req -new -newkey rsa:2048 -nodes -subj /CN=server -keyout server.key -out request",
+        )?;
+        // From OpenSSL 3.2 on, only `req -x509v1` makes that version.
+        let signing = "-in request -days 2 -CA ca.crt -CAkey ca.key -out server.crt";
+        openssl(&format!("req -x509v1 -config /dev/null {signing}"))
+            .or_else(|_| openssl(&format!("x509 -req {signing}")))?;
+        ensure!(openssl("x509 -in server.crt -noout -text")?.contains("Version: 1 "));
         std::fs::set_permissions(certificates.key(), Permissions::from_mode(0o644))?;
         Ok(certificates)
     }

@@ -1,17 +1,21 @@
 //! PostgreSQL, and a pooler in front of it.
 
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use crate::Certificates;
-use crate::process::{Home, Running, Signal, free_port, output, system_program};
+use crate::process::{Home, Running, Signal, free_port, output, system_program, wait_until};
+
+const RECENT_PROGRAMS: &str = "/opt/fanline-testbed/postgresql/bin";
 
 pub struct Postgres {
     running: Option<Running>,
     home: Home,
+    /// The folder of the server's programs.
+    programs: PathBuf,
     pub port: u16,
     settings: Vec<String>,
 }
@@ -27,15 +31,54 @@ impl Postgres {
 
     /// Each setting is `name=value`. Its one user is `app`, who needs no password.
     pub fn start(settings: &[&str]) -> Result<Self> {
+        Self::start_from(Self::program("initdb").with_file_name(""), settings)
+    }
+
+    /// PostgreSQL 17 or later, which `testbed/install` adds if the system's is older.
+    pub fn start_recent(settings: &[&str]) -> Result<Self> {
+        match Path::new(RECENT_PROGRAMS).exists() {
+            true => Self::start_from(RECENT_PROGRAMS.into(), settings),
+            false => Self::start(settings),
+        }
+    }
+
+    fn start_from(programs: PathBuf, settings: &[&str]) -> Result<Self> {
         let home = Home::new()?;
         let options = ["-D", "data", "-U", "app", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"];
-        output(home.command(&Self::program("initdb")).args(options))
+        output(home.command(&programs.join("initdb")).args(options))
             .context("see testbed/install")?;
         let local = ["listen_addresses=127.0.0.1", "unix_socket_directories="];
         let settings = local.iter().chain(settings).map(ToString::to_string).collect();
-        let mut postgres = Self { running: None, home, port: free_port(), settings };
+        let mut postgres = Self { running: None, home, programs, port: free_port(), settings };
         postgres.resume()?;
         Ok(postgres)
+    }
+
+    /// A server of its own on a copy that `pg_basebackup` makes of this one.
+    pub fn copy(&self) -> Result<Self> {
+        self.copy_with(&[])
+    }
+
+    /// A copy that goes on to follow this server.
+    pub fn standby(&self) -> Result<Self> {
+        self.copy_with(&["--write-recovery-conf"])
+    }
+
+    fn copy_with(&self, options: &[&str]) -> Result<Self> {
+        let home = Home::new()?;
+        let mut backup = home.command(&self.programs.join("pg_basebackup"));
+        output(backup.args(["-d", &self.url(), "-D", "data", "-N", "-c", "fast"]).args(options))?;
+        let (programs, settings) = (self.programs.clone(), self.settings.clone());
+        let mut copy = Self { running: None, home, programs, port: free_port(), settings };
+        copy.resume()?;
+        Ok(copy)
+    }
+
+    /// Changes a setting as `ALTER SYSTEM` does, and returns once new sessions have it.
+    pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        self.sql(&format!("ALTER SYSTEM SET {name} = '{value}'"))?;
+        self.sql("SELECT pg_reload_conf()")?;
+        wait_until("it has reloaded", || Ok(self.sql(&format!("SHOW {name}"))? == value))
     }
 
     /// From now on `app` needs TLS and this password.
@@ -73,7 +116,7 @@ impl Postgres {
     pub fn resume(&mut self) -> Result<()> {
         self.crash();
         let (mut server, port) =
-            (self.home.command(&Self::program("postgres")), self.port.to_string());
+            (self.home.command(&self.programs.join("postgres")), self.port.to_string());
         server
             .args(["-D", "data", "-p", &port])
             .args(self.settings.iter().flat_map(|it| ["-c", it]));

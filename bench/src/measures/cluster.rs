@@ -174,7 +174,7 @@ impl Cluster {
 
     /// The ids in all timelines, which have a header of five ids' length.
     fn entries(&self) -> Result<f64> {
-        let count = "local ids = 0 for _, key in ipairs(redis.call('KEYS', 'fl1:*}?*')) do
+        let count = "local ids = 0 for _, key in ipairs(redis.call('KEYS', 'fl1:*}[0-9]*')) do
             ids = ids + redis.call('STRLEN', key) / 8 - 5 end return ids";
         Ok(redis::cmd("EVAL").arg(count).arg(0).query(&mut self.redis.connect()?)?)
     }

@@ -164,9 +164,10 @@ fn ranking(sheet: &Sheet, Engine { ranking, .. }: &Engine) -> Result<()> {
 
 fn memory(sheet: &Sheet, api: &Api) -> Result<()> {
     const PARTS: &[&str] = &{
-        let mut parts = ["timelines"; CACHES.len() + 2];
+        let mut parts = ["timelines"; CACHES.len() + 3];
         parts.split_at_mut(CACHES.len()).0.copy_from_slice(&CACHES);
         parts[CACHES.len() + 1] = "buffers";
+        parts[CACHES.len() + 2] = "streams";
         parts
     };
     let (feed, parts) = (&api.engine.feed, [("part", PARTS)]);
@@ -179,8 +180,11 @@ fn memory(sheet: &Sheet, api: &Api) -> Result<()> {
         &labels,
         lookups,
     )?;
-    let sizes =
-        caches.iter().map(|cache| cache.size).chain([feed.timelines.size(), api.buffers.size()]);
+    let sizes = caches.iter().map(|cache| cache.size).chain([
+        feed.timelines.size(),
+        api.buffers.size(),
+        api.engine.hub.size(),
+    ]);
     sheet.readings(
         "fanline_memory_bytes",
         "What each part holds.",

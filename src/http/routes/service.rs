@@ -7,7 +7,9 @@ use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::Answer;
 use crate::http::Shared;
+use crate::http::token::keys_unavailable;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -24,16 +26,23 @@ pub async fn healthz() -> Json<Health> {
     Json(Health { status: "ok" })
 }
 
-/// Check that the server takes requests
+/// Check that the server answers reads
 ///
-/// The server answers only once its store is open, and stops listening when it begins to drain.
-/// It stays ready while it cannot reach PostgreSQL or Redis.
+/// It is 503 while the node refuses all reads: it cannot reach the store and may not answer from its
+/// caches, or it has no key to check tokens with. A node that drains stops listening.
 #[utoipa::path(
     get, path = "/readyz", tag = "service",
-    responses((status = 200, description = "It does", body = Health))
+    responses(
+        (status = 200, description = "It does", body = Health),
+        (status = 503, description = "`store_unavailable` or `keys_unavailable`: The node refuses all reads."),
+    )
 )]
-pub async fn readyz() -> Json<Health> {
-    healthz().await
+pub async fn readyz(State(api): State<Shared>) -> Answer<Json<Health>> {
+    if api.has_no_secret && !api.verifier.has_provider_keys() {
+        return Err(keys_unavailable());
+    }
+    api.engine.feed.view.barrier().await?;
+    Ok(healthz().await)
 }
 
 /// Read this document

@@ -1,9 +1,10 @@
 use std::convert::Infallible;
+use std::fmt::Display;
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use axum::Extension;
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
@@ -16,13 +17,15 @@ use utoipa::IntoParams;
 use super::Answer;
 use super::feed::reason_field;
 use crate::engine::Engine;
+use crate::feed::Item;
 use crate::http::Shared;
 use crate::http::auth::Listening;
 use crate::http::buffers::BufferOwner;
 use crate::http::extract::{Query, parse, single_header};
 use crate::http::places::Place;
 use crate::http::wire::write_item;
-use crate::live::{Message, Start, Stream};
+use crate::live::{Message, Start, Stream, StreamError};
+use crate::metrics::StreamFailure;
 use crate::model::Position;
 
 const LAST_EVENT_ID: &str = "Last-Event-ID";
@@ -40,7 +43,7 @@ pub struct StreamQuery {
 /// Follow the home feed
 ///
 /// Server-sent events, oldest first: `post` and `update` with the feed's item, `delete` with its
-/// `post_id`, and `reset` when too much was missed. The stream ends when its token does.
+/// `post_id`, and `reset` when the feed must be loaded again. The stream ends when its token does.
 #[utoipa::path(
     get, path = "/v1/feed/home/stream", tag = "feed",
     params(StreamQuery, ("Last-Event-ID" = Option<String>, Header, nullable = false, description = "Resumes after this `id`, on any node")),
@@ -64,17 +67,17 @@ pub async fn stream_home_feed(
     let Engine { feed, hub, .. } = &api.engine;
     let sender = Sender {
         stream: Stream::open(feed.clone(), hub.clone(), caller.user, start).await?,
-        heartbeat: api.heartbeat,
         next_beat: Instant::now(),
         expires: caller.expires,
         draining: api.draining.subscribe(),
+        owner,
         _place: place,
+        api,
     };
-    let chunks =
-        unfold((sender, api.buffers.clone(), owner), |(mut sender, buffers, owner)| async {
-            let chunk = buffers.hold_part(sender.chunk().await?, &owner).ok()?;
-            Some((Ok::<_, Infallible>(chunk), (sender, buffers, owner)))
-        });
+    let chunks = unfold(sender, |mut sender| async {
+        let chunk = sender.next_chunk().await?;
+        Some((Ok::<_, Infallible>(chunk), sender))
+    });
     // The last tells nginx to pass each event on at once.
     let headers =
         [(header::CONTENT_TYPE.as_str(), "text/event-stream"), ("x-accel-buffering", "no")];
@@ -84,7 +87,8 @@ pub async fn stream_home_feed(
 /// It is asked for more only as the client takes it, so what a slow one has yet to get waits in the hub.
 struct Sender {
     stream: Stream,
-    heartbeat: Duration,
+    api: Shared,
+    owner: BufferOwner,
     next_beat: Instant,
     expires: f64,
     draining: watch::Receiver<bool>,
@@ -95,11 +99,19 @@ impl Sender {
     /// Of the token, up to a heartbeat. `None` once it has ended.
     fn time_left(&self) -> Option<Duration> {
         let left = self.expires - SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs_f64();
-        Duration::try_from_secs_f64(left.min(self.heartbeat.as_secs_f64())).ok()
+        Duration::try_from_secs_f64(left.min(self.api.heartbeat.as_secs_f64())).ok()
     }
 
-    /// `None` ends the stream. After a fault the client resumes, on this node or another.
-    async fn chunk(&mut self) -> Option<Vec<u8>> {
+    /// Counts and logs the fault that ends a stream. Its client resumes, on this node or another.
+    fn fail(&self, failure: StreamFailure, cause: impl Display) {
+        self.api.engine.feed.metrics.count_stream_failure(failure);
+        if self.api.stream_warnings.is_due() {
+            tracing::warn!(%cause, "a stream failed, and its client must connect again");
+        }
+    }
+
+    /// `None` ends the stream.
+    async fn next_chunk(&mut self) -> Option<Bytes> {
         let mut chunk = Vec::new();
         while chunk.is_empty() {
             let until = self.next_beat.min(Instant::now() + self.time_left()?);
@@ -110,7 +122,13 @@ impl Sender {
                 () = sleep_until(until) => {}
             }
             // Boxed, so that a stream at rest does not carry this future's state.
-            let messages = Box::pin(self.stream.next()).await.ok()?;
+            let messages = Box::pin(self.stream.next()).await;
+            let messages = messages
+                .map_err(|error| match error {
+                    StreamError::Store(_) => self.fail(StreamFailure::Store, error),
+                    StreamError::OverBudget => self.fail(StreamFailure::Memory, error),
+                })
+                .ok()?;
             self.time_left()?;
             messages.iter().for_each(|(position, message)| write(&mut chunk, *position, message));
             if Instant::now() >= self.next_beat
@@ -118,14 +136,14 @@ impl Sender {
             {
                 // An id without data moves a client's Last-Event-ID, and is no event.
                 drop(write!(chunk, ": heartbeat\nid: {position}\n\n"));
-                self.next_beat = Instant::now() + self.heartbeat;
+                self.next_beat = Instant::now() + self.api.heartbeat;
             }
         }
-        Some(chunk)
+        let held = self.api.buffers.hold_part(chunk, &self.owner);
+        held.map_err(|_| self.fail(StreamFailure::Buffers, "http.buffers is full")).ok()
     }
 }
 
-/// An item's JSON has no line break, so it is one line of data.
 fn write(chunk: &mut Vec<u8>, position: Position, message: &Message) {
     let name = match message {
         Message::Post(_) => "post",
@@ -135,9 +153,24 @@ fn write(chunk: &mut Vec<u8>, position: Position, message: &Message) {
     };
     drop(write!(chunk, "id: {position}\nevent: {name}\ndata: "));
     match message {
-        Message::Post(item) | Message::Update(item) => write_item(chunk, item, reason_field(item)),
+        Message::Post(item) | Message::Update(item) => write_on_one_line(chunk, item),
         Message::Delete(post) => drop(write!(chunk, r#"{{"post_id":"{post}"}}"#)),
         Message::Reset => chunk.extend(b"{}"),
     }
     chunk.extend(b"\n\n");
+}
+
+/// JSON allows three line separators unescaped in a string. Some clients, such as Python's httpx,
+/// would end the event's line at them.
+fn write_on_one_line(chunk: &mut Vec<u8>, item: &Item) {
+    let mut json = Vec::new();
+    write_item(&mut json, item, reason_field(item));
+    let json = String::from_utf8_lossy(&json);
+    let mut written = 0;
+    for (at, separator) in json.match_indices(['\u{85}', '\u{2028}', '\u{2029}']) {
+        chunk.extend(&json.as_bytes()[written..at]);
+        separator.encode_utf16().for_each(|unit| drop(write!(chunk, "\\u{unit:04x}")));
+        written = at + separator.len();
+    }
+    chunk.extend(&json.as_bytes()[written..]);
 }

@@ -1,16 +1,18 @@
-//! Reads `store.url` as libpq would, including the TLS parameters that the driver does not know.
+//! Reads `store.url` as libpq would, including the parameters and variables about encryption, which
+//! the driver does not know.
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{self, ChannelBinding, SslMode};
 
 use super::tls::{Check, Tls};
 use super::{OpenError, explain};
 
 /// Providers put these in their URLs for other clients, and they change nothing here.
-const FOR_OTHERS: [&str; 8] = [
+const FOR_OTHERS: [&str; 7] = [
     "pgbouncer",
     "supa",
     "schema",
@@ -18,81 +20,203 @@ const FOR_OTHERS: [&str; 8] = [
     "pool_timeout",
     "statement_cache_size",
     "uselibpqcompat",
-    "gssencmode",
 ];
 
+/// The parameters about encryption, each with the variable that counts if the URL leaves it out.
+const ENCRYPTION: [(&str, &str); 10] = [
+    ("sslmode", "PGSSLMODE"),
+    ("requiressl", "PGREQUIRESSL"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslkey", "PGSSLKEY"),
+    ("sslcrl", "PGSSLCRL"),
+    ("sslcrldir", "PGSSLCRLDIR"),
+    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("gssencmode", "PGGSSENCMODE"),
+];
+
+/// For each address of a host's name, so that one which drops packets does not hide the next.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The values of those in [`ENCRYPTION`] that are set.
+type Demands = BTreeMap<&'static str, String>;
+
 pub struct Address {
-    pub config: Config,
+    pub hosts: Vec<Host>,
     pub tls: Tls,
 }
 
-impl Address {
+pub struct Host {
     /// For messages.
-    pub fn hosts(&self) -> String {
-        let ports = self.config.get_ports().iter().cycle().chain([&5432].into_iter().cycle());
-        let name = |(host, port): (&Host, _)| match host {
-            Host::Tcp(name) => format!("{name}:{port}"),
-            Host::Unix(folder) => folder.display().to_string(),
-        };
-        self.config.get_hosts().iter().zip(ports).map(name).collect::<Vec<_>>().join(",")
-    }
+    pub name: String,
+    /// It names this host alone.
+    pub config: Config,
+}
 
+fn refuse<T>(cause: &str) -> Result<T, OpenError> {
+    Err(OpenError::Url(cause.into()))
+}
+
+impl Address {
     /// No error quotes the URL, which may hold a password.
-    pub fn parse(url: &str) -> Result<Self, OpenError> {
+    pub fn parse(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, OpenError> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(OpenError::Url("it must begin with postgres:// or postgresql://".into()));
+            return refuse("it must begin with postgres:// or postgresql://");
         }
         let (login, rest) = url.split_at(url.find('@').map_or(0, |at| at + 1));
         let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
-        if base.contains('@')
-            || query
-                .split('&')
-                .any(|pair| pair.split('=').next().is_some_and(|key| key.contains('@')))
-        {
-            return Err(OpenError::Url("an @ in a user or password must be written %40".into()));
+        let pairs = query.split('&').filter(|pair| !pair.is_empty());
+        let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        if base.contains('@') || pairs.clone().any(|(key, _)| key.contains('@')) {
+            return refuse("an @ in a user or password must be written %40");
         }
-        let (mut mode, mut tls, mut others) = (Cow::from("prefer"), Tls::default(), Vec::new());
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-            let value = percent_decode_str(value).decode_utf8_lossy();
-            match key {
-                "sslmode" => mode = value,
-                "ssl" if value == "true" => mode = "require".into(),
-                "sslrootcert" => tls.roots = Some(value.as_ref().into()),
-                "sslcert" => tls.certificate = Some(value.as_ref().into()),
-                "sslkey" => tls.key = Some(value.as_ref().into()),
-                _ if FOR_OTHERS.contains(&key) => {}
-                _ => others.push(pair),
-            }
-        }
-        let config = format!("{login}{base}?{}", others.join("&")).parse::<Config>();
-        let mut config = config.map_err(|error| OpenError::Url(explain(&error)))?;
 
-        let use_tls;
-        (use_tls, tls.check) = match &*mode {
-            "disable" => (SslMode::Disable, Check::Nothing),
-            "verify-full" => (SslMode::Require, Check::IssuerAndName),
-            // Anyone can get a certificate from the system's authorities, for some name.
-            _ if tls.roots.take_if(|roots| roots.as_os_str() == "system").is_some() => {
-                (SslMode::Require, Check::IssuerAndName)
+        let from_variable =
+            |&(key, name): &(_, _)| Some((key, variable(name).filter(|it| !it.is_empty())?));
+        let mut demands: Demands = ENCRYPTION.iter().filter_map(from_variable).collect();
+        let mut for_driver = Vec::new();
+        for (key, value) in pairs {
+            match (key, value) {
+                ("ssl", "true") => drop(demands.insert("requiressl", "1".into())),
+                // Fanline always looks for the primary.
+                ("target_session_attrs", "primary") => {}
+                _ if FOR_OTHERS.contains(&key) => {}
+                _ => match ENCRYPTION.iter().find(|(known, _)| *known == key) {
+                    Some((key, _)) => {
+                        demands.insert(key, percent_decode_str(value).decode_utf8_lossy().into());
+                    }
+                    None => for_driver.push(format!("{key}={value}")),
+                },
             }
-            "verify-ca" => (SslMode::Require, Check::Issuer),
-            "require" if tls.roots.is_some() => (SslMode::Require, Check::Issuer),
-            "require" | "no-verify" => (SslMode::Require, Check::Nothing),
-            "allow" | "prefer" => (SslMode::Prefer, Check::Nothing),
-            _ => {
-                let cause = "sslmode must be disable, prefer, require, verify-ca or verify-full";
-                return Err(OpenError::Url(cause.into()));
-            }
-        };
-        tls.roots.take_if(|roots| roots.as_os_str() == "system");
-        // A replica would let a read pass the barrier without the latest writes.
-        config.ssl_mode(use_tls).target_session_attrs(TargetSessionAttrs::ReadWrite);
-        if config.get_application_name().is_none() {
-            config.application_name("fanline");
         }
-        Ok(Self { config, tls })
+        let config = format!("{login}{base}?{}", for_driver.join("&")).parse::<Config>();
+        let mut config = config.map_err(|error| OpenError::Url(explain(&error)))?;
+        let tls = meet(&demands, &mut config)?;
+        Ok(Self { hosts: split_by_host(&config)?, tls })
     }
+}
+
+/// Sets up what the demands ask for, and refuses those that cannot be met.
+fn meet(demands: &Demands, config: &mut Config) -> Result<Tls, OpenError> {
+    let demand = |key| demands.get(key).map(String::as_str);
+    if !matches!(demand("gssencmode"), None | Some("disable" | "prefer")) {
+        return refuse(
+            "gssencmode (or PGGSSENCMODE) must be disable or prefer, since Fanline has no GSSAPI; use sslmode",
+        );
+    }
+    if demand("sslcrl").or(demand("sslcrldir")).is_some() {
+        return refuse(
+            "Fanline cannot check the revocation list of sslcrl or sslcrldir (or PGSSLCRL, PGSSLCRLDIR)",
+        );
+    }
+    config.channel_binding(match demand("channel_binding") {
+        Some("disable") => ChannelBinding::Disable,
+        None | Some("prefer") => ChannelBinding::Prefer,
+        Some("require") => ChannelBinding::Require,
+        _ => {
+            return refuse(
+                "channel_binding (or PGCHANNELBINDING) must be disable, prefer or require",
+            );
+        }
+    });
+    let needs_tls_1_3 = match demand("ssl_min_protocol_version") {
+        None | Some("TLSv1" | "TLSv1.1" | "TLSv1.2") => false,
+        Some("TLSv1.3") => true,
+        _ => {
+            return refuse(
+                "ssl_min_protocol_version (or PGSSLMINPROTOCOLVERSION) must be TLSv1.2 or TLSv1.3",
+            );
+        }
+    };
+
+    let roots = demand("sslrootcert");
+    let mode = match demand("sslmode").unwrap_or("prefer") {
+        "disable" | "allow" | "prefer" if demand("requiressl") == Some("1") => "require",
+        mode => mode,
+    };
+    let (use_tls, check) = match mode {
+        "disable" => (SslMode::Disable, Check::Nothing),
+        "verify-full" => (SslMode::Require, Check::IssuerAndName),
+        // Anyone can get a certificate from the system's authorities, for some name.
+        _ if roots == Some("system") => (SslMode::Require, Check::IssuerAndName),
+        "verify-ca" => (SslMode::Require, Check::Issuer),
+        "require" if roots.is_some() => (SslMode::Require, Check::Issuer),
+        "require" | "no-verify" => (SslMode::Require, Check::Nothing),
+        "allow" | "prefer" => (SslMode::Prefer, Check::Nothing),
+        _ => {
+            return refuse(
+                "sslmode must be disable, prefer, require, verify-ca or verify-full, also in PGSSLMODE",
+            );
+        }
+    };
+    config.ssl_mode(use_tls);
+    Ok(Tls {
+        check,
+        needs_tls_1_3,
+        roots: roots.filter(|&roots| roots != "system").map(Into::into),
+        certificate: demand("sslcert").map(Into::into),
+        key: demand("sslkey").map(Into::into),
+    })
+}
+
+/// The driver would try the hosts one after the other, and wait without end for one that is frozen.
+fn split_by_host(all: &Config) -> Result<Vec<Host>, OpenError> {
+    let (names, addresses, ports) = (all.get_hosts(), all.get_hostaddrs(), all.get_ports());
+    let count = names.len().max(addresses.len());
+    if count == 0 {
+        return refuse("it names no host");
+    }
+    if ![0, count].contains(&names.len().min(addresses.len()))
+        || (ports.len() > 1 && ports.len() != count)
+    {
+        return refuse("it must give as many values for hostaddr and port as for host");
+    }
+    let host = |index: usize| {
+        let mut config = without_hosts(all);
+        let port = *ports.get(index).or(ports.first()).unwrap_or(&5432);
+        config.port(port);
+        let mut name = String::new();
+        if let Some(&address) = addresses.get(index) {
+            config.hostaddr(address);
+            name = format!("{address}:{port}");
+        }
+        match names.get(index) {
+            Some(config::Host::Tcp(host)) => {
+                config.host(host);
+                name = format!("{host}:{port}");
+            }
+            // PostgreSQL has no TLS on a local socket, and libpq ignores sslmode there.
+            Some(config::Host::Unix(folder)) if addresses.is_empty() => {
+                config.host_path(folder).ssl_mode(SslMode::Disable);
+                name = folder.display().to_string();
+            }
+            _ => {}
+        }
+        Host { name, config }
+    };
+    Ok((0..count).map(host).collect())
+}
+
+/// The driver's configuration has no way to remove a host, so the rest is copied.
+fn without_hosts(all: &Config) -> Config {
+    let mut config = Config::new();
+    config
+        .application_name(all.get_application_name().unwrap_or("fanline"))
+        .connect_timeout(*all.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT))
+        .ssl_mode(all.get_ssl_mode())
+        .ssl_negotiation(all.get_ssl_negotiation())
+        .channel_binding(all.get_channel_binding())
+        .keepalives(all.get_keepalives())
+        .keepalives_idle(all.get_keepalives_idle());
+    all.get_user().map(|user| config.user(user));
+    all.get_password().map(|password| config.password(password));
+    all.get_dbname().map(|name| config.dbname(name));
+    all.get_options().map(|options| config.options(options));
+    all.get_tcp_user_timeout().map(|&time| config.tcp_user_timeout(time));
+    all.get_keepalives_interval().map(|time| config.keepalives_interval(time));
+    all.get_keepalives_retries().map(|count| config.keepalives_retries(count));
+    config
 }
 
 #[cfg(test)]
@@ -113,13 +237,41 @@ mod tests {
             ("?sslmode=verify-full", Require, IssuerAndName, None),
             ("?sslmode=verify-full&sslrootcert=system", Require, IssuerAndName, None),
             ("?sslrootcert=system", Require, IssuerAndName, None),
+            ("?sslmode=verify-full&ssl=true", Require, IssuerAndName, None),
+            ("?target_session_attrs=primary&gssencmode=prefer", Prefer, Nothing, None),
         ] {
             let url = format!("postgresql://app:p%40s?s@db.example.com:6543/main{query}");
-            let Address { config, tls } = Address::parse(&url).unwrap();
+            let Address { hosts, tls } = Address::parse(&url, |_| None).unwrap();
+            let config = &hosts[0].config;
             let expected = (mode, check, roots.map(Into::into));
             assert_eq!((config.get_ssl_mode(), tls.check, tls.roots), expected, "{query}");
             assert_eq!(config.get_password(), Some(&b"p@s?s"[..]));
         }
+    }
+
+    #[test]
+    fn a_variable_counts_where_the_url_is_silent() {
+        let variables = |name: &str| match name {
+            "PGSSLMODE" => Some("verify-full".into()),
+            "PGCHANNELBINDING" => Some("require".into()),
+            "PGSSLMINPROTOCOLVERSION" => Some("TLSv1.3".into()),
+            _ => None,
+        };
+        for (query, check) in [("", Check::IssuerAndName), ("?sslmode=verify-ca", Check::Issuer)] {
+            let address = Address::parse(&format!("postgres://db/main{query}"), variables).unwrap();
+            assert_eq!((address.tls.check, address.tls.needs_tls_1_3), (check, true));
+            assert_eq!(address.hosts[0].config.get_channel_binding(), ChannelBinding::Require);
+        }
+    }
+
+    #[test]
+    fn each_host_gets_all_the_other_parameters() {
+        let query = "options=-cx%3D1&application_name=a&connect_timeout=9&tcp_user_timeout=8&keepalives=0\
+            &keepalives_idle=7&keepalives_interval=6&keepalives_retries=5&sslnegotiation=direct";
+        let url = |hosts| format!("postgres://app:pw@{hosts}/main?{query}");
+        let hosts = Address::parse(&url("a:1,b"), |_| None).unwrap().hosts;
+        assert!(hosts.iter().map(|host| &host.name).eq(["a:1", "b:5432"]));
+        assert_eq!(hosts[1].config, url("b").parse().unwrap());
     }
 
     #[test]
@@ -128,11 +280,13 @@ mod tests {
             ("mysql://app:hunter2@db/main", "postgres://"),
             ("postgres://app:hunter2@db/main?sslmode=on", "sslmode must be"),
             ("postgres://app:hunter2@db/main?sslmod=require", "unknown option `sslmod`"),
+            ("postgres://app:hunter2@db/main?gssencmode=require", "no GSSAPI"),
+            ("postgres://app:hunter2@db/main?sslcrl=revoked.pem", "revocation list"),
             ("postgres://app:hunter2@db:x/main", "port"),
             ("postgres://app:p@?hunter2@db/main", "%40"),
             ("postgres://app:p@hunter2@db/main", "%40"),
         ] {
-            let error = Address::parse(url).err().unwrap().to_string();
+            let error = Address::parse(url, |_| None).err().unwrap().to_string();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
         }
     }

@@ -46,6 +46,11 @@ impl Store for PostgresStore {
         self.log.seen("fanline.fn_log($1, $2, $3)", given, |row| row.event()).await
     }
 
+    async fn log_backwards(&self, through: Position, most: usize) -> Result<Seen<Vec<Event>>> {
+        let given = params![through, limit(most)];
+        self.reads.seen("fanline.fn_log_backwards($1, $2)", given, |row| row.event()).await
+    }
+
     async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
         self.reads
             .one("SELECT fanline.fn_user_key($1)", params![id.as_str()], |row| row.get())

@@ -9,7 +9,9 @@ mod address;
 mod archive;
 mod clock;
 mod commit;
+mod connect;
 mod contract;
+mod identity;
 mod import;
 mod pool;
 mod schema;
@@ -24,9 +26,11 @@ use tokio_postgres::error::SqlState;
 
 use self::address::Address;
 use self::clock::StoreClock;
-use self::pool::{Pool, Server};
+use self::connect::Connector;
+use self::identity::Identity;
+use self::pool::{Pool, Purpose, Server};
 use self::schema::{Leave, Schema};
-use super::{Attendee, DiskFull, LEASE, Result, Roster, StoreError};
+use super::{Attendee, DiskFull, LEASE, ReadOnly, Result, Roster, StoreError};
 use crate::clock::{Clock, millis};
 use crate::settings;
 
@@ -35,10 +39,8 @@ const LOG_CONNECTIONS: usize = 4;
 /// A commit and a trim.
 const WRITE_CONNECTIONS: usize = 2;
 
-/// The oids differ in a copy that `pg_dump` made, so it never shares the original's timelines.
-const IDENTITY: &str = "SELECT cursor_key, (extract(epoch FROM clock_timestamp()) * 1000)::bigint,
-    left(md5(concat(id, ' ', tableoid, ' ', (SELECT oid FROM pg_database WHERE datname = current_database()))), 12)
-    FROM fanline.state";
+const KEY_AND_TIME: &str =
+    "SELECT cursor_key, (extract(epoch FROM clock_timestamp()) * 1000)::bigint FROM fanline.state";
 
 const HAS_RUNNING_NODES: &str = "SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > now())";
 
@@ -66,6 +68,7 @@ impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
         match error.code() {
             Some(&SqlState::DISK_FULL) => Self::new(DiskFull),
+            Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => Self::new(ReadOnly),
             _ => Self::new(explain(&error)),
         }
     }
@@ -83,7 +86,7 @@ pub struct PostgresStore {
     reads: Pool,
     writes: Pool,
     cursor_key: [u8; 32],
-    id: String,
+    identity: Identity,
     clock: Arc<StoreClock>,
 }
 
@@ -126,29 +129,22 @@ impl PostgresStore {
         settings: &settings::Store,
         leave: Leave,
     ) -> std::result::Result<Self, OpenError> {
-        let address = Address::parse(url)?;
-        let (hosts, Address { config, tls }) = (address.hosts(), address);
-        let schema = Schema::new(&settings.schema);
-        let server = Arc::new(Server::new(schema, config, tls.connector()?, settings.timeout));
-        let pool = |size, is_scout| Pool::new(server.clone(), size, is_scout);
-        let (log, writes) = (pool(LOG_CONNECTIONS, true)?, pool(WRITE_CONNECTIONS, false)?);
-        let first = writes.connection().await;
-        let mut first = first.map_err(|error| StoreError::new(format!("{hosts}: {error}")))?;
-        server.schema.prepare(&mut first, leave).await?;
-        drop(first);
-        // A database that cannot take commits is better found out now.
-        writes.query_locked("SELECT fanline.fn_lock()", &[]).await?;
+        let address = Address::parse(url, |variable| std::env::var(variable).ok())?;
+        let connector = Connector::new(address, settings.timeout)?;
+        let server =
+            Arc::new(Server::new(Schema::new(&settings.schema), connector, settings.timeout));
+        let log = Pool::new(server.clone(), LOG_CONNECTIONS, Purpose::Log)?;
+        let reads = Pool::new(server.clone(), settings.connections, Purpose::Reads)?;
+        let writes = Pool::new(server.clone(), WRITE_CONNECTIONS, Purpose::Writes)?;
+        server.schema.prepare(&mut *writes.own_connection().await?, leave).await?;
+        // A role that could never commit is better found out now.
+        log.query("SELECT fanline.fn_check_isolation()", &[]).await?;
 
-        let identity =
-            writes.one(IDENTITY, &[], |row| Ok((row.cursor_key()?, row.count()?, row.get()?)));
-        let (cursor_key, now_ms, id) = identity.await?;
-        let (reads, clock) = (pool(settings.connections, false)?, StoreClock::new(now_ms));
-        Ok(Self { log, reads, writes, cursor_key, id, clock })
-    }
-
-    /// Tells this store from every other, and from what it was before it was restored.
-    pub fn id(&self) -> &str {
-        &self.id
+        let (cursor_key, now_ms) =
+            log.one(KEY_AND_TIME, &[], |row| Ok((row.cursor_key()?, row.count()?))).await?;
+        let identity = Identity::default();
+        identity.load(&log).await?;
+        Ok(Self { log, reads, writes, cursor_key, identity, clock: StoreClock::new(now_ms) })
     }
 
     pub fn clock(&self) -> Clock {
@@ -160,16 +156,22 @@ impl PostgresStore {
 impl Roster for PostgresStore {
     async fn attend(&self, node: &Attendee) -> Result<Vec<Attendee>> {
         let (asked, lease_ms) = (Instant::now(), millis(LEASE).cast_signed());
-        let sql = "SELECT * FROM fanline.fn_attend($1, $2, $3, $4, $5)";
-        let given = params![node.id, node.timelines, node.delivers, node.report, lease_ms];
-        self.log
-            .all(sql, given, |row| {
-                let (id, timelines, delivers, report) =
-                    (row.get()?, row.get()?, row.get()?, row.get()?);
-                self.clock.set(row.count()?, asked);
-                Ok(Attendee { id, timelines, delivers, report })
-            })
-            .await
+        let sql = "SELECT * FROM fanline.fn_attend($1, $2, $3, $4, $5, $6)";
+        let store_id = self.identity.stored();
+        let given =
+            params![node.id, node.timelines, node.delivers, node.report, lease_ms, store_id];
+        let all = self.log.all(sql, given, |row| {
+            let (id, timelines, delivers, report) =
+                (row.get()?, row.get()?, row.get()?, row.get()?);
+            self.clock.set(row.count()?, asked);
+            self.identity.take_from(row)?;
+            Ok(Attendee { id, timelines, delivers, report })
+        });
+        match all.await {
+            // Nobody can hold a lease then, so each node does all the work, of which there is little.
+            Err(error) if error.is_read_only() => Ok(vec![node.clone()]),
+            all => all,
+        }
     }
 
     async fn leave(&self, id: i64) -> Result<()> {

@@ -4,49 +4,83 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use deadpool_postgres::{Manager, Object, PoolError, Runtime, TimeoutType};
+use deadpool::Runtime;
+use deadpool::managed::{self, Manager, Metrics, PoolError, RecycleError, RecycleResult};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
+use tokio_postgres::Row;
 use tokio_postgres::error::{Severity, SqlState};
-use tokio_postgres::{Config, Row};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::columns::{Param, typed};
+use super::connect::{Connection, Connector};
 use super::rows::{Columns, is_set};
 use super::schema::Schema;
 use crate::store::{Busy, MAX_WAITING, Outage, Result, Seen, StoreError, before_read};
 
 /// Each try waits a second for the write lock.
 const LOCK_TRIES: usize = 10;
-pub const BEGIN_UNHURRIED: &str =
-    "BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
-    SET LOCAL idle_in_transaction_session_timeout = 0";
+/// Lifts the role's timeouts for one transaction. The last one exists only from PostgreSQL 17.
+pub const NO_TIMEOUTS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+    SET LOCAL idle_in_transaction_session_timeout = 0;
+    SELECT set_config('transaction_timeout', '0', true)
+    WHERE current_setting('transaction_timeout', true) IS NOT NULL";
+
+/// Begins a transaction that may take as long as it takes.
+pub fn begin_unhurried() -> String {
+    format!("BEGIN; {NO_TIMEOUTS}")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// These calls are short and never stop, so they tell the other pools whether to try at all.
+    Log,
+    Reads,
+    Writes,
+}
 
 pub struct Pool {
-    connections: deadpool_postgres::Pool,
+    connections: managed::Pool<Opener>,
     places: Semaphore,
     server: Arc<Server>,
-    /// Its calls are short and never stop, so they tell the other pools whether to try at all.
-    is_scout: bool,
+    purpose: Purpose,
     /// What broke one connection has likely broken those from before then, perhaps without a sign.
     broke: Mutex<Instant>,
 }
 
+type Pooled = managed::Object<Opener>;
+
 /// What a store's pools have in common.
 pub struct Server {
     pub schema: Schema,
-    config: Config,
-    tls: MakeRustlsConnect,
+    connector: Connector,
     timeout: Duration,
-    /// What the scout has found.
+    /// What the log's pool has found.
     is_out: AtomicBool,
     broke: Mutex<Instant>,
 }
 
 impl Server {
-    pub fn new(schema: Schema, config: Config, tls: MakeRustlsConnect, timeout: Duration) -> Self {
-        Self { schema, config, tls, timeout, is_out: false.into(), broke: Instant::now().into() }
+    pub fn new(schema: Schema, connector: Connector, timeout: Duration) -> Self {
+        Self { schema, connector, timeout, is_out: false.into(), broke: Instant::now().into() }
+    }
+}
+
+struct Opener(Arc<Server>);
+
+impl Manager for Opener {
+    type Type = Connection;
+    type Error = StoreError;
+
+    async fn create(&self) -> Result<Connection> {
+        self.0.connector.connect().await
+    }
+
+    async fn recycle(&self, db: &mut Connection, _: &Metrics) -> RecycleResult<StoreError> {
+        match !db.is_closed() && self.0.connector.leads_to_primary(db) {
+            true => Ok(()),
+            false => Err(RecycleError::message("it no longer leads to the primary")),
+        }
     }
 }
 
@@ -60,50 +94,53 @@ enum Failure {
 impl From<Failure> for StoreError {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::LockedOut => Self::new("a lock in PostgreSQL stays taken"),
+            Failure::LockedOut => Self::new(
+                "the write lock stays taken, as when a commit waits for a synchronous standby",
+            ),
             Failure::Other(error) => error,
         }
     }
 }
 
-impl From<PoolError> for StoreError {
-    fn from(error: PoolError) -> Self {
+impl From<PoolError<StoreError>> for StoreError {
+    fn from(error: PoolError<StoreError>) -> Self {
         match error {
-            PoolError::Backend(error) => error.into(),
-            PoolError::Timeout(TimeoutType::Wait) => Self::new(Busy),
-            PoolError::Timeout(_) => late(),
+            PoolError::Backend(error) => error,
+            PoolError::Timeout(_) => Self::new(Busy),
             other => Self::new(other.to_string()),
         }
     }
 }
 
 impl Pool {
-    pub fn new(server: Arc<Server>, size: usize, is_scout: bool) -> Result<Self> {
-        let manager = Manager::new(server.config.clone(), server.tls.clone());
-        let connections = deadpool_postgres::Pool::builder(manager)
+    pub fn new(server: Arc<Server>, size: usize, purpose: Purpose) -> Result<Self> {
+        let connections = managed::Pool::builder(Opener(server.clone()))
             .max_size(size)
             .runtime(Runtime::Tokio1)
             .wait_timeout(Some(server.timeout))
-            .create_timeout(Some(server.timeout))
             .build()
             .map_err(StoreError::new)?;
         let places = Semaphore::new(size + MAX_WAITING);
-        Ok(Self { connections, places, server, is_scout, broke: Instant::now().into() })
+        Ok(Self { connections, places, server, purpose, broke: Instant::now().into() })
     }
 
     pub fn qualify(&self, sql: &str) -> String {
         self.server.schema.qualify(sql)
     }
 
-    /// For work that takes as long as it takes.
-    pub async fn connection(&self) -> Result<Object> {
+    /// A connection outside the pool, for work that takes as long as it takes.
+    pub async fn own_connection(&self) -> Result<Connection> {
+        self.server.connector.connect().await
+    }
+
+    async fn connection(&self) -> Result<Pooled> {
         loop {
             let connection = self.connections.get().await?;
             let broke = (*self.broke.lock()).max(*self.server.broke.lock());
-            if Object::metrics(&connection).created >= broke {
+            if Pooled::metrics(&connection).created >= broke {
                 return Ok(connection);
             }
-            drop(Object::take(connection));
+            drop(Pooled::take(connection));
         }
     }
 
@@ -112,7 +149,8 @@ impl Pool {
         sql: &str,
         params: &[&dyn Param],
     ) -> std::result::Result<Vec<Row>, Failure> {
-        if !self.is_scout && self.server.is_out.load(Relaxed) {
+        let is_log = self.purpose == Purpose::Log;
+        if !is_log && self.server.is_out.load(Relaxed) {
             return Err(Failure::Other(StoreError::new(Outage)));
         }
         before_read().await.map_err(Failure::Other)?;
@@ -122,36 +160,55 @@ impl Pool {
         let (sql, params) = (self.qualify(sql), typed(params));
         match timeout(self.server.timeout, db.query_typed(&sql, &params)).await {
             Ok(Ok(rows)) => {
-                self.server.is_out.fetch_and(!self.is_scout, Relaxed);
+                self.server.is_out.fetch_and(!is_log, Relaxed);
                 Ok(rows)
             }
-            Ok(Err(error)) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                Err(Failure::LockedOut)
-            }
-            Ok(Err(error)) if leaves_a_primary(&error) => Err(Failure::Other(error.into())),
-            Ok(Err(error)) => {
-                drop(Object::take(db));
-                Err(self.unanswered(error.into()))
-            }
+            Ok(Err(error)) => Err(self.refused(db, error).await),
             Err(_) => {
-                self.cancel(db);
+                self.abandon(db);
                 Err(self.unanswered(late()))
             }
         }
     }
 
-    /// A server does not notice that a statement's client has left, and would go on with it.
-    fn cancel(&self, db: Object) {
-        let (db, server) = (Object::take(db), self.server.clone());
-        tokio::spawn(timeout(server.timeout, async move {
-            drop(db.cancel_token().cancel_query(server.tls.clone()).await);
-        }));
+    async fn refused(&self, db: Pooled, error: tokio_postgres::Error) -> Failure {
+        let is_session_alive =
+            error.as_db_error().is_some_and(|it| it.parsed_severity() == Some(Severity::Error));
+        match error.code() {
+            Some(&SqlState::LOCK_NOT_AVAILABLE) => Failure::LockedOut,
+            // A session stays read-only when the setting is lifted, so it is closed. A pooler may
+            // also have begun to lead to a standby, and then reads must stop too.
+            Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => {
+                match timeout(self.server.timeout, Pooled::take(db).is_standby()).await {
+                    Ok(Ok(false)) => Failure::Other(error.into()),
+                    _ => self.unanswered(StoreError::new("PostgreSQL is no longer the primary")),
+                }
+            }
+            _ if is_session_alive => Failure::Other(error.into()),
+            _ => {
+                drop(Pooled::take(db));
+                self.unanswered(error.into())
+            }
+        }
+    }
+
+    /// A server does not notice that a statement's client has left, so a read is cancelled. A write
+    /// never is: it may be waiting for a synchronous standby, and cancelling that wait would show
+    /// the write to every reader although a failover could still lose it.
+    fn abandon(&self, db: Pooled) {
+        let (db, server) = (Pooled::take(db), self.server.clone());
+        if self.purpose != Purpose::Writes {
+            tokio::spawn(timeout(server.timeout, async move {
+                drop(db.cancel_token().cancel_query(server.connector.tls.clone()).await);
+            }));
+        }
     }
 
     fn unanswered(&self, error: StoreError) -> Failure {
         if !error.is_busy() {
-            *if self.is_scout { &self.server.broke } else { &self.broke }.lock() = Instant::now();
-            self.server.is_out.fetch_or(self.is_scout, Relaxed);
+            let is_log = self.purpose == Purpose::Log;
+            *if is_log { &self.server.broke } else { &self.broke }.lock() = Instant::now();
+            self.server.is_out.fetch_or(is_log, Relaxed);
         }
         Failure::Other(error)
     }
@@ -212,14 +269,6 @@ impl Pool {
             value: values.map(|row| read(&mut Columns::of(row, 1))).collect::<Result<_>>()?,
         })
     }
-}
-
-/// Whether the connection still leads to a server that works and takes writes.
-fn leaves_a_primary(error: &tokio_postgres::Error) -> bool {
-    error.as_db_error().is_some_and(|error| {
-        error.parsed_severity() == Some(Severity::Error)
-            && *error.code() != SqlState::READ_ONLY_SQL_TRANSACTION
-    })
 }
 
 fn late() -> StoreError {

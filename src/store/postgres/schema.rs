@@ -9,6 +9,7 @@ use tokio_postgres::Client;
 
 use super::OpenError;
 use super::columns::typed;
+use super::pool::NO_TIMEOUTS;
 
 /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes, and a new
 /// one must leave the routines of the release before it working.
@@ -16,6 +17,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("sql/001_initial.sql"),
     include_str!("sql/002_ranking.sql"),
     include_str!("sql/003_tuning.sql"),
+    include_str!("sql/004_server_run.sql"),
 ];
 
 const ROUTINES: [&str; 11] = [
@@ -80,12 +82,11 @@ impl Schema {
     /// refuses is left untouched.
     pub async fn prepare(&self, db: &mut Client, leave: Leave) -> Result<(), OpenError> {
         let tx = db.transaction().await?;
-        tx.batch_execute(
-            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        tx.batch_execute(&format!(
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {NO_TIMEOUTS};
              SET LOCAL idle_in_transaction_session_timeout = '10s';
-             SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
              SELECT pg_advisory_xact_lock(x'46616e6c'::integer, 0)",
-        )
+        ))
         .await?;
         let survey = include_str!("sql/survey.sql");
         let found = tx.query_typed_one(survey, &typed(params![self.name, self.prefix])).await?;
@@ -138,6 +139,10 @@ impl Schema {
             // Running nodes' commits take the tables in any order, and could deadlock with ours.
             run("SELECT pg_advisory_xact_lock(x'46616e6c'::integer, 'fanline.log'::regclass::integer)")
                 .await?;
+        }
+        if !missing.is_empty() {
+            // The table has no key, and a publication of all tables forbids updating such a one.
+            run("ALTER TABLE fanline.fanline_format REPLICA IDENTITY FULL").await?;
         }
         for migration in missing {
             run(migration).await?;

@@ -9,8 +9,14 @@ use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::version::TLS13;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 use tokio_postgres_rustls::MakeRustlsConnect;
+use x509_cert::Certificate;
+use x509_cert::der::{Decode, Encode};
+use x509_cert::spki::SubjectPublicKeyInfoOwned;
 
 use super::OpenError;
 use crate::store::StoreError;
@@ -26,6 +32,7 @@ pub enum Check {
 #[derive(Default)]
 pub struct Tls {
     pub check: Check,
+    pub needs_tls_1_3: bool,
     /// `None` for the system's.
     pub roots: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
@@ -57,8 +64,9 @@ impl Tls {
         issuers.add_parsable_certificates(roots.iter().cloned());
         let provider = crypto::aws_lc_rs::default_provider();
         let algorithms = provider.signature_verification_algorithms;
+        let versions = if self.needs_tls_1_3 { &[&TLS13][..] } else { rustls::DEFAULT_VERSIONS };
         let builder = ClientConfig::builder_with_provider(provider.into());
-        let builder = builder.with_safe_default_protocol_versions().map_err(StoreError::new)?;
+        let builder = builder.with_protocol_versions(versions).map_err(StoreError::new)?;
         let verifier = Verifier { check: self.check, roots, issuers, algorithms };
         let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match (&self.certificate, &self.key) {
@@ -82,6 +90,14 @@ struct Verifier {
     roots: Vec<CertificateDer<'static>>,
     issuers: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+/// The server must hold its certificate's key even where the certificate is not checked, because
+/// channel binding relies on that. Rustls reads only X.509 version 3, and `openssl x509 -req` makes
+/// version 1, so the key is taken out with another parser.
+fn public_key(server: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoOwned, Error> {
+    let certificate = Certificate::from_der(server).map_err(|_| CertificateError::BadEncoding)?;
+    Ok(certificate.tbs_certificate.subject_public_key_info)
 }
 
 impl ServerCertVerifier for Verifier {
@@ -118,7 +134,16 @@ impl ServerCertVerifier for Verifier {
         server: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, server, signature, &self.algorithms)
+        let key = public_key(server)?.subject_public_key;
+        let schemes =
+            self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signature.scheme);
+        schemes
+            .flat_map(|(_, algorithms)| *algorithms)
+            .find_map(|it| {
+                it.verify_signature(key.raw_bytes(), message, signature.signature()).ok()
+            })
+            .map(|()| HandshakeSignatureValid::assertion())
+            .ok_or(CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(
@@ -127,7 +152,13 @@ impl ServerCertVerifier for Verifier {
         server: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, server, signature, &self.algorithms)
+        let key = public_key(server)?.to_der().map_err(|_| CertificateError::BadEncoding)?;
+        crypto::verify_tls13_signature_with_raw_key(
+            message,
+            &key.into(),
+            signature,
+            &self.algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -54,6 +54,15 @@ fn event_row(row: &Row<'_>) -> Result<Event> {
     Ok(Event { position: row.get(0)?, change: change.ok_or(FromSqlError::InvalidType)? })
 }
 
+pub fn events_backwards(db: &Connection, through: Position, limit: usize) -> Result<Vec<Event>> {
+    db.prepare_cached(
+        "SELECT position, kind, actor, target, post, parent FROM log
+         WHERE position <= ? ORDER BY position DESC LIMIT ?",
+    )?
+    .query_map((through, columns::limit(limit)), event_row)?
+    .collect()
+}
+
 pub fn events(db: &Connection, span: Span, limit: usize) -> Result<Vec<Event>> {
     db.prepare_cached(
         "SELECT position, kind, actor, target, post, parent FROM log

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
 
 use self::pool::Pool;
 pub use self::schema::OpenError;
@@ -192,6 +192,10 @@ impl Store for SqliteStore {
         self.read_seen(move |db| log::events(db, span, limit)).await
     }
 
+    async fn log_backwards(&self, through: Position, limit: usize) -> Result<Seen<Vec<Event>>> {
+        self.read_seen(move |db| log::events_backwards(db, through, limit)).await
+    }
+
     async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
         let id = id.clone();
         self.read(move |db| users::key(db, &id)).await
@@ -205,7 +209,7 @@ impl Store for SqliteStore {
         self.read(|db| {
             let mut names = Names::default();
             for user in users {
-                names.users.insert(user, accounts::get(db, user)?.id);
+                names.users.extend(accounts::get(db, user).optional()?.map(|it| (user, it.id)));
             }
             for post in posts {
                 names.posts.extend(posts::external_id(db, post)?.map(|id| (post, id)));

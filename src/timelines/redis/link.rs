@@ -44,11 +44,16 @@ impl Link {
         })
     }
 
-    pub async fn call(&self, bucket: Bucket, command: &Cmd) -> RedisResult<Value> {
-        let is_broken = &self.buckets[bucket.0].1;
-        if is_broken.load(Relaxed) {
-            return Err(unavailable("the server of these timelines does not answer"));
+    pub fn refuse_if_broken(&self, bucket: Bucket) -> RedisResult<()> {
+        match self.buckets[bucket.0].1.load(Relaxed) {
+            true => Err(unavailable("the server of these timelines does not answer, or refuses")),
+            false => Ok(()),
         }
+    }
+
+    pub async fn call(&self, bucket: Bucket, command: &Cmd) -> RedisResult<Value> {
+        self.refuse_if_broken(bucket)?;
+        let is_broken = &self.buckets[bucket.0].1;
         // A server that lacks a script or memory still serves reads.
         let is_outage = |error: &RedisError| !matches!(error.code(), Some("NOSCRIPT" | "OOM"));
         let answer = self.send(command).await;

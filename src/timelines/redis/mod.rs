@@ -1,5 +1,6 @@
 //! Timelines on Redis or Valkey, one server or a cluster. `lua/common.lua` has their layout.
 
+mod heads;
 mod link;
 mod packing;
 mod server;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use redis::{Cmd, RedisError, Value, cmd};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::link::Link;
@@ -22,8 +24,8 @@ use crate::clock::millis;
 use crate::model::{Position, PostId, Span, UserKey};
 use crate::settings;
 
-/// Keys begin with it. A release that changes the layout changes it, and so starts with no timelines.
-const LAYOUT: &str = "fl1";
+/// Every key begins with it, so an operator can limit a Redis user to Fanline's keys.
+const PREFIX: &str = "fl1";
 /// Deliveries and rebuilds get this many times a read's deadline.
 const WORK_PATIENCE: u32 = 10;
 /// A bucket's state outlasts its timelines by so long, once no worker looks after it.
@@ -36,15 +38,25 @@ impl From<RedisError> for TimelinesError {
 }
 
 struct Script {
-    text: &'static str,
+    text: String,
     hash: String,
 }
 
+impl Script {
+    fn new(server: &Server, own_text: &str) -> Self {
+        let prelude = match server {
+            Server::One(_) => include_str!("lua/on_one_server.lua"),
+            Server::Cluster(_) => include_str!("lua/on_a_cluster.lua"),
+        };
+        let text = [prelude, include_str!("lua/common.lua"), own_text].concat();
+        Self { hash: redis::Script::new(&text).get_hash().into(), text }
+    }
+}
+
 macro_rules! script {
-    ($($name:literal),*) => {{
-        let text = concat!(include_str!("lua/common.lua"), $(include_str!(concat!("lua/", $name, ".lua"))),*);
-        Script { text, hash: redis::Script::new(text).get_hash().into() }
-    }};
+    ($server:expr, $($name:literal),*) => {
+        Script::new(&$server, concat!($(include_str!(concat!("lua/", $name, ".lua"))),*))
+    };
 }
 
 pub struct RedisTimelines {
@@ -52,11 +64,14 @@ pub struct RedisTimelines {
     reads: Arc<Link>,
     work: Arc<Link>,
     buckets: Buckets,
-    /// The key of each bucket's state. Those of its timelines begin with it, hash tag and all.
-    keys: Vec<String>,
+    /// When it changes, the timelines under the earlier id are left to expire.
+    store_id: watch::Receiver<String>,
+    heads_key: String,
     name: String,
     cap: usize,
     idle: Duration,
+    state: Script,
+    heads: Script,
     open: Script,
     deliver: Script,
     read: Script,
@@ -78,25 +93,33 @@ fn state_in(answer: Value) -> Result<Option<BucketState>> {
 }
 
 impl RedisTimelines {
-    /// Servers that are down are no error: it starts without them.
+    /// Servers that are down are no error: it starts without them. `family` is the same for a store
+    /// and all its copies, and `store_id` is not.
     pub async fn connect(
         url: &str,
-        store_id: &str,
+        store_id: watch::Receiver<String>,
+        family: &str,
         settings: &settings::Timelines,
     ) -> std::result::Result<Self, OpenError> {
         let patience = settings.timeout * WORK_PATIENCE;
         let (server, servers) = Server::new(url, settings.ca_file.as_deref(), patience)?;
-        let (buckets, prefix) =
-            (Buckets(settings.buckets), format!("{LAYOUT}:{store_id}:{}", settings.buckets));
-        let keys: Vec<_> = buckets.all().map(|Bucket(n)| format!("{prefix}:{{{n}}}")).collect();
-        // It counts as a write and changes nothing, since the key does not exist.
-        let probes = || keys.iter().map(|key| cmd("DEL").arg(format!("{key}probe")).to_owned());
-        let reads = Link::new(server.clone(), settings.timeout, probes());
-        let work = Link::new(server, patience, probes());
-        let (reached, _) = tokio::join!(work.reconnect(), reads.reconnect());
+        let buckets = Buckets(settings.buckets);
+        let probe_keys =
+            || buckets.all().map(|Bucket(n)| format!("{PREFIX}:{family}:{{{n}}}probe"));
+
+        // A wrong address, password or key pattern stops the start. A command that the user may
+        // not run is found by the probe script instead, and shows in the status.
+        let deletes = probe_keys().map(|key| cmd("DEL").arg(key).to_owned());
+        let reached = Link::new(server.clone(), patience, deletes).reconnect().await;
         if let Some(refusal) = reached.err().and_then(OpenError::of_refusal) {
             return Err(refusal);
         }
+        let probe = script!(server, "probe").text;
+        let probes = || probe_keys().map(|key| cmd("EVAL").arg(&probe).arg(1).arg(key).to_owned());
+        let reads = Link::new(server.clone(), settings.timeout, probes());
+        let work = Link::new(server.clone(), patience, probes());
+        // The keepers log it if this fails, and go on trying.
+        drop(tokio::join!(work.reconnect(), reads.reconnect()));
         Ok(Self {
             _keepers: [
                 reads.clone().keep(servers.clone(), "reads"),
@@ -107,19 +130,22 @@ impl RedisTimelines {
             reads,
             work,
             buckets,
-            keys,
-            name: format!("{servers} {prefix}"),
+            store_id,
+            heads_key: format!("{PREFIX}:{family}:{{0}}heads"),
+            name: format!("{servers} {} buckets", settings.buckets),
             cap: settings.cap,
             idle: settings.idle,
-            open: script!("open"),
-            deliver: script!("settle", "deliver"),
-            read: script!("read"),
-            begin_rebuild: script!("begin_rebuild"),
-            finish_rebuild: script!("settle", "finish_rebuild"),
+            state: script!(server, "state"),
+            heads: script!(server, "heads"),
+            open: script!(server, "open"),
+            deliver: script!(server, "settle", "deliver"),
+            read: script!(server, "read"),
+            begin_rebuild: script!(server, "begin_rebuild"),
+            finish_rebuild: script!(server, "settle", "finish_rebuild"),
         })
     }
 
-    /// The same for all who use the same timelines.
+    /// The same for all nodes of a store that use the same timelines.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -144,16 +170,15 @@ impl RedisTimelines {
         };
         Ok(match link.call(bucket, &command("EVALSHA", &*script.hash)).await {
             Err(error) if error.code() == Some("NOSCRIPT") => {
-                link.call(bucket, &command("EVAL", script.text)).await
+                link.call(bucket, &command("EVAL", &*script.text)).await
             }
             answer => answer,
         }?)
     }
 
-    fn timeline_key<'a>(&self, bucket: Bucket, reader: UserKey, key: &'a mut String) -> &'a str {
-        key.clone_from(&self.keys[bucket.0]);
-        key.push_str(itoa::Buffer::new().format(reader.get()));
-        key
+    /// The keys of a bucket's timelines begin with this one, so they share its hash tag and its slot.
+    fn state_key(&self, Bucket(n): Bucket) -> String {
+        format!("{PREFIX}:{}:{}:{{{n}}}", *self.store_id.borrow(), self.buckets.0)
     }
 
     async fn run_for(
@@ -164,15 +189,20 @@ impl RedisTimelines {
         add: impl Fn(&mut Cmd),
     ) -> Result<Value> {
         let bucket = self.buckets.of(reader);
+        let state_key = self.state_key(bucket);
         self.run(link, bucket, script, |command| {
-            add(command.arg(2).arg(&self.keys[bucket.0]).arg(self.timeline_key(
-                bucket,
-                reader,
-                &mut String::with_capacity(48),
-            )));
+            let mut key = String::with_capacity(48);
+            add(command.arg(2).arg(&state_key).arg(timeline_key(&state_key, reader, &mut key)));
         })
         .await
     }
+}
+
+/// Writes the key into a buffer that a delivery uses again for each of its readers.
+fn timeline_key<'a>(state_key: &str, reader: UserKey, buffer: &'a mut String) -> &'a str {
+    buffer.clear();
+    buffer.extend([state_key, itoa::Buffer::new().format(reader.get())]);
+    buffer
 }
 
 #[async_trait]
@@ -186,7 +216,12 @@ impl Timelines for RedisTimelines {
     }
 
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {
-        state_in(self.reads.call(bucket, cmd("GET").arg(&self.keys[bucket.0])).await?)
+        // A bucket that answers reads and takes no deliveries must not look healthy.
+        self.work.refuse_if_broken(bucket)?;
+        let answer = self.run(&self.reads, bucket, &self.state, |command| {
+            command.arg(1).arg(self.state_key(bucket));
+        });
+        state_in(answer.await?)
     }
 
     async fn open(
@@ -197,7 +232,11 @@ impl Timelines for RedisTimelines {
     ) -> Result<BucketState> {
         let fresh = packing::state(BucketState::fresh(head));
         let answer = self.run(&self.work, bucket, &self.open, |command| {
-            command.arg(1).arg(&self.keys[bucket.0]).arg(&packing::id(void_below)[..]).arg(&fresh);
+            command
+                .arg(1)
+                .arg(self.state_key(bucket))
+                .arg(&packing::id(void_below)[..])
+                .arg(&fresh);
             command.arg(self.lifetime_ms() + millis(STATE_OUTLASTS));
         });
         state_in(answer.await?)?.ok_or_else(malformed)
@@ -206,12 +245,13 @@ impl Timelines for RedisTimelines {
     async fn deliver(&self, delivery: &Delivery) -> Result<Delivered> {
         let &Delivery { bucket, lane, generation, from, to, .. } = delivery;
         let (shares, bytes) = packing::shares(delivery);
+        let state_key = self.state_key(bucket);
         let answer = self.run(&self.work, bucket, &self.deliver, |command| {
             // Every key is declared, so a slot that is moving refuses the call whole.
             let mut key = String::new();
-            command.arg(1 + shares.len()).arg(&self.keys[bucket.0]);
+            command.arg(1 + shares.len()).arg(&state_key);
             for share in &shares {
-                command.arg(self.timeline_key(bucket, share.reader, &mut key));
+                command.arg(timeline_key(&state_key, share.reader, &mut key));
             }
             command.arg(&generation.0.to_be_bytes()[..]).arg(packing::mark_offset(lane));
             command.arg(&from.to_bytes()[..]).arg(&to.to_bytes()[..]).arg(self.cap);
@@ -278,8 +318,9 @@ impl Timelines for RedisTimelines {
 
     async fn remove(&self, reader: UserKey) -> Result<()> {
         let bucket = self.buckets.of(reader);
-        let command =
-            cmd("DEL").arg(self.timeline_key(bucket, reader, &mut String::new())).to_owned();
+        let command = cmd("DEL")
+            .arg(timeline_key(&self.state_key(bucket), reader, &mut String::new()))
+            .to_owned();
         Ok(self.reads.call(bucket, &command).await.map(drop)?)
     }
 

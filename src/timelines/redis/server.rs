@@ -20,12 +20,12 @@ const RETRY_WAIT_MS: u64 = 10;
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(
-        "it must be redis://host:port, or redis+cluster://host:port,host:port, with rediss for TLS"
+        "it must be redis://host:port, or redis+cluster://host:port,host:port, with rediss for TLS; valkey and valkeys work too"
     )]
     Url,
     #[error("timelines.ca_file: cannot read it: {0}")]
     CaFile(std::io::Error),
-    #[error("timelines.ca_file needs a URL that begins with rediss")]
+    #[error("timelines.ca_file needs a URL that begins with rediss or valkeys")]
     CaFileWithoutTls,
     #[error("the server wants another user or password, as in redis://user:password@host")]
     Login,
@@ -87,7 +87,8 @@ fn parse(url: &str) -> Option<(Vec<ConnectionInfo>, bool)> {
         Some(server.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
     };
     let servers: Vec<_> = hosts.split(',').map(server).collect::<Option<_>>()?;
-    let is_sound = matches!(scheme, "redis" | "rediss") && (is_cluster || servers.len() == 1);
+    let is_sound = matches!(scheme, "redis" | "rediss" | "valkey" | "valkeys")
+        && (is_cluster || servers.len() == 1);
     is_sound.then_some((servers, is_cluster))
 }
 
@@ -100,7 +101,7 @@ impl Server {
         deadline: Duration,
     ) -> Result<(Self, String), OpenError> {
         let (mut servers, is_cluster) = parse(url).ok_or(OpenError::Url)?;
-        if ca_file.is_some() && !url.starts_with("rediss") {
+        if ca_file.is_some() && !url.starts_with("rediss") && !url.starts_with("valkeys") {
             return Err(OpenError::CaFileWithoutTls);
         }
         let roots = ca_file.map(std::fs::read).transpose().map_err(OpenError::CaFile)?;

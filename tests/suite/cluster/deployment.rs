@@ -35,7 +35,10 @@ pub struct Deployment {
 
 impl Deployment {
     pub fn on(timelines_url: &str) -> Self {
-        let postgres = servers::postgres();
+        Self::on_servers(servers::postgres(), timelines_url)
+    }
+
+    pub fn on_servers(postgres: Postgres, timelines_url: &str) -> Self {
         let urls = [
             ("FANLINE_STORE_URL", postgres.url()),
             ("FANLINE_TIMELINES_URL", timelines_url.into()),
@@ -53,6 +56,12 @@ impl Deployment {
     /// For the commands that start from now on.
     pub fn set(&mut self, name: &'static str, value: impl ToString) {
         self.variables.push((name, value.to_string()));
+    }
+
+    /// Gives them the default deadlines for the store, in place of the long ones.
+    pub fn use_default_deadlines(&mut self) {
+        self.unset("FANLINE_STORE_TIMEOUT");
+        self.unset("FANLINE_FEED_STALE_AFTER");
     }
 
     pub fn unset(&mut self, name: &str) {

@@ -43,19 +43,19 @@ fn a_dump_restores_beside_running_nodes() {
 #[ignore = "needs servers"]
 fn verify_and_the_servers_own_check_find_a_timeline_that_was_damaged_on_purpose() {
     let (mut deployment, redis) = Deployment::with_redis();
-    deployment.set("FANLINE_FEED_CHECK_EVERY", "1ms");
+    deployment.set("FANLINE_FEED_CHECK_EVERY", "0s");
     let node = deployment.node();
     node.user("ana").done("PUT /v1/me/following/bo");
     warm(&node, "ana");
     let ids = [(); 5].map(|()| node.user("bo").post("hi"));
     until_delivered(&node);
-    let verify =
-        || deployment.command(&format!("verify --listen {}", node.address)).output().unwrap();
+    let mut verify = deployment.command(&format!("verify --listen {}", node.address));
+    let mut verify = || verify.output().unwrap();
     assert!(stdout(verify()).contains("1 feed with 5 posts. Timelines served 1 of 1 page."));
 
     let [lost, kept] = [2, 1].map(|n| ids[n].parse::<u64>().unwrap().to_be_bytes());
     let mut connection = redis.connect().unwrap();
-    for key in redis.call::<Vec<Vec<u8>>>("KEYS *").unwrap() {
+    for key in redis.call::<Vec<Vec<u8>>>("KEYS *}[0-9]*").unwrap() {
         let value: Vec<u8> = connection.get(&key).unwrap();
         if let Some(place) = value.windows(8).skip(40).position(|id| id == lost) {
             connection.setrange::<_, _, ()>(&key, 40 + place as isize, &kept).unwrap();
@@ -68,11 +68,13 @@ fn verify_and_the_servers_own_check_find_a_timeline_that_was_damaged_on_purpose(
             .starts_with(format!("ana: post {} is missing, at place 3\n", ids[2]).as_bytes())
     );
     assert_eq!(error_line(output), "error: different from the definition: 1 feed");
+
+    deployment.set("FANLINE_FEED_CHECK_EVERY", "1ms");
+    let checking = deployment.node();
     eventually(|| {
-        node.user("ana").get("/v1/feed/home");
-        Scrape::of(&node).sum("fanline_feed_checks_total result=different") > 0.0
+        checking.user("ana").get("/v1/feed/home");
+        Scrape::of(&checking).sum("fanline_feed_checks_total result=different") > 0.0
     });
-    node.admin().done("DELETE /v1/admin/timelines/ana");
     warm(&node, "ana");
     stdout(verify());
 }
@@ -100,6 +102,10 @@ fn without_redis_or_postgres_the_metrics_still_come_and_say_so() {
     eventually(|| Scrape::of(&node).sum("fanline_store_up") == 1.0);
     assert_eq!(Scrape::of(&node).sum("fanline_timeline_reads_total result=unreachable"), 1.0);
     deployment.postgres.crash();
+    // Only Redis can tell that no other node has written since.
+    eventually(|| node.user("ana").call("GET /v1/feed/home").status == 503);
+    assert_eq!(Scrape::of(&node).sum("fanline_store_up"), 0.0);
+    redis.resume().unwrap();
     eventually(|| node.user("ana").call("GET /v1/feed/home").json["stale"] == true);
     let scrape = Scrape::of(&node);
     assert!(

@@ -4,6 +4,7 @@ use fanline_testbed::{Redis, RedisCluster, Signal, signal};
 
 use super::deployment::{Deployment, status, texts, until_delivered, warm};
 use super::traffic::Traffic;
+use crate::server::operating::Scrape;
 use crate::server::process::eventually;
 
 fn ride_out(fault: impl FnOnce(&mut Redis, &Traffic)) {
@@ -188,4 +189,83 @@ fn a_node_starts_while_redis_is_down() {
     assert!(fanout["unreachable_buckets"] == 8 && fanout["oldest_pending_ms"] == 0, "{fanout}");
     node.user("bo").post("waits");
     assert_ne!(status(&node)["fanout"]["oldest_pending_ms"], 0);
+}
+
+/// The bucket's state leaves a primary with its newest marks. That primary then fails over to a
+/// replica that is behind, from which the timeline follows. The frozen node sees none of it.
+#[test]
+#[ignore = "needs servers"]
+fn a_failover_in_the_middle_of_a_slot_move() {
+    let mut cluster = RedisCluster::start().unwrap();
+    let mut deployment = Deployment::on(&cluster.url());
+    deployment.set("FANLINE_TIMELINES_BUCKETS", 1);
+    deployment.set("FANLINE_FEED_CHECK_EVERY", "0s");
+    let node = deployment.node();
+    node.user("ana").done("PUT /v1/me/following/bo");
+    node.user("bo").post("replicated");
+    warm(&node, "ana");
+    until_delivered(&node);
+
+    let from = (0..3).find(|&n| cluster.servers[n].call::<u64>("DBSIZE").unwrap() > 0).unwrap();
+    let [source, replica, target] =
+        cluster.servers.get_disjoint_mut([from, from + 3, (from + 1) % 3]).unwrap();
+    let key = |pattern| source.call::<Vec<String>>(&format!("KEYS {pattern}")).unwrap().remove(0);
+    let (state, timeline) = (key("*}"), key("*}[0-9]*"));
+    eventually(|| replica.call::<Vec<String>>("KEYS *").unwrap().contains(&timeline));
+    replica.call::<()>("CONFIG SET masteruser nobody masterauth wrong").unwrap();
+    source.call::<()>("CLIENT KILL TYPE replica").unwrap();
+    node.user("bo").post("only on the primary");
+    until_delivered(&node);
+    node.process.signal(Signal::STOP);
+
+    let slot: u16 = source.call(&format!("CLUSTER KEYSLOT {state}")).unwrap();
+    let id = |server: &Redis| server.call::<String>("CLUSTER MYID").unwrap();
+    let migrate = |server: &Redis, key: &str| {
+        target.call::<()>(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(source))).unwrap();
+        server.call::<()>(&format!("MIGRATE 127.0.0.1 {} {key} 0 5000", target.port)).unwrap();
+    };
+    migrate(source, &state);
+    replica.call::<()>("CLUSTER FAILOVER TAKEOVER").unwrap();
+    until_promoted(replica);
+    migrate(replica, &timeline);
+    source.crash();
+    for key in replica.call::<Vec<String>>("KEYS *").unwrap() {
+        replica.call::<()>(&format!("DEL {key}")).unwrap();
+    }
+    let owner = id(target);
+    eventually(|| {
+        for server in [&target, &replica] {
+            server.call::<()>(&format!("CLUSTER SETSLOT {slot} NODE {owner}")).unwrap();
+        }
+        target.call::<()>("CLUSTER BUMPEPOCH").unwrap();
+        target.call::<bool>(&format!("EXISTS {state}")).is_ok()
+    });
+    node.process.signal(Signal::CONT);
+    warm(&node, "ana");
+    assert_eq!(texts(&node, "ana"), ["only on the primary", "replicated"]);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_user_who_may_not_run_a_command_shows_in_the_status_and_the_metrics() {
+    let (mut deployment, redis) = Deployment::with_redis();
+    let allow = |rules| {
+        redis.call::<()>(&format!("ACL SETUSER feeds on >pw ~fl1:* +@all {rules}")).unwrap()
+    };
+    allow("-@scripting");
+    deployment.set("FANLINE_TIMELINES_URL", redis.url().replace("redis://", "valkey://feeds:pw@"));
+    let node = deployment.node();
+    node.user("ana").done("PUT /v1/me/following/bo");
+    let unreachable = || status(&node)["fanout"]["unreachable_buckets"].take();
+    assert_eq!(unreachable(), 8);
+    assert_eq!(Scrape::of(&node).sum("fanline_unreachable_buckets"), 8.0);
+
+    allow("-@dangerous");
+    warm(&node, "ana");
+    until_delivered(&node);
+    allow("-append");
+    node.user("bo").post("hi");
+    eventually(|| unreachable() == 8);
+    assert_eq!(texts(&node, "ana"), ["hi"]);
+    eventually(|| node.log.lock().concat().contains("may not run APPEND"));
 }

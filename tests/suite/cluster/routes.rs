@@ -66,6 +66,8 @@ again! {
     ranking/built_in: affinity_goes_with_either_erased_account,
     ranking/rollout: a_change_keeps_what_it_omits_and_outlasts_a_restart,
     streams: a_stream_tells_what_the_feed_would_show_and_nothing_else,
+    stream_crowds: the_stream_of_a_user_who_was_never_mentioned_does_not_poll_the_store,
+    streams: a_page_whose_newest_post_is_older_than_the_log_hears_of_what_happened_since,
     streams: a_followee_who_is_erased_or_suspended_resets_it_once,
     streams: it_resumes_after_a_restart_and_says_when_too_much_was_missed,
     ranking/walks: a_walk_keeps_its_order_through_new_posts_deletes_and_a_restart,

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::deployment::Deployment;
+use crate::server::process::eventually;
 use crate::server::streams::Listener;
 
 const AUTHORS: [&str; 3] = ["small", "large", "pulled"];
@@ -61,4 +62,49 @@ fn a_stream_that_is_cut_during_writes_and_resumed_on_another_node_misses_and_rep
     assert_eq!(told, logged.collect::<Vec<_>>());
     let last = nodes[1].user("ana").post("the very next");
     assert_eq!(stream.event().data["post_id"], last);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn after_a_restart_the_log_is_read_once_for_all_streams() {
+    const EVENTS: u64 = 20_000;
+    const STREAMS: usize = 40;
+    let (deployment, _redis) = Deployment::with_redis();
+    let sql = |statement: &str| deployment.postgres.sql(statement).unwrap();
+    let node = deployment.node();
+    (0..STREAMS).for_each(|n| node.user(&format!("r{n}")).done("PUT /v1/me/following/bo"));
+    let deleted = node.user("bo").post("deleted");
+    let newest = node.user("bo").post("newest");
+    node.user("bo").done(&format!("DELETE /v1/posts/{deleted}"));
+    node.user("stranger").done("PUT /v1/me/mutes/other");
+    drop(node);
+    sql(&format!(
+        "INSERT INTO fanline.log SELECT position + n, kind, actor, target FROM fanline.log, \
+         generate_series(1, {EVENTS}) AS n WHERE kind = 'mute'"
+    ));
+    // A session reports what it has read when it ends.
+    let rows_read = || {
+        eventually(|| {
+            sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'fanline'") == "0"
+        });
+        sql("SELECT idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'log'")
+            .parse::<u64>()
+            .unwrap()
+    };
+    let before = rows_read();
+
+    let node = deployment.node_as("api");
+    std::thread::scope(|scope| {
+        for n in 0..STREAMS {
+            let (node, newest, deleted) = (&node, &newest, &deleted);
+            scope.spawn(move || {
+                let mut stream =
+                    Listener::open(node, &format!("r{n}"), &format!("since_id={newest}"), "");
+                assert_eq!(stream.event().data, json!({ "post_id": deleted }));
+            });
+        }
+    });
+    drop(node);
+    let read = rows_read() - before;
+    assert!((EVENTS..2 * EVENTS).contains(&read), "{read}");
 }

@@ -48,7 +48,7 @@ impl Backlog {
     /// Each timeline is a header and each post once.
     fn check(&self, redis: &Redis) {
         until_delivered(&self.api);
-        let timelines: Vec<String> = redis.call("KEYS fl1:*}?*").unwrap();
+        let timelines: Vec<String> = redis.call("KEYS fl1:*}[0-9]*").unwrap();
         let lengths = timelines.iter().map(|key| redis.call(&format!("STRLEN {key}")).unwrap());
         assert_eq!(lengths.collect::<Vec<usize>>(), [40 + 8 * POSTS; FANS]);
         for n in 0..FANS {

@@ -34,8 +34,9 @@ async fn postgres_writes_a_viral_post_once_a_batch() {
 /// One reader with a full timeline, in the only bucket.
 async fn one_timeline(redis: &Redis, settings: settings::Timelines) -> (RedisTimelines, UserKey) {
     let settings = settings::Timelines { buckets: 1, ..settings };
+    let store_id = tokio::sync::watch::channel("0123456789ab".to_owned()).1;
     let (timelines, ana) = (
-        RedisTimelines::connect(&redis.url(), "0123456789ab", &settings).await.unwrap(),
+        RedisTimelines::connect(&redis.url(), store_id, "family", &settings).await.unwrap(),
         UserKey::nth(1).unwrap(),
     );
     timelines.open(Bucket(0), Position::ZERO, Position::at(1_000)).await.unwrap();

@@ -17,7 +17,7 @@ fn open(server: &Server, bytes: &str) -> TcpStream {
 }
 
 /// Sends the beginning of a request. `{token}` stands for an `Authorization` header.
-pub fn open_as(server: &Server, user: &str, bytes: &str) -> TcpStream {
+fn open_as(server: &Server, user: &str, bytes: &str) -> TcpStream {
     let token = sign(Algorithm::HS256, SECRET, &json!({ "sub": user, "exp": u32::MAX }));
     let mut stream = TcpStream::connect(&server.address).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();

@@ -76,7 +76,7 @@ impl Listener {
     }
 
     /// Each as its name and its text or id, up to a post that says `end`.
-    fn until_end(&mut self) -> Vec<String> {
+    pub fn until_end(&mut self) -> Vec<String> {
         let brief = |Told { name, data }| {
             format!(
                 "{name} {}",
@@ -169,7 +169,7 @@ pub fn it_resumes_after_a_restart_and_says_when_too_much_was_missed() {
     let mut open = Listener::open(&server, "ana", "", "");
     server.admin().done("DELETE /v1/admin/timelines");
     assert_eq!(open.event().name, "reset");
-    assert_eq!(Listener::open(&server, "ana", "since_id=0", "").until_end(), ["post new"]);
+    assert_eq!(Listener::open(&server, "ana", "since_id=0", "").until_end(), missed);
     let after_reset = open.last_id.clone();
     for n in 0..5 {
         bo.post(&n.to_string());
@@ -191,7 +191,7 @@ pub fn it_resumes_after_a_restart_and_says_when_too_much_was_missed() {
 }
 
 #[test]
-fn below_a_full_tail_a_page_gets_the_new_posts_and_a_stream_all_that_it_missed() {
+fn below_a_full_tail_a_page_and_a_stream_get_all_that_they_missed() {
     let folder = Folder::new();
     let server = folder.serve_with(&[("FANLINE_CACHE_TAIL_EVENTS", "2")]);
     let ana = server.user("ana");
@@ -201,7 +201,7 @@ fn below_a_full_tail_a_page_gets_the_new_posts_and_a_stream_all_that_it_missed()
     let missed = [&format!("delete {old}"), "post one", "post two"];
     assert_eq!(Listener::open(&server, "ana", "", &old).until_end(), missed);
     let mut from_a_page = Listener::open(&server, "ana", &format!("since_id={old}"), "");
-    assert_eq!(from_a_page.until_end(), missed[1..]);
+    assert_eq!(from_a_page.until_end(), missed);
 }
 
 #[test]
@@ -228,14 +228,52 @@ pub fn a_followee_who_is_erased_or_suspended_resets_it_once() {
             admin.done(&format!("PUT /v1/admin/users/{id}/suspension"));
         }
         let mut resumed = Listener::open(&server, "ana", "", &since);
-        let mut reloaded = Listener::open(&server, "ana", &format!("since_id={since}"), "");
+        let mut from_a_page = Listener::open(&server, "ana", &format!("since_id={since}"), "");
         since = ana.post("end");
-        for (stream, resets) in [(&mut open, resets), (&mut resumed, resets), (&mut reloaded, 0)] {
+        for stream in [&mut open, &mut resumed, &mut from_a_page] {
             let mut told = stream.until_end();
             told.retain(|it| *it != format!("delete {bo}"));
             assert_eq!(told, vec!["reset "; resets], "{id}");
         }
     }
+}
+
+/// On a busy server, a quiet feed's newest post is older than anything that the log still has.
+#[test]
+pub fn a_page_whose_newest_post_is_older_than_the_log_hears_of_what_happened_since() {
+    let folder = Folder::new();
+    let server = folder.serve_with(&[("FANLINE_LOG_RETENTION", "100ms")]);
+    ["bo", "cy"]
+        .iter()
+        .for_each(|id| server.user("ana").done(&format!("PUT /v1/me/following/{id}")));
+    server.user("cy").post("of a suspended account");
+    let newest = server.user("bo").post("deleted");
+    server.user("bo").post("from before the log");
+    eventually(|| server.admin().get("/v1/admin/events")["items"] == json!([]));
+    drop(server);
+
+    let server = folder.serve();
+    server.user("bo").done(&format!("DELETE /v1/posts/{newest}"));
+    server.admin().done("PUT /v1/admin/users/cy/suspension");
+    server.admin().done("DELETE /v1/admin/timelines");
+    server.user("bo").post("end");
+    let told = Listener::open(&server, "ana", &format!("since_id={newest}"), "").until_end();
+    assert_eq!(told, ["post from before the log", &format!("delete {newest}"), "reset "]);
+}
+
+#[test]
+fn an_event_has_no_character_that_any_client_takes_for_a_line_end() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let text = "a\u{2028}b\u{2029}c\u{85}d";
+    server.user("ana").patch("/v1/me", json!({ "name": text })).expect(200);
+    server.user("ana").publish(json!({ "text": text, "data": { text: text } }));
+    let stream = Listener::open(&server, "ana", "since_id=0", "");
+    let line =
+        stream.socket.lines().map(Result::unwrap).find(|it| it.starts_with("data: ")).unwrap();
+    assert!(line.is_ascii(), "{line}");
+    let item: Value = serde_json::from_str(&line["data: ".len()..]).unwrap();
+    assert_eq!([&item["text"], &item["author"]["name"], &item["data"][text]], [text; 3]);
 }
 
 #[test]

@@ -70,6 +70,7 @@ gated! {
     Commit: fn import(import: Import) -> Imported;
     Trim: fn trim(events_below: Position, keys_below: PostId, limit: usize) -> bool;
     Log: fn log(span: Span, limit: usize) -> Seen<Vec<Event>>;
+    Log: fn log_backwards(through: Position, limit: usize) -> Seen<Vec<Event>>;
     UserKey: fn user_key(id: &UserId) -> Option<UserKey>;
     Posts: fn posts(ids: Vec<PostId>) -> Seen<Vec<Option<Post>>>;
     PostIds: fn post_ids(authors: Vec<UserKey>, span: Span, limit: usize) -> Seen<Vec<Vec<PostId>>>;

@@ -79,7 +79,7 @@ impl Ground {
         let (store, timelines) = in_real_time(async {
             let store = servers::postgres_store(&servers.postgres.url(), "feeds").await;
             let timelines =
-                servers::redis_timelines(&servers.redis_url, store.id(), &lasting).await;
+                servers::redis_timelines(&servers.redis_url, &store.family(), &lasting).await;
             (Arc::new(store), Arc::new(timelines))
         });
         let ground = Self::Networked { servers: servers.clone(), store, timelines };

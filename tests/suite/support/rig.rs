@@ -64,7 +64,8 @@ impl Surroundings {
             Arc::new(GatedStore { real, gate: self.gate.clone(), journal: self.journal.clone() });
         let real = ranking::ranker(&self.settings.ranking).unwrap();
         let ranker = Arc::new(GatedRanker { real, gate: self.gate.clone() });
-        let backends = Backends { store, timelines, ranker, clock: self.clock(), lease: None };
+        let backends =
+            Backends { store, timelines, ranker, clock: self.clock(), lease: None, peers: None };
         let (engine, tasks) = Engine::start(backends, RENDER, &self.settings).await.unwrap();
         (Arc::new(engine), tasks)
     }

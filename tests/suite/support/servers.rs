@@ -25,5 +25,6 @@ pub async fn redis_timelines(
 ) -> RedisTimelines {
     let settings =
         settings::Timelines { timeout: std::time::Duration::from_secs(60), ..settings.clone() };
-    RedisTimelines::connect(url, store_id, &settings).await.unwrap()
+    let unchanging = tokio::sync::watch::channel(store_id.to_owned()).1;
+    RedisTimelines::connect(url, unchanging, store_id, &settings).await.unwrap()
 }

@@ -9,7 +9,7 @@ use crate::model::{Account, Content, Tie, UserKey};
 use crate::store::Result;
 use crate::store::archive::{Head, Part, PostRow, Row, Sink, UserRow};
 use crate::store::postgres::columns::{tie_kind, typed};
-use crate::store::postgres::pool::{BEGIN_UNHURRIED, Pool};
+use crate::store::postgres::pool::{NO_TIMEOUTS, Pool};
 use crate::store::postgres::rows::Columns;
 
 struct Exporter<'a> {
@@ -32,8 +32,8 @@ impl Exporter<'_> {
 }
 
 pub async fn run(pool: &Pool, db: &Client, user: Option<UserKey>, mut sink: Sink) -> Result<()> {
-    let snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY";
-    db.batch_execute(&format!("{BEGIN_UNHURRIED}; {snapshot}")).await?;
+    db.batch_execute(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {NO_TIMEOUTS}"))
+        .await?;
     let head = pool.qualify("SELECT fanline.fn_state(), cursor_key FROM fanline.state");
     let head = db.query_typed_one(&head, &[]).await?;
     let mut head = Columns::of(&head, 0);

@@ -4,7 +4,6 @@ mod export;
 mod restore;
 
 use async_trait::async_trait;
-use deadpool_postgres::Object;
 
 use super::PostgresStore;
 use super::columns::{after, limit};
@@ -15,11 +14,11 @@ use crate::store::{Result, Seen};
 #[async_trait]
 impl Archive for PostgresStore {
     async fn export(&self, user: Option<UserKey>, sink: Sink) -> Result<()> {
-        export::run(&self.reads, &Object::take(self.reads.connection().await?), user, sink).await
+        export::run(&self.reads, &*self.reads.own_connection().await?, user, sink).await
     }
 
     async fn restore(&self, head: Head, rows: Rows, now_ms: u64) -> Result<Restored> {
-        let db = Object::take(self.writes.connection().await?);
+        let db = self.writes.own_connection().await?;
         restore::run(&self.writes, &db, &head, rows, now_ms).await
     }
 
@@ -38,7 +37,7 @@ impl Archive for PostgresStore {
     async fn count_readers(&self) -> Result<u64> {
         let sql =
             self.reads.qualify("SELECT count(*) FROM fanline.users WHERE following_count > 0");
-        let count = self.reads.connection().await?.query_typed_one(&sql, &[]).await?;
+        let count = self.reads.own_connection().await?.query_typed_one(&sql, &[]).await?;
         Ok(count.try_get::<_, i64>(0)?.cast_unsigned())
     }
 

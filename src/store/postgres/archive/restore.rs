@@ -5,7 +5,7 @@ use tokio_postgres::Client;
 
 use crate::store::archive::{Head, Restored, Row, Rows, refuse_contradiction};
 use crate::store::postgres::columns::{Param, tie_kind, typed};
-use crate::store::postgres::pool::{BEGIN_UNHURRIED, Pool};
+use crate::store::postgres::pool::{Pool, begin_unhurried};
 use crate::store::postgres::rows::Columns;
 use crate::store::{Result, codes};
 
@@ -21,7 +21,7 @@ pub async fn run(
     let call = async |sql: &str, params: &[&dyn Param]| {
         db.query_typed_one(&pool.qualify(sql), &typed(params)).await
     };
-    db.batch_execute(BEGIN_UNHURRIED).await?;
+    db.batch_execute(&begin_unhurried()).await?;
     let before = call("SELECT fanline.fn_state(), EXISTS (SELECT FROM fanline.users)", &[]).await?;
     if before.try_get(1)? {
         return Ok(Restored::of_used_store(Columns::of(&before, 0).log_state()?, head));

@@ -6,14 +6,13 @@ mod stage;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use deadpool_postgres::Object;
 use futures_util::TryStreamExt;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
 use super::HAS_RUNNING_NODES;
 use super::columns::{Param, typed};
-use super::pool::{BEGIN_UNHURRIED, Pool};
+use super::pool::{Pool, begin_unhurried};
 use super::rows::Columns;
 use crate::store::{Finding, Import, Imported, Result, StoreError};
 
@@ -40,10 +39,9 @@ struct Importer<'a> {
 
 /// However it ends, its two connections close, which ends their transactions.
 pub async fn run(pool: &Pool, import: Import) -> Result<Imported> {
-    let (lock, db) =
-        (Object::take(pool.connection().await?), Object::take(pool.connection().await?));
+    let (lock, db) = (pool.own_connection().await?, pool.own_connection().await?);
     // A transaction's lock, because a session's would not survive a pooler.
-    lock.batch_execute(BEGIN_UNHURRIED).await?;
+    lock.batch_execute(&begin_unhurried()).await?;
     // A simple query, because the other kind keeps its snapshot, and so holds up vacuuming.
     let locked =
         lock.simple_query(&pool.qualify("SELECT WHERE fanline.fn_import_try_lock()")).await?;
@@ -63,12 +61,12 @@ impl Importer<'_> {
     }
 
     async fn unhurried(&mut self, sql: &str) -> Result<()> {
-        let sql = format!("{BEGIN_UNHURRIED}; {}; COMMIT", self.pool.qualify(sql));
+        let sql = format!("{}; {}; COMMIT", begin_unhurried(), self.pool.qualify(sql));
         Ok(self.db.batch_execute(&sql).await?)
     }
 
     async fn load(&mut self) -> Result<Imported> {
-        self.db.batch_execute(BEGIN_UNHURRIED).await?;
+        self.db.batch_execute(&begin_unhurried()).await?;
         let run = self.run;
         self.query("SELECT fanline.fn_import_begin($1)", params![run]).await?;
         if !stage::all(self.pool, self.db, &mut self.import.parts).await? {

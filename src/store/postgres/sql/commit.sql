@@ -97,6 +97,7 @@ DECLARE
     _events fanline.fn_event[] := '{}';
     _position bigint;
     _sets_state boolean := false;
+    _is_answered boolean := false;
 BEGIN
     PERFORM fanline.fn_lock();
     state := fanline.fn_state();
@@ -104,6 +105,7 @@ BEGIN
     RETURN NEXT;
     state := NULL;
     FOR _write IN SELECT * FROM json_populate_recordset(NULL::fanline.fn_write, _writes) LOOP
+        _is_answered := _is_answered OR _write.op <> 'sweep';
         IF _write.actor IS NULL THEN
             _result := fanline.fn_operate(_write, _position);
             _sets_state := _sets_state OR _write.op IN ('rollout', 'tuning');
@@ -126,6 +128,12 @@ BEGIN
     END LOOP;
     INSERT INTO fanline.log (position, kind, actor, target, post, parent) SELECT * FROM unnest(_events);
     PERFORM fanline.fn_count(_events);
+    -- A retry finds nothing to write, yet its answer vouches for the first try, which a synchronous
+    -- standby may lack. PostgreSQL waits for the standby only if the transaction has written to its
+    -- log, and a row lock does that without leaving a dead row behind.
+    IF _is_answered AND _events = '{}' THEN
+        PERFORM FROM fanline.state WHERE one FOR KEY SHARE;
+    END IF;
     IF _sets_state THEN
         state := fanline.fn_state();
         RETURN NEXT;

@@ -1,15 +1,25 @@
 -- The write lock, positions, and the nodes' leases. Advisory locks are keyed by 'Fanl' and the oid
 -- of a table, so they meet neither the application's nor those of another schema.
 
-CREATE FUNCTION fanline.fn_lock() RETURNS void LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
+-- At any other level, a commit would see the tables as they were before its wait for the lock.
+CREATE FUNCTION fanline.fn_check_isolation() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    -- Otherwise what follows would see the tables as they were before the wait.
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RAISE 'Fanline needs: ALTER ROLE % SET default_transaction_isolation = ''read committed''',
             quote_ident(session_user);
     END IF;
-    IF current_setting('synchronous_commit') = 'off' THEN
+END $$;
+
+CREATE FUNCTION fanline.fn_lock() RETURNS void LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
+BEGIN
+    PERFORM fanline.fn_check_isolation();
+    -- The commit must reach the disk, and any synchronous standby, whatever the role prefers.
+    IF current_setting('synchronous_commit') IN ('off', 'local') THEN
         SET LOCAL synchronous_commit = on;
+    END IF;
+    -- A warning is the only sign that someone has cancelled the wait for the standby.
+    IF current_setting('client_min_messages') = 'error' THEN
+        SET LOCAL client_min_messages = warning;
     END IF;
     PERFORM pg_advisory_xact_lock(x'46616e6c'::integer, 'fanline.log'::regclass::integer);
 END $$;
@@ -67,16 +77,31 @@ BEGIN
     RETURN _limit IN (cardinality(_events), cardinality(_keys));
 END $$;
 
--- Each row also has the store's time.
-CREATE FUNCTION fanline.fn_attend(_id bigint, _timelines text, _delivers boolean, _report bigint[], _lease_ms bigint)
-RETURNS TABLE (o_id bigint, o_timelines text, o_delivers boolean, o_report bigint[], o_now_ms bigint)
+-- The id that a node should use if it knows `_carried` from an earlier run of the server, or null.
+-- Its name also holds two oids, which differ in a copy that pg_dump made. See identity.rs.
+CREATE FUNCTION fanline.fn_identity(_carried text, OUT o_id text, OUT o_name text) STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT chosen, left(md5(concat(chosen, ' ', state.tableoid, ' ', pg_database.oid)), 12) INTO o_id, o_name
+    FROM fanline.state, pg_database, LATERAL (
+        SELECT CASE WHEN server_started = pg_postmaster_start_time() THEN id::text
+            ELSE coalesce(_carried, md5(concat(id, extract(epoch FROM pg_postmaster_start_time())))::uuid::text) END
+    ) AS choice (chosen)
+    WHERE datname = current_database();
+END $$;
+
+-- Each row also has the store's time and identity.
+CREATE FUNCTION fanline.fn_attend(_id bigint, _timelines text, _delivers boolean, _report bigint[], _lease_ms bigint, _store_id text)
+RETURNS TABLE (o_id bigint, o_timelines text, o_delivers boolean, o_report bigint[], o_now_ms bigint, o_store_id text, o_store_name text)
 LANGUAGE plpgsql AS $$
 BEGIN
     SET LOCAL synchronous_commit = off;
+    UPDATE fanline.state SET id = _store_id::uuid, server_started = pg_postmaster_start_time()
+    WHERE one = (SELECT one FROM fanline.state WHERE server_started IS DISTINCT FROM pg_postmaster_start_time()
+        FOR NO KEY UPDATE SKIP LOCKED);
     INSERT INTO fanline.nodes (id, expires, delivers, timelines, report)
     VALUES (_id, now() + _lease_ms * interval '1ms', _delivers, _timelines, _report)
     ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, report = excluded.report;
     DELETE FROM fanline.nodes WHERE id IN (SELECT id FROM fanline.nodes WHERE expires < now() FOR UPDATE SKIP LOCKED);
-    RETURN QUERY SELECT id, timelines, delivers, report, (extract(epoch FROM clock_timestamp()) * 1000)::bigint
-    FROM fanline.nodes WHERE expires >= now() ORDER BY id;
+    RETURN QUERY SELECT id, timelines, delivers, report, (extract(epoch FROM clock_timestamp()) * 1000)::bigint, store.*
+    FROM fanline.nodes, fanline.fn_identity(_store_id) AS store WHERE expires >= now() ORDER BY id;
 END $$;

@@ -23,6 +23,13 @@ BEGIN
     WHERE position > _above AND position <= _through ORDER BY position LIMIT _limit;
 END $$;
 
+CREATE FUNCTION fanline.fn_log_backwards(_through bigint, _limit bigint)
+RETURNS SETOF fanline.fn_event STABLE BY_INDEX AS $$
+BEGIN
+    RETURN QUERY SELECT position, kind, actor, target, post, parent FROM fanline.log
+    WHERE position <= _through ORDER BY position DESC LIMIT _limit;
+END $$;
+
 CREATE FUNCTION fanline.fn_user_key(_id text) RETURNS integer STABLE BY_INDEX AS $$
 BEGIN
     RETURN (SELECT key FROM fanline.users WHERE id = _id);

@@ -1,5 +1,5 @@
--- Every script begins with this. KEYS[1] is a bucket's state: its generation, and then each lane's
--- mark as an event and a reader.
+-- What all scripts share. KEYS[1] is a bucket's state: its generation, each lane's mark as an event
+-- and a reader, and then the id of the server that made it.
 --
 -- A timeline is one string: a header, some ids in ascending order, and then fewer than `step` that
 -- were appended in any order and may repeat. So a delivery costs one APPEND for most readers.
@@ -11,9 +11,17 @@
 local HEADER, HEADER_BYTES = '>c8c8ddd', 40
 local READY = '\0\0\0\0\0\0\0\0'
 
+local STATE_BYTES = 32
+
+-- The generation and the marks, or false if the bucket has no state that counts on this server.
+local function bucket_state()
+  local stored = redis.call('GET', KEYS[1])
+  return stored and stored:sub(STATE_BYTES + 1) == server_id() and stored:sub(1, STATE_BYTES)
+end
+
 -- The state, and then the header from its token on, if the timeline is of the bucket's generation.
 local function state_and_header()
-  local state, header = redis.call('GET', KEYS[1]), redis.call('GETRANGE', KEYS[2], '0', '39')
+  local state, header = bucket_state(), redis.call('GETRANGE', KEYS[2], '0', '39')
   if not state or header:sub(1, 8) ~= state:sub(1, 8) then return state end
   return state, select(2, struct.unpack(HEADER, header))
 end

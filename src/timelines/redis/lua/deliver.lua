@@ -3,7 +3,7 @@
 local generation, from, to = ARGV[1], ARGV[3], ARGV[4]
 local offset, cap, backfills = tonumber(ARGV[2]), tonumber(ARGV[5]), tonumber(ARGV[6])
 
-local state = redis.call('GET', KEYS[1])
+local state = bucket_state()
 if not state or state:sub(1, 8) ~= generation or state:sub(offset + 1, offset + 12) ~= from then
   return state
 end

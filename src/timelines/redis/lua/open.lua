@@ -6,9 +6,11 @@ local function is_void(state, offset)
   return event < void_below or (event == void_below and not is_whole)
 end
 
-local state = redis.call('GETEX', KEYS[1], 'PX', lifetime_ms)
+local state = bucket_state()
 if not state or is_void(state, 9) or is_void(state, 21) then
   state = fresh_state
-  redis.call('SET', KEYS[1], state, 'PX', lifetime_ms)
+  redis.call('SET', KEYS[1], state .. server_id(), 'PX', lifetime_ms)
+else
+  redis.call('PEXPIRE', KEYS[1], lifetime_ms)
 end
 return state

@@ -40,6 +40,11 @@ pub async fn a_commit_logs_each_change_and_only_changes(backend: &impl Backend) 
     let span = Span { above: id, through: events.value[3].position };
     assert_eq!(store.log(span, 100).await.unwrap().value, events.value[..4]);
     assert_eq!(store.log(span, 2).await.unwrap().value, events.value[..2]);
+    let backwards = store.log_backwards(span.through, 2).await.unwrap().value;
+    assert_eq!(backwards, [events.value[3], events.value[2]]);
+    let never_given_out = UserKey::nth(1_000).unwrap();
+    let names = store.names(vec![follower, never_given_out], Vec::new()).await.unwrap();
+    assert!(names.users.into_iter().eq([(follower, user("ana"))]));
 }
 
 pub async fn positions_rise_across_connections_and_clocks(backend: &impl Backend) {

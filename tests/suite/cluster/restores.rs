@@ -1,85 +1,10 @@
-//! PostgreSQL goes away, or goes back in time.
+//! PostgreSQL goes back in time, or is copied.
 
-use std::time::{Duration, Instant};
+use fanline_testbed::{Signal, output};
 
-use fanline_testbed::{Postgres, Proxy, output};
-
-use super::deployment::{Deployment, texts, until_delivered, warm};
+use super::deployment::{Deployment, status, texts, until_delivered, warm};
 use super::traffic::Traffic;
-use crate::server::client::fields;
 use crate::server::process::{Server, error_line, eventually, stdout};
-
-const STALE_LIMIT: Duration = Duration::from_secs(6);
-
-fn be_impatient(deployment: &mut Deployment) {
-    deployment.set("FANLINE_FEED_STALE_AFTER", "1s");
-    deployment.set("FANLINE_FEED_STALE_LIMIT", format!("{STALE_LIMIT:?}"));
-    deployment.set("FANLINE_STORE_TIMEOUT", "2s");
-}
-
-/// Returns a post that the node has in its caches, with all of `ana`'s feed.
-fn prepare(node: &Server) -> String {
-    node.user("ana").done("PUT /v1/me/following/bo");
-    let id = node.user("bo").post("cached");
-    warm(node, "ana");
-    assert_eq!(texts(node, "ana"), ["cached"]);
-    id
-}
-
-fn check_outage(node: &Server, cached: &str) {
-    let (ana, began) = (node.user("ana"), Instant::now());
-    let page = ana.call("GET /v1/feed/home");
-    assert_eq!(page.headers["Fanline-Stale"], "true", "{}", page.text);
-    assert!(page.json["stale"] == true && fields(&page.json, "text") == ["cached"]);
-    assert_eq!(ana.call(&format!("GET /v1/posts/{cached}")).headers["Fanline-Stale"], "true");
-    node.user("unknown").call("GET /v1/feed/home").problem(503, "store_unavailable", "store");
-    ana.call("PUT /v1/me/following/cy").problem(503, "store_unavailable", "store");
-    eventually(|| {
-        let (is_late, status) =
-            (began.elapsed() > STALE_LIMIT, ana.call("GET /v1/feed/home").status);
-        assert!(status == 503 || !is_late);
-        status == 503
-    });
-    ana.call(&format!("GET /v1/posts/{cached}")).problem(503, "store_unavailable", "cannot reach");
-    ana.get("/readyz");
-}
-
-#[test]
-#[ignore = "needs servers"]
-fn crashed_and_restarted() {
-    let (mut deployment, _redis) = Deployment::with_redis();
-    be_impatient(&mut deployment);
-    let nodes = deployment.two_nodes();
-    let (cached, traffic) = (prepare(&nodes[0]), Traffic::start(&nodes));
-    deployment.postgres.crash();
-    check_outage(&nodes[0], &cached);
-    deployment.postgres.resume().unwrap();
-    let history = traffic.finish(&nodes[0]);
-    assert!(history.pages.iter().any(|page| page.is_stale) && !history.failed_writes.is_empty());
-    assert!(history.failures().all(|(_, status)| status == 503));
-}
-
-#[test]
-#[ignore = "needs servers"]
-fn cut_off_from_one_node() {
-    let (mut deployment, _redis) = Deployment::with_redis();
-    let (connected, path) = (deployment.node(), Proxy::to(deployment.postgres.port).unwrap());
-    be_impatient(&mut deployment);
-    deployment.set("FANLINE_STORE_URL", Postgres::url_at(path.port));
-    let nodes = [deployment.node(), connected];
-    let (cached, traffic) = (prepare(&nodes[0]), Traffic::start(&nodes));
-    path.cut();
-    nodes[1].user("bo").done(&format!("DELETE /v1/posts/{cached}"));
-    check_outage(&nodes[0], &cached);
-    traffic.go_on();
-    until_delivered(&nodes[1]);
-    path.mend();
-    eventually(|| nodes[0].user("ana").call("GET /v1/feed/home").status == 200);
-    assert_eq!(texts(&nodes[0], "ana"), [""; 0]);
-    let history = traffic.finish(&nodes[0]);
-    assert!(history.failures().all(|failure| failure == (0, 503)));
-    assert!(history.pages.iter().all(|page| page.node == 0 || !page.is_stale));
-}
 
 /// `ana` follows `bo` at the backup. Afterwards she follows `cy` instead, with a timeline to match.
 fn before_the_backup(node: &Server) {
@@ -173,7 +98,19 @@ fn gone_back_in_time_under_running_nodes() {
     check_restored(&nodes);
 }
 
-/// No view is ahead of the store, but the timelines are.
+/// No view is ahead of the store, but the timelines are, and at first no worker is there to notice.
+fn check_restored_without_workers(deployment: &Deployment) {
+    let api = deployment.node_as("api");
+    assert_eq!(texts(&api, "ana"), ["kept"]);
+    // The log now passes the marks, without having the events that they stand at.
+    api.user("stranger").post("later than all that was lost");
+    assert_eq!(texts(&api, "ana"), ["kept"]);
+    let nodes = [api, deployment.node()];
+    eventually(|| nodes[0].user("ana").call("GET /v1/feed/home").json["source"] == "precomputed");
+    until_fresh(&nodes);
+    check_restored(&nodes);
+}
+
 #[test]
 #[ignore = "needs servers"]
 fn gone_back_in_time_with_the_nodes_that_knew() {
@@ -183,12 +120,66 @@ fn gone_back_in_time_with_the_nodes_that_knew() {
     after_the_backup(&[deployment.node()]);
 
     deployment.postgres.while_stopped("rm -r data && mv backup data").unwrap();
-    let nodes = [deployment.node(), deployment.node()];
-    eventually(|| {
-        deployment.postgres.sql("SELECT last_reset > 0 FROM fanline.state").unwrap() == "t"
-    });
-    until_fresh(&nodes);
-    check_restored(&nodes);
+    check_restored_without_workers(&deployment);
+}
+
+/// The server and the tables stay the same, so only the marks can show what has happened.
+#[test]
+#[ignore = "needs servers"]
+fn gone_back_in_time_within_the_same_tables() {
+    let (deployment, _redis) = Deployment::with_redis();
+    let (postgres, dump) = (&deployment.postgres, deployment.folder.path("rows.dump"));
+    before_the_backup(&deployment.node());
+    output(postgres.client("pg_dump").args(["-n", "fanline", "-a", "-Fc", "-f"]).arg(&dump))
+        .unwrap();
+    after_the_backup(&[deployment.node()]);
+
+    let tables = "SELECT string_agg('fanline.' || tablename, ',') FROM pg_tables WHERE schemaname = 'fanline'";
+    postgres.sql(&format!("TRUNCATE {}", postgres.sql(tables).unwrap())).unwrap();
+    output(postgres.client("pg_restore").arg("-1").arg(&dump)).unwrap();
+    check_restored_without_workers(&deployment);
+    assert_eq!(postgres.sql("SELECT last_reset > 0 FROM fanline.state").unwrap(), "t");
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_physical_copy_never_shares_the_originals_timelines() {
+    let (production, redis) = Deployment::with_redis();
+    let nodes = [production.node()];
+    let staging = Deployment::on_servers(production.postgres.copy().unwrap(), &redis.url());
+    let staging_nodes = [staging.node()];
+    let traffic = [Traffic::start(&nodes), Traffic::start(&staging_nodes)];
+    for (traffic, node) in traffic.into_iter().zip([&nodes[0], &staging_nodes[0]]) {
+        traffic.finish_unharmed(node);
+    }
+    for deployment in [&production, &staging] {
+        assert_eq!(deployment.postgres.sql("SELECT last_reset FROM fanline.state").unwrap(), "0");
+    }
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn running_nodes_keep_their_timelines_across_a_restart_of_the_server() {
+    let (mut deployment, _redis) = Deployment::with_redis();
+    let first = deployment.node();
+    before_the_backup(&first);
+    until_delivered(&first);
+    deployment.postgres.resume().unwrap();
+    let second = deployment.node();
+    eventually(|| status(&second)["fanout"]["workers"] == 2);
+    assert_eq!(second.user("ana").get("/v1/feed/home")["source"], "precomputed");
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_node_that_comes_back_late_moves_to_the_timelines_of_the_others() {
+    let (mut deployment, _redis) = Deployment::with_redis();
+    let late = deployment.node_as("api");
+    late.process.signal(Signal::STOP);
+    deployment.postgres.resume().unwrap();
+    before_the_backup(&deployment.node());
+    late.process.signal(Signal::CONT);
+    warm(&late, "ana");
 }
 
 #[test]

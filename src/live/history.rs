@@ -1,0 +1,189 @@
+//! The latest notes of every author, from which a stream learns what it has missed.
+//!
+//! All streams of a node share it, so the log is read once however many of them connect. Unlike the
+//! view's tail, it reaches back across a reset and a restart, and is searched by author.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound::{Excluded, Included};
+
+use super::note::Note;
+use crate::model::{Change, Event, Position, Tie, UserKey};
+use crate::store::Seen;
+
+pub struct History {
+    /// Everything above this position is here.
+    start: Position,
+    last_reset: Position,
+    capacity: usize,
+    /// How many more events from before `start` may be read from the store.
+    reads_left: usize,
+    /// The keys of `entries`, oldest first.
+    order: VecDeque<(UserKey, Position)>,
+    entries: BTreeMap<(UserKey, Position), Entry>,
+}
+
+/// Something that happened to a user.
+#[derive(Clone, Copy)]
+enum Entry {
+    Note(Note),
+    /// They no longer follow this account.
+    Unfollowed(UserKey),
+}
+
+impl Entry {
+    fn of(event: &Event) -> Option<(UserKey, Self)> {
+        match event.change {
+            Change::Untie { tie: Tie::Follow, from, to } => Some((from, Self::Unfollowed(to))),
+            _ => Note::of(event).map(|note| (note.author, Self::Note(note))),
+        }
+    }
+}
+
+impl History {
+    pub fn starting_at(start: Position, capacity: usize) -> Self {
+        Self {
+            start,
+            last_reset: Position::ZERO,
+            capacity,
+            reads_left: capacity,
+            order: VecDeque::new(),
+            entries: BTreeMap::new(),
+        }
+    }
+
+    /// Above this position, every change to every feed has a note here. Below it, the notes were
+    /// dropped, or an import may have added posts that have no events.
+    pub fn complete_above(&self) -> Position {
+        self.start.max(self.last_reset)
+    }
+
+    pub fn push(&mut self, event: &Event) {
+        if let Some(key) = self.insert(event) {
+            self.order.push_back(key);
+        }
+        if self.order.len() > self.capacity
+            && let Some(oldest @ (_, position)) = self.order.pop_front()
+        {
+            self.entries.remove(&oldest);
+            self.start = position;
+            self.reads_left = 0;
+        }
+    }
+
+    /// Where to read the log backwards from, if that brings the history nearer to `wanted`.
+    pub fn next_read_for(&self, wanted: Position) -> Option<Position> {
+        (wanted < self.start && self.reads_left > 0).then_some(self.start)
+    }
+
+    /// Takes the answer to a backward read of up to `limit` events from `through`.
+    pub fn extend_backwards(&mut self, through: Position, limit: usize, read: &Seen<Vec<Event>>) {
+        // Newer events have pushed the start on during the read, so these no longer join up.
+        if through != self.start {
+            return;
+        }
+        for event in &read.value {
+            if self.reads_left == 0 || self.order.len() >= self.capacity {
+                self.reads_left = 0;
+                return;
+            }
+            if let Some(key) = self.insert(event) {
+                self.order.push_front(key);
+            }
+            self.start = event.position.previous();
+            self.reads_left -= 1;
+        }
+        if read.value.len() < limit {
+            self.start = self.start.min(read.log.trimmed_through);
+            self.reads_left = 0;
+        }
+    }
+
+    fn insert(&mut self, event: &Event) -> Option<(UserKey, Position)> {
+        if event.change == Change::Reset {
+            self.last_reset = self.last_reset.max(event.position);
+        }
+        let (user, entry) = Entry::of(event)?;
+        self.entries.insert((user, event.position), entry);
+        Some((user, event.position))
+    }
+
+    /// The notes of these authors above a position, in no particular order. An erasure soon ends the
+    /// account's follows, so the withdrawals of those whom the reader has stopped following count too.
+    pub fn notes_for(
+        &self,
+        reader: UserKey,
+        authors: impl Iterator<Item = UserKey>,
+        above: Position,
+    ) -> impl Iterator<Item = Note> {
+        let unfollowed = self.entries_of(reader, above).filter_map(|entry| match entry {
+            Entry::Unfollowed(followee) => Some(followee),
+            Entry::Note(_) => None,
+        });
+        let withdrawals = unfollowed
+            .filter_map(move |followee| self.notes_of(followee, above).find(Note::is_withdrawal));
+        authors.flat_map(move |author| self.notes_of(author, above)).chain(withdrawals)
+    }
+
+    fn notes_of(&self, author: UserKey, above: Position) -> impl Iterator<Item = Note> {
+        self.entries_of(author, above).filter_map(|entry| match entry {
+            Entry::Note(note) => Some(note),
+            Entry::Unfollowed(_) => None,
+        })
+    }
+
+    fn entries_of(&self, user: UserKey, above: Position) -> impl Iterator<Item = Entry> {
+        let later = (Excluded((user, above)), Included((user, Position::MAX)));
+        self.entries.range(later).map(|(_, entry)| *entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Route;
+    use crate::store::LogState;
+
+    fn author() -> UserKey {
+        UserKey::nth(1).unwrap()
+    }
+
+    fn post(ms: u64) -> Event {
+        let change = Change::Post { author: author(), route: Route::Pulled, parent: None };
+        Event { position: Position::at(ms), change }
+    }
+
+    fn held(history: &History) -> Vec<u64> {
+        history.notes_of(author(), Position::ZERO).map(|note| note.position.unix_ms()).collect()
+    }
+
+    #[test]
+    fn it_grows_both_ways_up_to_its_capacity_and_knows_where_it_is_complete() {
+        let read = |times: &[u64]| Seen {
+            log: LogState { trimmed_through: Position::at(2), ..LogState::default() },
+            value: times.iter().copied().map(post).collect(),
+        };
+        let mut history = History::starting_at(Position::at(5), 5);
+        history.push(&post(6));
+        assert_eq!(history.next_read_for(Position::at(5)), None);
+        for events in [&[5, 4][..], &[3]] {
+            let through = history.next_read_for(Position::ZERO).unwrap();
+            history.extend_backwards(through, 2, &read(events));
+        }
+        assert_eq!((held(&history), history.complete_above()), (vec![3, 4, 5, 6], Position::at(2)));
+        assert_eq!(history.next_read_for(Position::ZERO), None);
+
+        (7..=9).for_each(|ms| history.push(&post(ms)));
+        history.extend_backwards(Position::at(2), 2, &read(&[2, 1]));
+        assert_eq!(
+            (held(&history), history.complete_above()),
+            (vec![5, 6, 7, 8, 9], Position::at(4))
+        );
+
+        let mut small = History::starting_at(Position::at(5), 2);
+        small.extend_backwards(Position::at(5), 9, &read(&[5, 4, 3]));
+        assert_eq!(
+            (held(&small), small.complete_above()),
+            (vec![4, 5], Position::at(4).previous())
+        );
+    }
+}

@@ -1,0 +1,178 @@
+//! Which stream listens to which authors, and the notes that wait for each.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tokio::sync::Notify;
+
+use super::StreamError;
+use super::note::Note;
+use crate::metrics::Size;
+use crate::model::{Change, Event, Position, Tie, UserKey};
+use crate::settings;
+
+/// What it takes for one stream to listen to one author: a key in the stream's list, and a pair in
+/// a tree whose nodes may be half empty.
+const BYTES_PER_AUTHOR: usize = 28;
+
+pub type ListenerId = u32;
+
+pub struct Listeners {
+    last_id: ListenerId,
+    by_id: HashMap<ListenerId, Listener>,
+    by_author: BTreeSet<(UserKey, ListenerId)>,
+    backlog: usize,
+    budget: usize,
+}
+
+struct Listener {
+    /// `None` while the store has never heard of the user.
+    reader: Option<UserKey>,
+    /// The reader and their followees, and perhaps a few more.
+    authors: Vec<UserKey>,
+    inbox: Result<Vec<Note>, Interruption>,
+    wake: Arc<Notify>,
+}
+
+/// Why a listener gets no more notes, so that its stream must subscribe again.
+#[derive(Clone, Copy)]
+pub enum Interruption {
+    /// It has missed some notes, which the history may still have.
+    Missed,
+    /// The log was reset, so the reader's feed and followees may have changed without events.
+    Reset,
+    /// Its unknown user may exist now. Nothing had happened to them up to this position.
+    Mentioned(Position),
+}
+
+impl Listener {
+    fn interrupt(&mut self, cause: Interruption) {
+        if self.inbox.is_ok() {
+            self.inbox = Err(cause);
+        }
+        self.wake.notify_one();
+    }
+}
+
+/// The part of `by_author` that holds an author's listeners.
+fn of_author(author: UserKey) -> std::ops::RangeInclusive<(UserKey, ListenerId)> {
+    (author, ListenerId::MIN)..=(author, ListenerId::MAX)
+}
+
+impl Listeners {
+    pub fn new(settings: &settings::Stream) -> Self {
+        Self {
+            last_id: 0,
+            by_id: HashMap::default(),
+            by_author: BTreeSet::new(),
+            backlog: settings.backlog,
+            budget: settings.memory as usize,
+        }
+    }
+
+    pub fn size(&self) -> Size {
+        Size { bytes: self.by_author.len() * BYTES_PER_AUTHOR, budget: self.budget }
+    }
+
+    /// Adds a listener who listens to nobody yet.
+    pub fn add(&mut self, wake: Arc<Notify>) -> ListenerId {
+        self.last_id = self.last_id.wrapping_add(1);
+        while self.by_id.contains_key(&self.last_id) {
+            self.last_id = self.last_id.wrapping_add(1);
+        }
+        let listener = Listener { reader: None, authors: Vec::new(), inbox: Ok(Vec::new()), wake };
+        self.by_id.insert(self.last_id, listener);
+        self.last_id
+    }
+
+    /// Gives a listener its reader and authors, and an empty inbox.
+    pub fn start(
+        &mut self,
+        id: ListenerId,
+        reader: UserKey,
+        authors: Vec<UserKey>,
+    ) -> Result<(), StreamError> {
+        if !self.has_room_for(authors.len()) {
+            return Err(StreamError::OverBudget);
+        }
+        if let Some(listener) = self.by_id.get_mut(&id) {
+            self.by_author.extend(authors.iter().map(|&author| (author, id)));
+            listener.reader = Some(reader);
+            listener.authors = authors;
+            listener.inbox = Ok(Vec::new());
+        }
+        Ok(())
+    }
+
+    fn has_room_for(&self, authors: usize) -> bool {
+        (self.by_author.len() + authors) * BYTES_PER_AUTHOR <= self.budget
+    }
+
+    pub fn remove(&mut self, id: ListenerId) {
+        for author in self.by_id.remove(&id).into_iter().flat_map(|listener| listener.authors) {
+            self.by_author.remove(&(author, id));
+        }
+    }
+
+    /// The notes since the last call.
+    pub fn take(&mut self, id: ListenerId) -> Result<Vec<Note>, Interruption> {
+        match &mut self.by_id.get_mut(&id).ok_or(Interruption::Missed)?.inbox {
+            Ok(notes) => Ok(std::mem::take(notes)),
+            Err(cause) => Err(*cause),
+        }
+    }
+
+    pub fn interrupt(&mut self, id: ListenerId, cause: Interruption) {
+        self.by_id.entry(id).and_modify(|listener| listener.interrupt(cause));
+    }
+
+    pub fn interrupt_all(&mut self, cause: Interruption) {
+        self.by_id.values_mut().for_each(|listener| listener.interrupt(cause));
+    }
+
+    pub fn hand_out(&mut self, event: &Event) {
+        match event.change {
+            Change::Reset => self.interrupt_all(Interruption::Reset),
+            Change::Tie { tie: Tie::Follow, from, to } => self.follow(from, to),
+            Change::Untie { tie: Tie::Follow, from, to } => self.unfollow(from, to),
+            _ => Note::of(event).into_iter().for_each(|note| self.tell(note)),
+        }
+    }
+
+    fn tell(&mut self, note: Note) {
+        for (_, id) in self.by_author.range(of_author(note.author)) {
+            let Some(listener) = self.by_id.get_mut(id) else { continue };
+            match &mut listener.inbox {
+                Ok(notes) if notes.len() < self.backlog => {
+                    notes.push(note);
+                    listener.wake.notify_one();
+                }
+                _ => listener.interrupt(Interruption::Missed),
+            }
+        }
+    }
+
+    fn follow(&mut self, reader: UserKey, followee: UserKey) {
+        for id in self.streams_of(reader) {
+            if !self.has_room_for(1) {
+                self.interrupt(id, Interruption::Missed);
+            } else if self.by_author.insert((followee, id)) {
+                self.by_id.entry(id).and_modify(|listener| listener.authors.push(followee));
+            }
+        }
+    }
+
+    fn unfollow(&mut self, reader: UserKey, followee: UserKey) {
+        for id in self.streams_of(reader) {
+            self.by_author.remove(&(followee, id));
+            self.by_id.entry(id).and_modify(|it| it.authors.retain(|&author| author != followee));
+        }
+    }
+
+    /// A reader's streams are among those that listen to the reader's own posts.
+    fn streams_of(&self, reader: UserKey) -> Vec<ListenerId> {
+        let ids = self.by_author.range(of_author(reader)).map(|&(_, id)| id);
+        ids.filter(|id| self.by_id.get(id).is_some_and(|it| it.reader == Some(reader))).collect()
+    }
+}

@@ -1,0 +1,77 @@
+//! The id under which a store's timelines are kept in Redis.
+//!
+//! A physical copy of a database equals the original in every table, so nothing that is stored can
+//! tell the two apart. But the copy runs on a server that was started at another time. So an id is
+//! good for one run of one server, and only running nodes carry it over to the next:
+//!
+//! - After a restart or a failover, the first node that renews its lease records its id for the new
+//!   run. The timelines are kept.
+//! - On a copy or a restored snapshot no node comes back, so the first new node records a new id.
+//!   It can then neither share the original's timelines nor trust those of a lost future.
+//!
+//! With each renewal of its lease, a node takes over the id that is recorded.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::PostgresStore;
+use super::pool::Pool;
+use super::rows::Columns;
+use crate::store::Result;
+
+/// Running nodes renew their leases every second, and need a moment to connect again.
+const RETURN_TIME: Duration = Duration::from_millis(2_500);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+const MAY_RETURN: &str = "SELECT server_started IS DISTINCT FROM pg_postmaster_start_time()
+    AND EXISTS (SELECT FROM fanline.nodes) FROM fanline.state";
+
+#[derive(Default)]
+pub struct Identity {
+    /// As `state.id` holds it.
+    stored: Mutex<String>,
+    /// The short form for keys.
+    name: watch::Sender<String>,
+}
+
+impl Identity {
+    pub async fn load(&self, pool: &Pool) -> Result<()> {
+        pool.one("SELECT * FROM fanline.fn_identity(NULL)", &[], |row| self.take_from(row)).await
+    }
+
+    /// Reads the two columns of `fn_identity`.
+    pub fn take_from(&self, row: &mut Columns<'_>) -> Result<()> {
+        *self.stored.lock() = row.get()?;
+        self.name.send_replace(row.get()?);
+        Ok(())
+    }
+
+    pub fn stored(&self) -> String {
+        self.stored.lock().clone()
+    }
+}
+
+impl PostgresStore {
+    /// Tells this store from every other, from its copies, and from what it was before it was restored.
+    pub fn id(&self) -> watch::Receiver<String> {
+        self.identity.name.subscribe()
+    }
+
+    /// An id that never changes, and that the store's copies share.
+    pub fn family(&self) -> String {
+        blake3::keyed_hash(&self.cursor_key, b"family").to_hex()[..12].into()
+    }
+
+    /// Gives nodes that ran before the server's restart the time to bring their id back.
+    pub async fn wait_for_running_nodes(&self) -> Result<()> {
+        let began = Instant::now();
+        while began.elapsed() < RETURN_TIME
+            && self.log.one(MAY_RETURN, &[], |row| row.get()).await?
+        {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+        self.identity.load(&self.log).await
+    }
+}

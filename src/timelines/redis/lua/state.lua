@@ -1,0 +1,1 @@
+return bucket_state()

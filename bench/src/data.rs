@@ -46,7 +46,9 @@ pub async fn import(workload: &Workload, store: &dyn Store) -> Result<()> {
         anyhow::Ok(sender.send(ImportPart::End).await?)
     };
     let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
-    let import = async { Ok(store.import(Import { parts, progress, report, clock }).await?) };
+    let import = async {
+        Ok(store.import(Import { parts, progress, report, clock, keep_orphans: false }).await?)
+    };
     tokio::try_join!(feed, import)?;
     Ok(())
 }

@@ -23,7 +23,7 @@ impl BadLine {
 
 pub struct Lines {
     input: Box<dyn BufRead + Send>,
-    /// The number of the line that was read last.
+    /// The number of the last line that was read to its end.
     pub number: u64,
     max_row: usize,
 }
@@ -64,6 +64,39 @@ impl Lines {
         Ok(row.len() > before)
     }
 
+    /// Skips blanks and line ends, and returns the next byte without taking it. None at the end.
+    pub fn peek(&mut self) -> Result<Option<u8>, BadLine> {
+        loop {
+            let next = self.input.fill_buf().map(|buffer| buffer.first().copied());
+            match next.map_err(|cause| BadLine::new(self.number + 1, cause))? {
+                Some(byte) if byte.is_ascii_whitespace() => self.skip_byte()?,
+                next => return Ok(next),
+            }
+        }
+    }
+
+    pub fn skip_byte(&mut self) -> Result<(), BadLine> {
+        self.read_byte().map(drop).map_err(|cause| BadLine::new(self.number + 1, cause))
+    }
+
+    /// The bytes from here on, for a parser that finds the end of a row by itself.
+    pub fn row_reader(&mut self) -> impl Read {
+        RowReader { lines: self, length: 0 }
+    }
+
+    fn read_byte(&mut self) -> io::Result<Option<u8>> {
+        let Some(&byte) = self.input.fill_buf()?.first() else { return Ok(None) };
+        self.input.consume(1);
+        if byte == b'\n' || (byte == b'\r' && !self.input.fill_buf()?.starts_with(b"\n")) {
+            self.number += 1;
+        }
+        Ok(Some(byte))
+    }
+
+    fn too_long(&self) -> io::Error {
+        io::Error::other(format!("the row is longer than {} bytes", self.max_row))
+    }
+
     fn read_line(&mut self, row: &mut Vec<u8>) -> io::Result<()> {
         loop {
             let buffer = self.input.fill_buf()?;
@@ -72,8 +105,7 @@ impl Lines {
             row.extend_from_slice(&buffer[..taken]);
             self.input.consume(taken);
             if row.len() > self.max_row {
-                let most = self.max_row;
-                return Err(io::Error::other(format!("the row is longer than {most} bytes")));
+                return Err(self.too_long());
             }
             if end.is_some() && row.ends_with(b"\r") && self.input.fill_buf()?.starts_with(b"\n") {
                 row.push(b'\n');
@@ -83,6 +115,25 @@ impl Lines {
                 return Ok(());
             }
         }
+    }
+}
+
+/// Gives one byte at a time, so that whatever follows the row stays unread.
+struct RowReader<'a> {
+    lines: &'a mut Lines,
+    length: usize,
+}
+
+impl Read for RowReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(first) = buffer.first_mut() else { return Ok(0) };
+        if self.length == self.lines.max_row {
+            return Err(self.lines.too_long());
+        }
+        let Some(byte) = self.lines.read_byte()? else { return Ok(0) };
+        *first = byte;
+        self.length += 1;
+        Ok(1)
     }
 }
 

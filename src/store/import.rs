@@ -13,6 +13,8 @@ pub struct Import {
     /// Told of each row that has a fault, with its line. An error ends the import.
     pub report: Box<dyn Fn(u64, Finding) -> Result<()> + Send>,
     pub clock: Clock,
+    /// Whether a reply whose parent is neither stored nor in the import is added without a parent.
+    pub keep_orphans: bool,
 }
 
 /// Nothing is added for an id that has been erased, except posts dated after that, and others'
@@ -28,9 +30,9 @@ pub enum ImportPart {
     End,
 }
 
-/// A post from the past. It is the same as a stored post, deleted or not, with its external id or,
-/// if it has none, with its author, date and fingerprint. Posts of one date keep their input order.
-/// Its parent is named by external id, and is stored or anywhere in the same import.
+/// A post from the past. It is the same as its author's stored post, deleted or not, with its
+/// external id or, if it has none, with its date and fingerprint. Posts of one date keep their input
+/// order. Its parent is named by external id, and is stored or anywhere in the same import.
 pub struct DatedPost {
     pub line: u64,
     pub author: UserId,
@@ -68,11 +70,37 @@ pub enum Finding {
     MissingPost(String),
     /// The parent is not stored, nor will it be.
     MissingParent(String),
-    /// An earlier row has this id, with another author, content or visibility. This one counts as
+    /// The parent is missing, and the row is added without it, as [`Import::keep_orphans`] asks.
+    KeptOrphan,
+    /// A stored post or an earlier row has this external id, and another author.
+    TakenId(String),
+    /// The parent's id is a [`Self::TakenId`], so the reply may be meant for either post.
+    AmbiguousParent(String),
+    /// An earlier row has this id and author, with other content or visibility. This one counts as
     /// already there.
     RepeatedId(String),
     /// The row locks an account that a request or an earlier row left open, and it stays open.
     StaysOpen,
+}
+
+impl Finding {
+    /// From the name that both stores' SQL gives it, and the external id that it is about.
+    pub(super) fn named(name: &str, id: String) -> Result<Self> {
+        Ok(match name {
+            "missing_post" => Self::MissingPost(id),
+            "missing_parent" => Self::MissingParent(id),
+            "kept_orphan" => Self::KeptOrphan,
+            "taken_id" => Self::TakenId(id),
+            "ambiguous_parent" => Self::AmbiguousParent(id),
+            "repeated_id" => Self::RepeatedId(id),
+            _ => return Err(StoreError::new(format!("unknown import finding {name}"))),
+        })
+    }
+
+    /// Whether the row is refused. The other findings are warnings.
+    pub fn is_invalid(&self) -> bool {
+        !matches!(self, Self::KeptOrphan | Self::RepeatedId(_) | Self::StaysOpen)
+    }
 }
 
 /// The rows that none of these counts were already there.
@@ -82,6 +110,6 @@ pub struct Imported {
     /// Follows across a block, and likes of deleted posts.
     pub moot: u64,
     pub of_erased_users: u64,
-    /// Those whose post or parent is missing.
-    pub missing: u64,
+    /// Those with a finding that [is invalid](Finding::is_invalid).
+    pub invalid: u64,
 }

@@ -78,7 +78,7 @@ async fn populate(settings: &Settings, community: &mut Community) -> Result<()> 
     sender.send(ImportPart::Posts(community.history(clock.now_ms())?)).await?;
     sender.send(ImportPart::End).await?;
     let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
-    store.import(Import { parts, progress, report, clock }).await?;
+    store.import(Import { parts, progress, report, clock, keep_orphans: false }).await?;
     Ok(())
 }
 

@@ -1,102 +1,187 @@
-//! Reads one cell as an id, a text, a truth value or JSON. Each error names its column.
+//! Reads one cell as an id, a text, a date, a truth value or JSON. Each error names its field.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
+use super::dates::Dates;
 use super::record::Cell;
 use crate::model::UserId;
 
-/// What databases and spreadsheets write in a cell that has no value.
-const NO_VALUE: [&str; 6] = ["NULL", "NaN", "#N/A", "#REF!", "#VALUE!", "#NAME?"];
+/// What databases, programming languages and spreadsheets write in a cell that has no value. The
+/// case matters, because `Nan` and `Null` are people's names.
+const NO_VALUE: [&str; 22] = [
+    "NULL",
+    "null",
+    "(null)",
+    "NA",
+    "<NA>",
+    "N/A",
+    "n/a",
+    "NaN",
+    "nan",
+    "None",
+    "undefined",
+    "#N/A",
+    "#DIV/0!",
+    "#REF!",
+    "#VALUE!",
+    "#NAME?",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#CALC!",
+    "#ERROR!",
+    "#FIELD!",
+];
 
-pub fn at<E: Display>(column: &str) -> impl Fn(E) -> String {
-    move |cause| format!("{column}: {cause}")
+/// MySQL's null, which in PostgreSQL's CSV is text.
+pub const BACKSLASH_N: &str = r"\N";
+
+/// The objects in which `mongoexport` wraps an id or a whole number.
+#[derive(Deserialize)]
+enum MongoScalar {
+    #[serde(rename = "$oid")]
+    ObjectId(String),
+    #[serde(rename = "$numberLong", alias = "$numberInt")]
+    Integer(String),
 }
 
-pub fn user(column: &str, cell: Option<Cell<'_>>) -> Result<UserId, String> {
-    id(column, cell)?.ok_or("is missing").map_err(at(column))?.parse().map_err(at(column))
+/// Holds ISO 8601 text in `mongoexport`'s relaxed form, and Unix milliseconds in its canonical one.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MongoDate<'a> {
+    #[serde(rename = "$date", borrow)]
+    date: &'a RawValue,
 }
 
-/// A string, or a whole number as it is written.
-pub fn scalar<'a>(column: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>>, String> {
-    let json = match cell {
-        None | Some(Cell::MaybeNull) => return Ok(None),
-        Some(Cell::Text { text, .. }) => return Ok(Some(text.into())),
-        Some(Cell::Json(json)) => json.get(),
+pub fn at<E: Display>(field: &str) -> impl Fn(E) -> String {
+    move |cause| format!("{field}: {cause}")
+}
+
+pub fn user(field: &str, cell: Option<Cell<'_>>) -> Result<UserId, String> {
+    id(field, cell)?.ok_or("is missing").map_err(at(field))?.parse().map_err(at(field))
+}
+
+/// A string, or a whole number as it is written. Blanks around a bare cell are layout.
+pub fn scalar<'a>(field: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>>, String> {
+    let text = match cell {
+        None | Some(Cell::Bare(BACKSLASH_N)) => return Ok(None),
+        Some(Cell::Bare(text)) => check_bare(field, text).map(|()| text.trim())?.into(),
+        Some(Cell::Literal(text)) => text.into(),
+        Some(Cell::Json(json)) => json_scalar(json.get()).map_err(at(field))?,
     };
+    Ok((!text.is_empty()).then_some(text))
+}
+
+fn json_scalar(json: &str) -> Result<Cow<'_, str>, String> {
     if json.starts_with('"') {
-        let text: String = serde_json::from_str(json).map_err(at(column))?;
-        Ok((!text.is_empty()).then_some(text.into()))
+        serde_json::from_str(json).map(Cow::Owned).map_err(|cause| cause.to_string())
     } else if is_digits(json.strip_prefix('-').unwrap_or(json)) {
-        Ok(Some(json.into()))
+        Ok(json.into())
+    } else if let Ok(MongoScalar::ObjectId(text) | MongoScalar::Integer(text)) =
+        serde_json::from_str(json)
+    {
+        Ok(text.into())
     } else {
-        Err(at(column)("must be a string or a whole number"))
+        Err("must be a string or a whole number".into())
     }
 }
 
-/// An id. Blanks around a bare cell are layout, and some bare spellings have lost the real id.
-pub fn id<'a>(column: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>>, String> {
-    let Some(Cell::Text { text, is_quoted: false }) = cell else { return scalar(column, cell) };
-    let id = text.trim();
-    let is_rounded = id.split_once("E+").is_some_and(|(number, exponent)| {
-        is_digits(&number.replacen(['.', ','], "", 1)) && is_digits(exponent)
-    });
-    if is_rounded {
+/// Refuses an unquoted cell that may not mean what it says.
+fn check_bare(field: &str, text: &str) -> Result<(), String> {
+    let word = text.trim();
+    if NO_VALUE.contains(&word) || word == BACKSLASH_N {
         Err(format!(
-            "{column}: a spreadsheet has rounded the id to {id}; format the column as text"
+            "{field}: {word} is ambiguous; give --null '{word}' if it stands for no value, or \
+             else quote it or give --literal '{word}'"
         ))
-    } else if id.strip_suffix(".0").is_some_and(is_digits) {
+    } else if word.starts_with('"') {
         Err(format!(
-            "{column}: {id} is ambiguous; write a whole number, or quote it if it is the id"
+            "{field}: there are blanks before the opening quote; remove them, or put a blank \
+             after each separator of the header too"
         ))
-    } else if NO_VALUE.contains(&id) {
-        Err(format!(
-            "{column}: {id} is ambiguous; leave the cell empty, or quote it if it is the id"
-        ))
-    } else if id.starts_with('"') {
-        Err(format!("{column}: there are blanks before the opening quote of {id}; remove them"))
     } else {
-        Ok((!id.is_empty()).then_some(id.into()))
+        Ok(())
     }
+}
+
+/// An id. Some bare spellings show that the real id was lost when it was treated as a number.
+pub fn id<'a>(field: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>>, String> {
+    match (cell, scalar(field, cell)?) {
+        (Some(Cell::Bare(_)), Some(id)) if is_scientific(&id) => Err(format!(
+            "{field}: a spreadsheet has rounded the id to {id}; format the column as text"
+        )),
+        (Some(Cell::Bare(_)), Some(id)) if id.strip_suffix(".0").is_some_and(is_digits) => {
+            Err(format!(
+                "{field}: {id} is ambiguous; write a whole number, or quote it if it is the id"
+            ))
+        }
+        (_, id) => Ok(id),
+    }
+}
+
+/// Like `1.23457E+18` or R's `1e+05`. Without the sign, `12e45` may well be a hexadecimal id.
+fn is_scientific(id: &str) -> bool {
+    id.split_once(['E', 'e']).is_some_and(|(number, exponent)| {
+        exponent.strip_prefix('+').is_some_and(is_digits)
+            && is_digits(&number.replacen(['.', ','], "", 1))
+    })
 }
 
 fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// A required date, in Unix milliseconds.
+pub fn date(field: &str, cell: Option<Cell<'_>>, dates: &Dates) -> Result<u64, String> {
+    if let Some(Cell::Json(json)) = cell
+        && json.get().starts_with('{')
+        && let Ok(MongoDate { date }) = serde_json::from_str(json.get())
+    {
+        return json_scalar(date.get()).and_then(|it| dates.mongo_ms(&it)).map_err(at(field));
+    }
+    let text = scalar(field, cell)?.ok_or("is missing").map_err(at(field))?;
+    dates.unix_ms(text.trim()).map_err(at(field))
+}
+
 pub fn json<'a, T: Deserialize<'a>>(
-    column: &str,
+    field: &str,
     cell: Option<Cell<'a>>,
 ) -> Result<Option<T>, String> {
     let text = match cell {
-        Some(Cell::Text { text, .. }) if !text.trim().is_empty() => text,
+        None | Some(Cell::Bare(BACKSLASH_N)) => return Ok(None),
+        Some(Cell::Bare(text) | Cell::Literal(text)) => text.trim(),
         Some(Cell::Json(json)) => json.get(),
-        _ => return Ok(None),
     };
-    serde_json::from_str(text).map_err(|cause| format!("{column}: {cause} of the cell"))
-}
-
-/// Free text, in which a bare `\N` may be just that.
-pub fn words(column: &str, cell: Option<Cell<'_>>) -> Result<Option<String>, String> {
-    if matches!(cell, Some(Cell::MaybeNull)) {
-        return Err(at(column)(
-            r"\N is ambiguous; leave the cell empty, or quote it if it is the text",
-        ));
+    if matches!(text, "" | "null") {
+        return Ok(None);
     }
-    Ok(scalar(column, cell)?.map(Cow::into_owned))
+    if let Some(Cell::Bare(text)) = cell {
+        check_bare(field, text)?;
+    }
+    serde_json::from_str(text).map_err(|cause| format!("{field}: {cause} of the cell"))
 }
 
-pub fn truth(column: &str, cell: Option<Cell<'_>>) -> Result<Option<bool>, String> {
+/// Free text, which keeps its blanks, and in which a bare `\N` may be just that.
+pub fn words(field: &str, cell: Option<Cell<'_>>) -> Result<Option<String>, String> {
+    match cell {
+        Some(Cell::Bare(text)) => check_bare(field, text).map(|()| Some(text.into())),
+        _ => Ok(scalar(field, cell)?.map(Cow::into_owned)),
+    }
+}
+
+pub fn truth(field: &str, cell: Option<Cell<'_>>) -> Result<Option<bool>, String> {
     let text = match cell {
         Some(Cell::Json(json)) if !json.get().starts_with('"') => Some(json.get().into()),
-        _ => scalar(column, cell)?,
+        _ => scalar(field, cell)?,
     };
     match text.unwrap_or_default().trim().to_lowercase().as_str() {
         "" => Ok(None),
         "true" | "t" | "yes" | "y" | "1" => Ok(Some(true)),
         "false" | "f" | "no" | "n" | "0" => Ok(Some(false)),
-        other => Err(at(column)(format!("{other:?} is neither true nor false"))),
+        other => Err(at(field)(format!("{other:?} is neither true nor false"))),
     }
 }

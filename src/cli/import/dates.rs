@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone};
 
 use crate::clock::Clock;
 
@@ -18,6 +18,10 @@ const YEAR_FIRST: [&str; 6] = [
     "%Y-%m-%d",
 ];
 
+/// A date in March 1973 as milliseconds, and in the year 5138 as seconds. A smaller number is
+/// therefore seconds, whatever the option says.
+const MIN_UNIX_MS: i64 = 100_000_000_000;
+
 pub struct Dates {
     pub format: Option<String>,
     pub clock: Clock,
@@ -25,21 +29,45 @@ pub struct Dates {
 
 impl Dates {
     pub fn unix_ms(&self, text: &str) -> Result<u64, String> {
-        let time = match &self.format {
+        let time = match self.format.as_deref() {
+            Some("ms") => from_unix_ms(text)?,
             Some(format) => with_format(format, text)
                 .map_err(|cause| format!("{text:?} does not fit --date-format: {cause}"))?,
             None => unambiguous(text).ok_or_else(|| {
                 format!(
                     "{text:?} is not a date like 2024-01-31T10:00:00Z; if it is another valid form, \
-                     describe it with --date-format, such as '%d/%m/%Y %H:%M' or %s"
+                     describe it with --date-format, such as '%d/%m/%Y %H:%M', %s for Unix \
+                     seconds or ms for Unix milliseconds"
                 )
             })?,
         };
+        self.in_range(time, text)
+    }
+
+    /// What MongoDB's `$date` holds. It has one meaning, so `--date-format` does not apply.
+    pub fn mongo_ms(&self, text: &str) -> Result<u64, String> {
+        let time = text.parse().map_or_else(|_| text.parse(), Timestamp::from_millisecond);
+        self.in_range(time.map_err(|cause| format!("{text:?} is not a $date: {cause}"))?, text)
+    }
+
+    fn in_range(&self, time: Timestamp, text: &str) -> Result<u64, String> {
         match u64::try_from(time.as_millisecond()) {
             Ok(unix_ms) if unix_ms <= self.clock.now_ms() => Ok(unix_ms),
             Ok(_) => Err(format!("{text} is in the future")),
             Err(_) => Err(format!("{text} is before 1970")),
         }
+    }
+}
+
+fn from_unix_ms(text: &str) -> Result<Timestamp, String> {
+    match text.parse() {
+        Ok(1..MIN_UNIX_MS) => {
+            Err(format!("{text} is too small for milliseconds; for seconds give --date-format %s"))
+        }
+        number => number
+            .ok()
+            .and_then(|unix_ms| Timestamp::from_millisecond(unix_ms).ok())
+            .ok_or_else(|| format!("{text:?} is not a time in whole Unix milliseconds")),
     }
 }
 
@@ -62,9 +90,15 @@ fn unambiguous(text: &str) -> Option<Timestamp> {
 
 fn with_format(format: &str, text: &str) -> Result<Timestamp, jiff::Error> {
     let parts = strtime::parse(format, text)?;
-    match parts.timestamp() {
-        Some(time) => Ok(time),
-        None => parts.offset().unwrap_or(Offset::UTC).to_timestamp(parts.to_datetime()?),
+    if let Some(time) = parts.timestamp() {
+        return Ok(time);
+    }
+    match (parts.offset(), parts.iana_time_zone()) {
+        // This refuses a time that the zone's clocks skipped or showed twice.
+        (None, Some(zone)) => {
+            TimeZone::get(zone)?.to_ambiguous_timestamp(parts.to_datetime()?).unambiguous()
+        }
+        (offset, _) => offset.unwrap_or(Offset::UTC).to_timestamp(parts.to_datetime()?),
     }
 }
 

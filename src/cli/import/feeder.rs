@@ -7,7 +7,7 @@ use tokio::sync::mpsc::Sender;
 
 use super::dates::Dates;
 use super::record::Record;
-use super::rows::{self, Kind};
+use super::rows::{self, Kind, Prefixes};
 use crate::cli::terminal::counted;
 use crate::model::Tie;
 use crate::settings::Limits;
@@ -17,9 +17,9 @@ const ROWS_PER_PART: u64 = 512;
 
 pub struct Feeder {
     kind: Kind,
-    columns: &'static [&'static str],
     store: Sender<ImportPart>,
     dates: Dates,
+    prefixes: Prefixes,
     limits: Limits,
     part: ImportPart,
     tally: Tally,
@@ -45,14 +45,20 @@ fn empty_part(kind: Kind) -> ImportPart {
 }
 
 impl Feeder {
-    pub fn new(kind: Kind, store: Sender<ImportPart>, dates: Dates, limits: Limits) -> Self {
-        let (columns, part) = (kind.columns(&[]).names, empty_part(kind));
-        Self { kind, columns, store, dates, limits, part, tally: Tally::default() }
+    pub fn new(
+        kind: Kind,
+        store: Sender<ImportPart>,
+        dates: Dates,
+        prefixes: Prefixes,
+        limits: Limits,
+    ) -> Self {
+        let part = empty_part(kind);
+        Self { kind, store, dates, prefixes, limits, part, tally: Tally::default() }
     }
 
     /// The error is why the row is invalid.
-    pub fn add(&mut self, line: u64, record: Result<&Record<'_>, String>) -> Result<(), String> {
-        record.and_then(|record| self.hold(line, record)).inspect_err(|_| self.tally.invalid += 1)
+    pub fn add(&mut self, line: u64, record: Result<Record<'_>, String>) -> Result<(), String> {
+        record.and_then(|record| self.hold(line, &record)).inspect_err(|_| self.tally.invalid += 1)
     }
 
     /// False once the store has stopped, after which there is no point in reading on.
@@ -71,7 +77,7 @@ impl Feeder {
 
     fn hold(&mut self, line: u64, record: &Record<'_>) -> Result<(), String> {
         match &mut self.part {
-            ImportPart::Ties(_, pairs) => match rows::tie(record, self.columns)? {
+            ImportPart::Ties(_, pairs) => match rows::tie(record, self.kind.fields())? {
                 (from, to) if from == to => {
                     self.tally.to_self += 1;
                     return Ok(());
@@ -79,12 +85,12 @@ impl Feeder {
                 pair => pairs.push(pair),
             },
             ImportPart::Posts(posts) => {
-                posts.push(rows::post(line, record, &self.dates, &self.limits)?)
+                posts.push(rows::post(line, record, &self.dates, &self.prefixes, &self.limits)?)
             }
             ImportPart::Profiles(profiles) => {
                 profiles.push(rows::profile(line, record, &self.limits)?)
             }
-            ImportPart::Likes(likes) => likes.push(rows::like(line, record)?),
+            ImportPart::Likes(likes) => likes.push(rows::like(line, record, &self.prefixes)?),
             ImportPart::End => {}
         }
         self.tally.valid += 1;
@@ -106,13 +112,18 @@ impl Feeder {
 }
 
 impl Tally {
+    /// Whether the file had rows, and the reader or the store refused every one.
+    pub fn is_all_invalid(&self, imported: Imported) -> bool {
+        self.invalid + imported.invalid > 0 && self.valid + self.to_self == imported.invalid
+    }
+
     pub fn summary(&self, kind: Kind, imported: Imported) -> String {
-        let Imported { added, moot, of_erased_users, missing } = imported;
+        let Imported { added, moot, of_erased_users, invalid } = imported;
         let mut parts = vec![
             counted(added, kind.noun()) + " added",
             format!(
                 "{} already there",
-                HumanCount(self.valid - added - moot - of_erased_users - missing)
+                HumanCount(self.valid - added - moot - of_erased_users - invalid)
             ),
         ];
         if matches!(empty_part(kind), ImportPart::Ties(..)) {
@@ -126,6 +137,6 @@ impl Tally {
             parts.push(format!("{} of erased users", HumanCount(of_erased_users)));
         }
         let rows = counted(self.valid + self.to_self + self.invalid, "row");
-        format!("{}, {} invalid ({rows})", parts.join(", "), HumanCount(self.invalid + missing))
+        format!("{}, {} invalid ({rows})", parts.join(", "), HumanCount(self.invalid + invalid))
     }
 }

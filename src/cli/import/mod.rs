@@ -1,20 +1,23 @@
 //! `fanline import`.
 
 mod cells;
+mod columns;
 mod dates;
 mod edges;
 mod faults;
 mod feeder;
-mod json_lines;
+mod json;
+mod options;
 mod record;
 mod restore;
 mod rows;
+mod splitter;
 mod table;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
@@ -23,16 +26,18 @@ use indicatif::{ProgressBar, ProgressFinish};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
+use self::columns::Columns;
 use self::dates::Dates;
 use self::faults::Faults;
 use self::feeder::Feeder;
-use self::record::{Columns, Record};
-use self::rows::Kind;
+use self::options::RowOptions;
+use self::record::{Place, Record};
+use self::rows::{Kind, Prefixes};
 use super::backends::Opened;
 use super::lines::{BadLine, Lines};
 use super::settings::Sources;
 use super::terminal::{self, show};
-use crate::settings::{Limits, MAX_BODY};
+use crate::settings::{Limits, MAX_BODY, Settings};
 use crate::store::Import;
 
 const PARTS_IN_FLIGHT: usize = 8;
@@ -48,15 +53,8 @@ pub struct Args {
     /// The file's format [default: by its name]
     #[arg(long)]
     format: Option<Format>,
-    /// Report invalid rows and import the others
-    #[arg(long)]
-    skip_invalid: bool,
-    /// Columns of the file to leave out
-    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
-    ignore: Vec<String>,
-    /// How created_at is written, like '%d/%m/%Y %H:%M' or %s [default: ISO 8601]
-    #[arg(long, value_name = "FORMAT")]
-    date_format: Option<String>,
+    #[command(flatten)]
+    options: RowOptions,
     #[command(flatten)]
     sources: Sources,
 }
@@ -93,7 +91,9 @@ impl ValueEnum for Holds {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
-    Jsonl,
+    /// One object on each line, or an array of objects
+    #[value(alias = "jsonl")]
+    Json,
     Csv,
     Tsv,
     /// `follower followee` on each line
@@ -101,7 +101,7 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Args { kind, file, format, skip_invalid, ignore, date_format, sources } = args;
+    let Args { kind, file, format, options, sources } = args;
     let (names_folder, settings) = (sources.data.is_some(), sources.load()?);
     if names_folder && settings.store.url.is_some() {
         terminal::note(format_args!(
@@ -112,9 +112,8 @@ pub fn run(args: Args) -> Result<()> {
     let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
     let (input, bar) = open(&file, is_stdin).with_context(|| format!("cannot read {name}"))?;
     let Holds::Rows(kind) = kind else {
-        let is_plain = !skip_invalid && ignore.is_empty() && date_format.is_none();
         ensure!(
-            is_plain && format.is_none_or(|it| it == Format::Jsonl),
+            options == RowOptions::default() && format.is_none_or(|it| it == Format::Json),
             "a dump is JSON Lines, and is restored whole or not at all; leave out the options for rows"
         );
         // A post may have been given its text, media and data by three requests of the largest size.
@@ -125,32 +124,51 @@ pub fn run(args: Args) -> Result<()> {
         return Ok(terminal::print(restored?)?);
     };
     let format = choose_format(format, kind, &file, is_stdin)?;
+    options.check(kind, format == Format::Json)?;
     let max_row = settings.limits.body.max(Limits::default().body) as usize * BODIES_PER_ROW;
     let lines = Lines::new(bar.wrap_read(input), max_row);
-    let mut lines = lines.with_context(|| format!("cannot read {name}"))?;
+    let lines = lines.with_context(|| format!("cannot read {name}"))?;
+    let faults = Arc::new(Faults::new(name, &options, bar));
+    Ok(terminal::print(import_rows(kind, format, lines, &options, &settings, &faults)?)?)
+}
+
+/// Returns the summary.
+fn import_rows(
+    kind: Kind,
+    format: Format,
+    mut lines: Lines,
+    options: &RowOptions,
+    settings: &Settings,
+    faults: &Arc<Faults>,
+) -> Result<String> {
+    let columns = Columns::new(kind, options)?;
     let runtime = Runtime::new()?;
-    let opened = runtime.block_on(Opened::new(&settings, 0))?;
+    let opened = runtime.block_on(Opened::new(settings, 0))?;
 
     let (store, clock) = (opened.store(), opened.clock());
     let (sender, parts) = mpsc::channel(PARTS_IN_FLIGHT);
-    let (writing, fatal) = (ProgressBar::hidden(), OnceLock::new());
-    let faults = Arc::new(Faults { file: name, skip_invalid, reading: bar, writing, fatal });
     let (writing, reporter) = (faults.writing.clone(), faults.clone());
     let import = Import {
         parts,
         progress: Box::new(move |rows| writing.set_position(rows)),
         report: Box::new(move |line, finding| reporter.found(line, finding)),
         clock: clock.clone(),
+        keep_orphans: options.keeps_orphans(),
     };
     let storing = runtime.spawn(async move { store.import(import).await });
 
-    let dates = Dates { format: date_format, clock };
-    let mut feeder = Feeder::new(kind, sender, dates, settings.limits.clone());
-    let mut take = |line, record: Result<&Record<'_>, String>| {
-        feeder.add(line, record).or_else(|cause| faults.invalid(line, &cause))?;
+    let dates = Dates { format: options.date_format.clone(), clock };
+    let mut feeder =
+        Feeder::new(kind, sender, dates, Prefixes::new(options), settings.limits.clone());
+    let mut take = |place: Place, record: Result<Record<'_>, String>| {
+        feeder.add(place.line, record).or_else(|cause| faults.invalid(place.fault(&cause)))?;
         Ok(feeder.is_heard())
     };
-    let read = read(format, &mut lines, &kind.columns(&ignore), &mut take);
+    let read = match format {
+        Format::Json => json::read(&mut lines, &columns, &mut take),
+        Format::Csv | Format::Tsv => table::read(&mut lines, &columns, &mut take),
+        Format::Edges => edges::read(&mut lines, &columns, &mut take),
+    };
     faults.reading.finish_and_clear();
     let tally = feeder.finish(read.is_ok());
     show(&faults.writing, tally.valid, "writing {wide_bar} {human_pos}/{human_len} rows");
@@ -165,20 +183,13 @@ pub fn run(args: Args) -> Result<()> {
         Opened::Folder(..) => "Nothing was imported",
     };
     let imported = stored.map_err(|cause| anyhow!("the store failed: {cause}. {state}"))?;
-    Ok(terminal::print(tally.summary(kind, imported))?)
-}
-
-fn read(
-    format: Format,
-    lines: &mut Lines,
-    columns: &Columns,
-    take: record::Take<'_>,
-) -> Result<(), BadLine> {
-    match format {
-        Format::Jsonl => json_lines::read(lines, columns, take),
-        Format::Csv | Format::Tsv => table::read(lines, columns, take),
-        Format::Edges => edges::read(lines, columns, take),
-    }
+    ensure!(
+        !tally.is_all_invalid(imported),
+        "{}: every row is invalid. Nothing was imported",
+        faults.file
+    );
+    faults.note_orphans();
+    Ok(tally.summary(kind, imported))
 }
 
 fn choose_format(given: Option<Format>, kind: Kind, file: &Path, is_stdin: bool) -> Result<Format> {
@@ -190,7 +201,8 @@ fn choose_format(given: Option<Format>, kind: Kind, file: &Path, is_stdin: bool)
         }
         (Some(format), _) => format,
         (None, _) if is_stdin => bail!("standard input needs --format"),
-        (None, Some("jsonl" | "ndjson" | "json")) => Format::Jsonl,
+        // A Twitter archive has `.js` files, and the JSON reader says what to do with them.
+        (None, Some("jsonl" | "ndjson" | "json" | "js")) => Format::Json,
         (None, Some("csv")) => Format::Csv,
         (None, Some("tsv")) => Format::Tsv,
         (None, _) if kind == Kind::Follows => Format::Edges,

@@ -1,64 +1,48 @@
-//! A row as every format gives it: cells by column.
+//! A row as every format gives it: a cell for each field.
 
 use serde_json::value::RawValue;
 
 use crate::cli::lines::BadLine;
 
-pub const MAX_COLUMNS: usize = 8;
+pub const MAX_FIELDS: usize = 8;
 
-/// Indexed like [`Columns::names`]. `None` is a cell that is absent, empty or null.
-pub type Record<'a> = [Option<Cell<'a>>; MAX_COLUMNS];
+/// Indexed like [`super::rows::Kind::fields`]. `None` is a cell that is absent, empty or null.
+pub type Record<'a> = [Option<Cell<'a>>; MAX_FIELDS];
 
 #[derive(Clone, Copy)]
 pub enum Cell<'a> {
-    Text {
-        text: &'a str,
-        is_quoted: bool,
-    },
+    /// Text without quotes, which may stand for a missing value or be a spoilt id.
+    Bare(&'a str),
+    /// Text that means just what it says, because it was quoted or an option gave it.
+    Literal(&'a str),
     Json(&'a RawValue),
-    /// A bare `\N` in CSV, which is MySQL's null and PostgreSQL's text.
-    MaybeNull,
 }
 
-/// Receives each row's line, and its cells or why it has none. Returns whether to read on.
-pub type Take<'a> = &'a mut dyn FnMut(u64, Result<&Record<'_>, String>) -> Result<bool, BadLine>;
-
-/// The columns of one kind of import.
-pub struct Columns {
-    pub names: &'static [&'static str],
-    /// The first so many names must be in a header.
-    pub required: usize,
-    /// Columns to leave out. `None` leaves out all that are not in `names`.
-    pub ignored: Option<Vec<String>>,
+/// Where a row begins in its file.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub line: u64,
+    /// Its number in a JSON array, counted from 1. A whole array is often on one line.
+    pub item: Option<u64>,
 }
 
-impl Columns {
-    pub fn required(&self) -> &[&str] {
-        &self.names[..self.required]
+impl Place {
+    pub fn line(line: u64) -> Self {
+        Self { line, item: None }
     }
 
-    /// Where a file's column goes in a record. `None` if it is left out.
-    pub fn place(&self, name: &str) -> Result<Option<usize>, String> {
-        let is_ignored = |ignored: &Vec<String>| ignored.iter().any(|other| same_name(name, other));
-        if self.ignored.as_ref().is_some_and(is_ignored) {
-            return Ok(None);
-        }
-        let exact = self.names.iter().position(|&known| known == name);
-        match exact.or_else(|| self.names.iter().position(|known| same_name(name, known))) {
-            None if self.ignored.is_some() => Err(format!(
-                "unknown column {name:?}; rename it to one of {}, or leave it out with --ignore",
-                self.names.join(", ")
-            )),
-            place => Ok(place),
+    pub fn fault(self, cause: &str) -> BadLine {
+        match self.item {
+            Some(item) => BadLine::new(self.line, format!("item {item}: {cause}")),
+            None => BadLine::new(self.line, cause),
         }
     }
 }
 
-/// `Created At` is `created_at`.
-pub fn same_name(one: &str, other: &str) -> bool {
-    fn plain(name: &str) -> impl Iterator<Item = u8> {
-        let fold = |byte: u8| if b" -".contains(&byte) { b'_' } else { byte.to_ascii_lowercase() };
-        name.trim().bytes().map(fold)
-    }
-    plain(one).eq(plain(other))
+/// Receives each row's place, and its cells or why it has none. Returns whether to read on.
+pub type Take<'a> = &'a mut dyn FnMut(Place, Result<Record<'_>, String>) -> Result<bool, BadLine>;
+
+/// The refusal of a file with neither rows nor a header. An export that failed often leaves one.
+pub fn empty_file() -> BadLine {
+    BadLine::new(1, "the file is empty")
 }

@@ -1,13 +1,12 @@
 //! What the cells of each kind of import mean.
 
-use std::borrow::Cow;
-
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use super::cells::{at, id, json, scalar, truth, user, words};
+use super::cells::{at, date, id, json, scalar, truth, user, words};
 use super::dates::Dates;
-use super::record::{Cell, Columns, Record};
+use super::options::RowOptions;
+use super::record::{Cell, Record};
 use crate::model::{PostRef, UserId, Visibility};
 use crate::settings::Limits;
 use crate::store::{DatedPost, PastLike, PastProfile};
@@ -15,44 +14,52 @@ use crate::write::{PostFields, ProfileFields};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Kind {
-    /// Columns: id, and any of name, avatar_url, data, locked
+    /// Fields: id, and any of name, avatar_url, data, locked
     Users,
-    /// Columns: follower, followee
+    /// Fields: follower, followee
     Follows,
-    /// Columns: user, target
+    /// Fields: user, target
     Blocks,
-    /// Columns: user, target
+    /// Fields: user, target
     Mutes,
-    /// Columns: author, created_at, and any of text, media, data, external_id, visibility, reply_to
+    /// Fields: author, created_at, and any of text, media, data, external_id, visibility, reply_to
     Posts,
-    /// Columns: user, post (its external_id)
+    /// Fields: user, post (its external_id)
     Likes,
 }
 
 impl Kind {
-    /// A pair is complete with its two columns. A post imported without a misspelt column would
-    /// stay without it, and a profile might stay unlocked.
-    pub fn columns(self, ignored: &[String]) -> Columns {
-        let (names, required): (&[_], _) = match self {
-            Self::Users => (&["id", "name", "avatar_url", "data", "locked"], 1),
-            Self::Follows => (&["follower", "followee"], 2),
-            Self::Blocks | Self::Mutes => (&["user", "target"], 2),
-            Self::Posts => (
-                &[
-                    "author",
-                    "created_at",
-                    "text",
-                    "media",
-                    "data",
-                    "external_id",
-                    "visibility",
-                    "reply_to",
-                ],
-                2,
-            ),
-            Self::Likes => (&["user", "post"], 2),
-        };
-        Columns { names, required, ignored: (names.len() > required).then(|| ignored.to_vec()) }
+    /// The required ones come first.
+    pub fn fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Users => &["id", "name", "avatar_url", "data", "locked"],
+            Self::Follows => &["follower", "followee"],
+            Self::Blocks | Self::Mutes => &["user", "target"],
+            Self::Posts => &[
+                "author",
+                "created_at",
+                "text",
+                "media",
+                "data",
+                "external_id",
+                "visibility",
+                "reply_to",
+            ],
+            Self::Likes => &["user", "post"],
+        }
+    }
+
+    pub fn required_fields(self) -> &'static [&'static str] {
+        &self.fields()[..if self == Self::Users { 1 } else { 2 }]
+    }
+
+    /// Columns that most tables have and that say nothing about a row, so they need no `--ignore`.
+    /// A post's `id` is not one, because replies and likes refer to it.
+    pub fn bookkeeping_columns(self) -> &'static [&'static str] {
+        match self {
+            Self::Posts => &["updated_at"],
+            _ => &["id", "created_at", "updated_at"],
+        }
     }
 
     pub fn noun(self) -> &'static str {
@@ -67,13 +74,28 @@ impl Kind {
     }
 }
 
+/// What is put before the post ids of a file, to keep them apart from those of other tables.
+pub struct Prefixes {
+    post: String,
+    parent: String,
+}
+
+impl Prefixes {
+    pub fn new(options: &RowOptions) -> Self {
+        let post = options.id_prefix.clone().unwrap_or_default();
+        Self { parent: options.parent_prefix.as_ref().unwrap_or(&post).clone(), post }
+    }
+}
+
 pub fn tie(&[from, to, ..]: &Record<'_>, names: &[&str]) -> Result<(UserId, UserId), String> {
     Ok((user(names[0], from)?, user(names[1], to)?))
 }
 
-pub fn like(line: u64, &[liker, post, ..]: &Record<'_>) -> Result<PastLike, String> {
+pub fn like(line: u64, record: &Record<'_>, prefixes: &Prefixes) -> Result<PastLike, String> {
+    let &[liker, post, ..] = record;
     let user = user("user", liker)?;
-    Ok(PastLike { line, user, external_id: named_post("post", post)?.ok_or("post: is missing")? })
+    let external_id = post_id("post", post, &prefixes.post)?.ok_or("post: is missing")?;
+    Ok(PastLike { line, user, external_id })
 }
 
 pub fn profile(line: u64, record: &Record<'_>, limits: &Limits) -> Result<PastProfile, String> {
@@ -97,31 +119,31 @@ pub fn post(
     line: u64,
     record: &Record<'_>,
     dates: &Dates,
+    prefixes: &Prefixes,
     limits: &Limits,
 ) -> Result<DatedPost, String> {
     let &[author, created_at, text, media, data, external_id, shown_to, reply_to] = record;
     let author = user("author", author)?;
-    let created_at = scalar("created_at", created_at)?.ok_or("created_at: is missing")?;
-    let created_ms = dates.unix_ms(created_at.trim()).map_err(at("created_at"))?;
+    let created_ms = date("created_at", created_at, dates)?;
     let fields = PostFields {
         text: words("text", text)?,
         media: json("media", media)?.unwrap_or_default(),
         data: json("data", data)?,
-        external_id: id("external_id", external_id)?.map(Cow::into_owned),
+        external_id: post_id("external_id", external_id, &prefixes.post)?,
         visibility: visibility(shown_to)?,
-        reply_to: named_post("reply_to", reply_to)?.map(PostRef::External),
+        reply_to: post_id("reply_to", reply_to, &prefixes.parent)?.map(PostRef::External),
     };
     let draft = fields.validate(limits).map_err(|invalid| invalid.to_string())?;
     Ok(DatedPost { line, author, created_ms, draft })
 }
 
-/// The external id by which a row refers to a post.
-fn named_post(column: &str, cell: Option<Cell<'_>>) -> Result<Option<String>, String> {
-    match id(column, cell)? {
+/// The external id that a row gives a post, or by which it refers to one.
+fn post_id(field: &str, cell: Option<Cell<'_>>, prefix: &str) -> Result<Option<String>, String> {
+    match id(field, cell)?.map(|id| [prefix, &id].concat()) {
         Some(id) if id.contains(char::is_control) => {
-            Err(format!("{column}: cannot contain control characters"))
+            Err(format!("{field}: cannot contain control characters"))
         }
-        id => Ok(id.map(Cow::into_owned)),
+        id => Ok(id),
     }
 }
 

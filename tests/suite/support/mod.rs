@@ -78,7 +78,7 @@ pub async fn import(store: &dyn Store, clock: Clock, all_parts: Vec<ImportPart>)
     }
     drop(sender);
     let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
-    store.import(Import { parts, progress, report, clock }).await.unwrap()
+    store.import(Import { parts, progress, report, clock, keep_orphans: false }).await.unwrap()
 }
 
 /// A runtime whose time moves only when no task can run and no SQLite call is in progress, so that

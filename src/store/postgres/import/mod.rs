@@ -74,7 +74,8 @@ impl Importer<'_> {
         if !stage::all(self.pool, self.db, &mut self.import.parts).await? {
             return Ok(Imported::default());
         }
-        self.query("SELECT fanline.fn_import_check()", &[]).await?;
+        let keep_orphans = self.import.keep_orphans;
+        self.query("SELECT fanline.fn_import_check($1)", params![keep_orphans]).await?;
         self.report_findings().await?;
         self.db.batch_execute("COMMIT").await?;
 
@@ -99,12 +100,8 @@ impl Importer<'_> {
         while let Some(row) = findings.try_next().await? {
             let mut row = Columns::of(&row, 0);
             let (line, kind, id): (_, &str, _) = (row.count()?, row.get()?, row.get()?);
-            let finding = match kind {
-                "repeated_id" => Finding::RepeatedId(id),
-                "missing_post" => Finding::MissingPost(id),
-                _ => Finding::MissingParent(id),
-            };
-            self.imported.missing += u64::from(!matches!(finding, Finding::RepeatedId(_)));
+            let finding = Finding::named(kind, id)?;
+            self.imported.invalid += u64::from(finding.is_invalid());
             (self.import.report)(line, finding)?;
         }
         Ok(())

@@ -38,7 +38,7 @@ BEGIN
 END $$;
 
 -- Drops the rows that are stored, repeated or without what they refer to, and notes the faults.
-CREATE FUNCTION fanline.fn_import_check() RETURNS void IN_BULK AS $$
+CREATE FUNCTION fanline.fn_import_check(_keep_orphans boolean) RETURNS void IN_BULK AS $$
 BEGIN
     ANALYZE fanline.import_ties, fanline.import_likes, fanline.import_posts, fanline.import_profiles;
 
@@ -48,14 +48,26 @@ BEGIN
     )
     INSERT INTO fanline.import_findings SELECT line, 'missing_post', external_id FROM gone;
 
+    -- An external id belongs to the author of the stored post that has it, or else of its first row.
+    WITH owners AS (
+        SELECT n, coalesce(
+            (SELECT users.id FROM fanline.posts JOIN fanline.users ON key = posts.author
+             WHERE posts.external_id = staged.external_id),
+            first_value(author) OVER (PARTITION BY external_id ORDER BY n)) AS owner
+        FROM fanline.import_posts AS staged WHERE external_id IS NOT NULL
+    ), gone AS (
+        DELETE FROM fanline.import_posts AS staged USING owners WHERE staged.n = owners.n AND author <> owner
+        RETURNING line, external_id
+    )
+    INSERT INTO fanline.import_findings SELECT line, 'taken_id', external_id FROM gone;
+
     DELETE FROM fanline.import_posts AS staged WHERE external_id IS NOT NULL
         AND EXISTS (SELECT FROM fanline.posts WHERE external_id = staged.external_id OFFSET 0);
 
     WITH repeats AS (
         SELECT * FROM (
-            SELECT n, n > first_value(n) OVER same AS is_repeat, (author, fingerprint, visibility)
-                <> (first_value(author) OVER same, first_value(fingerprint) OVER same, first_value(visibility) OVER same)
-                AS differs
+            SELECT n, n > first_value(n) OVER same AS is_repeat, (fingerprint, visibility)
+                <> (first_value(fingerprint) OVER same, first_value(visibility) OVER same) AS differs
             FROM fanline.import_posts WHERE external_id IS NOT NULL WINDOW same AS (PARTITION BY external_id ORDER BY n)
         ) AS named WHERE is_repeat
     ), gone AS (
@@ -63,6 +75,24 @@ BEGIN
         RETURNING line, external_id, differs
     )
     INSERT INTO fanline.import_findings SELECT line, 'repeated_id', external_id FROM gone WHERE differs;
+
+    ANALYZE fanline.import_findings;
+    WITH gone AS (
+        DELETE FROM fanline.import_posts
+        WHERE parent IN (SELECT external_id FROM fanline.import_findings WHERE finding = 'taken_id')
+        RETURNING line, parent
+    )
+    INSERT INTO fanline.import_findings SELECT line, 'ambiguous_parent', parent FROM gone;
+
+    IF _keep_orphans THEN
+        WITH kept AS (
+            UPDATE fanline.import_posts AS staged SET parent = NULL WHERE parent IS NOT NULL
+                AND NOT EXISTS (SELECT FROM fanline.import_posts WHERE external_id = staged.parent)
+                AND NOT EXISTS (SELECT FROM fanline.posts WHERE external_id = staged.parent OFFSET 0)
+            RETURNING line
+        )
+        INSERT INTO fanline.import_findings SELECT line, 'kept_orphan', '' FROM kept;
+    END IF;
 
     -- External ids are unique by now, so the walk down from the roots ends. It reaches neither the
     -- replies under a missing post nor those that answer each other in a ring.

@@ -13,7 +13,7 @@ impl Loader<'_> {
             match posts::find(self.db, &external_id)? {
                 None => {
                     (self.report)(line, Finding::MissingPost(external_id))?;
-                    self.imported.missing += 1;
+                    self.imported.invalid += 1;
                 }
                 Some(post) if matches!(posts::author(self.db, post)?, (_, true)) => {
                     self.imported.moot += 1;

@@ -23,7 +23,7 @@ const USERS_HELD: usize = 900_000;
 const PROGRESS_STEP: u64 = 4_096;
 
 pub fn run(tx: Transaction<'_>, import: Import) -> Result<Imported> {
-    let Import { mut parts, progress, report, clock } = import;
+    let Import { mut parts, progress, report, clock, keep_orphans } = import;
     let (keys, counts, ties, likes, imported) = Default::default();
     let (db, newest_stored) = (&*tx, newest_post(&tx)?);
     let mut loader = Loader {
@@ -40,7 +40,7 @@ pub fn run(tx: Transaction<'_>, import: Import) -> Result<Imported> {
         placed: 0,
         imported,
     };
-    let mut sorter = Sorter::new()?;
+    let mut sorter = Sorter::new(keep_orphans)?;
     loop {
         match parts.blocking_recv() {
             Some(ImportPart::Ties(tie, pairs)) => loader.stage_ties(tie, &pairs)?,

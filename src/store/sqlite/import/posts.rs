@@ -7,41 +7,41 @@ use super::sorter::Sorter;
 use super::{Index, Loader};
 use crate::model::{Draft, Parent, Position, PostId, UserKey};
 use crate::store::sqlite::{post_counts, posts};
-use crate::store::{DatedPost, Finding, Result, StoreError};
+use crate::store::{DatedPost, Result, StoreError};
 
 impl Loader<'_> {
     pub(super) fn stage_posts(&mut self, sorter: &mut Sorter, posts: &[DatedPost]) -> Result<()> {
         for post in posts {
+            let author = self.key(&post.author)?;
             if let Some(external_id) = &post.draft.external_id
-                && self.is_stored(external_id)?
+                && let Some(stored) = self.stored(external_id)?
             {
+                if posts::author(self.db, stored)?.0 != author {
+                    sorter.add_taken_id(post.line, external_id)?;
+                }
                 self.advance();
                 continue;
             }
-            let awaits_parent = match post.draft.imported_parent()? {
-                Some(parent) => !self.is_stored(parent)?,
+            let parent = post.draft.imported_parent()?;
+            let awaits_parent = match parent {
+                Some(parent) => self.stored(parent)?.is_none(),
                 None => false,
             };
-            sorter.add(
-                post,
-                self.key(&post.author)?,
-                post.draft.imported_parent()?,
-                awaits_parent,
-            )?;
+            sorter.add(post, author, parent, awaits_parent)?;
         }
         Ok(())
     }
 
-    fn is_stored(&self, external_id: &str) -> Result<bool> {
-        Ok(self.newest_stored > PostId::ZERO && posts::find(self.db, external_id)?.is_some())
+    fn stored(&self, external_id: &str) -> Result<Option<PostId>> {
+        let is_empty = self.newest_stored == PostId::ZERO;
+        Ok(if is_empty { None } else { posts::find(self.db, external_id)? })
     }
 
     pub(super) fn place_posts(&mut self, sorter: &Sorter) -> Result<()> {
         let db = self.db;
-        sorter.drop_repeats(|line, id| (self.report)(line, Finding::RepeatedId(id)))?;
-        sorter.drop_orphans(|line, parent| {
-            self.imported.missing += 1;
-            (self.report)(line, Finding::MissingParent(parent))
+        sorter.check(|line, finding| {
+            self.imported.invalid += u64::from(finding.is_invalid());
+            (self.report)(line, finding)
         })?;
         let mut instant = Instant::default();
         let indexes = Index::drop_all(db, "posts", sorter.rows)?;

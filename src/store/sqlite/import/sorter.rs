@@ -1,24 +1,24 @@
 //! Checks any number of posts against each other and puts them in date order, in bounded memory.
 
-use rusqlite::types::FromSql;
 use rusqlite::{Connection, params};
 
 use crate::model::{Content, Draft, PostId, PostRef, UserKey};
 use crate::store::sqlite::columns;
-use crate::store::{DatedPost, Result};
+use crate::store::{DatedPost, Finding, Result};
 
 /// A temporary database, which SQLite removes however the process ends.
 pub struct Sorter {
     db: Connection,
     pub rows: u64,
     may_have_orphans: bool,
+    keep_orphans: bool,
 }
 
 impl Sorter {
-    pub fn new() -> Result<Self> {
+    pub fn new(keep_orphans: bool) -> Result<Self> {
         let db = Connection::open("")?;
         db.execute_batch(include_str!("../sql/sorter_begin.sql"))?;
-        Ok(Self { db, rows: 0, may_have_orphans: false })
+        Ok(Self { db, rows: 0, may_have_orphans: false, keep_orphans })
     }
 
     /// A reply awaits its parent if that is not stored yet.
@@ -49,21 +49,32 @@ impl Sorter {
         Ok(())
     }
 
-    /// Of the posts that share an external id, keeps the one added first. Visits the line and id of
-    /// each other one that differs from it.
-    pub fn drop_repeats(&self, mut visit: impl FnMut(u64, String) -> Result<()>) -> Result<()> {
-        self.db.execute_batch(include_str!("../sql/sorter_drop_repeats.sql"))?;
-        self.each("SELECT * FROM clashes", |line: i64, id| visit(line.cast_unsigned(), id))
+    /// Notes a row whose external id belongs to another author's stored post.
+    pub fn add_taken_id(&self, line: u64, external_id: &str) -> Result<()> {
+        self.db
+            .prepare_cached("INSERT INTO findings VALUES (?, 'taken_id', ?)")?
+            .execute((line.cast_signed(), external_id))?;
+        Ok(())
     }
 
-    /// Drops the replies that no chain of parents leads away from, and visits their line and parent.
-    pub fn drop_orphans(&self, mut visit: impl FnMut(u64, String) -> Result<()>) -> Result<()> {
-        if !self.may_have_orphans {
-            return Ok(());
+    /// Drops the posts that repeat an external id, and the replies without a clear parent. Then
+    /// visits every finding, in the order of the lines.
+    pub fn check(&self, mut visit: impl FnMut(u64, Finding) -> Result<()>) -> Result<()> {
+        self.db.execute_batch(include_str!("../sql/sorter_drop_repeats.sql"))?;
+        if self.may_have_orphans {
+            if self.keep_orphans {
+                self.db.execute_batch(include_str!("../sql/sorter_keep_orphans.sql"))?;
+            }
+            self.db.execute_batch(include_str!("../sql/sorter_drop_orphans.sql"))?;
         }
-        self.db.execute_batch(include_str!("../sql/sorter_drop_orphans.sql"))?;
-        let orphans = "SELECT line, parent FROM orphans ORDER BY line";
-        self.each(orphans, |line: i64, parent| visit(line.cast_unsigned(), parent))
+        let mut select =
+            self.db.prepare("SELECT line, finding, external_id FROM findings ORDER BY line")?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            let name: String = row.get(1)?;
+            visit(columns::count(row, 0)?, Finding::named(&name, row.get(2)?)?)?;
+        }
+        Ok(())
     }
 
     /// Visits the posts by date, and then in the order they were added.
@@ -91,16 +102,8 @@ impl Sorter {
         Ok(())
     }
 
-    pub fn links(&self, visit: impl FnMut(PostId, String) -> Result<()>) -> Result<()> {
-        self.each("SELECT reply, parent FROM links", visit)
-    }
-
-    fn each<T: FromSql>(
-        &self,
-        query: &str,
-        mut visit: impl FnMut(T, String) -> Result<()>,
-    ) -> Result<()> {
-        let mut select = self.db.prepare(query)?;
+    pub fn links(&self, mut visit: impl FnMut(PostId, String) -> Result<()>) -> Result<()> {
+        let mut select = self.db.prepare("SELECT reply, parent FROM links")?;
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
             visit(row.get(0)?, row.get(1)?)?;

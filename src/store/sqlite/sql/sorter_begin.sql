@@ -5,4 +5,5 @@ BEGIN;
 CREATE TABLE staged (
     line, awaits_parent, created_ms, author, fingerprint, external_id, parent, visibility, text, media, data
 );
+CREATE TABLE findings (line, finding, external_id);
 CREATE TABLE links (reply, parent);

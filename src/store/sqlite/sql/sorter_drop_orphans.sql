@@ -12,4 +12,6 @@ WITH RECURSIVE rooted (external_id) AS (
 )
 SELECT place, line, parent FROM waiting WHERE parent NOT IN rooted;
 
+INSERT INTO findings SELECT line, 'missing_parent', parent FROM orphans;
+
 DELETE FROM staged WHERE rowid IN (SELECT place FROM orphans);

@@ -4,8 +4,8 @@ INSERT INTO repeats
 SELECT external_id, min(rowid) FROM staged WHERE external_id IS NOT NULL
 GROUP BY external_id HAVING count(*) > 1;
 
-CREATE TABLE clashes AS
-SELECT later.line, later.external_id
+INSERT INTO findings
+SELECT later.line, iif(later.author = kept.author, 'repeated_id', 'taken_id'), later.external_id
 FROM staged AS later CROSS JOIN repeats USING (external_id) CROSS JOIN staged AS kept ON kept.rowid = first
 WHERE EXISTS (SELECT 1 FROM repeats)
   AND (later.author, later.fingerprint, later.visibility) != (kept.author, kept.fingerprint, kept.visibility);
@@ -13,3 +13,11 @@ WHERE EXISTS (SELECT 1 FROM repeats)
 DELETE FROM staged
 WHERE EXISTS (SELECT 1 FROM repeats)
   AND rowid > (SELECT first FROM repeats WHERE external_id = staged.external_id);
+
+-- A reply to an id that two authors claim may be meant for either post.
+CREATE TABLE taken AS SELECT DISTINCT external_id FROM findings WHERE finding = 'taken_id';
+
+INSERT INTO findings
+SELECT line, 'ambiguous_parent', parent FROM staged WHERE EXISTS (SELECT 1 FROM taken) AND parent IN taken;
+
+DELETE FROM staged WHERE EXISTS (SELECT 1 FROM taken) AND parent IN taken;

@@ -97,11 +97,11 @@ pub async fn imported_replies_find_their_parents_in_any_order(backend: &impl Bac
     };
     assert_eq!(
         store.load(posts()).await,
-        Imported { added: 4, moot: 0, missing: 5, of_erased_users: 0 }
+        Imported { added: 4, moot: 0, invalid: 5, of_erased_users: 0 }
     );
     assert_eq!(
         store.load(posts()).await,
-        Imported { added: 0, moot: 0, missing: 5, of_erased_users: 0 }
+        Imported { added: 0, moot: 0, invalid: 5, of_erased_users: 0 }
     );
     assert_eq!(store.texts("bo").await, ["to live", "c", "a", "b"]);
     for (reply, parent, author) in [("c", "b", "bo"), ("b", "a", "bo"), ("to live", "live", "ana")]
@@ -127,7 +127,7 @@ pub async fn a_block_wins_over_a_follow_in_either_order(backend: &impl Backend) 
     assert_eq!(store.load(vec![ties(Tie::Block, &[("bo", "ana"), ("ana", "ed")])]).await.added, 2);
     assert_eq!(
         store.load(vec![follows()]).await,
-        Imported { added: 0, moot: 2, missing: 0, of_erased_users: 0 }
+        Imported { added: 0, moot: 2, invalid: 0, of_erased_users: 0 }
     );
     assert_eq!((store.counts("ana").await, store.counts("bo").await), ((2, 0, 0), (0, 0, 0)));
     for asked in ["di", "ed"] {
@@ -157,7 +157,7 @@ pub async fn imported_likes_and_profiles_overwrite_nothing(backend: &impl Backen
     let likes =
         likes.map(|(id, post)| PastLike { line: 1, user: user(id), external_id: post.into() });
     let imported = store.load(vec![ImportPart::Likes(likes.into())]).await;
-    assert_eq!(imported, Imported { added: 1, moot: 1, missing: 1, of_erased_users: 0 });
+    assert_eq!(imported, Imported { added: 1, moot: 1, invalid: 1, of_erased_users: 0 });
     assert_eq!(store.by_external_id("kept").await.counts.likes, 2);
 
     let rows = || {

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::import::{POSTS, gzip};
-use super::process::Folder;
+use super::files::{POSTS, gzip};
+use crate::server::process::Folder;
 
 const SEEDS: u64 = 12;
 const COLUMNS: [&str; 5] = ["external_id", "author", "created_at", "text", "data"];
@@ -29,7 +29,8 @@ fn posts(rng: &mut Rng) -> Vec<[Value; 5]> {
     (0..60).map(post).collect()
 }
 
-/// Quotes a cell when it must, as `COPY` and spreadsheets do, and sometimes when it need not.
+/// Quotes a cell when it must, as `COPY` and spreadsheets do, and sometimes when it need not. A
+/// bare `NULL` would be ambiguous.
 fn table(rng: &mut Rng, posts: &[[Value; 5]]) -> String {
     let delimiter = rng.choice([",", ";", "\t", "|"]).unwrap();
     let end = rng.choice(["\n", "\r\n", "\r"]).unwrap();
@@ -43,7 +44,9 @@ fn table(rng: &mut Rng, posts: &[[Value; 5]]) -> String {
                 Value::String(text) => text.clone(),
                 json => json.to_string(),
             };
-            let must = text.contains(['"', '\n', '\r', '\u{feff}']) || text.contains(delimiter);
+            let must = text.contains(['"', '\n', '\r', '\u{feff}'])
+                || text.contains(delimiter)
+                || text.trim() == "NULL";
             if must || rng.u8(..4) == 0 {
                 format!("\"{}\"", text.replace('"', "\"\""))
             } else {

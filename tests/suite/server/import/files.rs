@@ -1,10 +1,12 @@
+//! Whole imports: each format as people save it, invalid rows, kills and repeats.
+
 use std::io::Write;
 use std::process::Stdio;
 
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use super::process::{Folder, Running, stdout};
+use crate::server::process::{Folder, Running, stdout};
 
 const FOLLOWS: &str = "SELECT a.id || '>' || b.id FROM follows
     JOIN users a ON a.key = follower JOIN users b ON b.key = followee ORDER BY 1";
@@ -42,7 +44,7 @@ fn follows_are_the_same_however_they_were_saved() {
             "follower,followee\nana,bo\n12,é\n\u{feff}follower,followee\nana,bo\nbo,bo".into(),
         ),
         (
-            "wide.csv",
+            "wide.csv --ignore since",
             ",followee,since,follower\n0,bo,\"a,\nb\",ana\n1,\"é\",,12\n2,bo,,ana\n3,bo,,bo\n"
                 .into(),
         ),
@@ -231,7 +233,10 @@ fn an_import_that_is_killed_or_repeated_equals_one_clean_run() {
     }
     assert!(folder.query::<String>(POSTS) == imported("posts", "f.csv", file.as_bytes(), POSTS).1);
     let indexes = "SELECT sql FROM sqlite_schema WHERE tbl_name = 'posts' ORDER BY name";
-    assert_eq!(folder.query::<String>(indexes), imported("follows", "f.txt", b"", indexes).1);
+    assert_eq!(
+        folder.query::<String>(indexes),
+        imported("follows", "f.txt", b"follower followee", indexes).1
+    );
 
     let server = folder.serve();
     let feed = server.user("u0").get("/v1/feed/home?limit=1");
@@ -241,7 +246,7 @@ fn an_import_that_is_killed_or_repeated_equals_one_clean_run() {
 #[test]
 fn an_import_of_ties_leaves_every_index_in_place() {
     let schema = "SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name";
-    let untouched = imported("follows", "f.txt", b"", schema).1;
+    let untouched = imported("follows", "f.txt", b"follower followee", schema).1;
     assert!(untouched.iter().any(|sql| sql.contains("follows_by_followee")));
     assert_eq!(imported("follows", "f.txt", b"a b\nb c\n", schema).1, untouched);
     assert_eq!(imported("blocks", "f.csv", b"user,target\na,b\n", schema).1, untouched);
@@ -275,7 +280,7 @@ fn an_application_moves_in_with_every_kind() {
             "posts",
             "external_id,author,created_at,text,visibility,reply_to\n11,2,2024-01-02,reply,,10\n\
              10,1,2024-01-01,root,public,\n12,2,2024-01-03,own,private,\n13,4,2024-01-04,muted,,\n\
-             ,2,2024-01-05,+1,,10\n,2,2024-01-05,+1,,11\n14,2,2024-01-06,lost,,99\n10,2,2024-01-07,clash,,\n",
+             ,2,2024-01-05,+1,,10\n,2,2024-01-05,+1,,11\n14,2,2024-01-06,lost,,99\n10,1,2024-01-07,clash,,\n",
             "6 posts added, 1 already there, 1 invalid (8 rows)",
         ),
         (

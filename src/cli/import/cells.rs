@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::dates::Dates;
 use super::record::Cell;
-use crate::model::UserId;
+use crate::model::{DOT_SEGMENT, UserId, has_dot_segment};
 
 /// What databases, programming languages and spreadsheets write in a cell that has no value. The
 /// case matters, because `Nan` and `Null` are people's names.
@@ -62,7 +62,11 @@ pub fn at<E: Display>(field: &str) -> impl Fn(E) -> String {
 }
 
 pub fn user(field: &str, cell: Option<Cell<'_>>) -> Result<UserId, String> {
-    id(field, cell)?.ok_or("is missing").map_err(at(field))?.parse().map_err(at(field))
+    let id = id(field, cell)?.ok_or("is missing").map_err(at(field))?;
+    if has_dot_segment(&id) {
+        return Err(at(field)(DOT_SEGMENT));
+    }
+    id.parse().map_err(at(field))
 }
 
 /// A string, or a whole number as it is written. Blanks around a bare cell are layout.

@@ -54,11 +54,22 @@ fn a_new_id_with_a_dot_segment_is_refused_wherever_it_is_given() {
             "invalid_request",
             "segment",
         );
+        check_import_refuses(id);
         admin.create(json!({ "external_id": id })).problem(400, "invalid_request", "external_id");
     }
     assert_eq!(folder.query::<i64>("SELECT count(*) FROM users"), [0]);
     for id in ["...", "a..b", ".a", "a.%2F.b"] {
         ana.done(&format!("PUT /v1/me/following/{id}"));
+    }
+}
+
+fn check_import_refuses(id: &str) {
+    let folder = Folder::new();
+    folder.write("edges", format!("ana {id}"));
+    folder.write("users.csv", format!("id\n{id}"));
+    folder.write("posts.csv", format!("author,created_at,external_id\nana,2024-01-02,{id}"));
+    for line in ["import follows edges", "import users users.csv", "import posts posts.csv"] {
+        assert!(folder.refuse(line).contains("as a segment"), "{line}");
     }
 }
 

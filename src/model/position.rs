@@ -44,6 +44,11 @@ impl Position {
         (id.unix_ms() == unix_ms).then_some(id)
     }
 
+    /// A live post is dated when it arrives, so only an imported one has the application's own date.
+    pub fn is_imported(self) -> bool {
+        self.0 & FIRST_IMPORTED != 0
+    }
+
     pub fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
     }

@@ -72,12 +72,12 @@ pub enum Finding {
     MissingParent(String),
     /// The parent is missing, and the row is added without it, as [`Import::keep_orphans`] asks.
     KeptOrphan,
-    /// A stored post or an earlier row has this external id, and another author.
+    /// A stored post or an earlier row has this external id, and another author. Or an imported post
+    /// has it, and both its date and its content differ, which no edit explains.
     TakenId(String),
     /// The parent's id is a [`Self::TakenId`], so the reply may be meant for either post.
     AmbiguousParent(String),
-    /// An earlier row has this id and author, with other content or visibility. This one counts as
-    /// already there.
+    /// An earlier row has this id and author, with other content or visibility.
     RepeatedId(String),
     /// The row locks an account that a request or an earlier row left open, and it stays open.
     StaysOpen,
@@ -99,7 +99,7 @@ impl Finding {
 
     /// Whether the row is refused. The other findings are warnings.
     pub fn is_invalid(&self) -> bool {
-        !matches!(self, Self::KeptOrphan | Self::RepeatedId(_) | Self::StaysOpen)
+        !matches!(self, Self::KeptOrphan | Self::StaysOpen)
     }
 }
 

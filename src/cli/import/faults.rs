@@ -69,16 +69,16 @@ impl Faults {
                 self.orphan_advice
             ),
             Finding::TakenId(id) => {
-                format!("external_id: {id:?} belongs to another author's post; {OTHER_TABLE}")
+                format!("external_id: {id:?} belongs to another post; {OTHER_TABLE}")
             }
             Finding::AmbiguousParent(id) => {
-                format!("reply_to: posts of two authors have the external_id {id:?}; {OTHER_TABLE}")
+                format!("reply_to: two posts have the external_id {id:?}; {OTHER_TABLE}")
             }
             Finding::StaysOpen => {
                 "locked: the account stays open, as a request or an earlier row set it".into()
             }
             Finding::RepeatedId(id) => {
-                format!("an earlier row is another post with the external_id {id:?}")
+                format!("external_id: an earlier row is another post with the external_id {id:?}")
             }
             Finding::KeptOrphan => {
                 self.kept_orphans.fetch_add(1, Ordering::Relaxed);

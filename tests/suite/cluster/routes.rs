@@ -48,6 +48,7 @@ again! {
     feeds: an_operator_steers_fanout_and_the_feed_stays_right,
     import/post_ids: an_id_of_another_authors_stored_post_is_refused_until_it_has_a_prefix,
     import/post_ids: an_id_that_two_authors_claim_is_invalid_and_so_are_the_replies_to_it,
+    import/post_ids: one_authors_two_posts_with_one_id_are_refused_and_an_edited_post_is_not,
     import/post_ids: a_prefix_reaches_replies_and_likes_and_parents_may_have_another,
     import/post_ids: an_orphan_is_refused_or_kept_without_its_parent,
     import/post_ids: keeping_orphans_does_not_admit_a_circle_of_replies,

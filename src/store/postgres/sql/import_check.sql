@@ -61,6 +61,15 @@ BEGIN
     )
     INSERT INTO fanline.import_findings SELECT line, 'taken_id', external_id FROM gone;
 
+    -- An edit explains other content, but not another date. The bit is that of Position::is_imported.
+    WITH gone AS (
+        DELETE FROM fanline.import_posts AS staged WHERE EXISTS (
+            SELECT FROM fanline.posts WHERE external_id = staged.external_id AND id & (1 << 20) > 0
+                AND id >> 21 <> staged.created_ms AND fingerprint IS DISTINCT FROM staged.fingerprint OFFSET 0)
+        RETURNING line, external_id
+    )
+    INSERT INTO fanline.import_findings SELECT line, 'taken_id', external_id FROM gone;
+
     DELETE FROM fanline.import_posts AS staged WHERE external_id IS NOT NULL
         AND EXISTS (SELECT FROM fanline.posts WHERE external_id = staged.external_id OFFSET 0);
 

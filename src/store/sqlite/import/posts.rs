@@ -16,7 +16,7 @@ impl Loader<'_> {
             if let Some(external_id) = &post.draft.external_id
                 && let Some(stored) = self.stored(external_id)?
             {
-                if posts::author(self.db, stored)?.0 != author {
+                if self.is_another_post(stored, author, post)? {
                     sorter.add_taken_id(post.line, external_id)?;
                 }
                 self.advance();
@@ -30,6 +30,17 @@ impl Loader<'_> {
             sorter.add(post, author, parent, awaits_parent)?;
         }
         Ok(())
+    }
+
+    /// Whether the stored post that has a row's external id is not that row's post.
+    fn is_another_post(&self, stored: PostId, author: UserKey, row: &DatedPost) -> Result<bool> {
+        let (stored_author, fingerprint): (UserKey, Option<i64>) = self
+            .db
+            .prepare_cached("SELECT author, fingerprint FROM posts WHERE id = ?")?
+            .query_one([stored], |found| found.try_into())?;
+        let has_other_date = stored.is_imported() && stored.unix_ms() != row.created_ms;
+        Ok(stored_author != author
+            || (has_other_date && fingerprint != Some(row.draft.fingerprint)))
     }
 
     fn stored(&self, external_id: &str) -> Result<Option<PostId>> {

@@ -49,7 +49,7 @@ impl Sorter {
         Ok(())
     }
 
-    /// Notes a row whose external id belongs to another author's stored post.
+    /// Notes a row whose external id belongs to another stored post.
     pub fn add_taken_id(&self, line: u64, external_id: &str) -> Result<()> {
         self.db
             .prepare_cached("INSERT INTO findings VALUES (?, 'taken_id', ?)")?

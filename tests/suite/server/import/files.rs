@@ -281,7 +281,7 @@ fn an_application_moves_in_with_every_kind() {
             "external_id,author,created_at,text,visibility,reply_to\n11,2,2024-01-02,reply,,10\n\
              10,1,2024-01-01,root,public,\n12,2,2024-01-03,own,private,\n13,4,2024-01-04,muted,,\n\
              ,2,2024-01-05,+1,,10\n,2,2024-01-05,+1,,11\n14,2,2024-01-06,lost,,99\n10,1,2024-01-07,clash,,\n",
-            "6 posts added, 1 already there, 1 invalid (8 rows)",
+            "6 posts added, 0 already there, 2 invalid (8 rows)",
         ),
         (
             "likes",
@@ -294,7 +294,7 @@ fn an_application_moves_in_with_every_kind() {
             folder.command(&format!("import {kind} f.csv --skip-invalid")).output().unwrap();
         let notes = String::from_utf8(output.stderr.clone()).unwrap();
         assert_eq!(
-            notes.contains("line 9: an earlier row is another post"),
+            notes.contains("line 9: external_id: an earlier row is another post"),
             kind == "posts",
             "{notes}"
         );
@@ -316,19 +316,17 @@ fn an_application_moves_in_with_every_kind() {
 }
 
 #[test]
-fn a_repeated_row_that_would_have_hidden_more_earns_a_warning() {
+fn a_repeated_row_that_would_have_hidden_more_is_reported() {
     let folder = Folder::new();
-    for (kind, csv, words) in [
-        ("users", "id,locked\na,f\na,t\n", "line 3: locked: the account stays open"),
-        (
-            "posts",
-            "external_id,author,created_at,visibility\n1,a,2024-01-01,public\n1,a,2024-01-01,private\n",
-            "line 3: an earlier row is another post",
-        ),
-    ] {
-        folder.write("f.csv", csv);
-        let output = folder.command(&format!("import {kind} f.csv")).output().unwrap();
-        assert!(String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
-        assert!(stdout(output).contains("added, 1 already there"));
-    }
+    folder.write("f.csv", "id,locked\na,f\na,t\n");
+    let output = folder.command("import users f.csv").output().unwrap();
+    let notes = String::from_utf8_lossy(&output.stderr);
+    assert!(notes.contains("line 3: locked: the account stays open"), "{notes}");
+    assert!(stdout(output).contains("added, 1 already there"));
+
+    let posts =
+        "external_id,author,created_at,visibility\n1,a,2024-01-01,public\n1,a,2024-01-01,private\n";
+    folder.write("f.csv", posts);
+    let refusal = folder.refuse("import posts f.csv");
+    assert!(refusal.contains("line 3: external_id: an earlier row is another post"), "{refusal}");
 }

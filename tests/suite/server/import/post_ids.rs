@@ -17,7 +17,7 @@ fn posts(store: &Store) -> Vec<String> {
 pub fn an_id_of_another_authors_stored_post_is_refused_until_it_has_a_prefix() {
     let store = store_with("posts f.csv", &table(&["1,ana,"]));
     let second = table(&["2,bo,", "1,bo,"]);
-    let phrases = ["line 3: external_id: \"1\" belongs to another author", "--id-prefix"];
+    let phrases = ["line 3: external_id: \"1\" belongs to another post", "--id-prefix"];
     store.refuses("posts f.csv", &second, &phrases);
     assert_eq!(posts(&store), ["1|ana|-"]);
     for summary in ["2 posts added, 0 already there", "0 posts added, 2 already there"] {
@@ -29,7 +29,7 @@ pub fn an_id_of_another_authors_stored_post_is_refused_until_it_has_a_prefix() {
 #[test]
 pub fn an_id_that_two_authors_claim_is_invalid_and_so_are_the_replies_to_it() {
     let store = store_with("posts f.csv", &table(&["1,ana,"]));
-    let phrase = "line 3: external_id: \"2\" belongs to another author";
+    let phrase = "line 3: external_id: \"2\" belongs to another post";
     store.refuses("posts f.csv", &table(&["2,ana,", "2,bo,"]), &[phrase]);
 
     let rows = table(&["1,bo,", "1,ana,", "2,ana,", "2,bo,", "3,cy,1", "4,cy,2", "5,cy,4"]);
@@ -38,6 +38,19 @@ pub fn an_id_that_two_authors_claim_is_invalid_and_so_are_the_replies_to_it() {
         assert_eq!(summary, format!("{counts}, 5 invalid (7 rows)"));
         assert_eq!(posts(&store), ["1|ana|-", "2|ana|-"]);
     }
+}
+
+#[test]
+pub fn one_authors_two_posts_with_one_id_are_refused_and_an_edited_post_is_not() {
+    let file = |rows: &str| format!("external_id,author,created_at,text\n{rows}");
+    let store = store_with("posts f.csv", &file("1,ana,2024-01-02,A run"));
+    let phrases = ["\"1\" belongs to another post", "--id-prefix"];
+    store.refuses("posts f.csv", &file("1,ana,2024-01-03,A comment"), &phrases);
+    let twice = file("2,ana,2024-01-03,One\n2,ana,2024-01-03,Another");
+    store.refuses("posts f.csv", &twice, &["line 3: external_id: an earlier row is another post"]);
+    let edited = store.import("posts f.csv", &file("1,ana,2024-01-02,A long run"));
+    assert!(edited.starts_with("0 posts added, 1 already there"), "{edited}");
+    assert_eq!(store.rows("post", "text"), ["A run"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 // The debug build of Fanline on a throwaway folder, for tests that run on Node.
 
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -26,9 +26,13 @@ export async function run(test, args, env, pattern) {
   return { found, stop };
 }
 
-export async function serve(test, settings = {}) {
+/** Starts with an empty store, or with the one that a dump holds. */
+export async function serve(test, settings = {}, dump = undefined) {
   const data = mkdtempSync(join(tmpdir(), "fanline-"));
   const env = { FANLINE_AUTH_SECRET: SECRET, ...settings };
+  const command = (args, input) =>
+    String(execFileSync(PROGRAM, [...args, "--data", data], { env, input, stdio: "pipe" }));
+  if (dump) command(["import", "dump", "-"], dump);
   const start = (address) =>
     run(test, ["serve", "--data", data, "--listen", address], env, /listening on http:..(.*)/);
   let running = await start("127.0.0.1:0");
@@ -38,6 +42,7 @@ export async function serve(test, settings = {}) {
   });
   return {
     url: `http://${running.found}`,
+    dump: () => command(["export"]),
     kill: () => running.stop("SIGKILL"),
     restart: async () => (running = await start(running.found)),
   };

@@ -53,7 +53,7 @@ enum Command {
     Warm(warm::Args),
     /// Predict what each pull threshold would cost
     Plan(plan::Args),
-    /// Void all timelines after PostgreSQL was restored from a backup
+    /// Void all timelines after PostgreSQL's tables were restored or changed in place
     Restored(settings::Sources),
 }
 

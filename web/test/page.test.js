@@ -197,3 +197,35 @@ test("the demo's link signs in, switches people and steers fan-out", async (t) =
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
   assert.deepEqual(faults, []);
 });
+
+test("a suspension after the newest post costs one reload, and no more", async (t) => {
+  const { url } = await serve(t);
+  const api = new Fanline({ url, token: await mintToken(SECRET, "root", { scope: "admin" }) });
+  for (const id of ["cy", "bo"]) {
+    await api.as("ana").call("PUT /v1/me/following/{id}", { id });
+    await api.as(id).call("POST /v1/posts", { body: { text: `by ${id}` } });
+  }
+  await api.call("PUT /v1/admin/users/{id}/suspension", { id: "cy" });
+  const { open, faults } = await browser(t);
+  const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
+  await page.getByText("Live", { exact: true }).waitFor();
+  await page.waitForTimeout(1000);
+  await api.as("bo").call("POST /v1/posts", { body: { text: "new" } });
+  await press(page, "1 new post");
+  assert.deepEqual([await texts(page), faults], [["new", "by bo"], []]);
+});
+
+test("a stored user whose id is two dots can be opened and blocked", async (t) => {
+  const source = await serve(t);
+  const as = async (url, user) => new Fanline({ url, token: await mintToken(SECRET, user) });
+  await (await as(source.url, "ana")).call("PUT /v1/me/following/{id}", { id: "DOTS" });
+  await (await as(source.url, "DOTS")).call("POST /v1/posts", { body: { text: "hi" } });
+  const { url } = await serve(t, {}, source.dump().replaceAll("DOTS", ".."));
+  const { open, faults } = await browser(t);
+  const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
+  await page.locator("article").getByRole("link", { name: ".." }).first().click();
+  await press(page, "Block");
+  await page.getByRole("button", { name: "Unblock" }).waitFor();
+  const { items } = await (await as(url, "ana")).call("GET /v1/me/blocks");
+  assert.deepEqual([items.map((user) => user.id), faults], [[".."], []]);
+});

@@ -88,7 +88,9 @@ export class Fanline {
     const path = template.replace(/\{(\w+)\}/, (_, name: string) => {
       const value = String(parameters[name] ?? "");
       if (!value || DOT_SEGMENT.test(value)) {
-        throw new RangeError(`${name} cannot be empty or have . or .. as a segment: ${JSON.stringify(value)}`);
+        throw new RangeError(
+          `${name} cannot be empty or have . or .. as a segment: ${JSON.stringify(value)}`,
+        );
       }
       return encodeURIComponent(value);
     });

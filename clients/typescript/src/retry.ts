@@ -9,7 +9,8 @@ function secondsToWait(retryAfter: string): number {
 }
 
 /** Whether a later try may succeed. Proxies have their own 5xx, such as Cloudflare's 520 to 530. */
-const mayPass = (status: number) => [408, 429].includes(status) || (status >= 500 && ![501, 505].includes(status));
+const mayPass = (status: number) =>
+  [408, 429].includes(status) || (status >= 500 && ![501, 505].includes(status));
 
 /** An answer that is an error. Act on `code`; it is `unknown` if a proxy answered. */
 export class FanlineError extends Error {
@@ -27,7 +28,11 @@ export class FanlineError extends Error {
 
   static async of(answer: Response): Promise<FanlineError> {
     const problem = await answer.json().catch(() => null);
-    return new FanlineError(answer.status, problem ?? {}, secondsToWait(answer.headers.get("Retry-After") ?? ""));
+    return new FanlineError(
+      answer.status,
+      problem ?? {},
+      secondsToWait(answer.headers.get("Retry-After") ?? ""),
+    );
   }
 }
 

@@ -66,9 +66,9 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * Check that the server takes requests
-         * @description The server answers only once its store is open, and stops listening when it begins to drain.
-         *     It stays ready while it cannot reach PostgreSQL or Redis.
+         * Check that the server answers reads
+         * @description It is 503 while the node refuses all reads: it cannot reach the store and may not answer from its
+         *     caches, or it has no key to check tokens with. A node that drains stops listening.
          */
         get: operations["readyz"];
         put?: never;
@@ -330,7 +330,7 @@ export interface paths {
         /**
          * Follow the home feed
          * @description Server-sent events, oldest first: `post` and `update` with the feed's item, `delete` with its
-         *     `post_id`, and `reset` when too much was missed. The stream ends when its token does.
+         *     `post_id`, and `reset` when the feed must be loaded again. The stream ends when its token does.
          */
         get: operations["stream_home_feed"];
         put?: never;
@@ -780,7 +780,7 @@ export interface components {
             paused: boolean;
             /** Format: int64 */
             pulled_authors: number;
-            /** @description Buckets whose Redis does not answer. Their marks count as this node last saw them. */
+            /** @description Buckets whose Redis does not answer, or refuses a command. Their marks count as this node last saw them. */
             unreachable_buckets: number;
             /** @description How many nodes share the buckets. With none, no post is delivered. */
             workers: number;
@@ -1166,11 +1166,21 @@ export interface operations {
                     "application/json": components["schemas"]["Health"];
                 };
             };
+            /** @description `store_unavailable` or `keys_unavailable`: The node refuses all reads. */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
         };
     };
     get_author_mode: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: never;
             path: {
                 /** @description The author's id */
@@ -1235,7 +1245,10 @@ export interface operations {
     };
     set_author_mode: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: never;
             path: {
                 /** @description The author's id */
@@ -1594,6 +1607,24 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /**
              * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
              *
@@ -1647,6 +1678,24 @@ export interface operations {
             };
             /** @description `forbidden`: The token or its user may not do this. */
             403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -1710,6 +1759,24 @@ export interface operations {
             };
             /** @description `forbidden`: The token or its user may not do this. */
             403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -1989,6 +2056,24 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /**
              * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
              *
@@ -2008,7 +2093,10 @@ export interface operations {
     };
     build_timeline: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: never;
             path: {
                 /** @description The reader's id */
@@ -2054,6 +2142,24 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /**
              * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
              *
@@ -2073,7 +2179,10 @@ export interface operations {
     };
     drop_timeline: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: never;
             path: {
                 /** @description The reader's id */
@@ -2117,6 +2226,24 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /**
              * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
              *
@@ -2136,7 +2263,10 @@ export interface operations {
     };
     suspend_user: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: never;
             path: {
                 /** @description The user's id */
@@ -2180,6 +2310,24 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /**
              * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
              *
@@ -2199,7 +2347,10 @@ export interface operations {
     };
     unsuspend_user: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: never;
             path: {
                 /** @description The user's id */
@@ -2236,6 +2387,24 @@ export interface operations {
             };
             /** @description `forbidden`: The token or its user may not do this. */
             403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2322,7 +2491,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2353,7 +2522,7 @@ export interface operations {
             query?: {
                 /** @description Begins after this: the `newest_id` of a page. `Last-Event-ID` outranks it. */
                 since_id?: string;
-                /** @description The token, for clients that cannot send a header. */
+                /** @description The token, for clients that cannot send a header. It cannot be an admin's. */
                 access_token?: string;
             };
             header?: {
@@ -2403,7 +2572,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2477,7 +2646,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2553,6 +2722,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -2562,7 +2740,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2675,7 +2862,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2757,7 +2944,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2785,7 +2972,10 @@ export interface operations {
     };
     block: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -2840,6 +3030,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -2849,7 +3048,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2877,7 +3085,10 @@ export interface operations {
     };
     unblock: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -2928,6 +3139,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -2937,7 +3157,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3019,7 +3248,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3047,7 +3276,10 @@ export interface operations {
     };
     accept_follower: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -3107,6 +3339,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -3116,7 +3357,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3144,7 +3394,10 @@ export interface operations {
     };
     remove_follower: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -3195,6 +3448,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -3204,7 +3466,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3232,7 +3503,10 @@ export interface operations {
     };
     follow: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -3296,6 +3570,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /**
              * @description `too_many_followees`: The user already follows or has asked to follow `limits.followees` others.
              *
@@ -3311,7 +3594,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3339,7 +3631,10 @@ export interface operations {
     };
     unfollow: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -3390,6 +3685,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -3399,7 +3703,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3481,7 +3794,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3509,7 +3822,10 @@ export interface operations {
     };
     mute: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -3564,6 +3880,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -3573,7 +3898,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3601,7 +3935,10 @@ export interface operations {
     };
     unmute: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -3652,6 +3989,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -3661,7 +4007,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3740,7 +4095,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3886,7 +4241,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3974,7 +4329,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4053,6 +4408,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -4062,7 +4426,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4187,7 +4560,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4275,6 +4648,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -4284,7 +4666,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4363,6 +4754,15 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
             /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
             409: {
                 headers: {
@@ -4372,7 +4772,16 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4468,7 +4877,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4496,7 +4905,10 @@ export interface operations {
     };
     get_user: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
@@ -4554,7 +4966,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4586,6 +4998,8 @@ export interface operations {
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
             };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
@@ -4648,7 +5062,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4680,6 +5094,8 @@ export interface operations {
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
             };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
@@ -4742,7 +5158,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4776,6 +5192,8 @@ export interface operations {
                 cursor?: string;
                 /** @description `false` leaves replies out. A cursor keeps its walk's choice. */
                 replies?: boolean;
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
             };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
@@ -4840,7 +5258,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams open. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;

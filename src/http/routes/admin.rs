@@ -40,7 +40,7 @@ struct FanoutStatus {
     paused: bool,
     /// How many nodes share the buckets. With none, no post is delivered.
     workers: usize,
-    /// Buckets whose Redis does not answer. Their marks count as this node last saw them.
+    /// Buckets whose Redis does not answer, or refuses a command. Their marks count as this node last saw them.
     unreachable_buckets: usize,
     /// The age of the oldest event that is not delivered; 0 when all are.
     oldest_pending_ms: u64,

@@ -123,7 +123,7 @@ fn fanout(
     sheet.reading("fanline_fanout_workers", "Nodes that deliver.", status.workers as f64)?;
     sheet.reading(
         "fanline_unreachable_buckets",
-        "Buckets whose Redis does not answer.",
+        "Buckets whose Redis does not answer, or refuses a command.",
         status.unreachable_buckets as f64,
     )?;
     sheet.reading(

@@ -253,7 +253,7 @@ fn a_user_who_may_not_run_a_command_shows_in_the_status_and_the_metrics() {
         redis.call::<()>(&format!("ACL SETUSER feeds on >pw ~fl1:* +@all {rules}")).unwrap()
     };
     allow("-@scripting");
-    deployment.set("FANLINE_TIMELINES_URL", redis.url().replace("redis://", "valkey://feeds:pw@"));
+    deployment.set("FANLINE_TIMELINES_URL", redis.url().replace("redis://", "redis://feeds:pw@"));
     let node = deployment.node();
     node.user("ana").done("PUT /v1/me/following/bo");
     let unreachable = || status(&node)["fanout"]["unreachable_buckets"].take();
@@ -261,7 +261,8 @@ fn a_user_who_may_not_run_a_command_shows_in_the_status_and_the_metrics() {
     assert_eq!(Scrape::of(&node).sum("fanline_unreachable_buckets"), 8.0);
 
     allow("-@dangerous");
-    warm(&node, "ana");
+    deployment.set("FANLINE_TIMELINES_URL", redis.url().replace("redis://", "valkey://feeds:pw@"));
+    warm(&deployment.node_as("api"), "ana");
     until_delivered(&node);
     allow("-append");
     node.user("bo").post("hi");

@@ -100,7 +100,8 @@ fn after_a_restart_the_log_is_read_once_for_all_streams() {
             scope.spawn(move || {
                 let mut stream =
                     Listener::open(node, &format!("r{n}"), &format!("since_id={newest}"), "");
-                assert_eq!(stream.event().data, json!({ "post_id": deleted }));
+                let first = stream.block().flatten().expect("a heartbeat came first");
+                assert_eq!(first.data, json!({ "post_id": deleted }));
             });
         }
     });

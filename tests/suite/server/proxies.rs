@@ -65,10 +65,10 @@ fn a_new_id_with_a_dot_segment_is_refused_wherever_it_is_given() {
 
 fn check_import_refuses(id: &str) {
     let folder = Folder::new();
-    folder.write("edges", format!("ana {id}"));
+    folder.write("follows.csv", format!("follower,followee\nana,{id}"));
     folder.write("users.csv", format!("id\n{id}"));
     folder.write("posts.csv", format!("author,created_at,external_id\nana,2024-01-02,{id}"));
-    for line in ["import follows edges", "import users users.csv", "import posts posts.csv"] {
+    for line in ["import follows follows.csv", "import users users.csv", "import posts posts.csv"] {
         assert!(folder.refuse(line).contains("as a segment"), "{line}");
     }
 }

@@ -41,7 +41,13 @@ class FanlineError(Exception):
         return Exception.__new__, (type(self), *self.args), self.__dict__
 
 
-FAULTS = (FanlineError, httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError, httpx.ProxyError)
+FAULTS = (
+    FanlineError,
+    httpx.NetworkError,
+    httpx.TimeoutException,
+    httpx.RemoteProtocolError,
+    httpx.ProxyError,
+)
 
 
 def checked(answer: httpx.Response) -> httpx.Response:

@@ -68,7 +68,9 @@ impl Opened {
         let Self::Postgres(store) = self else { return Ok(backends) };
         let delivers = settings.node.role != Role::Api;
         let Some(url) = &settings.timelines.url else {
-            backends.lease = Some(Lease::join(store.clone(), None, delivers).await?);
+            let lease = Lease::join(store.clone(), None, delivers).await?;
+            backends.peers = Some(Peers::new(None, lease.node_id(), lease.first_nodes.clone()));
+            backends.lease = Some(lease);
             return Ok(backends);
         };
         store.wait_for_running_nodes().await?;
@@ -76,8 +78,16 @@ impl Opened {
             RedisTimelines::connect(url, store.id(), &store.family(), &settings.timelines).await;
         let redis = Arc::new(redis.context("cannot use timelines.url")?);
         let lease = Lease::join(store.clone(), Some(redis.name().into()), delivers).await?;
-        backends.peers =
-            Some(Peers::new(redis.clone(), lease.node_id(), lease.first_nodes.clone()));
+        let peers = Peers::new(Some(redis.clone()), lease.node_id(), lease.first_nodes.clone());
+        // A node that is cut off from the store stops its stale answers only for writers it knows of.
+        if !peers.announce().await {
+            tracing::warn!(
+                "Redis does not answer, so this node waits until the others have seen it in the \
+                 store; that takes feed.stale_limit if one has just crashed or is cut off"
+            );
+            lease.wait_until_known(self.clock().now_ms(), settings.feed.stale_limit).await?;
+        }
+        backends.peers = Some(peers);
         backends.timelines = redis;
         backends.lease = Some(lease);
         Ok(backends)

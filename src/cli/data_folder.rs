@@ -173,6 +173,9 @@ impl<'a> DataFolder<'a> {
     /// The existing secret, or else a new one that is kept in the folder.
     pub fn secret(&self) -> Result<String> {
         if let Some(secret) = self.existing_secret()? {
+            if self.configured_secret.is_none() {
+                self.make_files_private()?;
+            }
             return Ok(secret);
         }
         self.create()?;

@@ -19,7 +19,7 @@ pub fn settings(defaults: &Settings) -> Result<Vec<(String, String)>> {
         if sections[section].get(key).is_some() {
             let value = value.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
             found.push((format!("{section}.{key}"), value));
-        } else if looks_like_a_setting(&rest, &sections)
+        } else if looks_like_a_setting(&rest, &value.to_string_lossy(), &sections)
             && !is_from_kubernetes(&rest, &value.to_string_lossy())
         {
             bail!("{name} is not a setting; {}", advice(section, &sections));
@@ -29,9 +29,11 @@ pub fn settings(defaults: &Settings) -> Result<Vec<(String, String)>> {
 }
 
 /// Names of one word, like `FANLINE_URL` and `FANLINE_TOKEN`, are left to the application, unless
-/// they are the name of a section, or of a flag that says where the data is.
-fn looks_like_a_setting(name: &str, sections: &Value) -> bool {
-    name.contains('_') || sections.get(name).is_some() || matches!(name, "data" | "config")
+/// they are the name of a section, or say where the data is.
+fn looks_like_a_setting(name: &str, value: &str, sections: &Value) -> bool {
+    let is_database = matches!(value.split_once("://"), Some(("postgres" | "postgresql", _)));
+    let names_the_data = is_database || matches!(name, "data" | "config");
+    name.contains('_') || sections.get(name).is_some() || names_the_data
 }
 
 /// For a service named `fanline` or `fanline-…`, Kubernetes gives every pod variables such as

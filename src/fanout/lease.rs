@@ -103,6 +103,22 @@ impl Lease {
         self.node.id
     }
 
+    /// Returns once every other node has seen this one in the roster, or has been cut off from the
+    /// store for longer than `stale_limit`. `joined_ms` is the store's time after the join.
+    pub async fn wait_until_known(
+        &self,
+        joined_ms: u64,
+        stale_limit: Duration,
+    ) -> Result<(), StoreError> {
+        loop {
+            sleep(RENEW_EVERY / 10).await;
+            self.roster.attend(&self.node).await?;
+            if !self.roster.has_unheard_node(joined_ms, stale_limit).await? {
+                return Ok(());
+            }
+        }
+    }
+
     /// Lets the others take over without waiting for the lease to end.
     pub async fn give_up(self) {
         drop(tokio::time::timeout(RENEW_EVERY, self.roster.leave(self.node.id)).await);

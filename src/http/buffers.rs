@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock};
 use axum::body::{Bytes, HttpBody};
 use axum::http::{Extensions, header};
 use axum::response::{IntoResponse, Response};
-use foldhash::HashMap;
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 
 use super::error::{Code, Problem};
+use super::tally::Tally;
 use crate::metrics::Size;
 use crate::model::UserId;
 
@@ -23,13 +23,7 @@ const USER_SHARES: u64 = 32;
 #[derive(Clone)]
 pub struct Buffers {
     budget: u64,
-    held: Arc<Mutex<HeldBytes>>,
-}
-
-#[derive(Default)]
-struct HeldBytes {
-    all: u64,
-    by_user: HashMap<UserId, u64>,
+    held: Arc<Mutex<Tally>>,
 }
 
 /// An extension of a request, which names the user whose share its bodies count against. It is set
@@ -49,20 +43,14 @@ impl BufferOwner {
 
 /// Counts against the budget until it is dropped.
 pub struct Reservation {
-    held: Arc<Mutex<HeldBytes>>,
+    held: Arc<Mutex<Tally>>,
     user: Option<UserId>,
     bytes: u64,
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        let mut held = self.held.lock();
-        held.all -= self.bytes;
-        let Some(user) = &self.user else { return };
-        match held.by_user.get_mut(user) {
-            Some(bytes) if *bytes > self.bytes => *bytes -= self.bytes,
-            _ => drop(held.by_user.remove(user)),
-        }
+        self.held.lock().remove(self.user.as_ref(), self.bytes);
     }
 }
 
@@ -83,7 +71,7 @@ impl Buffers {
     }
 
     pub(super) fn size(&self) -> Size {
-        Size { bytes: self.held.lock().all as usize, budget: self.budget as usize }
+        Size { bytes: self.held.lock().all() as usize, budget: self.budget as usize }
     }
 
     /// Returns `None` for a body that is too small to count.
@@ -97,19 +85,16 @@ impl Buffers {
         }
         let user = owner.0.get();
         let mut held = self.held.lock();
-        let held_by_user = user.and_then(|user| held.by_user.get(user));
-        if held_by_user.is_some_and(|held| held + bytes > self.budget / USER_SHARES) {
+        let held_by_user = user.map_or(0, |user| held.of(user));
+        if held_by_user > 0 && held_by_user + bytes > self.budget / USER_SHARES {
             let detail = "this user has too many large bodies in transit (http.buffers)";
             return Err(Problem::new(Code::RateLimited, detail));
         }
-        if held.all + bytes > self.budget {
+        if held.all() + bytes > self.budget {
             let detail = "too many large bodies are in transit (http.buffers)";
             return Err(Problem::new(Code::Overloaded, detail));
         }
-        held.all += bytes;
-        if let Some(user) = user {
-            *held.by_user.entry(user.clone()).or_default() += bytes;
-        }
+        held.add(user, bytes);
         Ok(Some(Reservation { held: self.held.clone(), user: user.cloned(), bytes }))
     }
 

@@ -14,7 +14,11 @@ use axum::response::Response;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
+
+/// A connection that has been idle for so long is closed when the server needs its place.
+const IDLE_WHEN_FULL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 enum Phase {
@@ -54,6 +58,17 @@ impl Patience {
             *since = Instant::now();
         }
         written
+    }
+
+    /// Returns when the server is full while this connection is idle. Otherwise one client could
+    /// take every place, with a request on each connection now and then.
+    pub async fn must_make_room(&self, server_is_full: &Notify) {
+        loop {
+            server_is_full.notified().await;
+            if matches!(*self.0.lock(), Phase::Idle(since) if since.elapsed() >= IDLE_WHEN_FULL) {
+                return;
+            }
+        }
     }
 
     /// Returns when the client has taken too long. It looks now and then, rather than being told of

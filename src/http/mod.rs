@@ -18,6 +18,7 @@ mod places;
 mod rate;
 mod routes;
 mod server;
+mod tally;
 mod token;
 pub mod wire;
 
@@ -60,7 +61,7 @@ struct Api {
     openapi: Bytes,
     has_public_metrics: bool,
     /// No token gets in unless a key of `auth.jwks_url` has signed it.
-    has_no_secret: bool,
+    needs_provider_keys: bool,
     streams: Places,
     stream_warnings: Seldom,
     heartbeat: Duration,
@@ -101,7 +102,7 @@ pub async fn serve(
         // A connection on which nothing is written counts as idle.
         heartbeat: settings.stream.heartbeat.min(settings.http.idle_timeout / 2),
         has_public_metrics: settings.metrics.public,
-        has_no_secret: settings.has_no_secret() && settings.auth.previous_secret.is_none(),
+        needs_provider_keys: settings.has_no_secret() && settings.auth.previous_secret.is_none(),
         draining: watch::Sender::new(false),
         engine,
         role,

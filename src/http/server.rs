@@ -15,8 +15,8 @@ use hyper_util::rt::TokioIo;
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::buffers::{BufferOwner, Buffers};
 use super::connection::{Patience, Watched};
@@ -30,6 +30,9 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 const NEVER_CACHED: HeaderValue = HeaderValue::from_static("private, no-store");
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+/// Making room wakes every connection, so it is done at most this often.
+const MAKE_ROOM_EVERY: Duration = Duration::from_millis(250);
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(50);
 /// So many connections past the bound are told why they are refused. Further ones are just closed.
 const REFUSALS: usize = 64;
 /// File descriptors kept for the store, the runtime and refusals.
@@ -38,6 +41,8 @@ const SPARE_FILES: usize = 64 + REFUSALS;
 /// A way in for so many connections at a time.
 struct Door {
     places: Arc<Semaphore>,
+    is_full: Arc<Notify>,
+    next_making_room: Instant,
     http: http1::Builder,
     routes: Arc<Routes>,
 }
@@ -64,7 +69,7 @@ pub async fn run(
         let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
         Door::new(places, Routes { router, buffers: buffers.clone(), observer: observer.clone() })
     };
-    let main =
+    let mut main =
         door(connections_allowed(settings.max_connections, SPARE_FILES + other_sockets), router);
     let mut refusing = door(REFUSALS, Router::new().fallback(full));
     refusing.http.keep_alive(false);
@@ -77,7 +82,7 @@ pub async fn run(
         };
         match accepted {
             Ok((stream, _)) => {
-                let door = if main.places.available_permits() > 0 { &main } else { &refusing };
+                let door = if main.has_or_makes_room().await { &main } else { &refusing };
                 door.admit(stream, settings, &connections);
             }
             Err(error) => {
@@ -107,7 +112,23 @@ impl Door {
     fn new(places: usize, routes: Routes) -> Self {
         let mut http = http1::Builder::new();
         http.header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES);
-        Self { places: Arc::new(Semaphore::new(places)), http, routes: Arc::new(routes) }
+        Self {
+            places: Arc::new(Semaphore::new(places)),
+            is_full: Arc::default(),
+            next_making_room: Instant::now(),
+            http,
+            routes: Arc::new(routes),
+        }
+    }
+
+    /// If all places are taken, it closes the idle connections.
+    async fn has_or_makes_room(&mut self) -> bool {
+        if self.places.available_permits() == 0 && Instant::now() >= self.next_making_room {
+            self.next_making_room = Instant::now() + MAKE_ROOM_EVERY;
+            self.is_full.notify_waiters();
+            drop(timeout(WAIT_FOR_ROOM, self.places.acquire()).await);
+        }
+        self.places.available_permits() > 0
     }
 
     fn admit(&self, stream: TcpStream, settings: &Http, connections: &GracefulShutdown) {
@@ -123,10 +144,12 @@ impl Door {
         });
         let connection = connections.watch(self.http.serve_connection(socket, service));
         let (head, idle) = (settings.header_timeout, settings.idle_timeout);
+        let is_full = self.is_full.clone();
         tokio::spawn(async move {
             tokio::select! {
                 _ = connection => {}
                 () = patience.runs_out(head, idle) => {}
+                () = patience.must_make_room(&is_full) => {}
             }
             drop(place);
         });

@@ -16,7 +16,7 @@ pub struct History {
     last_reset: Position,
     capacity: usize,
     /// How many more events from before `start` may be read from the store.
-    reads_left: usize,
+    older_events_allowed: usize,
     /// The keys of `entries`, oldest first.
     order: VecDeque<(UserKey, Position)>,
     entries: BTreeMap<(UserKey, Position), Entry>,
@@ -45,7 +45,7 @@ impl History {
             start,
             last_reset: Position::ZERO,
             capacity,
-            reads_left: capacity,
+            older_events_allowed: capacity,
             order: VecDeque::new(),
             entries: BTreeMap::new(),
         }
@@ -66,13 +66,13 @@ impl History {
         {
             self.entries.remove(&oldest);
             self.start = position;
-            self.reads_left = 0;
+            self.older_events_allowed = 0;
         }
     }
 
     /// Where to read the log backwards from, if that brings the history nearer to `wanted`.
     pub fn next_read_for(&self, wanted: Position) -> Option<Position> {
-        (wanted < self.start && self.reads_left > 0).then_some(self.start)
+        (wanted < self.start && self.older_events_allowed > 0).then_some(self.start)
     }
 
     /// Takes the answer to a backward read of up to `limit` events from `through`.
@@ -82,19 +82,19 @@ impl History {
             return;
         }
         for event in &read.value {
-            if self.reads_left == 0 || self.order.len() >= self.capacity {
-                self.reads_left = 0;
+            if self.older_events_allowed == 0 || self.order.len() >= self.capacity {
+                self.older_events_allowed = 0;
                 return;
             }
             if let Some(key) = self.insert(event) {
                 self.order.push_front(key);
             }
             self.start = event.position.previous();
-            self.reads_left -= 1;
+            self.older_events_allowed -= 1;
         }
         if read.value.len() < limit {
             self.start = self.start.min(read.log.trimmed_through);
-            self.reads_left = 0;
+            self.older_events_allowed = 0;
         }
     }
 

@@ -100,14 +100,17 @@ impl Hub {
         Subscription { hub: self.clone(), id, wake }
     }
 
-    /// Follows the view, forever.
+    /// Runs forever. Looking up new users needs the store, so it must not hold up the events.
     pub async fn run(self: Arc<Self>) {
+        tokio::join!(self.follow_view(), self.keep_announcing_new_users());
+    }
+
+    async fn follow_view(&self) {
         let mut view_advanced = self.view.watch();
         loop {
             while let Some(span) = self.unseen() {
                 self.step(span).await;
                 self.advanced.send_replace(());
-                self.announce_new_users().await;
                 tokio::task::yield_now().await;
             }
             let is_quiet = timeout(OUTAGE_CHECK_EVERY, view_advanced.changed()).await.is_err();
@@ -164,6 +167,13 @@ impl Hub {
         Some(events)
     }
 
+    async fn keep_announcing_new_users(&self) {
+        let mut advanced = self.advanced.subscribe();
+        while advanced.changed().await.is_ok() {
+            self.announce_new_users().await;
+        }
+    }
+
     async fn announce_new_users(&self) {
         let Some(NewUsers { keys, unseen_through }) = self.state.lock().newcomers.take_new_users()
         else {
@@ -179,7 +189,7 @@ impl Hub {
         for id in
             state.newcomers.waiting_for(|user| ids.as_ref().is_none_or(|ids| ids.contains(user)))
         {
-            state.listeners.interrupt(id, Interruption::Mentioned(unseen_through));
+            state.listeners.interrupt(id, Interruption::UserCreated(unseen_through));
         }
     }
 

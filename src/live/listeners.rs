@@ -43,7 +43,7 @@ pub enum Interruption {
     /// The log was reset, so the reader's feed and followees may have changed without events.
     Reset,
     /// Its unknown user may exist now. Nothing had happened to them up to this position.
-    Mentioned(Position),
+    UserCreated(Position),
 }
 
 impl Listener {

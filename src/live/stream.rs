@@ -64,7 +64,7 @@ impl Stream {
             owes_reset: asked > now,
             is_from_a_page: matches!(start, Start::Since(_)),
         };
-        ladder.with_stream_turns(stream.listen()).await?;
+        ladder.in_stream_queue(stream.listen()).await?;
         Ok(stream)
     }
 
@@ -92,7 +92,7 @@ impl Stream {
             }
             self.tell_pending().await
         };
-        ladder.with_stream_turns(next).await
+        ladder.in_stream_queue(next).await
     }
 
     async fn take_from_hub(&mut self) -> Result<()> {
@@ -104,7 +104,7 @@ impl Stream {
             }
             Err(Interruption::Missed) => {}
             Err(Interruption::Reset) => self.owes_reset = true,
-            Err(Interruption::Mentioned(unseen)) => self.reached = self.reached.max(unseen),
+            Err(Interruption::UserCreated(unseen)) => self.reached = self.reached.max(unseen),
         }
         self.subscription = self.hub.subscribe(&self.user);
         // Boxed, so that a stream with nothing to make up for does not carry this future's state.

@@ -34,7 +34,7 @@ impl Ladder {
 
     /// Thousands of streams may need the store at the same moment, as after a restart. They wait in
     /// a queue of their own, where they are never refused and never make the node refuse others.
-    pub fn with_stream_turns<F: Future>(
+    pub fn in_stream_queue<F: Future>(
         self: &Arc<Self>,
         work: F,
     ) -> impl Future<Output = F::Output> + use<F> {

@@ -73,11 +73,13 @@ pub enum Finding {
     /// The parent is missing, and the row is added without it, as [`Import::keep_orphans`] asks.
     KeptOrphan,
     /// A stored post or an earlier row has this external id, and another author. Or an imported post
-    /// has it, and both its date and its content differ, which no edit explains.
+    /// has it, and another date, which no edit explains.
     TakenId(String),
+    /// The stored post with this id differs only in its content. It may have been edited since.
+    OtherContent(String),
     /// The parent's id is a [`Self::TakenId`], so the reply may be meant for either post.
     AmbiguousParent(String),
-    /// An earlier row has this id and author, with other content or visibility.
+    /// An earlier row has this id and author, with another date, content or visibility.
     RepeatedId(String),
     /// The row locks an account that a request or an earlier row left open, and it stays open.
     StaysOpen,
@@ -91,6 +93,7 @@ impl Finding {
             "missing_parent" => Self::MissingParent(id),
             "kept_orphan" => Self::KeptOrphan,
             "taken_id" => Self::TakenId(id),
+            "other_content" => Self::OtherContent(id),
             "ambiguous_parent" => Self::AmbiguousParent(id),
             "repeated_id" => Self::RepeatedId(id),
             _ => return Err(StoreError::new(format!("unknown import finding {name}"))),
@@ -99,7 +102,7 @@ impl Finding {
 
     /// Whether the row is refused. The other findings are warnings.
     pub fn is_invalid(&self) -> bool {
-        !matches!(self, Self::KeptOrphan | Self::StaysOpen)
+        !matches!(self, Self::KeptOrphan | Self::StaysOpen | Self::OtherContent(_))
     }
 }
 

@@ -20,11 +20,15 @@ pub struct Attendee {
     pub report: Vec<i64>,
 }
 
-/// Nothing that must be exact rests on it. It only keeps nodes from doing the same work.
+/// It keeps nodes from doing the same work, and tells a node that is cut off whom to listen for.
 #[async_trait]
 pub trait Roster: Send + Sync {
     /// Takes or renews a lease, and returns all who hold one, in order of id.
     async fn attend(&self, node: &Attendee) -> Result<Vec<Attendee>>;
+
+    /// Whether some node has neither attended since `since_ms` nor left, and its lease ended no longer
+    /// than `within` ago. It may have crashed, or it may be cut off from the store.
+    async fn has_unheard_node(&self, since_ms: u64, within: Duration) -> Result<bool>;
 
     async fn leave(&self, id: i64) -> Result<()>;
 }

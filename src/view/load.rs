@@ -59,8 +59,11 @@ impl View {
             }
         };
 
-        // Whoever has a claim must not wait for a turn, since those who have one may wait for it.
+        // Take the store permit before claiming keys. In the other order, permit holders could wait
+        // for our keys while we wait for their permits.
         overload::before_store_read().await?;
+        // Others may have loaded the same keys while we waited.
+        place(values, HashMap::default());
         let claim = cache.claim(&missing(values));
         let loaded = self.load(cache, claim.keys.clone()).await?;
         claim.wait_for_others().await;

@@ -50,7 +50,7 @@ pub struct View {
     advanced: watch::Sender<()>,
     /// `None` if nobody else writes to the store.
     rounds: Option<Rounds>,
-    /// `None` if this is the only node.
+    /// `None` if no other node can run on the store.
     peers: Option<Peers>,
     catching_up: Mutex<()>,
     starting_over: Mutex<()>,

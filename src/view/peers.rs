@@ -9,36 +9,48 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::View;
 use crate::model::Position;
 use crate::timelines::{Heads, PublishedHead};
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(250);
+const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// A node that has published nothing for so long may be writing without being able to say so.
 const SILENT_AFTER: Duration = Duration::from_millis(1_500);
 
 pub struct Peers {
-    heads: Arc<dyn Heads>,
+    /// `None` without Redis. Such a node has evidence only while it is the only one.
+    heads: Option<Arc<dyn Heads>>,
     own_id: i64,
     /// The nodes that held a lease when the store last said so.
     running: Mutex<Vec<i64>>,
     asked: Notify,
-    /// The last position that this node has published, or has tried to.
+    /// The last position that may be acknowledged. It was published, or this node counts as silent.
     published: watch::Sender<Position>,
 }
 
 impl Peers {
-    pub fn new(heads: Arc<dyn Heads>, own_id: i64, running: Vec<i64>) -> Self {
+    pub fn new(heads: Option<Arc<dyn Heads>>, own_id: i64, running: Vec<i64>) -> Self {
         let published = watch::Sender::new(Position::ZERO);
         Self { heads, own_id, running: running.into(), asked: Notify::new(), published }
+    }
+
+    /// Tells the others that this node exists, and returns whether that has worked.
+    pub async fn announce(&self) -> bool {
+        let Some(heads) = &self.heads else { return false };
+        heads.publish_head(self.own_id, Position::ZERO).await.is_ok()
     }
 
     /// Whether there is evidence that the log still ends at `position`. The store last confirmed
     /// that `silence` ago.
     pub(super) async fn have_not_written(&self, position: Position, silence: Duration) -> bool {
-        let Ok(mut heads) = self.heads.published_heads().await else { return false };
+        let published = match &self.heads {
+            Some(heads) => heads.published_heads().await,
+            None => Ok(Vec::new()),
+        };
+        let Ok(mut heads) = published else { return false };
         // An older entry is that of a node which had stopped before the store was lost.
         heads.retain(|head| head.node != self.own_id && head.age <= silence.max(SILENT_AFTER));
         let has_published = |node: &i64| heads.iter().any(|head| head.node == *node);
@@ -55,10 +67,10 @@ impl View {
         }
     }
 
-    /// Returns once the view's position is published, or that has failed. A failure does not fail the
-    /// write, because nodes that are cut off notice this node's silence.
+    /// Returns once the view's position is published. If that fails, it returns once this node has
+    /// been silent for so long that nodes which are cut off refuse their reads.
     pub async fn publish_position(&self) {
-        let Some(peers) = &self.peers else { return };
+        let Some(peers @ Peers { heads: Some(_), .. }) = &self.peers else { return };
         let position = self.progress().position;
         if *peers.published.borrow() < position {
             peers.asked.notify_one();
@@ -68,11 +80,20 @@ impl View {
 
     /// Publishes the view's position, forever: whenever a write waits for that, and every so often.
     pub async fn keep_publishing(self: Arc<Self>) {
-        let Some(peers) = &self.peers else { return std::future::pending().await };
+        let Some(peers @ Peers { heads: Some(heads), .. }) = &self.peers else {
+            return std::future::pending().await;
+        };
+        // The node may have announced itself just now.
+        let mut counts_as_silent_from = Instant::now() + SILENT_AFTER;
         loop {
             let position = self.progress().position;
             // The timelines log it when they stop answering.
-            drop(peers.heads.publish_head(peers.own_id, position).await);
+            if heads.publish_head(peers.own_id, position).await.is_ok() {
+                counts_as_silent_from = Instant::now() + SILENT_AFTER;
+            } else if Instant::now() < counts_as_silent_from {
+                sleep(RETRY_AFTER).await;
+                continue;
+            }
             peers.published.send_replace(position);
             drop(timeout(PUBLISH_EVERY, peers.asked.notified()).await);
         }

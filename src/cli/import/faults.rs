@@ -71,6 +71,9 @@ impl Faults {
             Finding::TakenId(id) => {
                 format!("external_id: {id:?} belongs to another post; {OTHER_TABLE}")
             }
+            Finding::OtherContent(id) => format!(
+                "external_id: the stored post {id:?} has other content, and is kept; {OTHER_TABLE}"
+            ),
             Finding::AmbiguousParent(id) => {
                 format!("reply_to: two posts have the external_id {id:?}; {OTHER_TABLE}")
             }

@@ -38,7 +38,7 @@ pub async fn healthz() -> Json<Health> {
     )
 )]
 pub async fn readyz(State(api): State<Shared>) -> Answer<Json<Health>> {
-    if api.has_no_secret && !api.verifier.has_provider_keys() {
+    if api.needs_provider_keys && !api.verifier.has_provider_keys() {
         return Err(keys_unavailable());
     }
     api.engine.feed.view.barrier().await?;

@@ -4,13 +4,15 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::io;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::task::AbortHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::{AsyncMessage, Client};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -19,8 +21,10 @@ use super::address::{Address, Host};
 use super::{OpenError, explain};
 use crate::store::{Result, StoreError};
 
-/// The host that was the primary last gets this long before the others are tried beside it.
+/// The host that was the primary last gets this long to answer, before the others are tried beside it.
 const HEAD_START: Duration = Duration::from_millis(500);
+/// At the start, all hosts get this long to say whether they are primaries.
+const SURVEY_TIME: Duration = Duration::from_secs(2);
 /// The server's function that warns when its wait for a synchronous standby is cancelled.
 const STANDBY_WAIT: &str = "SyncRepWaitForLSN";
 
@@ -28,15 +32,41 @@ pub struct Connector {
     hosts: Vec<Host>,
     pub tls: MakeRustlsConnect,
     timeout: Duration,
-    /// The index of the host that was last found to be the primary.
-    primary: AtomicUsize,
+    /// The server that was last found to be the primary.
+    primary: Mutex<Origin>,
+}
+
+/// The server that a connection leads to.
+#[derive(Clone, Copy, Default)]
+struct Origin {
+    /// Its index among the URL's hosts.
+    host: usize,
+    /// `None` if it is the only host, or if it is a hosted service that has no WAL files.
+    lineage: Option<Lineage>,
+}
+
+#[derive(Clone, Copy)]
+struct Lineage {
+    /// A primary and its standbys share this.
+    system_identifier: i64,
+    /// PostgreSQL raises this number with each promotion.
+    wal_timeline: u32,
+}
+
+impl Origin {
+    fn was_replaced_by(&self, other: &Self) -> bool {
+        let Some((old, new)) = self.lineage.zip(other.lineage) else { return false };
+        self.host != other.host
+            && old.system_identifier == new.system_identifier
+            && old.wal_timeline < new.wal_timeline
+    }
 }
 
 /// It is closed when it is dropped.
 pub struct Connection {
     client: Client,
     driver: AbortHandle,
-    host: usize,
+    origin: Origin,
 }
 
 /// What a host that answers turns out to be.
@@ -46,32 +76,53 @@ enum Found {
     ReadOnlyPrimary(Connection),
     /// Reading from it would let a page pass the barrier without the latest writes.
     Standby,
+    /// A former primary that has come back without knowing that another was promoted.
+    Replaced,
 }
 
 impl Connector {
     pub fn new(address: Address, timeout: Duration) -> std::result::Result<Self, OpenError> {
-        Ok(Self { tls: address.tls.connector()?, hosts: address.hosts, timeout, primary: 0.into() })
+        let (tls, hosts) = (address.tls.connector()?, address.hosts);
+        Ok(Self { tls, hosts, timeout, primary: Mutex::default() })
+    }
+
+    /// A former primary may come back after a failover and take writes again. A node that starts then
+    /// must not use it, although the URL names it first.
+    pub async fn find_newest_primary(&self) {
+        if self.hosts.len() == 1 {
+            return;
+        }
+        let examined = (0..self.hosts.len()).map(|host| timeout(SURVEY_TIME, self.examine(host)));
+        let primaries = join_all(examined).await.into_iter().filter_map(|found| match found {
+            Ok(Ok(Found::Primary(it) | Found::ReadOnlyPrimary(it))) => Some(it.origin),
+            _ => None,
+        });
+        let newest =
+            primaries.reduce(|kept, next| if kept.was_replaced_by(&next) { next } else { kept });
+        *self.primary.lock() = newest.unwrap_or_default();
     }
 
     /// False once another host has been found to be the primary.
     pub fn leads_to_primary(&self, connection: &Connection) -> bool {
-        connection.host == self.primary.load(Relaxed)
+        connection.origin.host == self.primary.lock().host
     }
 
     /// The hosts are tried side by side, so that one which is frozen does not hide the others.
     pub async fn connect(&self) -> Result<Connection> {
-        let last_primary = self.primary.load(Relaxed);
+        let last_primary = self.primary.lock().host;
+        let has_answered = watch::Sender::new(false);
         let attempt = async |index: usize| {
             if index != last_primary {
-                sleep(HEAD_START).await;
+                drop(timeout(HEAD_START, has_answered.subscribe().wait_for(|&yes| yes)).await);
             }
             (index, timeout(self.timeout, self.examine(index)).await)
         };
         let mut attempts: FuturesUnordered<_> = (0..self.hosts.len()).map(attempt).collect();
         let mut read_only = Vec::new();
-        let mut standbys = 0;
+        let mut ruled_out = 0;
         let mut causes = Vec::new();
         while let Some((index, found)) = attempts.next().await {
+            has_answered.send_replace(true);
             let cause = match found {
                 Ok(Ok(Found::Primary(connection))) => return Ok(self.choose(connection)),
                 Ok(Ok(Found::ReadOnlyPrimary(connection))) => {
@@ -79,8 +130,12 @@ impl Connector {
                     "it is read-only, and another host may have taken its place".into()
                 }
                 Ok(Ok(Found::Standby)) => {
-                    standbys += 1;
+                    ruled_out += 1;
                     "it is a standby, and Fanline needs the primary".into()
+                }
+                Ok(Ok(Found::Replaced)) => {
+                    ruled_out += 1;
+                    "another host was promoted after it, so it may lack the latest writes".into()
                 }
                 Ok(Err(error)) => explain(&error),
                 Err(_) => "it did not answer within store.timeout".into(),
@@ -88,30 +143,43 @@ impl Connector {
             causes.push(format!("{}: {cause}", self.hosts[index].name));
         }
         // Operators also make an old primary read-only when they promote another. So such a server
-        // is trusted only if every other host says that it is a standby.
+        // is trusted only if every other host is a standby or an older primary.
         match read_only.pop() {
-            Some(connection) if standbys + 1 == self.hosts.len() => Ok(self.choose(connection)),
+            Some(connection) if ruled_out + 1 == self.hosts.len() => Ok(self.choose(connection)),
             _ => Err(StoreError::new(causes.join("; "))),
         }
     }
 
     fn choose(&self, connection: Connection) -> Connection {
-        if self.primary.swap(connection.host, Relaxed) != connection.host {
-            tracing::info!("the primary is {}", self.hosts[connection.host].name);
+        let before = std::mem::replace(&mut *self.primary.lock(), connection.origin);
+        if before.host != connection.origin.host {
+            tracing::info!("the primary is {}", self.hosts[connection.origin.host].name);
         }
         connection
     }
 
     async fn examine(&self, host: usize) -> std::result::Result<Found, tokio_postgres::Error> {
         // The driver looks for a server that takes writes among all the addresses of the host's name.
-        match self.open(host, TargetSessionAttrs::ReadWrite).await {
-            Err(error) if takes_no_writes(&error) => {}
-            opened => return opened.map(Found::Primary),
+        let (mut connection, takes_writes) =
+            match self.open(host, TargetSessionAttrs::ReadWrite).await {
+                Err(error) if takes_no_writes(&error) => {
+                    (self.open(host, TargetSessionAttrs::Any).await?, false)
+                }
+                opened => (opened?, true),
+            };
+        if !takes_writes && connection.is_standby().await? {
+            return Ok(Found::Standby);
         }
-        let connection = self.open(host, TargetSessionAttrs::Any).await?;
-        Ok(match connection.is_standby().await? {
-            true => Found::Standby,
-            false => Found::ReadOnlyPrimary(connection),
+        if self.hosts.len() > 1 {
+            connection.origin.lineage = connection.read_lineage().await;
+        }
+        let primary = *self.primary.lock();
+        Ok(if connection.origin.was_replaced_by(&primary) {
+            Found::Replaced
+        } else if takes_writes {
+            Found::Primary(connection)
+        } else {
+            Found::ReadOnlyPrimary(connection)
         })
     }
 
@@ -134,7 +202,11 @@ impl Connector {
                 }
             }
         });
-        Ok(Connection { client, driver: driver.abort_handle(), host })
+        Ok(Connection {
+            client,
+            driver: driver.abort_handle(),
+            origin: Origin { host, lineage: None },
+        })
     }
 }
 
@@ -147,6 +219,17 @@ fn takes_no_writes(error: &tokio_postgres::Error) -> bool {
 impl Connection {
     pub async fn is_standby(&self) -> std::result::Result<bool, tokio_postgres::Error> {
         self.query_typed_one("SELECT pg_is_in_recovery()", &[]).await?.try_get(0)
+    }
+
+    async fn read_lineage(&self) -> Option<Lineage> {
+        // The name of a WAL file begins with its timeline.
+        let sql = "SELECT system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8)
+            FROM pg_control_system()";
+        let row = self.query_typed_one(sql, &[]).await.ok()?;
+        Some(Lineage {
+            system_identifier: row.try_get(0).ok()?,
+            wal_timeline: u32::from_str_radix(row.try_get(1).ok()?, 16).ok()?,
+        })
     }
 }
 

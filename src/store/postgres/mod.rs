@@ -19,7 +19,7 @@ mod tls;
 
 use std::error::Error;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use tokio_postgres::error::SqlState;
@@ -34,8 +34,8 @@ use super::{Attendee, DiskFull, LEASE, ReadOnly, Result, Roster, StoreError};
 use crate::clock::{Clock, millis};
 use crate::settings;
 
-/// The barrier's rounds, catching up, the lease, and a worker or an operator who reads the log.
-const LOG_CONNECTIONS: usize = 4;
+/// The barrier's rounds, catching up, and a worker or an operator who reads the log.
+const LOG_CONNECTIONS: usize = 3;
 /// A commit and a trim.
 const WRITE_CONNECTIONS: usize = 2;
 
@@ -83,6 +83,8 @@ impl From<tokio_postgres::Error> for OpenError {
 /// With a pool for each kind of call, slow reads hold up neither the barrier nor commits.
 pub struct PostgresStore {
     log: Pool,
+    /// On a read-only database each renewal costs a new connection, which the barrier must not wait for.
+    lease: Pool,
     reads: Pool,
     writes: Pool,
     cursor_key: [u8; 32],
@@ -131,9 +133,11 @@ impl PostgresStore {
     ) -> std::result::Result<Self, OpenError> {
         let address = Address::parse(url, |variable| std::env::var(variable).ok())?;
         let connector = Connector::new(address, settings.timeout)?;
+        connector.find_newest_primary().await;
         let server =
             Arc::new(Server::new(Schema::new(&settings.schema), connector, settings.timeout));
         let log = Pool::new(server.clone(), LOG_CONNECTIONS, Purpose::Log)?;
+        let lease = Pool::new(server.clone(), 1, Purpose::Log)?;
         let reads = Pool::new(server.clone(), settings.connections, Purpose::Reads)?;
         let writes = Pool::new(server.clone(), WRITE_CONNECTIONS, Purpose::Writes)?;
         server.schema.prepare(&mut *writes.own_connection().await?, leave).await?;
@@ -144,7 +148,7 @@ impl PostgresStore {
             log.one(KEY_AND_TIME, &[], |row| Ok((row.cursor_key()?, row.count()?))).await?;
         let identity = Identity::default();
         identity.load(&log).await?;
-        Ok(Self { log, reads, writes, cursor_key, identity, clock: StoreClock::new(now_ms) })
+        Ok(Self { log, lease, reads, writes, cursor_key, identity, clock: StoreClock::new(now_ms) })
     }
 
     pub fn clock(&self) -> Clock {
@@ -160,7 +164,7 @@ impl Roster for PostgresStore {
         let store_id = self.identity.stored();
         let given =
             params![node.id, node.timelines, node.delivers, node.report, lease_ms, store_id];
-        let all = self.log.all(sql, given, |row| {
+        let all = self.lease.all(sql, given, |row| {
             let (id, timelines, delivers, report) =
                 (row.get()?, row.get()?, row.get()?, row.get()?);
             self.clock.set(row.count()?, asked);
@@ -174,7 +178,15 @@ impl Roster for PostgresStore {
         }
     }
 
+    async fn has_unheard_node(&self, since_ms: u64, within: Duration) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT FROM fanline.nodes
+            WHERE expires < to_timestamp($1 / 1000.0) AND expires > now() - $2 * interval '1ms')";
+        let [expired_ms, within_ms] =
+            [since_ms + millis(LEASE), millis(within)].map(u64::cast_signed);
+        self.lease.one(sql, params![expired_ms, within_ms], |row| row.get()).await
+    }
+
     async fn leave(&self, id: i64) -> Result<()> {
-        self.log.query("DELETE FROM fanline.nodes WHERE id = $1", params![id]).await.map(drop)
+        self.lease.query("DELETE FROM fanline.nodes WHERE id = $1", params![id]).await.map(drop)
     }
 }

@@ -20,6 +20,8 @@ use crate::store::{Busy, MAX_WAITING, Outage, Result, Seen, StoreError, before_r
 
 /// Each try waits a second for the write lock.
 const LOCK_TRIES: usize = 10;
+/// A commit that holds the write lock while it waits for a synchronous standby.
+const WAITING_COMMIT: &str = "SELECT FROM fanline.fn_lock_holder() WHERE o_wait = 'SyncRep'";
 /// Lifts the role's timeouts for one transaction. The last one exists only from PostgreSQL 17.
 pub const NO_TIMEOUTS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
     SET LOCAL idle_in_transaction_session_timeout = 0;
@@ -64,6 +66,12 @@ impl Server {
     pub fn new(schema: Schema, connector: Connector, timeout: Duration) -> Self {
         Self { schema, connector, timeout, is_out: false.into(), broke: Instant::now().into() }
     }
+
+    async fn commit_waits_for_standby(&self) -> Result<bool> {
+        let sql = self.schema.qualify(&format!("SELECT EXISTS ({WAITING_COMMIT})"));
+        let db = self.connector.connect().await?;
+        Ok(db.query_typed_one(&sql, &[]).await?.try_get(0)?)
+    }
 }
 
 struct Opener(Arc<Server>);
@@ -94,9 +102,7 @@ enum Failure {
 impl From<Failure> for StoreError {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::LockedOut => Self::new(
-                "the write lock stays taken, as when a commit waits for a synchronous standby",
-            ),
+            Failure::LockedOut => Self::new("a lock that another session holds stays taken"),
             Failure::Other(error) => error,
         }
     }
@@ -192,16 +198,17 @@ impl Pool {
         }
     }
 
-    /// A server does not notice that a statement's client has left, so a read is cancelled. A write
-    /// never is: it may be waiting for a synchronous standby, and cancelling that wait would show
-    /// the write to every reader although a failover could still lose it.
+    /// A server does not notice that a statement's client has left, so the statement is cancelled.
+    /// The exception is a write that waits for a synchronous standby. Cancelling that wait would show
+    /// the write to every reader, although a failover could still lose it.
     fn abandon(&self, db: Pooled) {
         let (db, server) = (Pooled::take(db), self.server.clone());
-        if self.purpose != Purpose::Writes {
-            tokio::spawn(timeout(server.timeout, async move {
+        let is_write = self.purpose == Purpose::Writes;
+        tokio::spawn(timeout(server.timeout, async move {
+            if !is_write || matches!(server.commit_waits_for_standby().await, Ok(false)) {
                 drop(db.cancel_token().cancel_query(server.connector.tls.clone()).await);
-            }));
-        }
+            }
+        }));
     }
 
     fn unanswered(&self, error: StoreError) -> Failure {
@@ -221,7 +228,15 @@ impl Pool {
     pub async fn query_locked(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
         for _ in 0..LOCK_TRIES {
             match self.try_query(sql, params).await {
-                Err(Failure::LockedOut) => self.evict_stalled().await?,
+                Err(Failure::LockedOut) => {
+                    let sql = format!(
+                        "SELECT EXISTS ({WAITING_COMMIT} AND o_since < now() - interval '1s')"
+                    );
+                    if self.one(&sql, &[], |row| row.get()).await? {
+                        return Err(StoreError::new("a commit waits for the synchronous standby"));
+                    }
+                    self.evict_stalled().await?;
+                }
                 result => return Ok(result?),
             }
         }

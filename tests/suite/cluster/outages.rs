@@ -169,6 +169,40 @@ fn a_silent_node_may_be_writing() {
     eventually(|| cut_off.user("ana").call("GET /v1/feed/home").json["stale"] == true);
 }
 
+/// One node reaches only Redis, and a writer only PostgreSQL. The writer starts before or after that.
+fn check_split(is_writer_known: bool) {
+    let (mut deployment, redis) = Deployment::with_redis();
+    let [path, redis_path] =
+        [deployment.postgres.port, redis.port].map(|to| Proxy::to(to).unwrap());
+    deployment.use_default_deadlines();
+    deployment.set("FANLINE_FEED_STALE_LIMIT", format!("{STALE_LIMIT:?}"));
+    deployment.set("FANLINE_STORE_URL", Postgres::url_at(path.port));
+    let cut_off = deployment.node();
+    let cached = prepare(&cut_off);
+
+    deployment.set("FANLINE_STORE_URL", deployment.postgres.url());
+    deployment.set("FANLINE_TIMELINES_URL", format!("redis://127.0.0.1:{}", redis_path.port));
+    let writer = is_writer_known.then(|| deployment.node());
+    path.cut();
+    check_is_stale(&cut_off, &cached);
+    redis_path.cut();
+    let writer = writer.unwrap_or_else(|| deployment.node());
+    writer.user("bo").done("PUT /v1/me/blocks/ana");
+    check_refuses_reads(&cut_off, &cached);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_writer_that_loses_redis_acknowledges_only_once_its_silence_shows() {
+    check_split(true);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_node_that_starts_without_redis_waits_for_stale_answers_to_end() {
+    check_split(false);
+}
+
 /// Its deadline for the store is an hour, so without a refusal the request would hang.
 #[test]
 #[ignore = "needs servers"]

@@ -1,6 +1,7 @@
 //! PostgreSQL with a standby.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use fanline_testbed::{Postgres, Proxy};
 use serde_json::json;
@@ -50,6 +51,9 @@ fn no_answer_vouches_for_a_write_that_the_synchronous_standby_lacks() {
     assert_eq!(three_writes(&node, &doomed), [503; 3]);
     assert_eq!(texts(&node, "ana"), ["doomed"], "reads go on, and show only what the standby has");
     assert_eq!(texts(&deployment.node(), "ana"), ["doomed"]);
+    let began = Instant::now();
+    assert_eq!(node.user("cy").call("PUT /v1/me/following/bo").status, 503);
+    assert!(began.elapsed() < Duration::from_secs(10), "the clients give up after 10 s");
 
     // An operator cancels every wait. The writes become visible, so their retries find nothing to write.
     for _ in ["first tries", "retries"] {
@@ -93,6 +97,34 @@ fn the_second_host_is_used_when_the_first_goes_silent() {
     assert_eq!(texts(&deployment.node(), "bo"), ["after", "before"]);
 }
 
+#[test]
+#[ignore = "needs servers"]
+fn a_former_primary_that_comes_back_is_not_used() {
+    let (mut deployment, _redis) = Deployment::with_redis();
+    let mut standby = synchronous_standby_of(&deployment.postgres);
+    deployment.set("FANLINE_STORE_URL", url_of(deployment.postgres.port, standby.port));
+    let node = deployment.node();
+    node.user("ana").done("PUT /v1/me/following/bo");
+    node.user("bo").post("secret");
+    deployment.postgres.set("synchronous_standby_names", "").unwrap();
+    deployment.postgres.crash();
+    standby.sql("SELECT pg_promote()").unwrap();
+    let block = |user: &str| node.user("bo").call(&format!("PUT /v1/me/blocks/{user}")).status;
+    eventually(|| block("ana") == 204);
+
+    deployment.postgres.resume().unwrap();
+    assert_eq!(texts(&deployment.node(), "ana"), [""; 0]);
+    standby.crash();
+    for _ in 0..20 {
+        assert_eq!(block("cy"), 503);
+        thread::sleep(Duration::from_millis(100));
+    }
+    standby.resume().unwrap();
+    eventually(|| block("cy") == 204);
+    let blocks = "SELECT count(*) FROM fanline.ties WHERE kind = 2";
+    assert_eq!([&deployment.postgres, &standby].map(|it| it.sql(blocks).unwrap()), ["0", "2"]);
+}
+
 /// In a planned switchover the old primary stays up, and is made read-only.
 #[test]
 #[ignore = "needs servers"]
@@ -102,7 +134,12 @@ fn a_read_only_primary_is_used_only_while_the_other_host_is_a_standby() {
     deployment.set("FANLINE_STORE_URL", url_of(deployment.postgres.port, standby.port));
     deployment.node().user("bo").post("before");
     deployment.postgres.set("default_transaction_read_only", "on").unwrap();
+    deployment.use_default_deadlines();
     let node = deployment.node();
+    for _ in 0..30 {
+        assert_eq!(node.user("bo").get("/v1/feed/home")["stale"], false);
+        thread::sleep(Duration::from_millis(100));
+    }
     assert_eq!(texts(&node, "bo"), ["before"]);
 
     standby.sql("SELECT pg_promote()").unwrap();

@@ -59,13 +59,12 @@ fn restored_from_a_dump_by_the_documented_steps() {
     drop(nodes);
     deployment.postgres.sql("DROP SCHEMA fanline CASCADE").unwrap();
     output(deployment.postgres.client("pg_restore").arg("-1").arg(&dump)).unwrap();
-    stdout(deployment.command("restored").output().unwrap());
     check_restored(&[deployment.node(), deployment.node()]);
 }
 
 #[test]
 #[ignore = "needs servers"]
-fn restored_from_its_files_by_the_documented_steps() {
+fn restored_from_its_files_and_told_so() {
     let (mut deployment, _redis) = Deployment::with_redis();
     before_the_backup(&deployment.node());
     deployment.postgres.while_stopped("cp -a data backup").unwrap();

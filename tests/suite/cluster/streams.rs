@@ -64,6 +64,34 @@ fn a_stream_that_is_cut_during_writes_and_resumed_on_another_node_misses_and_rep
     assert_eq!(stream.event().data["post_id"], last);
 }
 
+/// No node may be running, because a session reports what it has read only when it ends.
+fn rows_read(deployment: &Deployment, table: &str) -> u64 {
+    let sql = |statement: &str| deployment.postgres.sql(statement).unwrap();
+    eventually(|| {
+        sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'fanline'") == "0"
+    });
+    let rows = "SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_user_tables";
+    sql(&format!("{rows} WHERE relname = '{table}'")).parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_post_from_another_node_is_read_once_for_all_streams() {
+    const STREAMS: u64 = 200;
+    let (deployment, _redis) = Deployment::with_redis();
+    let nodes = deployment.two_nodes();
+    let open = |n| {
+        nodes[0].user(&format!("r{n}")).done("PUT /v1/me/following/bo");
+        Listener::open(&nodes[0], &format!("r{n}"), "", "")
+    };
+    let mut streams: Vec<_> = (0..STREAMS).map(open).collect();
+    let id = nodes[1].user("bo").post("hi");
+    streams.iter_mut().for_each(|stream| assert_eq!(stream.event().data["post_id"], id));
+    drop(nodes);
+    let read = rows_read(&deployment, "posts");
+    assert!((1..STREAMS / 10).contains(&read), "{read}");
+}
+
 #[test]
 #[ignore = "needs servers"]
 fn after_a_restart_the_log_is_read_once_for_all_streams() {
@@ -82,16 +110,7 @@ fn after_a_restart_the_log_is_read_once_for_all_streams() {
         "INSERT INTO fanline.log SELECT position + n, kind, actor, target FROM fanline.log, \
          generate_series(1, {EVENTS}) AS n WHERE kind = 'mute'"
     ));
-    // A session reports what it has read when it ends.
-    let rows_read = || {
-        eventually(|| {
-            sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'fanline'") == "0"
-        });
-        sql("SELECT idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'log'")
-            .parse::<u64>()
-            .unwrap()
-    };
-    let before = rows_read();
+    let before = rows_read(&deployment, "log");
 
     let node = deployment.node_as("api");
     std::thread::scope(|scope| {
@@ -106,6 +125,6 @@ fn after_a_restart_the_log_is_read_once_for_all_streams() {
         }
     });
     drop(node);
-    let read = rows_read() - before;
+    let read = rows_read(&deployment, "log") - before;
     assert!((EVENTS..2 * EVENTS).contains(&read), "{read}");
 }

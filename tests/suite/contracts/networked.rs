@@ -60,6 +60,7 @@ async fn a_full_timeline_stays_within_12_bytes_an_entry_and_each_call_is_one_com
     let redis = Redis::start(&[]).unwrap();
     let (timelines, ana) = one_timeline(&redis, patient()).await;
     let generation = timelines.state(Bucket(0)).await.unwrap().unwrap().generation;
+    redis.call::<()>("CONFIG RESETSTAT").unwrap();
     for n in 1_000..1_250 {
         let [from, to] = [n, n + 1].map(|n| Mark::through(Position::at(n)));
         let (inserts, floors) = (vec![(ana, to.position())], Vec::new());
@@ -77,10 +78,10 @@ async fn a_full_timeline_stays_within_12_bytes_an_entry_and_each_call_is_one_com
         let bytes: usize = redis.call(&format!("MEMORY USAGE {}", its_key(&redis))).unwrap();
         assert!(entries > 700 && bytes <= 12 * entries, "{bytes} bytes for {entries}");
     }
-    // Beside 500 calls, three made the timeline. Each script's text was sent once.
+    // The texts of the scripts that deliver and read were each sent once.
     let counts: String = redis.call("INFO commandstats").unwrap();
     assert!(
-        counts.contains("cmdstat_evalsha:calls=503,") && counts.contains("cmdstat_eval:calls=5,"),
+        counts.contains("cmdstat_evalsha:calls=500,") && counts.contains("cmdstat_eval:calls=2,"),
         "{counts}"
     );
 }

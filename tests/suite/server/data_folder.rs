@@ -60,6 +60,8 @@ fn a_misspelt_variable_is_refused_and_those_of_kubernetes_and_the_application_ar
     ] {
         check_refuses(folder.command("serve --listen 127.0.0.1:0").env(name, "7410"), advice);
     }
+    let mut serve = folder.command("serve --listen 127.0.0.1:0");
+    check_refuses(serve.env("FANLINE_DB", "postgres://127.0.0.1/app"), "FANLINE_DB is not a");
     assert!(!folder.path("fanline-data").exists());
 
     let mut serve = folder.command("serve --listen 127.0.0.1:0");

@@ -142,13 +142,25 @@ fn past_the_bound_on_connections_a_client_is_told_so() {
 }
 
 #[test]
-fn a_client_that_reads_no_answer_loses_its_place() {
+fn idle_connections_make_room_for_other_clients() {
     let folder = Folder::new();
     let server = folder
-        .serve_with(&[("FANLINE_HTTP_MAX_CONNECTIONS", "1"), ("FANLINE_HTTP_IDLE_TIMEOUT", "1s")]);
+        .serve_with(&[("FANLINE_HTTP_MAX_CONNECTIONS", "20"), ("FANLINE_HTTP_IDLE_TIMEOUT", "1h")]);
+    let _idle = [(); 20].map(|()| {
+        let mut connection = open(&server, "GET /v1/me HTTP/1.1\r\n{token}\r\n\r\n");
+        connection.read_exact(&mut [0]).unwrap();
+        connection
+    });
+    eventually(|| server.user("bo").call("GET /v1/me").status == 200);
+}
+
+#[test]
+fn a_client_that_reads_no_answer_loses_its_place() {
+    let folder = Folder::new();
+    let server = folder.serve_with(&[("FANLINE_HTTP_IDLE_TIMEOUT", "1s")]);
     // Far more than the sockets' buffers hold.
-    let _deaf = open(&server, &"GET /docs/swagger-ui-bundle.js HTTP/1.1\r\n\r\n".repeat(100));
-    eventually(|| Client::anonymous(&server.address).call("GET /healthz").status == 200);
+    let mut deaf = open(&server, &"GET /docs/swagger-ui-bundle.js HTTP/1.1\r\n\r\n".repeat(100));
+    eventually(|| deaf.write_all(b"\r\n").is_err());
 }
 
 #[test]

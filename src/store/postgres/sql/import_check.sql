@@ -65,18 +65,24 @@ BEGIN
     WITH gone AS (
         DELETE FROM fanline.import_posts AS staged WHERE EXISTS (
             SELECT FROM fanline.posts WHERE external_id = staged.external_id AND id & (1 << 20) > 0
-                AND id >> 21 <> staged.created_ms AND fingerprint IS DISTINCT FROM staged.fingerprint OFFSET 0)
+                AND id >> 21 <> staged.created_ms OFFSET 0)
         RETURNING line, external_id
     )
     INSERT INTO fanline.import_findings SELECT line, 'taken_id', external_id FROM gone;
 
-    DELETE FROM fanline.import_posts AS staged WHERE external_id IS NOT NULL
-        AND EXISTS (SELECT FROM fanline.posts WHERE external_id = staged.external_id OFFSET 0);
+    WITH gone AS (
+        DELETE FROM fanline.import_posts AS staged WHERE external_id IS NOT NULL
+            AND EXISTS (SELECT FROM fanline.posts WHERE external_id = staged.external_id OFFSET 0)
+        RETURNING line, external_id, fingerprint
+    )
+    INSERT INTO fanline.import_findings SELECT line, 'other_content', external_id FROM gone
+    WHERE fingerprint <> (SELECT fingerprint FROM fanline.posts WHERE external_id = gone.external_id);
 
     WITH repeats AS (
         SELECT * FROM (
-            SELECT n, n > first_value(n) OVER same AS is_repeat, (fingerprint, visibility)
-                <> (first_value(fingerprint) OVER same, first_value(visibility) OVER same) AS differs
+            SELECT n, n > first_value(n) OVER same AS is_repeat, (fingerprint, visibility, created_ms) <> (
+                first_value(fingerprint) OVER same, first_value(visibility) OVER same, first_value(created_ms) OVER same
+            ) AS differs
             FROM fanline.import_posts WHERE external_id IS NOT NULL WINDOW same AS (PARTITION BY external_id ORDER BY n)
         ) AS named WHERE is_repeat
     ), gone AS (

@@ -24,15 +24,22 @@ BEGIN
     PERFORM pg_advisory_xact_lock(x'46616e6c'::integer, 'fanline.log'::regclass::integer);
 END $$;
 
+-- The session that holds the write lock, if any, and what it waits for.
+CREATE FUNCTION fanline.fn_lock_holder()
+RETURNS TABLE (o_pid integer, o_wait_type text, o_wait text, o_since timestamptz) LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT pid, wait_event_type, wait_event, state_change
+    FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND database = datid AND datname = current_database()
+        AND (classid, objid, objsubid) = (x'46616e6c'::integer::oid, 'fanline.log'::regclass::oid, 2);
+END $$;
+
 -- A commit is one statement, so it waits for its node only when the answer outgrows the socket's
 -- buffers. No timeout ends that wait, so whoever it holds up ends the session.
 CREATE FUNCTION fanline.fn_evict_stalled() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT count(pg_terminate_backend(pid))
-        FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE locktype = 'advisory' AND granted AND database = datid AND datname = current_database()
-            AND (classid, objid, objsubid) = (x'46616e6c'::integer::oid, 'fanline.log'::regclass::oid, 2)
-            AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '1s');
+    RETURN (SELECT count(pg_terminate_backend(o_pid)) FROM fanline.fn_lock_holder()
+        WHERE o_wait_type = 'Client' AND o_since < clock_timestamp() - interval '1s');
 END $$;
 
 -- As Position::next.
@@ -83,8 +90,13 @@ CREATE FUNCTION fanline.fn_identity(_carried text, OUT o_id text, OUT o_name tex
 BEGIN
     SELECT chosen, left(md5(concat(chosen, ' ', state.tableoid, ' ', pg_database.oid)), 12) INTO o_id, o_name
     FROM fanline.state, pg_database, LATERAL (
-        SELECT CASE WHEN server_started = pg_postmaster_start_time() THEN id::text
-            ELSE coalesce(_carried, md5(concat(id, extract(epoch FROM pg_postmaster_start_time())))::uuid::text) END
+        SELECT CASE
+            -- A node has already recorded the id for this run of the server.
+            WHEN server_started = pg_postmaster_start_time() THEN id::text
+            -- The caller was running before a restart or a failover.
+            WHEN _carried IS NOT NULL THEN _carried
+            -- This may be a copy. All new nodes derive the same new id.
+            ELSE md5(concat(id, extract(epoch FROM pg_postmaster_start_time())))::uuid::text END
     ) AS choice (chosen)
     WHERE datname = current_database();
 END $$;
@@ -101,7 +113,9 @@ BEGIN
     INSERT INTO fanline.nodes (id, expires, delivers, timelines, report)
     VALUES (_id, now() + _lease_ms * interval '1ms', _delivers, _timelines, _report)
     ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, report = excluded.report;
-    DELETE FROM fanline.nodes WHERE id IN (SELECT id FROM fanline.nodes WHERE expires < now() FOR UPDATE SKIP LOCKED);
+    -- A lease that has ended is kept for a while, because its node may still be serving stale answers.
+    DELETE FROM fanline.nodes WHERE id IN (
+        SELECT id FROM fanline.nodes WHERE expires < now() - interval '1 day' FOR UPDATE SKIP LOCKED);
     RETURN QUERY SELECT id, timelines, delivers, report, (extract(epoch FROM clock_timestamp()) * 1000)::bigint, store.*
     FROM fanline.nodes, fanline.fn_identity(_store_id) AS store WHERE expires >= now() ORDER BY id;
 END $$;

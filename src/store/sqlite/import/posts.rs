@@ -16,8 +16,8 @@ impl Loader<'_> {
             if let Some(external_id) = &post.draft.external_id
                 && let Some(stored) = self.stored(external_id)?
             {
-                if self.is_another_post(stored, author, post)? {
-                    sorter.add_taken_id(post.line, external_id)?;
+                if let Some(finding) = self.difference(stored, author, post)? {
+                    sorter.add_finding(post.line, finding, external_id)?;
                 }
                 self.advance();
                 continue;
@@ -32,15 +32,23 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Whether the stored post that has a row's external id is not that row's post.
-    fn is_another_post(&self, stored: PostId, author: UserKey, row: &DatedPost) -> Result<bool> {
+    /// The name of the finding, if a row differs from the stored post that has its external id.
+    fn difference(
+        &self,
+        stored: PostId,
+        author: UserKey,
+        row: &DatedPost,
+    ) -> Result<Option<&'static str>> {
         let (stored_author, fingerprint): (UserKey, Option<i64>) = self
             .db
             .prepare_cached("SELECT author, fingerprint FROM posts WHERE id = ?")?
             .query_one([stored], |found| found.try_into())?;
+        // A post that came by request is dated when it arrived, so its date says nothing.
         let has_other_date = stored.is_imported() && stored.unix_ms() != row.created_ms;
-        Ok(stored_author != author
-            || (has_other_date && fingerprint != Some(row.draft.fingerprint)))
+        if stored_author != author || has_other_date {
+            return Ok(Some("taken_id"));
+        }
+        Ok(fingerprint.is_some_and(|it| it != row.draft.fingerprint).then_some("other_content"))
     }
 
     fn stored(&self, external_id: &str) -> Result<Option<PostId>> {

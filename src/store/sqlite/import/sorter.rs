@@ -50,10 +50,13 @@ impl Sorter {
     }
 
     /// Notes a row whose external id belongs to another stored post.
-    pub fn add_taken_id(&self, line: u64, external_id: &str) -> Result<()> {
-        self.db
-            .prepare_cached("INSERT INTO findings VALUES (?, 'taken_id', ?)")?
-            .execute((line.cast_signed(), external_id))?;
+    /// `finding` is a name that [`Finding::named`] knows.
+    pub fn add_finding(&self, line: u64, finding: &str, external_id: &str) -> Result<()> {
+        self.db.prepare_cached("INSERT INTO findings VALUES (?, ?, ?)")?.execute((
+            line.cast_signed(),
+            finding,
+            external_id,
+        ))?;
         Ok(())
     }
 

@@ -8,7 +8,8 @@ INSERT INTO findings
 SELECT later.line, iif(later.author = kept.author, 'repeated_id', 'taken_id'), later.external_id
 FROM staged AS later CROSS JOIN repeats USING (external_id) CROSS JOIN staged AS kept ON kept.rowid = first
 WHERE EXISTS (SELECT 1 FROM repeats)
-  AND (later.author, later.fingerprint, later.visibility) != (kept.author, kept.fingerprint, kept.visibility);
+  AND (later.author, later.created_ms, later.fingerprint, later.visibility)
+   != (kept.author, kept.created_ms, kept.fingerprint, kept.visibility);
 
 DELETE FROM staged
 WHERE EXISTS (SELECT 1 FROM repeats)

@@ -10,6 +10,7 @@ for _, command in ipairs(redis.acl_check_cmd and commands or {}) do
     return redis.error_reply('NOPERM this user may not run ' .. command[1])
   end
 end
+-- This fails for a user who may not ask a Redis Cluster node for its id, as the other scripts do.
 server_id()
 -- It counts as a write and changes nothing, since the key does not exist.
 return redis.call('DEL', KEYS[1])

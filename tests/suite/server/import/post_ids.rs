@@ -45,10 +45,17 @@ pub fn one_authors_two_posts_with_one_id_are_refused_and_an_edited_post_is_not()
     let file = |rows: &str| format!("external_id,author,created_at,text\n{rows}");
     let store = store_with("posts f.csv", &file("1,ana,2024-01-02,A run"));
     let phrases = ["\"1\" belongs to another post", "--id-prefix"];
-    store.refuses("posts f.csv", &file("1,ana,2024-01-03,A comment"), &phrases);
-    let twice = file("2,ana,2024-01-03,One\n2,ana,2024-01-03,Another");
-    store.refuses("posts f.csv", &twice, &["line 3: external_id: an earlier row is another post"]);
-    let edited = store.import("posts f.csv", &file("1,ana,2024-01-02,A long run"));
+    for row in ["1,ana,2024-01-03,A comment", "1,ana,2024-01-03,A run"] {
+        store.refuses("posts f.csv", &file(row), &phrases);
+    }
+    for second in ["2,ana,2024-01-03,Another", "2,ana,2024-01-04,One"] {
+        let twice = file(&format!("2,ana,2024-01-03,One\n{second}"));
+        store.refuses("posts f.csv", &twice, &["line 3: external_id: an earlier row is another"]);
+    }
+    assert!(store.output("posts f.csv", &file("1,ana,2024-01-02,A run")).stderr.is_empty());
+    let output = store.output("posts f.csv", &file("1,ana,2024-01-02,A long run"));
+    let [edited, warning] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(warning.contains("line 2: external_id: the stored post \"1\" has other content"));
     assert!(edited.starts_with("0 posts added, 1 already there"), "{edited}");
     assert_eq!(store.rows("post", "text"), ["A run"]);
 }

@@ -6,12 +6,11 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode;
 
-use super::buffers::BufferOwner;
 use super::claims::{ADMIN_SCOPE, Grant, READ_SCOPE};
-use super::concurrency::ReadPermit;
 use super::error::{Code, Problem};
 use super::extract::{query_parameter, single_header};
 use super::ids::is_usable;
+use super::owner::Owner;
 use super::rate::Class;
 use super::token::unauthorized;
 use super::{Api, Shared};
@@ -26,7 +25,6 @@ pub struct Caller {
     pub is_admin: bool,
     /// When the token ends, in Unix seconds.
     pub expires: f64,
-    _read_permit: Option<ReadPermit>,
 }
 
 /// A caller whose token may be in the query, since `EventSource` sends no headers. Streams are
@@ -40,9 +38,10 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        let mut caller = Self::with(bearer(request)?, request, api).await?;
+        let caller = Self::with(bearer(request)?, request, api).await?;
         if request.method.is_safe() && !caller.is_admin {
-            caller._read_permit = Some(api.reads_in_progress.admit(&caller.user).await?);
+            let permit = api.reads_in_progress.admit(&caller.user).await?;
+            Owner::of(&request.extensions).keep(permit);
         }
         Ok(caller)
     }
@@ -80,7 +79,7 @@ impl Caller {
                 Class::of(&request.method, request.uri.path()),
                 Instant::now(),
             )?;
-            BufferOwner::of(&request.extensions).set(&user);
+            Owner::of(&request.extensions).set_user(&user);
         }
         if !is_usable(&user, api).await? {
             return Err(match request.headers.contains_key(ACT_AS) {
@@ -88,7 +87,7 @@ impl Caller {
                 false => unauthorized(format_args!("the token's `sub`: {DOT_SEGMENT}")),
             });
         }
-        Ok(Self { user, is_admin, expires, _read_permit: None })
+        Ok(Self { user, is_admin, expires })
     }
 }
 

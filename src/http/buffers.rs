@@ -2,15 +2,16 @@
 //! are held, so without it a few slow ones could fill the memory. Each user may hold only a share
 //! of it, so that one slow user cannot have everyone else refused.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use axum::body::{Bytes, HttpBody};
-use axum::http::{Extensions, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 
 use super::error::{Code, Problem};
+use super::owner::Owner;
 use super::tally::Tally;
 use crate::metrics::Size;
 use crate::model::UserId;
@@ -24,21 +25,6 @@ const USER_SHARES: u64 = 32;
 pub struct Buffers {
     budget: u64,
     held: Arc<Mutex<Tally>>,
-}
-
-/// An extension of a request, which names the user whose share its bodies count against. It is set
-/// once the token has been checked, and never for an admin's, which has no share.
-#[derive(Clone, Default)]
-pub struct BufferOwner(Arc<OnceLock<UserId>>);
-
-impl BufferOwner {
-    pub fn of(request: &Extensions) -> Self {
-        request.get().cloned().unwrap_or_default()
-    }
-
-    pub fn set(&self, user: &UserId) {
-        self.0.get_or_init(|| user.clone());
-    }
 }
 
 /// Counts against the budget until it is dropped.
@@ -78,12 +64,12 @@ impl Buffers {
     pub(super) fn reserve(
         &self,
         bytes: u64,
-        owner: &BufferOwner,
+        owner: &Owner,
     ) -> Result<Option<Reservation>, Problem> {
         if bytes <= SMALL_BYTES {
             return Ok(None);
         }
-        let user = owner.0.get();
+        let user = owner.user();
         let mut held = self.held.lock();
         let held_by_user = user.map_or(0, |user| held.of(user));
         if held_by_user > 0 && held_by_user + bytes > self.budget / USER_SHARES {
@@ -99,14 +85,21 @@ impl Buffers {
     }
 
     /// Counts a part of an answer until its last byte is sent.
-    pub(super) fn hold_part(&self, part: Vec<u8>, owner: &BufferOwner) -> Result<Bytes, Problem> {
+    pub(super) fn hold_part(&self, part: Vec<u8>, owner: &Owner) -> Result<Bytes, Problem> {
         let reservation = self.reserve(part.len() as u64, owner)?;
         Ok(Bytes::from_owner(ReservedBytes { bytes: part.into(), _reservation: reservation }))
     }
 
     /// Counts the answer to a read until its last byte is sent, or refuses the read.
-    pub(super) async fn hold(&self, answer: Response, owner: &BufferOwner) -> Response {
-        match self.reserve(answer.body().size_hint().lower(), owner) {
+    pub(super) async fn hold(&self, answer: Response, owner: &Owner) -> Response {
+        let bytes = answer.body().size_hint().lower();
+        if bytes > SMALL_BYTES {
+            // A read from memory never waits, so one user's large pages would be made back to back,
+            // and other clients' sockets would go unread. This keeps the user's read permit until
+            // the runtime has looked at those.
+            tokio::task::yield_now().await;
+        }
+        match self.reserve(bytes, owner) {
             Ok(None) => answer,
             Ok(reservation) => {
                 let (head, body) = answer.into_parts();

@@ -14,8 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 use super::Shared;
-use super::buffers::{BufferOwner, Reservation};
+use super::buffers::Reservation;
 use super::error::{Code, Problem};
+use super::owner::Owner;
 
 pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Problem> {
     text.parse().map_err(|cause| Problem::invalid(field, cause))
@@ -78,7 +79,7 @@ impl FromRequest<Shared> for Body {
 
     async fn from_request(request: Request, api: &Shared) -> Result<Self, Problem> {
         let was_read = request.extensions().get::<BodyWasRead>().cloned().unwrap_or_default();
-        let owner = BufferOwner::of(request.extensions());
+        let owner = Owner::of(request.extensions());
         let (body, limit) = (request.into_body(), api.limits.body);
         let too_large = || {
             Problem::new(

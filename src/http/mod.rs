@@ -14,6 +14,7 @@ mod jwks;
 mod observer;
 mod openapi;
 mod outage;
+mod owner;
 mod places;
 mod rate;
 mod routes;

@@ -18,12 +18,13 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::buffers::{BufferOwner, Buffers};
+use super::buffers::Buffers;
 use super::connection::{Patience, Watched};
 use super::cors;
 use super::error::{Code, Problem};
 use super::extract::BodyWasRead;
 use super::observer::Observer;
+use super::owner::Owner;
 use crate::settings::Http;
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -168,7 +169,7 @@ impl Routes {
         if let Some(was_read) = &was_read {
             request.extensions_mut().insert(was_read.clone());
         }
-        let owner = BufferOwner::default();
+        let owner = Owner::default();
         request.extensions_mut().insert(owner.clone());
         let Ok(mut answer) = self.router.call(request).await;
         if is_read {

@@ -20,8 +20,8 @@ use crate::engine::Engine;
 use crate::feed::Item;
 use crate::http::Shared;
 use crate::http::auth::Listening;
-use crate::http::buffers::BufferOwner;
 use crate::http::extract::{Query, parse, single_header};
+use crate::http::owner::Owner;
 use crate::http::places::Place;
 use crate::http::wire::write_item;
 use crate::live::{Message, Start, Stream, StreamError};
@@ -53,7 +53,7 @@ pub async fn stream_home_feed(
     State(api): State<Shared>,
     Listening(caller): Listening,
     Query(query): Query<StreamQuery>,
-    Extension(owner): Extension<BufferOwner>,
+    Extension(owner): Extension<Owner>,
     headers: HeaderMap,
 ) -> Answer<impl IntoResponse> {
     let start =
@@ -88,7 +88,7 @@ pub async fn stream_home_feed(
 struct Sender {
     stream: Stream,
     api: Shared,
-    owner: BufferOwner,
+    owner: Owner,
     next_beat: Instant,
     expires: f64,
     draining: watch::Receiver<bool>,

@@ -221,7 +221,9 @@ fn a_failover_in_the_middle_of_a_slot_move() {
     let slot: u16 = source.call(&format!("CLUSTER KEYSLOT {state}")).unwrap();
     let id = |server: &Redis| server.call::<String>("CLUSTER MYID").unwrap();
     let migrate = |server: &Redis, key: &str| {
-        target.call::<()>(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(source))).unwrap();
+        // Valkey imports only from a primary, and the target may not have heard of a promotion yet.
+        let import = format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(server));
+        eventually(|| target.call::<()>(&import).is_ok());
         server.call::<()>(&format!("MIGRATE 127.0.0.1 {} {key} 0 5000", target.port)).unwrap();
     };
     migrate(source, &state);

@@ -135,8 +135,9 @@ impl Verifier<'_> {
     /// Whether the span has an event that another can undo, so that a feed differs only in between.
     fn may_have_flickered(&self, reader: Option<UserKey>, mut span: Span) -> Result<bool> {
         let flickers = |event: &Event| match event.change {
-            Change::Edit { hides, .. } => hides,
-            Change::Account { change, .. } => change == AccountChange::Suspend,
+            // A root's visibility and its author's lock decide who sees the replies.
+            Change::Edit { .. } => true,
+            Change::Account { change: AccountChange::Suspend | AccountChange::Profile, .. } => true,
             other => reader.is_some() && other.related_viewers().contains(&reader),
         };
         loop {

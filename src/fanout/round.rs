@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use crate::model::{Change, Event, Lane, Position, PostId, Span, UserKey};
+use crate::model::{Change, Event, Lane, Position, PostId, PostList, Span, UserKey};
 use crate::store::{Result, Store};
 use crate::timelines::{self, Bucket, BucketState, Buckets, Delivery, Mark};
 use crate::view::View;
@@ -74,7 +74,8 @@ impl Round {
 
         follows.retain(|&(follow, ..)| follow <= to.position());
         if let Some(&(last, ..)) = follows.last() {
-            let followees = follows.iter().map(|&(.., followee)| followee).collect();
+            let followees =
+                follows.iter().map(|&(.., followee)| PostList::for_others(followee)).collect();
             let lists = store.post_ids(followees, Span::ALL.through(last), sizes.cap + 1).await?;
             for ((follow, follower, _), posts) in follows.into_iter().zip(lists.value) {
                 work.push((follow, Work::Backfill { follower, posts }));

@@ -5,7 +5,7 @@ use super::merge::Newest;
 use super::page::{Filler, Page};
 use super::sight::{Item, Read, Viewer};
 use crate::metrics::cost::{self, Stage, Stopwatch, TimelineRead};
-use crate::model::{Facts, FanoutMode, PostId, Reader, Relation, Span, UserId};
+use crate::model::{Facts, FanoutMode, Position, PostId, Reader, Relation, Span, UserId};
 use crate::overload;
 use crate::store::Result;
 use crate::view::{RenderedPost, Source};
@@ -51,10 +51,11 @@ pub struct HomePage {
 }
 
 impl HomePage {
-    fn new(Page { items, last }: Page, path: Path, walk: Walk) -> Self {
+    fn new(Page { items, last }: Page, path: Path, walk: Walk, now: Position) -> Self {
         let rest = last.map(|_| walk.span.below(last));
-        // A first page that gave up before finding a post still knows that none is above its rest.
-        let first = items.first().map(|item| item.post.id).or(rest.map(|rest| rest.through));
+        // A first page that gave up before finding a post knows that none is above the log's head.
+        // How far it had looked must not show, since that is the id of a hidden post.
+        let first = items.first().map(|item| item.post.id).or(rest.map(|_| now));
         let newest_id = walk.newest_id.or(first).unwrap_or_default().max(walk.span.above);
         let next = rest.map(|span| Walk { span, newest_id: Some(newest_id) });
         Self { items, next, newest_id, path }
@@ -86,7 +87,7 @@ impl Feed {
                 filled
             }
         };
-        Ok(HomePage::new(page, path, walk))
+        Ok(HomePage::new(page, path, walk, viewer.now))
     }
 
     async fn fill_page(
@@ -117,7 +118,8 @@ impl Feed {
             watch.lap(Stage::Timeline);
             let found = self.candidates(reader, start.ok(), rest, count).await?;
             watch.lap(Stage::Merge);
-            let (posts, gone) = self.posts_of_the_heard(reader, found.ids()).await?;
+            let ids = self.screen(viewer, found.ids(), Facts::is_in_home_feed, &filler).await?;
+            let (posts, gone) = self.posts_of_the_heard(reader, &ids).await?;
             dead += if path == Path::Precomputed { gone } else { 0 };
             let shown = self.filter(viewer, posts, Facts::is_in_home_feed).await?;
             filler.take(shown, found.ids().len(), found.reached_in(span));
@@ -168,8 +170,8 @@ impl Feed {
             let everyone = reader.followees.iter().copied().map(Source::any_post_of);
             (Newest::new(span, count), everyone.collect())
         });
-        sources.retain(|source| !reader.mutes(source.author));
-        sources.push(Source::any_post_of(reader.key));
+        sources.retain(|source| !reader.mutes(source.list.author));
+        sources.push(Source::own_posts_of(reader.key));
         candidates.merge(sources, &self.view, &*self.store).await?;
         Ok(candidates)
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::metrics::cost;
-use crate::model::{PostId, Span, UserKey};
+use crate::model::{PostId, PostList, Span};
 use crate::store::{Result, Store};
 use crate::view::{Source, View};
 
@@ -83,7 +83,7 @@ impl Newest {
         store: &dyn Store,
     ) -> Result<()> {
         // The sources with the newest posts usually fill the page, and then the rest stay closed.
-        sources.sort_unstable_by_key(|source| (Reverse(source.newest), source.author));
+        sources.sort_unstable_by_key(|source| (Reverse(source.newest), source.list));
         let unranked = sources.partition_point(|source| source.newest > self.span.through);
         let (likely, rest) = sources.split_at(sources.len().min(unranked + self.limit));
 
@@ -91,7 +91,7 @@ impl Newest {
         for batch in [likely, rest] {
             let above = self.covered().above;
             let open = batch.iter().take_while(|source| source.newest > above);
-            let authors: Vec<_> = open.map(|source| source.author).collect();
+            let authors: Vec<_> = open.map(|source| source.list).collect();
             cost::note(|cost| cost.lists += authors.len());
             let lists = view.recent(&authors).await?;
             self.offer(lists.iter().map(|recent| &*recent.ids));
@@ -103,7 +103,11 @@ impl Newest {
     }
 
     /// Asks the store about the authors whose cached lists end above what is covered.
-    async fn merge_older(&mut self, floors: &[(UserKey, PostId)], store: &dyn Store) -> Result<()> {
+    async fn merge_older(
+        &mut self,
+        floors: &[(PostList, PostId)],
+        store: &dyn Store,
+    ) -> Result<()> {
         let covered = self.covered();
         let cut_short = floors.iter().filter(|&&(_, floor)| floor > covered.above);
         let mut authors: Vec<_> = cut_short.map(|&(author, _)| author).collect();

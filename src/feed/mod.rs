@@ -8,6 +8,7 @@ mod page;
 mod posts;
 mod rebuild;
 mod sight;
+mod threads;
 mod users;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use self::page::{Filler, Page};
 pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
 pub use self::sight::{Item, Read, Viewer};
+pub use self::threads::{Ancestor, Replies};
 use crate::clock::Clock;
 use crate::metrics::Metrics;
 use crate::model::{FanoutMode, Span, UserId};

@@ -49,6 +49,11 @@ impl<T, Key: Copy> Filler<T, Key> {
         self.reached
     }
 
+    /// How many candidates have been passed over.
+    pub fn hidden(&self) -> usize {
+        self.hidden
+    }
+
     pub fn is_full(&self) -> bool {
         self.items.len() >= self.limit
     }

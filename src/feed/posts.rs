@@ -1,4 +1,4 @@
-//! Posts outside the home feed: by id, by author and by parent.
+//! Posts by id and by author.
 
 use super::Feed;
 use super::merge::Newest;
@@ -23,7 +23,7 @@ impl Feed {
         Ok(viewer.sees(self.named(&viewer, posts).await?))
     }
 
-    async fn named(&self, viewer: &Viewer<'_>, posts: &[PostRef]) -> Result<Vec<Item>> {
+    pub(super) async fn named(&self, viewer: &Viewer<'_>, posts: &[PostRef]) -> Result<Vec<Item>> {
         let external = posts.iter().filter_map(|post| match post {
             PostRef::External(id) => Some(id.clone()),
             PostRef::Id(_) => None,
@@ -60,35 +60,18 @@ impl Feed {
             false => |facts| facts.is_visible() && facts.to_answered.is_none(),
         };
         let span = Span::ALL.through(viewer.now).below(walk.last);
-        let mut filler = Filler::of_posts(limit);
-        while let Some(count) = filler.wanted() {
-            let mut found = Newest::new(span.below(filler.reached()), count);
-            found.merge(vec![Source::any_post_of(author)], &self.view, &*self.store).await?;
-            let shown = self.show(&viewer, found.ids(), rule).await?;
-            filler.take(shown, found.ids().len(), found.reached_in(span));
-        }
-        Ok(viewer.sees(Some(filler.finish())))
-    }
-
-    /// Direct replies above `after`, oldest first. `None` if the user may not see the parent.
-    pub async fn replies(
-        &self,
-        user: &UserId,
-        parent: &PostRef,
-        after: Option<PostId>,
-        limit: usize,
-    ) -> Result<Read<Option<Page>>> {
-        let viewer = self.viewer(user).await?;
-        let Some(parent) = self.named(&viewer, std::slice::from_ref(parent)).await?.pop() else {
-            return Ok(viewer.sees(None));
+        let source = if profile.ties.is_self {
+            Source::own_posts_of(author)
+        } else {
+            Source::any_post_of(author)
         };
         let mut filler = Filler::of_posts(limit);
         while let Some(count) = filler.wanted() {
-            let span =
-                Span { above: filler.reached().or(after).unwrap_or_default(), through: viewer.now };
-            let ids = self.store.reply_ids(parent.post.id, span, count).await?;
-            let shown = self.show(&viewer, &ids, Facts::is_visible).await?;
-            filler.take(shown, ids.len(), ids.get(count - 1).copied());
+            let mut found = Newest::new(span.below(filler.reached()), count);
+            found.merge(vec![source], &self.view, &*self.store).await?;
+            let ids = self.screen(&viewer, found.ids(), rule, &filler).await?;
+            let shown = self.show(&viewer, &ids, rule).await?;
+            filler.take(shown, found.ids().len(), found.reached_in(span));
         }
         Ok(viewer.sees(Some(filler.finish())))
     }

@@ -1,12 +1,16 @@
 //! Turns posts into what one viewer is shown. No post reaches an answer to a read any other way.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Feed;
+use super::{Feed, Filler};
 use crate::metrics::cost;
-use crate::model::{Facts, Position, PostId, Reader, Relation, Sighting, UserId};
-use crate::store::Result;
+use crate::model::{Facts, Position, PostId, Reader, Relation, Root, Sighting, UserId, UserKey};
+use crate::store::{Result, StoreError};
 use crate::view::{Now, Render, RenderedAuthor, RenderedPost};
+
+/// Once a page has passed over so many candidates, it asks the store before it loads any more of them.
+const SCREEN_AFTER: usize = 128;
 
 /// Whoever makes a read.
 pub struct Viewer<'a> {
@@ -71,6 +75,46 @@ impl Feed {
         Ok(Viewer { id, now, is_stale, reader })
     }
 
+    /// Leaves out the posts that fail the rule and are not in memory, without loading their content.
+    /// It costs a read of the store, so it is done only for a page that meets many hidden posts.
+    pub(super) async fn screen<'a>(
+        &self,
+        viewer: &Viewer<'_>,
+        ids: &'a [PostId],
+        rule: Rule,
+        page: &Filler<Item, PostId>,
+    ) -> Result<Cow<'a, [PostId]>> {
+        if page.hidden() < SCREEN_AFTER {
+            return Ok(ids.into());
+        }
+        let mut hidden: Vec<_> =
+            ids.iter().copied().filter(|&id| !self.view.has_post(id)).collect();
+        if !hidden.is_empty() {
+            let mut facts = self.store.facts(viewer.id, hidden.clone()).await?.into_iter();
+            hidden.retain(|_| facts.next().flatten().is_some_and(|facts| !rule(facts)));
+            hidden.sort_unstable();
+        }
+        Ok(ids.iter().copied().filter(|id| hidden.binary_search(id).is_err()).collect())
+    }
+
+    /// How the reader stands to each of these threads, and the authors of their first posts.
+    pub async fn roots(
+        &self,
+        reader: &Reader,
+        ids: &[PostId],
+    ) -> Result<(Vec<Root>, Vec<UserKey>)> {
+        let found = self.view.roots(ids).await?.into_iter().collect::<Option<Vec<_>>>();
+        let found = found.ok_or_else(|| StoreError::new("a thread has no first post"))?;
+        let authors: Vec<_> = found.iter().map(|&(author, _)| author).collect();
+        let accounts = self.view.accounts(&authors).await?;
+        let root = |((&id, (author, visibility)), account): ((_, _), RenderedAuthor)| {
+            // To a thread, it makes no difference whether a stranger is blocked.
+            let to_author = reader.relation(author).unwrap_or(Relation::Stranger);
+            Root { id, visibility, author: account.state, to_author }
+        };
+        Ok((ids.iter().zip(found).zip(accounts).map(root).collect(), authors))
+    }
+
     /// Those of the posts that exist and pass the rule, in order.
     pub async fn show(&self, viewer: &Viewer<'_>, ids: &[PostId], rule: Rule) -> Result<Vec<Item>> {
         let posts = self.view.posts(ids).await?.into_iter().flatten().collect();
@@ -91,13 +135,22 @@ impl Feed {
                 || posts.iter().all(|post| reader.relation(post.author).is_some())
         };
         if let Some(reader) = viewer.reader.as_deref().filter(knows_all) {
-            let keys: Vec<_> = posts.iter().map(|post| post.author).collect();
+            let mut keys: Vec<_> = posts.iter().map(|post| post.author).collect();
             let authors = self.view.accounts(&keys).await?;
             let likes = self.view.liked(reader, &posts).await?;
-            if self.view.is_unchanged(viewer.now, reader.key, &keys) {
+            let root_ids: Vec<_> = posts.iter().filter_map(|it| Some(it.parent?.root)).collect();
+            let mut roots = Vec::new().into_iter();
+            if !root_ids.is_empty() {
+                // Boxed, so that a page without replies does not carry this future's state.
+                let (found, authors) = Box::pin(self.roots(reader, &root_ids)).await?;
+                roots = found.into_iter();
+                keys.extend(authors);
+            }
+            if self.view.is_unchanged(viewer.now, reader.key, &keys, &root_ids) {
                 let mut items = Vec::with_capacity(posts.len());
                 for ((post, author), liked) in posts.into_iter().zip(authors).zip(likes) {
-                    if rule(facts(reader, &post, &author)) {
+                    let root = post.parent.and_then(|_| roots.next());
+                    if rule(facts(reader, &post, &author, root)) {
                         items.push(Item { is_own: post.author == reader.key, post, author, liked });
                     }
                 }
@@ -114,12 +167,18 @@ impl Feed {
     }
 }
 
-fn facts(reader: &Reader, post: &RenderedPost, author: &RenderedAuthor) -> Facts {
+fn facts(
+    reader: &Reader,
+    post: &RenderedPost,
+    author: &RenderedAuthor,
+    root: Option<Root>,
+) -> Facts {
     let relation = |user| reader.relation(user).unwrap_or(Relation::Blocked);
     Facts {
         visibility: post.visibility,
         author: author.state,
         to_author: relation(post.author),
-        to_answered: post.answered.map(relation),
+        to_answered: post.parent.map(|parent| relation(parent.author)),
+        root,
     }
 }

@@ -1,5 +1,7 @@
 //! Cursors: a version, some numbers and a signature, in base64url.
 //!
+//! The numbers are encrypted, because a page that stops among hidden posts ends at the id of one.
+//!
 //! The signature covers the list and the reader, so a cursor need not carry them. Clients keep
 //! cursors across upgrades, so the bytes of a version never change meaning.
 
@@ -12,7 +14,9 @@ use crate::feed::{Path, ProfileWalk, Walk};
 use crate::model::{Position, PostRef, Span, UserId, UserKey, UserList};
 use crate::ranking::{Order, RankedWalk, Rest};
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
+/// Its numbers are in the clear.
+const PLAIN_VERSION: u8 = 1;
 const SIGNATURE_BYTES: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -20,6 +24,8 @@ pub enum List<'a> {
     Home,
     PostsOf(&'a UserId),
     RepliesTo(&'a PostRef),
+    ThreadOf(&'a PostRef),
+    AncestorsOf(&'a PostRef),
     Users(&'a UserId, UserList),
 }
 
@@ -56,7 +62,9 @@ impl Bound<'_> {
         let mut bytes = Vec::with_capacity(1 + size_of_val(&*numbers) + SIGNATURE_BYTES);
         bytes.push(VERSION);
         numbers.iter().for_each(|number| bytes.extend_from_slice(&number.to_be_bytes()));
-        bytes.extend_from_slice(&self.sign(&bytes).as_bytes()[..SIGNATURE_BYTES]);
+        let signature = &self.sign(&bytes).as_bytes()[..SIGNATURE_BYTES].to_owned();
+        self.encrypt_or_decrypt(&mut bytes[1..], signature);
+        bytes.extend_from_slice(signature);
         URL_SAFE_NO_PAD.encode(bytes)
     }
 
@@ -68,24 +76,42 @@ impl Bound<'_> {
     }
 
     fn decode<P: Place>(&self, cursor: &str) -> Option<P> {
-        let bytes = URL_SAFE_NO_PAD.decode(cursor).ok()?;
-        let (signed, signature) = bytes.split_last_chunk::<SIGNATURE_BYTES>()?;
+        let mut bytes = URL_SAFE_NO_PAD.decode(cursor).ok()?;
+        let (signed, signature) = bytes.split_last_chunk_mut::<SIGNATURE_BYTES>()?;
+        match signed.split_first_mut()? {
+            (&mut VERSION, numbers) => self.encrypt_or_decrypt(numbers, signature),
+            (&mut PLAIN_VERSION, _) => {}
+            _ => return None,
+        }
         if !constant_time_eq(signature, &self.sign(signed).as_bytes()[..SIGNATURE_BYTES]) {
             return None;
         }
-        let (numbers, []) = signed.strip_prefix(&[VERSION])?.as_chunks() else { return None };
+        let (numbers, []) = signed.get(1..)?.as_chunks() else { return None };
         P::from_numbers(&numbers.iter().copied().map(u64::from_be_bytes).collect::<Vec<_>>())
     }
 
+    /// The signature serves as the nonce, as in the SIV construction. No list's name begins like this
+    /// input, so the key stream is never a signature.
+    fn encrypt_or_decrypt(&self, bytes: &mut [u8], signature: &[u8]) {
+        let mut stream = vec![0; bytes.len()];
+        let mut hasher = blake3::Hasher::new_keyed(self.key);
+        hasher.update(b"\0").update(signature).finalize_xof().fill(&mut stream);
+        bytes.iter_mut().zip(stream).for_each(|(byte, key)| *byte ^= key);
+    }
+
     fn sign(&self, bytes: &[u8]) -> blake3::Hash {
-        let parent;
+        let post = match self.list {
+            List::RepliesTo(post) | List::ThreadOf(post) | List::AncestorsOf(post) => {
+                post.to_string()
+            }
+            _ => String::new(),
+        };
         let (list, owner) = match self.list {
             List::Home => ("home", self.reader.as_str()),
             List::PostsOf(author) => ("posts", author.as_str()),
-            List::RepliesTo(post) => {
-                parent = post.to_string();
-                ("replies", parent.as_str())
-            }
+            List::RepliesTo(_) => ("replies", &*post),
+            List::ThreadOf(_) => ("thread", &*post),
+            List::AncestorsOf(_) => ("ancestors", &*post),
             List::Users(user, UserList::Followers) => ("followers", user.as_str()),
             List::Users(user, UserList::Following) => ("following", user.as_str()),
             List::Users(user, UserList::Requests) => ("requests", user.as_str()),
@@ -199,9 +225,11 @@ mod tests {
     #[test]
     fn the_format_is_stable() {
         let (cursors, ana) = (Cursors::new([7; 32]), "ana".parse().unwrap());
-        let cursor = "AQAAAAAAIAAAAAAAAABAAAB__________9nW_POgT97iHb55BWNL9ZM";
-        assert_eq!(cursors.of(List::Home, &ana).seal(&walk()), cursor);
-        assert_eq!(cursors.of(List::Home, &ana).decode(cursor), Some(walk()));
+        let home = cursors.of(List::Home, &ana);
+        let plain = "AQAAAAAAIAAAAAAAAABAAAB__________9nW_POgT97iHb55BWNL9ZM";
+        let encrypted = "AvhWWmOhzjAUumJE0YQTqT5WV5wUzHE3deseLNhGSc-j7S3v-vrug5k";
+        assert_eq!(home.seal(&walk()), encrypted);
+        assert_eq!([home.decode(plain), home.decode(encrypted)], [Some(walk()); 2]);
     }
 
     fn ranked(ids: Vec<Position>, order: Order, path: Path, is_poll: bool) -> HomeWalk {
@@ -213,10 +241,8 @@ mod tests {
         let (cursors, ana) = (Cursors::new([7; 32]), "ana".parse().unwrap());
         let (home, ids) = (cursors.of(List::Home, &ana), vec![Position::at(3), Position::at(4)]);
         let pinned = ranked(ids.clone(), Order::Ranked, Path::Merged, false);
-        assert_eq!(
-            home.seal(&pinned),
-            "AQAAAAAAIAAAAAAAAABAAAB__________wAAAAAAAAADAAAAAABgAAAAAAAAAIAAAPYq3VzYzjleRPh7qC-5ltM"
-        );
+        let plain = "AQAAAAAAIAAAAAAAAABAAAB__________wAAAAAAAAADAAAAAABgAAAAAAAAAIAAAPYq3VzYzjleRPh7qC-5ltM";
+        assert_eq!(home.decode(plain).as_ref(), Some(&pinned));
         for walk in [
             pinned,
             ranked(ids, Order::Chronological, Path::Merged, true),

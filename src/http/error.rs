@@ -180,7 +180,7 @@ impl From<WriteError> for Problem {
             Refusal::KeyOfDeletedPost => Code::PostDeleted,
             Refusal::NoSuchPost | Refusal::NoSuchParent | Refusal::NoSuchRequest => Code::NotFound,
             Refusal::NotAuthor => Code::Forbidden,
-            Refusal::EmptyPost => Code::InvalidRequest,
+            Refusal::EmptyPost | Refusal::NotAReply => Code::InvalidRequest,
             Refusal::SelfFollow => Code::SelfFollow,
             Refusal::SelfBlock => Code::SelfBlock,
             Refusal::Blocked => Code::Blocked,

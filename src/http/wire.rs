@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::clock::rfc_3339;
-use crate::feed::{Item, Read};
+use crate::feed::{Ancestor, Item, Read};
 use crate::model::{self, Account, Media, Profile, Visibility};
 use crate::view::Render;
 
@@ -21,8 +21,11 @@ pub struct Post<'a> {
     body: PostBody<'a>,
     author: Author<'a>,
     like_count: u64,
-    /// Direct replies that are not deleted, whether or not the caller may see them.
+    /// Direct replies that are neither deleted nor private, whether or not the caller may see them.
     reply_count: u64,
+    /// The same for the replies at any depth. It is null for a reply.
+    #[schema(required)]
+    thread_count: Option<u64>,
     /// The caller likes it.
     liked: bool,
 }
@@ -65,6 +68,8 @@ struct Author<'a> {
 struct Parent<'a> {
     post_id: String,
     author_id: &'a str,
+    /// The first post of the thread.
+    root_id: String,
 }
 
 // The stored JSON was validated on its way in, and these types always serialize.
@@ -80,6 +85,7 @@ fn render_post(post: &model::Post) -> Vec<u8> {
         reply_to: post.reply_to.as_ref().map(|(parent, author)| Parent {
             post_id: parent.post.to_string(),
             author_id: author.as_str(),
+            root_id: parent.root.to_string(),
         }),
         created_at: rfc_3339(post.id.unix_ms()),
         edited_at: post.edited_ms.map(rfc_3339),
@@ -93,7 +99,7 @@ fn render_author(Account { id, name, avatar_url, .. }: &Account) -> Vec<u8> {
 }
 
 /// At most what [`write_item`] adds to the cached parts of a post.
-const ADDED_BYTES: usize = 144;
+const ADDED_BYTES: usize = 180;
 
 /// `more_fields` is JSON to add, beginning with a comma.
 pub fn write_item(body: &mut Vec<u8>, Item { post, author, liked, .. }: &Item, more_fields: &str) {
@@ -105,6 +111,10 @@ pub fn write_item(body: &mut Vec<u8>, Item { post, author, liked, .. }: &Item, m
     body.extend_from_slice(digits.format(post.counts.likes).as_bytes());
     body.extend_from_slice(br#","reply_count":"#);
     body.extend_from_slice(digits.format(post.counts.replies).as_bytes());
+    body.extend_from_slice(br#","thread_count":"#);
+    let thread_count =
+        if post.parent.is_some() { "null" } else { digits.format(post.counts.thread) };
+    body.extend_from_slice(thread_count.as_bytes());
     body.extend_from_slice(if *liked { br#","liked":true"# } else { br#","liked":false"# });
     body.extend_from_slice(more_fields.as_bytes());
     body.push(b'}');
@@ -113,6 +123,31 @@ pub fn write_item(body: &mut Vec<u8>, Item { post, author, liked, .. }: &Item, m
 #[derive(Serialize, ToSchema)]
 pub struct PostList<'a> {
     items: Vec<Post<'a>>,
+    /// Null only at the end.
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+/// A post that is deleted, or hidden from the caller.
+#[derive(Serialize, ToSchema)]
+struct UnavailablePost {
+    post_id: String,
+    /// Always true.
+    unavailable: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum PostOrUnavailable<'a> {
+    // Posts are written by `write_item`, so this variant is only for the schema.
+    #[expect(dead_code)]
+    Post(Box<Post<'a>>),
+    Unavailable(UnavailablePost),
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AncestorList<'a> {
+    items: Vec<PostOrUnavailable<'a>>,
     /// Null only at the end.
     #[schema(required)]
     next_cursor: Option<String>,
@@ -200,24 +235,45 @@ impl RawJson {
         Self::list(&PostList { items: Vec::new(), next_cursor }, items, |_| "")
     }
 
-    /// Serializes a list whose first field is an empty `items`, and copies the posts into that.
+    pub fn ancestors(ancestors: &[Ancestor], next_cursor: Option<String>) -> Self {
+        let list = AncestorList { items: Vec::new(), next_cursor };
+        Self::with_items(&list, ancestors, 0, |body, Ancestor { id, item }| match item {
+            Some(item) => write_item(body, item, ""),
+            None => {
+                let gap = UnavailablePost { post_id: id.to_string(), unavailable: true };
+                drop(serde_json::to_writer(body, &PostOrUnavailable::Unavailable(gap)));
+            }
+        })
+    }
+
     /// `more_fields` gives the JSON to add to a post, beginning with a comma.
     pub fn list(
         list: &impl Serialize,
         items: &[Item],
         more_fields: impl Fn(&Item) -> &'static str,
     ) -> Self {
+        let size = |item: &Item| item.post.json.len() + item.author.json.len() + ADDED_BYTES;
+        let bytes = items.iter().map(size).sum();
+        Self::with_items(list, items, bytes, |body, item| write_item(body, item, more_fields(item)))
+    }
+
+    /// Serializes a list whose first field is an empty `items`, and writes the items into that.
+    fn with_items<T>(
+        list: &impl Serialize,
+        items: &[T],
+        expected_bytes: usize,
+        write: impl Fn(&mut Vec<u8>, &T),
+    ) -> Self {
         const OPENING: &[u8] = br#"{"items":["#;
         let mut list_json = Vec::with_capacity(256);
         drop(serde_json::to_writer(&mut list_json, list));
         let closing = list_json.strip_prefix(OPENING).unwrap_or_default();
 
-        let size = |item: &Item| item.post.json.len() + item.author.json.len() + ADDED_BYTES;
-        let mut body = Vec::with_capacity(items.iter().map(size).sum::<usize>() + list_json.len());
+        let mut body = Vec::with_capacity(expected_bytes + list_json.len());
         body.extend_from_slice(OPENING);
         for (index, item) in items.iter().enumerate() {
             body.extend((index > 0).then_some(b','));
-            write_item(&mut body, item, more_fields(item));
+            write(&mut body, item);
         }
         body.extend_from_slice(closing);
         Self(body)

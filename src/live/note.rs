@@ -3,7 +3,8 @@
 use super::Message;
 use crate::feed::Item;
 use crate::model::{
-    AccountChange, Change, Event, Position, PostId, Reader, Relation, UserKey, hears_of_removal,
+    AccountChange, Change, Event, Parent, Position, PostId, Privacy, Reader, Relation, Root,
+    UserKey, hears_of_removal,
 };
 
 #[derive(Clone, Copy)]
@@ -18,16 +19,18 @@ enum Kind {
     Post,
     Edit {
         post: PostId,
-        answered: Option<UserKey>,
+        parent: Option<Parent>,
         hides: bool,
     },
     Delete {
         post: PostId,
-        answered: Option<UserKey>,
+        parent: Option<Parent>,
         was_private: bool,
     },
     /// All of the author's posts are hidden at once.
-    Withdrawal,
+    Withdrawal {
+        is_erasure: bool,
+    },
 }
 
 impl Note {
@@ -38,15 +41,17 @@ impl Note {
     pub fn of(&Event { position, change }: &Event) -> Option<Self> {
         let (author, kind) = match change {
             Change::Post { author, .. } => (author, Kind::Post),
-            Change::Edit { author, post, parent, hides } => {
-                (author, Kind::Edit { post, answered: parent.map(|it| it.author), hides })
+            Change::Edit { author, post, parent, privacy } => {
+                let hides = privacy == Privacy::MadePrivate;
+                (author, Kind::Edit { post, parent, hides })
             }
             Change::Delete { author, post, parent, was_private } => {
-                (author, Kind::Delete { post, answered: parent.map(|it| it.author), was_private })
+                (author, Kind::Delete { post, parent, was_private })
             }
-            Change::Account { user, change: AccountChange::Suspend | AccountChange::Erase } => {
-                (user, Kind::Withdrawal)
-            }
+            Change::Account {
+                user,
+                change: change @ (AccountChange::Suspend | AccountChange::Erase),
+            } => (user, Kind::Withdrawal { is_erasure: change == AccountChange::Erase }),
             _ => return None,
         };
         Some(Self { position, author, kind })
@@ -57,7 +62,7 @@ impl Note {
     }
 
     pub fn is_withdrawal(&self) -> bool {
-        matches!(self.kind, Kind::Withdrawal)
+        matches!(self.kind, Kind::Withdrawal { .. })
     }
 
     /// The post that its message may show.
@@ -65,26 +70,46 @@ impl Note {
         match self.kind {
             Kind::Post => Some(self.position),
             Kind::Edit { post, .. } => Some(post),
-            Kind::Delete { .. } | Kind::Withdrawal => None,
+            Kind::Delete { .. } | Kind::Withdrawal { .. } => None,
         }
     }
 
-    /// `item` is that post, if it is in the reader's feed now.
-    pub fn message(self, reader: &Reader, item: Option<Item>) -> Option<Message> {
+    /// The root of the reply whose removal its message may tell.
+    pub fn root_of_removed(&self) -> Option<PostId> {
+        match self.kind {
+            Kind::Edit { parent, hides: true, .. } | Kind::Delete { parent, .. } => {
+                Some(parent?.root)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_erasure_of(&self, user: UserKey) -> bool {
+        self.author == user && matches!(self.kind, Kind::Withdrawal { is_erasure: true })
+    }
+
+    /// `item` is the post that it shows, if that is in the reader's feed now.
+    pub fn message(
+        self,
+        reader: &Reader,
+        item: Option<Item>,
+        root: Option<Root>,
+    ) -> Option<Message> {
         let relation = |user| reader.relation(user).unwrap_or(Relation::Blocked);
-        let removal = |post, answered: Option<UserKey>, was_private| {
-            hears_of_removal(relation(self.author), answered.map(relation), was_private)
+        let removal = |post, parent: Option<Parent>, was_private| {
+            let to_answered = parent.map(|parent| relation(parent.author));
+            hears_of_removal(relation(self.author), to_answered, root, was_private)
                 .then_some(Message::Delete(post))
         };
         match self.kind {
             Kind::Post => item.map(Message::Post),
-            Kind::Edit { post, answered, hides: true } if item.is_none() => {
-                removal(post, answered, false)
+            Kind::Edit { post, parent, hides: true } if item.is_none() => {
+                removal(post, parent, false)
             }
             Kind::Edit { .. } => item.map(Message::Update),
-            Kind::Delete { post, answered, was_private } => removal(post, answered, was_private),
+            Kind::Delete { post, parent, was_private } => removal(post, parent, was_private),
             // An erasure may have ended the follow by now.
-            Kind::Withdrawal => {
+            Kind::Withdrawal { .. } => {
                 (relation(self.author) != Relation::Muting).then_some(Message::Reset)
             }
         }

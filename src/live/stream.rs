@@ -44,6 +44,8 @@ pub struct Stream {
     pending: VecDeque<Note>,
     owes_reset: bool,
     is_from_a_page: bool,
+    opened_at: Position,
+    has_ended: bool,
 }
 
 impl Stream {
@@ -63,9 +65,16 @@ impl Stream {
             pending: VecDeque::new(),
             owes_reset: asked > now,
             is_from_a_page: matches!(start, Start::Since(_)),
+            opened_at: now,
+            has_ended: false,
         };
         ladder.in_stream_queue(stream.listen()).await?;
         Ok(stream)
+    }
+
+    /// Whether its reader's account has been erased, which was the last that it had to tell.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
     }
 
     /// Where to resume, once all that `next` has returned is told.
@@ -119,13 +128,25 @@ impl Stream {
         let viewer = self.feed.viewer(&self.user).await?;
         let ids: Vec<_> = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::shows).collect();
         let items = self.feed.show(&viewer, &ids, Facts::is_in_home_feed).await?;
+        let root_ids = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::root_of_removed);
+        let root_ids: Vec<_> = root_ids.collect();
+        let roots = match &viewer.reader {
+            Some(reader) => self.feed.roots(reader, &root_ids).await?.0,
+            None => Vec::new(),
+        };
         let (mut told, mut bytes) = (Vec::new(), 0);
         for _ in 0..NOTES_AT_ONCE {
             let Some(note) = self.pending.pop_front_if(|_| bytes < BYTES_AT_ONCE) else { break };
             let item = items.iter().find(|item| Some(item.post.id) == note.shows()).cloned();
             bytes += item.as_ref().map_or(0, |item| item.post.json.len());
-            let message = viewer.reader.as_ref().and_then(|reader| note.message(reader, item));
-            told.extend(message.map(|message| (note.position, message)));
+            let Some(reader) = &viewer.reader else { continue };
+            let root = roots.iter().find(|root| Some(root.id) == note.root_of_removed()).copied();
+            told.extend(note.message(reader, item, root).map(|message| (note.position, message)));
+            // A stream that is opened later, and only makes up for the erasure, goes on.
+            if note.is_erasure_of(reader.key) && note.position > self.opened_at {
+                self.has_ended = true;
+                break;
+            }
         }
         Ok(told)
     }

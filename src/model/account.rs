@@ -1,4 +1,4 @@
-use super::{Ties, UserId};
+use super::{PostId, Ties, UserId};
 
 /// What decides, beside ties, who sees an author's posts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -7,6 +7,10 @@ pub struct AccountState {
     pub suspended: bool,
     /// Its erasure has begun and not ended.
     pub erasing: bool,
+    /// Its posts up to this id are from before its last erasure.
+    pub erased_through: PostId,
+    /// The same, for the last erasure at which it was locked.
+    pub locked_through: PostId,
 }
 
 /// A user as their posts show them.

@@ -21,8 +21,7 @@ pub enum Change {
         author: UserKey,
         post: PostId,
         parent: Option<Parent>,
-        /// It made the post private.
-        hides: bool,
+        privacy: Privacy,
     },
     Delete {
         author: UserKey,
@@ -62,6 +61,14 @@ pub enum Change {
     Tuning,
     /// Voids everything derived from the log before it.
     Reset,
+}
+
+/// Whether an edit made a private post of another, or the reverse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Privacy {
+    Unchanged,
+    MadePrivate,
+    NoLongerPrivate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +120,20 @@ impl Change {
                 Tie::Block => [Some(from), Some(to)],
                 Tie::Request => [None; 2],
             },
+            Self::Account { user, change: AccountChange::Erase | AccountChange::Erased } => {
+                [Some(user), None]
+            }
             _ => [None; 2],
+        }
+    }
+
+    /// What it adds to the number of posts that are neither deleted nor private.
+    pub fn counted_posts(self) -> i64 {
+        match self {
+            Self::Post { route: Route::Private, .. } | Self::Delete { was_private: true, .. } => 0,
+            Self::Post { .. } | Self::Edit { privacy: Privacy::NoLongerPrivate, .. } => 1,
+            Self::Delete { .. } | Self::Edit { privacy: Privacy::MadePrivate, .. } => -1,
+            _ => 0,
         }
     }
 }
@@ -127,16 +147,18 @@ pub struct Subjects {
     pub target: Option<UserKey>,
     pub post: Option<PostId>,
     pub parent: Option<PostId>,
+    pub root: Option<PostId>,
 }
 
 impl Event {
     pub fn subjects(&self) -> Subjects {
         let of_post = |author, post, parent: Option<Parent>| {
+            let root = parent.map(|parent| parent.root);
             let (target, parent) = parent.map(|parent| (parent.author, parent.post)).unzip();
-            Subjects { user: Some(author), target, post: Some(post), parent }
+            Subjects { user: Some(author), target, post: Some(post), parent, root }
         };
         let between =
-            |user, target, post| Subjects { user: Some(user), target, post, parent: None };
+            |user, target, post| Subjects { user: Some(user), target, post, ..Subjects::default() };
         match self.change {
             Change::Post { author, parent, .. } => of_post(author, self.position, parent),
             Change::Edit { author, post, parent, .. }
@@ -169,6 +191,8 @@ impl Event {
 pub enum Route {
     Pulled,
     Pushed(Lane),
+    /// It has no reader but its author. If an edit changes that, it is pulled.
+    Private,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -30,6 +30,11 @@ impl Position {
         Self(unix_ms.min(Self::MAX.unix_ms()) << TIME_SHIFT)
     }
 
+    /// The last position of a millisecond that an event can have.
+    pub fn last_live_at(unix_ms: u64) -> Self {
+        Self(Self::at(unix_ms).0 + LIVE_PER_MS - 1)
+    }
+
     /// The position of the event after this one. It is larger whatever the clock says.
     pub fn next(self, now_ms: u64) -> Self {
         let has_room = self.0 + 1 - Self::at(self.unix_ms()).0 < LIVE_PER_MS;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Account, PostId, Relation, UserId, UserKey, Visibility};
+use super::{Account, PostId, Relation, Root, UserId, UserKey, Visibility};
 
 /// A post that has not been deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,13 +35,17 @@ impl Post {
 pub struct Parent {
     pub post: PostId,
     pub author: UserKey,
+    /// The first post of its thread.
+    pub root: PostId,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PostCounts {
     pub likes: u64,
-    /// Direct replies that are not deleted.
+    /// Direct replies that are neither deleted nor private.
     pub replies: u64,
+    /// For a root, such replies at any depth.
+    pub thread: u64,
 }
 
 /// A post as one viewer would see it, all of it as of one moment. Whether they may is not decided.
@@ -51,6 +55,7 @@ pub struct Sighting {
     pub author: Account,
     pub to_author: Relation,
     pub to_answered: Option<Relation>,
+    pub root: Option<Root>,
     pub liked: bool,
 }
 
@@ -95,13 +100,12 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub fn apply(self, post: Post) -> Post {
-        let content = Content {
-            text: self.text.unwrap_or(post.content.text),
-            media: self.media.unwrap_or(post.content.media),
-            data: self.data.unwrap_or(post.content.data),
-        };
-        Post { content, visibility: self.visibility.unwrap_or(post.visibility), ..post }
+    pub fn applied_to(&self, old: &Content) -> Content {
+        Content {
+            text: self.text.as_ref().unwrap_or(&old.text).clone(),
+            media: self.media.as_ref().unwrap_or(&old.media).clone(),
+            data: self.data.as_ref().unwrap_or(&old.data).clone(),
+        }
     }
 }
 
@@ -146,4 +150,22 @@ pub struct Media {
     pub kind: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alt: Option<String>,
+}
+
+/// A list of one author's posts that are not deleted. Private posts are in none but their author's
+/// own, so they are never candidates for anybody else's page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PostList {
+    pub author: UserKey,
+    pub has_private_posts: bool,
+}
+
+impl PostList {
+    pub fn for_others(author: UserKey) -> Self {
+        Self { author, has_private_posts: false }
+    }
+
+    pub fn own(author: UserKey) -> Self {
+        Self { author, has_private_posts: true }
+    }
 }

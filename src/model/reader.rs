@@ -7,6 +7,8 @@ use super::{Recent, Relation, UserKey};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reader {
     pub key: UserKey,
+    /// Their account is being erased. They count as following nobody, although rows may be left.
+    pub is_erasing: bool,
     /// In ascending order, like the other lists of users.
     pub followees: Arc<[UserKey]>,
     /// The followees whom they have muted. `None` if they have muted nobody, followed or not.

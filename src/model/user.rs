@@ -25,6 +25,11 @@ pub fn has_dot_segment(id: &str) -> bool {
 }
 
 impl UserId {
+    /// It stands in for an id that could not be read, and is nobody's.
+    pub(crate) fn placeholder() -> Self {
+        Self(CompactString::default())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -54,7 +59,7 @@ impl fmt::Display for UserId {
 ///
 /// Keys are scattered evenly over 31 bits. A bucket is therefore a plain range of keys, and an
 /// author's followers in key order are grouped by bucket, whatever the number of buckets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UserKey(u32);
 
 impl UserKey {

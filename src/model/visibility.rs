@@ -6,9 +6,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{AccountState, Profile, Sighting, Ties, UserList};
+use super::{AccountState, PostId, Profile, Sighting, Ties, UserList};
 
 /// A locked account's `public` posts count as `followers`. `private` is for the author alone.
+/// `thread` is for replies only, and gives one exactly the audience of its thread's first post.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Visibility {
@@ -16,6 +17,7 @@ pub enum Visibility {
     Public,
     Followers,
     Private,
+    Thread,
 }
 
 /// How a viewer stands to a user.
@@ -57,15 +59,50 @@ pub struct Facts {
     pub to_author: Relation,
     /// For a reply, the viewer's relation to the author of the post that it answers.
     pub to_answered: Option<Relation>,
+    /// `None` if the post is no reply.
+    pub root: Option<Root>,
+}
+
+/// All that decides whether a viewer is in the audience of a thread's first post, deleted or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Root {
+    pub id: PostId,
+    pub visibility: Visibility,
+    pub author: AccountState,
+    pub to_author: Relation,
+}
+
+impl Root {
+    /// A block with the root's author hides the root alone, and so does that author's suspension.
+    pub fn admits_viewer(self) -> bool {
+        let Self { id, visibility, author, to_author } = self;
+        let to_author = if to_author == Relation::Blocked { Relation::Stranger } else { to_author };
+        if id > author.erased_through {
+            return is_in_audience(visibility, author.locked, to_author);
+        }
+        // An erasure ends the author's follows and lifts their lock. Whoever follows the id later was
+        // never let in to this thread.
+        let to_author = if to_author == Relation::Own { to_author } else { Relation::Stranger };
+        is_in_audience(visibility, id <= author.locked_through, to_author)
+    }
+}
+
+fn is_in_audience(visibility: Visibility, is_locked: bool, to_author: Relation) -> bool {
+    use {Relation::*, Visibility::*};
+    match (visibility, to_author) {
+        (_, Own) | (Public | Followers, Following | Muting) => true,
+        (Public, Stranger) => !is_locked,
+        _ => false,
+    }
 }
 
 impl Facts {
     pub fn is_visible(self) -> bool {
-        use {Relation::*, Visibility::*};
-        let is_allowed = match (self.visibility, self.to_author) {
-            (_, Own) | (Public | Followers, Following | Muting) => true,
-            (Public, Stranger) => !self.author.locked,
-            _ => false,
+        let is_allowed = match (self.visibility, self.root) {
+            _ if self.to_author == Relation::Own => true,
+            (_, Some(root)) if !root.admits_viewer() => false,
+            (Visibility::Thread, Some(_)) => self.to_author != Relation::Blocked,
+            (visibility, _) => is_in_audience(visibility, self.author.locked, self.to_author),
         };
         is_allowed && !self.author.suspended && !self.author.erasing
     }
@@ -83,10 +120,12 @@ impl Facts {
 pub fn hears_of_removal(
     to_author: Relation,
     to_answered: Option<Relation>,
+    root: Option<Root>,
     was_private: bool,
 ) -> bool {
     let visibility = if was_private { Visibility::Private } else { Visibility::Followers };
-    Facts { visibility, author: AccountState::default(), to_author, to_answered }.is_in_home_feed()
+    Facts { visibility, author: AccountState::default(), to_author, to_answered, root }
+        .is_in_home_feed()
 }
 
 impl Sighting {
@@ -96,6 +135,7 @@ impl Sighting {
             author: self.author.state,
             to_author: self.to_author,
             to_answered: self.to_answered,
+            root: self.root,
         }
     }
 }
@@ -137,7 +177,7 @@ impl Profile {
 
     /// False if the viewer could see no post of theirs, whatever its visibility.
     pub fn shows_posts(&self) -> bool {
-        let (author, to_author) = (self.account.state, self.ties.relation());
-        Facts { visibility: Visibility::Public, author, to_author, to_answered: None }.is_visible()
+        let AccountState { suspended, erasing, .. } = self.account.state;
+        !suspended && !erasing && self.ties.relation() != Relation::Blocked
     }
 }

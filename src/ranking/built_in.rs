@@ -15,7 +15,7 @@ const HALF_ENGAGEMENT: f64 = 3.0;
 pub struct BuiltIn(pub settings::Ranking);
 
 /// By the logarithm, so that it tells posts apart in a small community and in a large one.
-fn engagement(PostCounts { likes, replies }: PostCounts) -> f64 {
+fn engagement(PostCounts { likes, replies, .. }: PostCounts) -> f64 {
     let magnitude = (likes as f64 + REPLY_WEIGHT * replies as f64).ln_1p();
     magnitude / (magnitude + HALF_ENGAGEMENT)
 }

@@ -207,6 +207,7 @@ section!(Cache {
     profiles: u64 = 32 * MIB,
     #[serde(with = "size")]
     likes: u64 = 16 * MIB,
+    roots: u64 = 8 * MIB,
     #[serde(with = "size")]
     affinities: u64 = 128 * MIB,
     author_posts: usize = 128,

@@ -2,8 +2,8 @@
 
 use super::LogState;
 use crate::model::{
-    AccountChange, AuthorMode, Change, Lane, Parent, Position, ProfileEdit, RankingMode, Rollout,
-    RolloutEdit, Route, Share, Subjects, Tie, Tuning, TuningEdit, Visibility,
+    AccountChange, AuthorMode, Change, Lane, Parent, Position, Privacy, ProfileEdit, RankingMode,
+    Rollout, Route, Share, Subjects, Tie, Tuning, Visibility,
 };
 
 pub fn kind(change: Change) -> &'static str {
@@ -11,15 +11,22 @@ pub fn kind(change: Change) -> &'static str {
         Change::Post { route: Route::Pulled, .. } => "post_pulled",
         Change::Post { route: Route::Pushed(Lane::Small), .. } => "post_small",
         Change::Post { route: Route::Pushed(Lane::Large), .. } => "post_large",
-        Change::Edit { hides: true, .. } => "edit_hiding",
+        Change::Post { route: Route::Private, .. } => "post_private",
+        Change::Edit { privacy: Privacy::MadePrivate, .. } => "edit_hiding",
+        Change::Edit { privacy: Privacy::NoLongerPrivate, .. } => "edit_showing",
         Change::Delete { was_private: true, .. } => "delete_private",
         other => other.name(),
     }
 }
 
 /// `None` if the kind is unknown, or lacks one of its subjects.
-pub fn change(kind: &str, Subjects { user, target, post, parent }: Subjects) -> Option<Change> {
-    let parent = parent.zip(target).map(|(post, author)| Parent { post, author });
+pub fn change(kind: &str, subjects: Subjects) -> Option<Change> {
+    let Subjects { user, target, post, parent, root } = subjects;
+    let parent = match parent {
+        Some(post) => Some(Parent { post, author: target?, root: root? }),
+        None => None,
+    };
+    let edited = |privacy| Some(Change::Edit { author: user?, post: post?, parent, privacy });
     let posted = |route| Some(Change::Post { author: user?, route, parent });
     let tied = |tie| Some(Change::Tie { tie, from: user?, to: target? });
     let untied = |tie| Some(Change::Untie { tie, from: user?, to: target? });
@@ -28,9 +35,10 @@ pub fn change(kind: &str, Subjects { user, target, post, parent }: Subjects) -> 
         "post_pulled" => posted(Route::Pulled),
         "post_small" => posted(Route::Pushed(Lane::Small)),
         "post_large" => posted(Route::Pushed(Lane::Large)),
-        "edit" | "edit_hiding" => {
-            Some(Change::Edit { author: user?, post: post?, parent, hides: kind != "edit" })
-        }
+        "post_private" => posted(Route::Private),
+        "edit" => edited(Privacy::Unchanged),
+        "edit_hiding" => edited(Privacy::MadePrivate),
+        "edit_showing" => edited(Privacy::NoLongerPrivate),
         "delete" | "delete_private" => Some(Change::Delete {
             author: user?,
             post: post?,
@@ -75,16 +83,19 @@ pub fn mode(name: &str) -> Option<AuthorMode> {
         .find(|&it| mode_name(it) == name)
 }
 
-pub fn visibility_number(visibility: Visibility) -> i16 {
+pub const PRIVATE: i64 = 2;
+
+pub fn visibility_number(visibility: Visibility) -> i64 {
     match visibility {
         Visibility::Public => 0,
         Visibility::Followers => 1,
-        Visibility::Private => 2,
+        Visibility::Private => PRIVATE,
+        Visibility::Thread => 3,
     }
 }
 
-pub fn visibility(number: i16) -> Option<Visibility> {
-    let all = [Visibility::Public, Visibility::Followers, Visibility::Private];
+pub fn visibility(number: i64) -> Option<Visibility> {
+    let all = [Visibility::Public, Visibility::Followers, Visibility::Private, Visibility::Thread];
     all.into_iter().find(|&it| visibility_number(it) == number)
 }
 
@@ -96,18 +107,8 @@ fn ranking_number(mode: RankingMode) -> i64 {
     }
 }
 
-/// The mode, the share and the hold-out, for those that it sets.
-pub fn rollout_numbers(RolloutEdit { mode, share, holdout }: RolloutEdit) -> [Option<i64>; 3] {
-    let [share, holdout] = [share, holdout].map(|share| Some(share?.get().into()));
-    [mode.map(ranking_number), share, holdout]
-}
-
 fn tuning_number(value: Option<u64>) -> i64 {
     value.map_or(-1, u64::cast_signed)
-}
-
-pub fn tuning_numbers(TuningEdit(edit): TuningEdit) -> [Option<i64>; 4] {
-    edit.map(|value| value.map(tuning_number))
 }
 
 /// Head, trimmed through, last reset and paused; then the rollout; then the tuning.
@@ -144,7 +145,18 @@ pub fn profile_fields(edit: &ProfileEdit) -> u8 {
     bits([true, name.is_some(), avatar_url.is_some(), data.is_some(), locked.is_some()])
 }
 
+/// Keeps the fields whose bits of [`profile_fields`] are set.
+pub fn only_profile_fields(edit: ProfileEdit, bits: u8) -> ProfileEdit {
+    let is_set = |bit: u8| bits & 1 << bit != 0;
+    ProfileEdit {
+        name: edit.name.filter(|_| is_set(1)),
+        avatar_url: edit.avatar_url.filter(|_| is_set(2)),
+        data: edit.data.filter(|_| is_set(3)),
+        locked: edit.locked.filter(|_| is_set(4)),
+    }
+}
+
 /// The first is the lowest.
-pub fn bits<const N: usize>(flags: [bool; N]) -> u8 {
+fn bits<const N: usize>(flags: [bool; N]) -> u8 {
     (0..).zip(flags).map(|(bit, is_set)| u8::from(is_set) << bit).sum()
 }

@@ -1,11 +1,19 @@
 //! The truth: the tables, and the ordered log of what changed them.
 
 pub mod archive;
+mod backend;
 mod codes;
 mod import;
+mod over_rows;
 pub mod postgres;
+mod queries;
 mod roster;
+mod rounds;
+mod rules;
+mod session;
+mod sql;
 pub mod sqlite;
+mod tables;
 mod write;
 
 use std::error::Error;
@@ -21,8 +29,8 @@ pub use self::write::{
 };
 use crate::metrics::cost;
 use crate::model::{
-    Account, AuthorFigures, Change, Event, Position, Post, PostId, Profile, Reader, Rollout,
-    Sighting, Signal, Span, Tuning, UserId, UserKey, UserList,
+    Account, AuthorFigures, Change, Event, Facts, Position, Post, PostId, PostList, Profile,
+    Reader, Rollout, Sighting, Signal, Span, Tuning, UserId, UserKey, UserList, Visibility,
 };
 use crate::overload::{self, Shed};
 
@@ -81,7 +89,6 @@ impl From<Shed> for StoreError {
     }
 }
 
-/// Every back end calls this before each read.
 async fn before_read() -> Result<()> {
     overload::before_store_read().await?;
     cost::note(|cost| cost.store_reads += 1);
@@ -198,18 +205,31 @@ pub trait Store: Send + Sync {
     /// Those of the posts that are not deleted, whether or not the viewer may see them.
     async fn sightings(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Sighting>>;
 
+    /// What decides whether the viewer sees each post, without loading its content. `None` for a post
+    /// that is deleted or unknown.
+    async fn facts(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Option<Facts>>>;
+
+    /// The author and the visibility of each post, deleted or not.
+    async fn roots(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<(UserKey, Visibility)>>>>;
+
+    /// The post that this one answers, whether or not either is deleted.
+    async fn parent_of(&self, post: PostId) -> Result<Option<PostId>>;
+
     /// The oldest `limit` direct replies in the span that are not deleted, oldest first.
     async fn reply_ids(&self, parent: PostId, span: Span, limit: usize) -> Result<Vec<PostId>>;
+
+    /// The same for the replies at any depth under a root.
+    async fn thread_ids(&self, root: PostId, span: Span, limit: usize) -> Result<Vec<PostId>>;
 
     /// Whether each user likes each post.
     async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<Seen<Vec<bool>>>;
 
     async fn accounts(&self, users: Vec<UserKey>) -> Result<Seen<Vec<Account>>>;
 
-    /// For each author, their newest `limit` posts in the span that are not deleted, newest first.
+    /// The newest `limit` posts of each list that are in the span, newest first.
     async fn post_ids(
         &self,
-        authors: Vec<UserKey>,
+        lists: Vec<PostList>,
         span: Span,
         limit: usize,
     ) -> Result<Seen<Vec<Vec<PostId>>>>;

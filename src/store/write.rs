@@ -127,6 +127,8 @@ pub enum Refusal {
     NotAuthor,
     #[error("a post needs at least one of text, media, data and external_id; blanks are no text")]
     EmptyPost,
+    #[error("visibility: only a reply can be `thread`")]
+    NotAReply,
     #[error("id: users cannot follow themselves")]
     SelfFollow,
     #[error("id: users cannot block or mute themselves")]

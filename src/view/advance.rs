@@ -1,7 +1,7 @@
 //! How the view follows the log.
 
 use super::{RenderedAuthor, RenderedPost, State, View};
-use crate::model::{AccountChange, Change, Event, Position, Route, Span};
+use crate::model::{AccountChange, Change, Event, Position, Privacy, Route, Span};
 use crate::store::{Applied, Committed, Result, Seen, StoreError};
 
 const EVENTS_PER_READ: usize = 4_096;
@@ -81,6 +81,7 @@ impl View {
             *state = fresh;
             self.keys.write().clear();
             self.posts.clear();
+            self.roots.clear();
             self.authors.clear();
             self.accounts.clear();
             self.readers.clear();
@@ -97,6 +98,7 @@ impl View {
         let applied = state.progress.position;
         let events = &events[events.partition_point(|event| event.position <= applied)..];
         self.posts.apply(events);
+        self.roots.apply(events);
         self.authors.apply(events);
         self.accounts.apply(events);
         self.readers.apply(events);
@@ -107,6 +109,9 @@ impl View {
             match event.change {
                 Change::Post { author, route: Route::Pulled, .. } => {
                     state.pulled.record(author, event.position);
+                }
+                Change::Edit { author, post, privacy: Privacy::NoLongerPrivate, .. } => {
+                    state.pulled.record(author, post);
                 }
                 Change::Account { change: AccountChange::Erase, .. } => self.erasures.notify_one(),
                 Change::Pause => state.progress.paused = true,

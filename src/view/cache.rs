@@ -24,7 +24,7 @@ pub trait Kind: Send + Sync {
     fn prefetch(_: &Self::Value) {}
 
     /// The keys whose values this event changes.
-    fn keys(event: &Event) -> [Option<Self::Key>; 2];
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<Self::Key>>;
 
     /// The value after the event, or `None` if it must be loaded again.
     fn apply(&self, key: Self::Key, value: Self::Value, event: &Event) -> Option<Self::Value>;

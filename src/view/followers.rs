@@ -23,7 +23,7 @@ impl Kind for Followers {
         prefetch::list(list.get(..1).unwrap_or_default());
     }
 
-    fn keys(event: &Event) -> [Option<UserKey>; 2] {
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<UserKey>> {
         match event.change {
             Change::Tie { tie: Tie::Follow, to, .. }
             | Change::Untie { tie: Tie::Follow, to, .. } => [Some(to), None],

@@ -25,7 +25,7 @@ pub use self::barrier::Now;
 use self::barrier::Rounds;
 use self::cache::Cache;
 use self::followers::Followers;
-use self::kinds::{Accounts, Authors, OldLikes, Posts, ReaderAffinities, Readers};
+use self::kinds::{Accounts, Authors, OldLikes, Posts, ReaderAffinities, Readers, Roots};
 pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
 pub use self::peers::Peers;
 use self::pulled::Pulled;
@@ -34,8 +34,8 @@ use self::tail::Tail;
 pub use self::usage::CACHES;
 use self::usage::Lookups;
 use crate::model::{
-    Affinities, Change, Event, PerLane, Position, PostId, Reader, Recent, Rollout, Span, Tuning,
-    UserId, UserKey,
+    Affinities, Change, Event, PerLane, Position, PostId, PostList, Reader, Recent, Rollout, Span,
+    Tuning, UserId, UserKey, Visibility,
 };
 use crate::settings::{self, Settings};
 use crate::store::{Depths, LogState, Result, Seen, Store};
@@ -59,6 +59,7 @@ pub struct View {
     keys: RwLock<Table<UserId, UserKey>>,
     key_lookups: Lookups,
     posts: Cache<Posts>,
+    roots: Cache<Roots>,
     authors: Cache<Authors>,
     accounts: Cache<Accounts>,
     readers: Cache<Readers>,
@@ -88,14 +89,19 @@ pub struct Progress {
 /// An author whose posts must be merged into a page.
 #[derive(Clone, Copy, Debug)]
 pub struct Source {
-    pub author: UserKey,
+    pub list: PostList,
     /// None of the posts that are wanted from them is newer.
     pub newest: PostId,
 }
 
 impl Source {
     pub fn any_post_of(author: UserKey) -> Self {
-        Self { author, newest: PostId::MAX }
+        Self { list: PostList::for_others(author), newest: PostId::MAX }
+    }
+
+    /// With the private posts.
+    pub fn own_posts_of(author: UserKey) -> Self {
+        Self { list: PostList::own(author), newest: PostId::MAX }
     }
 }
 
@@ -144,6 +150,7 @@ impl View {
             keys: Table::new(settings.users, |id: &UserId, _| id.as_str().len()).into(),
             key_lookups: Lookups::default(),
             posts: Cache::new(Posts(render), settings.posts),
+            roots: Cache::new(Roots, settings.roots),
             authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),
             accounts: Cache::new(Accounts(render), settings.profiles),
             readers: Cache::new(Readers(depths), settings.readers),
@@ -217,12 +224,19 @@ impl View {
         Ok(posts.iter().map(|post| known(post).or_else(|| old.next()) == Some(true)).collect())
     }
 
-    /// Whether the reader's relations and the authors' accounts have stood still since a position.
-    /// If so, all that the view has said of them meanwhile was true at once.
-    pub fn is_unchanged(&self, since: Position, reader: UserKey, authors: &[UserKey]) -> bool {
+    /// Whether the reader's relations, the authors' accounts and the roots have stood still since a
+    /// position. If so, all that the view has said of them meanwhile was true at once.
+    pub fn is_unchanged(
+        &self,
+        since: Position,
+        reader: UserKey,
+        authors: &[UserKey],
+        roots: &[PostId],
+    ) -> bool {
         let State { progress, tail, .. } = &*self.state.read();
         let matters = |change| match change {
-            Change::Account { user, .. } => authors.contains(&user),
+            Change::Account { user, .. } if authors.contains(&user) => true,
+            Change::Edit { post, .. } => roots.contains(&post),
             change => change.related_viewers().contains(&Some(reader)),
         };
         progress.position == since
@@ -234,14 +248,23 @@ impl View {
         self.get(&self.posts, ids).await
     }
 
-    /// In the order of the authors.
-    pub async fn recent(&self, authors: &[UserKey]) -> Result<Vec<Recent>> {
-        self.get(&self.authors, authors).await
+    pub fn has_post(&self, id: PostId) -> bool {
+        self.posts.has(&id)
+    }
+
+    /// The author and the visibility of each post, deleted or not, in order.
+    pub async fn roots(&self, ids: &[PostId]) -> Result<Vec<Option<(UserKey, Visibility)>>> {
+        self.get(&self.roots, ids).await
+    }
+
+    /// In the order of the lists.
+    pub async fn recent(&self, lists: &[PostList]) -> Result<Vec<Recent>> {
+        self.get(&self.authors, lists).await
     }
 
     /// Whether the author's [`recent`](Self::recent) posts are in memory.
     pub fn has_recent(&self, author: UserKey) -> bool {
-        self.authors.has(&author)
+        self.authors.has(&PostList::for_others(author))
     }
 
     /// The followees whose posts above `above` may be missing from a timeline with these marks:
@@ -254,7 +277,8 @@ impl View {
             return None;
         }
         let mut sources = Vec::new();
-        let mut add = |author, newest| sources.push(Source { author, newest });
+        let mut add =
+            |author, newest| sources.push(Source { list: PostList::for_others(author), newest });
         pulled.among_followees(reader, above, &mut add);
         if oldest_mark < progress.position {
             tail.undelivered(reader, marks, &mut add);

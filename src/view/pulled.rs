@@ -28,7 +28,8 @@ impl Pulled {
     }
 
     pub fn record(&mut self, author: UserKey, post: PostId) {
-        self.last.insert(author, post);
+        let last = self.last.entry(author).or_default();
+        *last = post.max(*last);
         self.fit();
     }
 

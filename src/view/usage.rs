@@ -6,8 +6,17 @@ use super::View;
 use crate::metrics::Size;
 
 /// As their settings name them.
-pub const CACHES: [&str; 8] =
-    ["users", "posts", "authors", "profiles", "readers", "likes", "affinities", "followers"];
+pub const CACHES: [&str; 9] = [
+    "users",
+    "posts",
+    "roots",
+    "authors",
+    "profiles",
+    "readers",
+    "likes",
+    "affinities",
+    "followers",
+];
 
 pub struct Usage {
     pub size: Size,
@@ -41,6 +50,7 @@ impl View {
         [
             users,
             self.posts.usage(),
+            self.roots.usage(),
             self.authors.usage(),
             self.accounts.usage(),
             self.readers.usage(),

@@ -48,6 +48,9 @@ impl PostFields<'_> {
             None if draft.content.is_blank() => {
                 Err(Invalid::Malformed(Refusal::EmptyPost.to_string()))
             }
+            _ if draft.visibility == Visibility::Thread && draft.reply_to.is_none() => {
+                Err(Invalid::Malformed(Refusal::NotAReply.to_string()))
+            }
             _ => Ok(draft),
         }
     }

@@ -1,5 +1,6 @@
 //! The write path: validation, then a group commit.
 
+mod batches;
 mod data;
 mod fields;
 mod invalid;
@@ -9,6 +10,7 @@ use std::time::Instant;
 
 use tokio::sync::{mpsc, oneshot};
 
+use self::batches::Waiting;
 pub use self::fields::{EditFields, PostFields, ProfileFields};
 pub use self::invalid::Invalid;
 use crate::clock::Clock;
@@ -17,7 +19,6 @@ use crate::store::{Applied, Refusal, Rules, Store, StoreError, Write};
 use crate::view::{Progress, View};
 
 const MAX_WAITING: usize = 8_192;
-const MAX_BATCH: usize = 512;
 /// Reads get their turn between so many answers to a large batch.
 const ANSWERS_AT_ONCE: usize = 16;
 
@@ -54,9 +55,9 @@ impl Writer {
         let (sender, mut queue) = mpsc::channel(MAX_WAITING);
         let writer = Self { queue: sender, view: view.clone() };
         let task = async move {
-            let mut waiting = Vec::new();
-            while queue.recv_many(&mut waiting, MAX_BATCH).await > 0 {
-                let (writes, replies): (_, Vec<Reply>) = waiting.drain(..).unzip();
+            let mut waiting = Waiting::default();
+            while let Some(batch) = waiting.next_batch(&mut queue).await {
+                let (writes, replies): (_, Vec<Reply>) = batch.into_iter().unzip();
                 let batch = async {
                     let (Progress { position: before, tuning, .. }, began) =
                         (view.progress(), Instant::now());

@@ -120,7 +120,7 @@ export function composer(parent, onPosted) {
   const choices = ["public", "followers", "private"].map((value) => h("option", {}, value));
   const visibility = h("select", { ariaLabel: "Who sees it" }, ...choices);
   const place = JSON.stringify([session()?.user, parent?.post_id]);
-  visibility.value = parent?.visibility ?? "public";
+  visibility.value = parent?.visibility === "thread" ? "public" : (parent?.visibility ?? "public");
   if (draft.place === place) [text.value, visibility.value] = [draft.text, draft.visibility];
   // The same draft is the same post, however often it is sent.
   let key = "";

@@ -536,6 +536,23 @@ export interface paths {
         patch: operations["edit_post"];
         trace?: never;
     };
+    "/v1/posts/{id}/ancestors": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the posts above a reply */
+        get: operations["list_ancestors"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/posts/{id}/like": {
         parameters: {
             query?: never;
@@ -566,6 +583,26 @@ export interface paths {
         };
         /** List a post's direct replies */
         get: operations["list_replies"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/posts/{id}/thread": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List a post's thread
+         * @description These are the replies at any depth under the post's root. A deleted reply does not cut off those below it.
+         */
+        get: operations["list_thread"];
         put?: never;
         post?: never;
         delete?: never;
@@ -652,6 +689,11 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        AncestorList: {
+            items: components["schemas"]["PostOrUnavailable"][];
+            /** @description Null only at the end. */
+            next_cursor: string | null;
+        };
         Author: {
             avatar_url: string | null;
             id: string;
@@ -875,6 +917,8 @@ export interface components {
         Parent: {
             author_id: string;
             post_id: string;
+            /** @description The first post of the thread. */
+            root_id: string;
         };
         /** @description A post as the caller sees it. */
         Post: components["schemas"]["PostBody"] & {
@@ -885,9 +929,14 @@ export interface components {
             liked: boolean;
             /**
              * Format: int64
-             * @description Direct replies that are not deleted, whether or not the caller may see them.
+             * @description Direct replies that are neither deleted nor private, whether or not the caller may see them.
              */
             reply_count: number;
+            /**
+             * Format: int64
+             * @description The same for the replies at any depth. It is null for a reply.
+             */
+            thread_count: number | null;
         };
         /** @description What only an edit changes of a post. */
         PostBody: {
@@ -921,6 +970,7 @@ export interface components {
             /** @description Null only at the end. */
             next_cursor: string | null;
         };
+        PostOrUnavailable: components["schemas"]["Post"] | components["schemas"]["UnavailablePost"];
         /** @description An error. */
         Problem: {
             /** @description Stable, for programs to act on. */
@@ -1027,6 +1077,12 @@ export interface components {
             /** Format: int64 */
             pull_followers?: number | null;
         };
+        /** @description A post that is deleted, or hidden from the caller. */
+        UnavailablePost: {
+            post_id: string;
+            /** @description Always true. */
+            unavailable: boolean;
+        };
         User: {
             avatar_url: string | null;
             /** @description The caller blocks this user. */
@@ -1059,9 +1115,10 @@ export interface components {
         };
         /**
          * @description A locked account's `public` posts count as `followers`. `private` is for the author alone.
+         *     `thread` is for replies only, and gives one exactly the audience of its thread's first post.
          * @enum {string}
          */
-        Visibility: "public" | "followers" | "private";
+        Visibility: "public" | "followers" | "private" | "thread";
         Warming: {
             timeline: components["schemas"]["Timeline"];
         };
@@ -4586,6 +4643,102 @@ export interface operations {
             };
         };
     };
+    list_ancestors: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+            };
+            path: {
+                /** @description The post's id, or `ext:` and its `external_id` */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page, nearest first */
+            200: {
+                headers: {
+                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AncestorList"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `invalid_cursor`: The cursor is damaged, or belongs to another reader or list.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     like_post: {
         parameters: {
             query?: never;
@@ -4808,6 +4961,102 @@ export interface operations {
         };
     };
     list_replies: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+            };
+            path: {
+                /** @description The post's id, or `ext:` and its `external_id` */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page, oldest first */
+            200: {
+                headers: {
+                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PostList"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `invalid_cursor`: The cursor is damaged, or belongs to another reader or list.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_thread: {
         parameters: {
             query?: {
                 limit?: number;

@@ -56,6 +56,10 @@ pub enum Kind {
     Post,
     Like,
     IdempotencyKey,
+    EndedFollow,
+    EndedBlock,
+    EndedMute,
+    EndedLike,
     End,
 }
 
@@ -91,6 +95,8 @@ lines! {
         suspended: bool,
         erasing: bool,
         erased_at: Option<Text<Time>>,
+        erased_through: Option<Text<Position>>,
+        locked_through: Option<Text<Position>>,
         mode: AuthorMode,
         over_threshold: bool,
         number: u32,
@@ -119,6 +125,10 @@ lines! {
         user: Text<UserId>,
         post_id: Text<PostId>,
         liked_at: Option<Text<Time>>,
+    }
+    EndedLike {
+        user: Text<UserId>,
+        post_id: Text<PostId>,
     }
     Key {
         user: Text<UserId>,

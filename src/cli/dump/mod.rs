@@ -4,4 +4,4 @@ mod lines;
 pub mod read;
 pub mod write;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;

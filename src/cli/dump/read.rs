@@ -5,10 +5,12 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Deserialize;
 
 use super::VERSION;
-use super::lines::{End, Header, Key, Kind, Like, Link, Post, Ranking, Text, Time, User};
+use super::lines::{
+    End, EndedLike, Header, Key, Kind, Like, Link, Post, Ranking, Text, Time, User,
+};
 use crate::model::strict::Fields;
 use crate::model::{
-    AccountState, Content, Draft, Position, ProfileEdit, Rollout, Share, Tie, UserKey,
+    AccountState, Content, Draft, Position, ProfileEdit, Rollout, Share, Tie, UserId, UserKey,
 };
 use crate::settings::Limits;
 use crate::store::archive::{Head, PostRow, Row, UserRow};
@@ -46,10 +48,10 @@ pub fn head(line: &str) -> Result<Head, String> {
         version: u32,
     }
     match parse(line) {
-        Ok(Versioned { kind: Kind::Dump, version: VERSION }) => {}
+        Ok(Versioned { kind: Kind::Dump, version: 1..=VERSION }) => {}
         Ok(Versioned { kind: Kind::Dump, version }) => {
             return Err(format!(
-                "the dump has version {version} and this Fanline reads {VERSION}; use a newer release"
+                "the dump has version {version} and this Fanline reads up to {VERSION}; use a newer release"
             ));
         }
         _ => return Err("this is not the first line of what `fanline export` writes".into()),
@@ -86,18 +88,25 @@ pub fn line(line: &str, head: Position) -> Result<Line, String> {
         #[serde(rename = "type")]
         kind: Kind,
     }
-    let tie = |tie| match parse(line)? {
+    let link = |row: fn(Tie, UserId, UserId) -> Row, tie| match parse(line)? {
         Link { user, target, .. } if user == target => Err("target: is the user".to_owned()),
-        Link { user: Text(from), target: Text(to), .. } => Ok(Row::Tie(tie, from, to)),
+        Link { user: Text(from), target: Text(to), .. } => Ok(row(tie, from, to)),
     };
     Ok(Line::Row(match parse::<Typed>(line)?.kind {
         Kind::Dump => return Err("a second dump begins here".into()),
         Kind::End => return Ok(Line::End { rows: parse::<End>(line)?.rows }),
         Kind::User => Row::User(user_row(parse(line)?)?),
-        Kind::Follow => tie(Tie::Follow)?,
-        Kind::Request => tie(Tie::Request)?,
-        Kind::Block => tie(Tie::Block)?,
-        Kind::Mute => tie(Tie::Mute)?,
+        Kind::Follow => link(Row::Tie, Tie::Follow)?,
+        Kind::Request => link(Row::Tie, Tie::Request)?,
+        Kind::Block => link(Row::Tie, Tie::Block)?,
+        Kind::Mute => link(Row::Tie, Tie::Mute)?,
+        Kind::EndedFollow => link(Row::EndedTie, Tie::Follow)?,
+        Kind::EndedBlock => link(Row::EndedTie, Tie::Block)?,
+        Kind::EndedMute => link(Row::EndedTie, Tie::Mute)?,
+        Kind::EndedLike => {
+            let EndedLike { user: Text(user), post_id: Text(post), .. } = parse(line)?;
+            Row::EndedLike { user, post }
+        }
         Kind::Post => Row::Post(post_row(parse(line)?, head)?),
         Kind::Like => {
             let Like { user: Text(user), post_id: Text(post), liked_at, .. } = parse(line)?;
@@ -120,6 +129,10 @@ fn user_row(user: User<'_>) -> Result<UserRow, String> {
     };
     let ProfileEdit { name, avatar_url, data, .. } =
         fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
+    // Version 1 has only the time of an erasure.
+    let erased_at = user.erased_at.map(|Text(Time(ms))| Position::last_live_at(ms));
+    let erased_through = user.erased_through.map(|it| it.0).or(erased_at).unwrap_or_default();
+    let locked_through = user.locked_through.map(|it| it.0).unwrap_or_default();
     Ok(UserRow {
         key: UserKey::nth(user.number)
             .filter(|_| user.number <= MAX_USER_NUMBER)
@@ -128,8 +141,7 @@ fn user_row(user: User<'_>) -> Result<UserRow, String> {
         name: name.flatten(),
         avatar_url: avatar_url.flatten(),
         data: data.flatten(),
-        state: AccountState { locked, suspended, erasing },
-        erased_ms: user.erased_at.map(|Text(Time(ms))| ms),
+        state: AccountState { locked, suspended, erasing, erased_through, locked_through },
         fields_set: user.fields_set,
         mode: user.mode,
         over_threshold: user.over_threshold,

@@ -7,8 +7,10 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::value::RawValue;
 
 use super::VERSION;
-use super::lines::{End, Header, Key, Kind, Like, Link, Parent, Post, Ranking, Text, Time, User};
-use crate::model::{Tie, UserId};
+use super::lines::{
+    End, EndedLike, Header, Key, Kind, Like, Link, Parent, Post, Ranking, Text, Time, User,
+};
+use crate::model::{Position, Tie, UserId};
 use crate::store::LogState;
 use crate::store::archive::{Head, Row};
 
@@ -43,6 +45,10 @@ fn raw(json: &Option<String>) -> serde_json::Result<Option<&RawValue>> {
     json.as_deref().map(serde_json::from_str).transpose()
 }
 
+fn if_set(position: Position) -> Option<Position> {
+    (position > Position::ZERO).then_some(position)
+}
+
 pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
     match row {
         Row::User(user) => write_line(
@@ -56,7 +62,9 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 locked: user.state.locked,
                 suspended: user.state.suspended,
                 erasing: user.state.erasing,
-                erased_at: user.erased_ms.map(|ms| Text(Time(ms))),
+                erased_at: if_set(user.state.erased_through).map(|it| Text(Time(it.unix_ms()))),
+                erased_through: if_set(user.state.erased_through).map(Text),
+                locked_through: if_set(user.state.locked_through).map(Text),
                 mode: user.mode,
                 over_threshold: user.over_threshold,
                 number: user.key.number(),
@@ -72,6 +80,18 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
             };
             write_line(out, &Link { kind, user: Text(from), target: Text(to) })
         }
+        Row::EndedTie(tie, from, to) => {
+            let kind = match tie {
+                Tie::Follow | Tie::Request => Kind::EndedFollow,
+                Tie::Block => Kind::EndedBlock,
+                Tie::Mute => Kind::EndedMute,
+            };
+            write_line(out, &Link { kind, user: Text(from), target: Text(to) })
+        }
+        Row::EndedLike { user, post } => write_line(
+            out,
+            &EndedLike { kind: Kind::EndedLike, user: Text(user), post_id: Text(post) },
+        ),
         Row::Post(post) => write_line(
             out,
             &Post {

@@ -118,12 +118,12 @@ impl Tally {
     }
 
     pub fn summary(&self, kind: Kind, imported: Imported) -> String {
-        let Imported { added, moot, of_erased_users, invalid } = imported;
+        let Imported { added, moot, removed, of_erased_users, invalid } = imported;
         let mut parts = vec![
             counted(added, kind.noun()) + " added",
             format!(
                 "{} already there",
-                HumanCount(self.valid - added - moot - of_erased_users - invalid)
+                HumanCount(self.valid - added - moot - removed - of_erased_users - invalid)
             ),
         ];
         if matches!(empty_part(kind), ImportPart::Ties(..)) {
@@ -132,6 +132,9 @@ impl Tally {
         if moot > 0 {
             let why = if kind == Kind::Likes { "of deleted posts" } else { "across a block" };
             parts.push(format!("{} {why}", HumanCount(moot)));
+        }
+        if removed > 0 {
+            parts.push(format!("{} removed since", HumanCount(removed)));
         }
         if of_erased_users > 0 {
             parts.push(format!("{} of erased users", HumanCount(of_erased_users)));

@@ -101,7 +101,7 @@ impl From<AuthorReport> for AuthorStatus {
             mode: author.standing.mode,
             effective: match author.route {
                 Route::Pushed(_) => EffectiveMode::Push,
-                Route::Pulled => EffectiveMode::Pull,
+                Route::Pulled | Route::Private => EffectiveMode::Pull,
             },
             follower_count: author.standing.followers,
             posts_per_day: author.posts_per_day,

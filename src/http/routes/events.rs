@@ -65,7 +65,7 @@ struct Event {
 
 impl Event {
     fn new(event: &model::Event, names: &Names) -> Self {
-        let Subjects { user, target, post, parent } = event.subjects();
+        let Subjects { user, target, post, parent, .. } = event.subjects();
         let name = |key| names.users.get(&key).map(ToString::to_string);
         Self {
             position: event.position.to_string(),

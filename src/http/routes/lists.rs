@@ -1,4 +1,4 @@
-//! The paged lists other than the home feed.
+//! A user's posts, and lists of users.
 
 use axum::Json;
 use axum::extract::State;
@@ -10,19 +10,19 @@ use crate::feed::{ProfileWalk, Read};
 use crate::http::auth::Caller;
 use crate::http::cursor::List;
 use crate::http::error::Problem;
-use crate::http::extract::{Id, Query};
+use crate::http::extract::Query;
 use crate::http::ids::PathUser;
 use crate::http::wire::{PostList, RawJson, User};
 use crate::http::{Api, Shared};
-use crate::model::{PostRef, UserId, UserList};
+use crate::model::{UserId, UserList};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct PostsQuery {
     #[param(value_type = Option<u32>, minimum = 1, maximum = 50, default = 20)]
-    limit: Option<String>,
+    pub limit: Option<String>,
     /// The `next_cursor` of the page before.
-    cursor: Option<String>,
+    pub cursor: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -57,30 +57,6 @@ pub async fn list_user_posts(
         let page = page.ok_or_else(|| Problem::no_such("user"))?;
         let next = page.last.map(|last| cursors.seal(&ProfileWalk { last: Some(last), ..walk }));
         Ok(RawJson::posts(&page.items, next))
-    }))
-}
-
-/// List a post's direct replies
-#[utoipa::path(
-    get, path = "/v1/posts/{id}/replies", tag = "posts",
-    params(("id" = String, Path, description = "The post's id, or `ext:` and its `external_id`"), PostsQuery),
-    responses(
-        (status = 200, description = "A page, oldest first", body = PostList),
-        (status = 404, description = "not_found"),
-    )
-)]
-pub async fn list_replies(
-    State(api): State<Shared>,
-    caller: Caller,
-    Id(parent): Id<PostRef>,
-    Query(query): Query<PostsQuery>,
-) -> Answer<Read<Answer<RawJson>>> {
-    let cursors = api.cursors.of(List::RepliesTo(&parent), &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
-    let after = cursors.open(query.cursor.as_deref())?;
-    Ok(api.engine.feed.replies(&caller.user, &parent, after, limit).await?.map(|page| {
-        let page = page.ok_or_else(|| Problem::no_such("post"))?;
-        Ok(RawJson::posts(&page.items, page.last.map(|last| cursors.seal(&last))))
     }))
 }
 

@@ -14,6 +14,7 @@ mod posts;
 mod ranking;
 mod service;
 mod stream;
+mod threads;
 mod tuning;
 mod users;
 mod web;
@@ -45,7 +46,9 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
         .routes(routes!(stream::stream_home_feed))
         .routes(routes!(users::get_me, users::edit_me, users::erase_me))
         .routes(routes!(users::get_user))
-        .routes(routes!(lists::list_replies))
+        .routes(routes!(threads::list_replies))
+        .routes(routes!(threads::list_thread))
+        .routes(routes!(threads::list_ancestors))
         .routes(routes!(lists::list_user_posts))
         .routes(routes!(follows::list_followers))
         .routes(routes!(follows::list_following))

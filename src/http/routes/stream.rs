@@ -114,6 +114,9 @@ impl Sender {
     async fn next_chunk(&mut self) -> Option<Bytes> {
         let mut chunk = Vec::new();
         while chunk.is_empty() {
+            if self.stream.has_ended() {
+                return None;
+            }
             let until = self.next_beat.min(Instant::now() + self.time_left()?);
             tokio::select! {
                 biased;

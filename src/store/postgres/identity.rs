@@ -15,10 +15,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio_postgres::Row;
 
 use super::PostgresStore;
 use super::pool::Pool;
-use super::rows::Columns;
 use crate::store::Result;
 
 /// Running nodes renew their leases every second, and need a moment to connect again.
@@ -38,13 +38,13 @@ pub struct Identity {
 
 impl Identity {
     pub async fn load(&self, pool: &Pool) -> Result<()> {
-        pool.one("SELECT * FROM fanline.fn_identity(NULL)", &[], |row| self.take_from(row)).await
+        self.take_from(&pool.row("SELECT * FROM fanline.fn_identity(NULL)", &[]).await?)
     }
 
     /// Reads the two columns of `fn_identity`.
-    pub fn take_from(&self, row: &mut Columns<'_>) -> Result<()> {
-        *self.stored.lock() = row.get()?;
-        self.name.send_replace(row.get()?);
+    pub fn take_from(&self, row: &Row) -> Result<()> {
+        *self.stored.lock() = row.try_get("o_store_id")?;
+        self.name.send_replace(row.try_get("o_store_name")?);
         Ok(())
     }
 
@@ -67,9 +67,7 @@ impl PostgresStore {
     /// Gives nodes that ran before the server's restart the time to bring their id back.
     pub async fn wait_for_running_nodes(&self) -> Result<()> {
         let began = Instant::now();
-        while began.elapsed() < RETURN_TIME
-            && self.log.one(MAY_RETURN, &[], |row| row.get()).await?
-        {
+        while began.elapsed() < RETURN_TIME && self.log.value(MAY_RETURN, &[]).await? {
             tokio::time::sleep(LOOK_EVERY).await;
         }
         self.identity.load(&self.log).await

@@ -1,27 +1,24 @@
 //! The shared store: a schema in a PostgreSQL database, which any number of nodes write to.
 
 #[macro_use]
-mod columns;
-#[macro_use]
-mod rows;
+mod params;
 
 mod address;
-mod archive;
 mod clock;
-mod commit;
 mod connect;
-mod contract;
 mod identity;
-mod import;
 mod pool;
+mod roster;
+mod routines;
+mod rows;
 mod schema;
+mod session;
 mod tls;
 
 use std::error::Error;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use async_trait::async_trait;
 use tokio_postgres::error::SqlState;
 
 use self::address::Address;
@@ -30,8 +27,11 @@ use self::connect::Connector;
 use self::identity::Identity;
 use self::pool::{Pool, Purpose, Server};
 use self::schema::{Leave, Schema};
-use super::{Attendee, DiskFull, LEASE, ReadOnly, Result, Roster, StoreError};
-use crate::clock::{Clock, millis};
+use self::session::PostgresSession;
+use super::backend::{Backend, Session, SessionPurpose, Urgency};
+use super::tables::{Changes, Source};
+use super::{DiskFull, LEASE, ReadOnly, Result, Rules, Store, StoreError, Write};
+use crate::clock::Clock;
 use crate::settings;
 
 /// The barrier's rounds, catching up, and a worker or an operator who reads the log.
@@ -42,7 +42,8 @@ const WRITE_CONNECTIONS: usize = 2;
 const KEY_AND_TIME: &str =
     "SELECT cursor_key, (extract(epoch FROM clock_timestamp()) * 1000)::bigint FROM fanline.state";
 
-const HAS_RUNNING_NODES: &str = "SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > now())";
+const HAS_RUNNING_NODES: &str =
+    "SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > clock_timestamp())";
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -115,14 +116,17 @@ impl PostgresStore {
         settings: &settings::Store,
     ) -> std::result::Result<(), OpenError> {
         let (store, began) = (Self::connect(url, settings, Leave::Migrate).await?, Instant::now());
-        while store.writes.one(HAS_RUNNING_NODES, &[], |row| row.get()).await? {
+        while store.writes.value(HAS_RUNNING_NODES, &[]).await? {
             if began.elapsed() > LEASE {
                 return Err(OpenError::Unfit("nodes are running on it; stop them first".into()));
             }
             tokio::time::sleep(LEASE / 20).await;
         }
-        let now_ms = store.clock().now_ms().cast_signed();
-        store.writes.query_locked("SELECT fanline.fn_restored($1)", params![now_ms]).await?;
+        // A new id leaves all timelines behind, however far ahead of the restored log they are.
+        store.writes.query("UPDATE fanline.state SET id = gen_random_uuid()", &[]).await?;
+        store
+            .commit(vec![Write::Reset], Rules::of(&Default::default()), store.clock().now_ms())
+            .await?;
         Ok(())
     }
 
@@ -144,8 +148,10 @@ impl PostgresStore {
         // A role that could never commit is better found out now.
         log.query("SELECT fanline.fn_check_isolation()", &[]).await?;
 
-        let (cursor_key, now_ms) =
-            log.one(KEY_AND_TIME, &[], |row| Ok((row.cursor_key()?, row.count()?))).await?;
+        let row = log.row(KEY_AND_TIME, &[]).await?;
+        let cursor_key = row.try_get::<_, &[u8]>(0)?.try_into();
+        let cursor_key = cursor_key.map_err(|_| StoreError::new("the cursor key is damaged"))?;
+        let now_ms = row.try_get::<_, i64>(1)?.cast_unsigned();
         let identity = Identity::default();
         identity.load(&log).await?;
         Ok(Self { log, lease, reads, writes, cursor_key, identity, clock: StoreClock::new(now_ms) })
@@ -156,37 +162,35 @@ impl PostgresStore {
     }
 }
 
-#[async_trait]
-impl Roster for PostgresStore {
-    async fn attend(&self, node: &Attendee) -> Result<Vec<Attendee>> {
-        let (asked, lease_ms) = (Instant::now(), millis(LEASE).cast_signed());
-        let sql = "SELECT * FROM fanline.fn_attend($1, $2, $3, $4, $5, $6)";
-        let store_id = self.identity.stored();
-        let given =
-            params![node.id, node.timelines, node.delivers, node.report, lease_ms, store_id];
-        let all = self.lease.all(sql, given, |row| {
-            let (id, timelines, delivers, report) =
-                (row.get()?, row.get()?, row.get()?, row.get()?);
-            self.clock.set(row.count()?, asked);
-            self.identity.take_from(row)?;
-            Ok(Attendee { id, timelines, delivers, report })
-        });
-        match all.await {
-            // Nobody can hold a lease then, so each node does all the work, of which there is little.
-            Err(error) if error.is_read_only() => Ok(vec![node.clone()]),
-            all => all,
-        }
+impl Backend for PostgresStore {
+    const IS_SHARED: bool = true;
+
+    fn stored_cursor_key(&self) -> [u8; 32] {
+        self.cursor_key
     }
 
-    async fn has_unheard_node(&self, since_ms: u64, within: Duration) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT FROM fanline.nodes
-            WHERE expires < to_timestamp($1 / 1000.0) AND expires > now() - $2 * interval '1ms')";
-        let [expired_ms, within_ms] =
-            [since_ms + millis(LEASE), millis(within)].map(u64::cast_signed);
-        self.lease.one(sql, params![expired_ms, within_ms], |row| row.get()).await
+    async fn read<T: Send + 'static>(
+        &self,
+        urgency: Urgency,
+        query: impl Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let pool = if urgency == Urgency::FollowingTheLog { &self.log } else { &self.reads };
+        pool.read(&query as &(dyn Fn(&mut dyn Source) -> Result<T> + Send + Sync)).await
     }
 
-    async fn leave(&self, id: i64) -> Result<()> {
-        self.lease.query("DELETE FROM fanline.nodes WHERE id = $1", params![id]).await.map(drop)
+    async fn write<T: Send + 'static>(
+        &self,
+        decide: impl Fn(&mut dyn Source) -> Result<(T, Changes)> + Send + Sync + 'static,
+    ) -> Result<T> {
+        self.writes.commit(&decide).await
+    }
+
+    async fn session<T: Send + 'static>(
+        &self,
+        purpose: SessionPurpose,
+        work: impl FnOnce(&mut dyn Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut session = PostgresSession::begin(&self.writes, purpose).await?;
+        tokio::task::spawn_blocking(move || work(&mut session)).await.map_err(StoreError::new)?
     }
 }

@@ -7,16 +7,19 @@ use std::time::{Duration, Instant};
 use deadpool::Runtime;
 use deadpool::managed::{self, Manager, Metrics, PoolError, RecycleError, RecycleResult};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::types::FromSqlOwned;
 
-use super::columns::{Param, typed};
 use super::connect::{Connection, Connector};
-use super::rows::{Columns, is_set};
+use super::params::{Param, typed};
+use super::rows::{Exchange, Fault, Link};
 use super::schema::Schema;
-use crate::store::{Busy, MAX_WAITING, Outage, Result, Seen, StoreError, before_read};
+use crate::store::rounds::Fetched;
+use crate::store::tables::{Changes, Source};
+use crate::store::{Busy, MAX_WAITING, Outage, Result, StoreError};
 
 /// Each try waits a second for the write lock.
 const LOCK_TRIES: usize = 10;
@@ -27,11 +30,6 @@ pub const NO_TIMEOUTS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL lock_t
     SET LOCAL idle_in_transaction_session_timeout = 0;
     SELECT set_config('transaction_timeout', '0', true)
     WHERE current_setting('transaction_timeout', true) IS NOT NULL";
-
-/// Begins a transaction that may take as long as it takes.
-pub fn begin_unhurried() -> String {
-    format!("BEGIN; {NO_TIMEOUTS}")
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -130,8 +128,8 @@ impl Pool {
         Ok(Self { connections, places, server, purpose, broke: Instant::now().into() })
     }
 
-    pub fn qualify(&self, sql: &str) -> String {
-        self.server.schema.qualify(sql)
+    pub fn schema(&self) -> &Schema {
+        &self.server.schema
     }
 
     /// A connection outside the pool, for work that takes as long as it takes.
@@ -150,27 +148,31 @@ impl Pool {
         }
     }
 
-    async fn try_query(
-        &self,
-        sql: &str,
-        params: &[&dyn Param],
-    ) -> std::result::Result<Vec<Row>, Failure> {
-        let is_log = self.purpose == Purpose::Log;
-        if !is_log && self.server.is_out.load(Relaxed) {
+    async fn lend(&self) -> std::result::Result<Lent<'_>, Failure> {
+        if self.purpose != Purpose::Log && self.server.is_out.load(Relaxed) {
             return Err(Failure::Other(StoreError::new(Outage)));
         }
-        before_read().await.map_err(Failure::Other)?;
         let _place =
             self.places.try_acquire().map_err(|_| Failure::Other(StoreError::new(Busy)))?;
         let db = self.connection().await.map_err(|error| self.unanswered(error))?;
-        let (sql, params) = (self.qualify(sql), typed(params));
-        match timeout(self.server.timeout, db.query_typed(&sql, &params)).await {
-            Ok(Ok(rows)) => {
-                self.server.is_out.fetch_and(!is_log, Relaxed);
-                Ok(rows)
+        Ok(Lent { db: Some(db), pool: self, _place })
+    }
+
+    /// Takes a connection back, and draws the conclusions from what it did. `None` is a timeout.
+    async fn take_back<T>(
+        &self,
+        mut lent: Lent<'_>,
+        result: Option<Exchange<T>>,
+    ) -> std::result::Result<T, Failure> {
+        let db = lent.db.take().ok_or_else(|| Failure::Other(late()))?;
+        match result {
+            Some(Ok(value)) => {
+                self.server.is_out.fetch_and(self.purpose != Purpose::Log, Relaxed);
+                Ok(value)
             }
-            Ok(Err(error)) => Err(self.refused(db, error).await),
-            Err(_) => {
+            Some(Err(Fault::Rows(error))) => Err(Failure::Other(error)),
+            Some(Err(Fault::Driver(error))) => Err(self.refused(db, error).await),
+            None => {
                 self.abandon(db);
                 Err(self.unanswered(late()))
             }
@@ -221,75 +223,83 @@ impl Pool {
     }
 
     pub async fn query(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
-        Ok(self.try_query(sql, params).await?)
+        let (lent, sql, params) = (self.lend().await?, self.schema().qualify(sql), typed(params));
+        let result = timeout(self.server.timeout, lent.link()?.db.query_typed(&sql, &params)).await;
+        Ok(self.take_back(lent, result.ok().map(|result| Ok(result?))).await?)
     }
 
-    /// For a statement that takes the write lock.
-    pub async fn query_locked(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
+    pub async fn row(&self, sql: &str, params: &[&dyn Param]) -> Result<Row> {
+        let row = self.query(sql, params).await?.pop();
+        row.ok_or_else(|| StoreError::new("PostgreSQL answered without a row"))
+    }
+
+    pub async fn value<T: FromSqlOwned>(&self, sql: &str, params: &[&dyn Param]) -> Result<T> {
+        Ok(self.row(sql, params).await?.try_get(0)?)
+    }
+
+    pub async fn read<T>(&self, query: &Code<'_, T>) -> Result<T> {
+        let (lent, mut fetched) = (self.lend().await?, Fetched::default());
+        let link = lent.link()?;
+        let result = timeout(self.server.timeout, link.complete(&mut fetched, true, query)).await;
+        Ok(self.take_back(lent, result.ok()).await?)
+    }
+
+    pub async fn commit<T>(&self, decide: &Code<'_, (T, Changes)>) -> Result<T> {
         for _ in 0..LOCK_TRIES {
-            match self.try_query(sql, params).await {
-                Err(Failure::LockedOut) => {
-                    let sql = format!(
-                        "SELECT EXISTS ({WAITING_COMMIT} AND o_since < now() - interval '1s')"
-                    );
-                    if self.one(&sql, &[], |row| row.get()).await? {
-                        return Err(StoreError::new("a commit waits for the synchronous standby"));
-                    }
-                    self.evict_stalled().await?;
-                }
+            let lent = self.lend().await?;
+            let result = timeout(self.server.timeout, lent.link()?.commit("BEGIN", decide)).await;
+            match self.take_back(lent, result.ok()).await {
+                Err(Failure::LockedOut) => self.clear_the_way().await?,
                 result => return Ok(result?),
             }
         }
         Err(Failure::LockedOut.into())
     }
 
-    pub async fn evict_stalled(&self) -> Result<()> {
-        if self.one("SELECT fanline.fn_evict_stalled()", &[], |it| it.count()).await? > 0 {
+    /// Called when the write lock has stayed taken for a second.
+    async fn clear_the_way(&self) -> Result<()> {
+        let sql = format!("SELECT EXISTS ({WAITING_COMMIT} AND o_since < now() - interval '1s')");
+        if self.value(&sql, &[]).await? {
+            return Err(StoreError::new("a commit waits for the synchronous standby"));
+        }
+        if self.value::<i64>("SELECT fanline.fn_evict_stalled()", &[]).await? > 0 {
             tracing::warn!("ended the session of a stalled node, which held the write lock");
         }
         Ok(())
     }
+}
 
-    pub async fn all<T>(
-        &self,
-        sql: &str,
-        params: &[&dyn Param],
-        read: impl Fn(&mut Columns<'_>) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        self.query(sql, params).await?.iter().map(|row| read(&mut Columns::of(row, 0))).collect()
-    }
+/// A query or a batch of rules.
+pub type Code<'a, T> = dyn Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'a;
 
-    pub async fn one<T>(
-        &self,
-        sql: &str,
-        params: &[&dyn Param],
-        read: impl Fn(&mut Columns<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.all(sql, params, read).await?.pop().ok_or_else(no_row)
-    }
+/// A connection in use.
+struct Lent<'a> {
+    db: Option<Pooled>,
+    pool: &'a Pool,
+    _place: SemaphorePermit<'a>,
+}
 
-    /// Calls a routine whose first column is never null, beside the one for the log's state.
-    pub async fn seen<T>(
-        &self,
-        call: &str,
-        params: &[&dyn Param],
-        read: impl Fn(&mut Columns<'_>) -> Result<T>,
-    ) -> Result<Seen<Vec<T>>> {
-        let sql = format!("SELECT * FROM ROWS FROM (fanline.fn_state(), {call})");
-        let rows = self.query(&sql, params).await?;
-        let log = Columns::of(rows.first().ok_or_else(no_row)?, 0).log_state()?;
-        let values = rows.iter().filter(|row| is_set(row, 1));
-        Ok(Seen {
-            log,
-            value: values.map(|row| read(&mut Columns::of(row, 1))).collect::<Result<_>>()?,
+impl Lent<'_> {
+    fn link(&self) -> Result<Link<'_>> {
+        let read_routine =
+            if self.pool.purpose == Purpose::Log { "fn_follow_log" } else { "fn_read" };
+        Ok(Link {
+            db: self.db.as_ref().ok_or_else(late)?,
+            schema: self.pool.schema(),
+            read_routine,
         })
+    }
+}
+
+impl Drop for Lent<'_> {
+    /// A commit that is given up halfway would leave its transaction open, so its connection is closed.
+    fn drop(&mut self) {
+        if let Some(db) = self.db.take().filter(|_| self.pool.purpose == Purpose::Writes) {
+            drop(Pooled::take(db));
+        }
     }
 }
 
 fn late() -> StoreError {
     StoreError::new("PostgreSQL did not answer within store.timeout")
-}
-
-pub fn no_row() -> StoreError {
-    StoreError::new("PostgreSQL answered without a row")
 }

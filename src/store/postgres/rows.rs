@@ -1,152 +1,144 @@
-//! Reads the rows that the routines return.
+//! Runs queries and rules on one connection, in as few round trips as it can.
 
-use tokio_postgres::Row;
-use tokio_postgres::types::FromSql;
+use futures_util::future::join;
+use tokio_postgres::{Client, Error, Row};
 
-use crate::model::{
-    Account, AccountState, AuthorFigures, Content, Event, Parent, Post, PostCounts, Profile,
-    Sighting, Standing, Subjects, Ties, UserKey,
-};
-use crate::store::{LogState, Result, StoreError, codes};
+use super::params::typed;
+use super::routines::{Arguments, Request};
+use super::schema::Schema;
+use crate::store::rounds::{Fetched, MAX_ROUNDS};
+use crate::store::tables::{Changes, Lookup, Source};
+use crate::store::{Busy, LogState, Result, StoreError, codes};
 
-/// Selects a column `seen` of the type `fn_sighting`, as [`Columns::sighting`] reads it.
-macro_rules! sighting_columns {
-    () => {
-        "((seen).post).*, ((seen).author).*, (seen).to_author, (seen).to_answered, (seen).liked"
-    };
+pub enum Fault {
+    /// The server refused a statement, or the connection broke.
+    Driver(Error),
+    /// The connection is as good as before.
+    Rows(StoreError),
 }
 
-/// A row, read from left to right.
-pub struct Columns<'a> {
-    row: &'a Row,
-    next: usize,
-}
-
-impl<'a> Columns<'a> {
-    pub fn of(row: &'a Row, first: usize) -> Self {
-        Self { row, next: first }
-    }
-
-    pub fn get<T: FromSql<'a>>(&mut self) -> Result<T> {
-        self.next += 1;
-        Ok(self.row.try_get(self.next - 1)?)
-    }
-
-    pub fn count(&mut self) -> Result<u64> {
-        self.get().map(i64::cast_unsigned)
-    }
-
-    pub fn optional_count(&mut self) -> Result<Option<u64>> {
-        Ok(self.get::<Option<i64>>()?.map(i64::cast_unsigned))
-    }
-
-    pub fn cursor_key(&mut self) -> Result<[u8; 32]> {
-        self.get::<&[u8]>()?.try_into().map_err(|_| StoreError::new("the cursor key is damaged"))
-    }
-
-    pub fn log_state(&mut self) -> Result<LogState> {
-        let state = self.get::<Vec<i64>>()?.try_into().ok().and_then(codes::state);
-        state.ok_or_else(|| StoreError::new("the log's state is malformed"))
-    }
-
-    pub fn event(&mut self) -> Result<Event> {
-        let (position, kind): (_, &str) = (self.get()?, self.get()?);
-        let subjects = Subjects {
-            user: self.get()?,
-            target: self.get()?,
-            post: self.get()?,
-            parent: self.get()?,
-        };
-        let unknown =
-            || StoreError::new(format!("the log has an event of the unknown kind {kind}"));
-        Ok(Event { position, change: codes::change(kind, subjects).ok_or_else(unknown)? })
-    }
-
-    pub fn post(&mut self) -> Result<Post> {
-        Ok(Post {
-            id: self.get()?,
-            author: self.get()?,
-            external_id: self.get()?,
-            content: Content { text: self.get()?, media: self.get()?, data: self.get()? },
-            visibility: self.get()?,
-            edited_ms: self.optional_count()?,
-            counts: PostCounts { likes: self.count()?, replies: self.count()? },
-            reply_to: match (self.get()?, self.get()?, self.get()?) {
-                (Some(post), Some(author), Some(id)) => Some((Parent { post, author }, id)),
-                _ => None,
-            },
-        })
-    }
-
-    pub fn account(&mut self) -> Result<Account> {
-        Ok(Account {
-            id: self.get()?,
-            name: self.get()?,
-            avatar_url: self.get()?,
-            state: AccountState {
-                locked: self.get()?,
-                suspended: self.get()?,
-                erasing: self.get()?,
-            },
-        })
-    }
-
-    /// The bits of `fn_ties`.
-    fn ties(&mut self) -> Result<Ties> {
-        let bits = self.get::<Option<i32>>()?.unwrap_or_default();
-        let [following, requested, blocking, muting, followed_by, blocked_by, is_self] =
-            [1, 2, 4, 8, 16, 64, 256].map(|bit| bits & bit > 0);
-        Ok(Ties { is_self, following, followed_by, requested, blocking, blocked_by, muting })
-    }
-
-    pub fn sighting(&mut self) -> Result<Sighting> {
-        let (post, author) = (self.post()?, self.account()?);
-        let (to_author, to_answered) = (self.ties()?.relation(), self.ties()?.relation());
-        let to_answered = post.reply_to.is_some().then_some(to_answered);
-        Ok(Sighting { post, author, to_author, to_answered, liked: self.get()? })
-    }
-
-    pub fn profile(&mut self) -> Result<(UserKey, Profile)> {
-        let (account, key) = (self.account()?, self.get()?);
-        let profile = Profile {
-            account,
-            data: self.get()?,
-            follower_count: self.count()?,
-            following_count: self.count()?,
-            post_count: self.count()?,
-            ties: self.ties()?,
-        };
-        Ok((key, profile))
-    }
-
-    pub fn figures(&mut self) -> Result<AuthorFigures> {
-        Ok(AuthorFigures {
-            key: self.get()?,
-            id: self.get()?,
-            standing: Standing {
-                mode: self.get()?,
-                over_threshold: self.get()?,
-                followers: self.count()?,
-            },
-            recent_posts: self.count()?,
-        })
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Driver(error)
     }
 }
 
-/// Whether a column has a value, of whatever type.
-pub fn is_set(row: &Row, column: usize) -> bool {
-    struct Any;
-    impl FromSql<'_> for Any {
-        fn from_sql(
-            _: &tokio_postgres::types::Type,
-            _: &[u8],
-        ) -> std::result::Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-            Ok(Self)
-        }
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Rows(error)
+    }
+}
 
-        fn accepts(_: &tokio_postgres::types::Type) -> bool {
-            true
+impl From<Fault> for StoreError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Driver(error) => error.into(),
+            Fault::Rows(error) => error,
         }
     }
-    row.try_get::<_, Any>(column).is_ok()
+}
+
+pub type Exchange<T> = std::result::Result<T, Fault>;
+
+pub struct Link<'a> {
+    pub db: &'a Client,
+    pub schema: &'a Schema,
+    /// `fn_read`, or its twin for following the log.
+    pub read_routine: &'static str,
+}
+
+impl Link<'_> {
+    async fn call(&self, routine: &str, request: &Request) -> Exchange<Vec<Row>> {
+        let sql = self.schema.qualify(&format!("SELECT * FROM fanline.{routine}($1, $2, $3)"));
+        let Arguments { groups, numbers, texts } = request.arguments();
+        Ok(self.db.query_typed(&sql, &typed(params![groups, numbers, texts])).await?)
+    }
+
+    async fn fetch(&self, fetched: &mut Fetched, request: Request) -> Exchange<()> {
+        let rows = self.call(self.read_routine, &request).await?;
+        fetched.add(request.answers(&rows)?);
+        Ok(())
+    }
+
+    /// Runs the code until it has all that it asks for. If the rows may change between two rounds,
+    /// each round fetches everything again, so that the last run sees one snapshot.
+    pub async fn complete<T>(
+        &self,
+        fetched: &mut Fetched,
+        may_change: bool,
+        mut code: impl FnMut(&mut dyn Source) -> Result<T>,
+    ) -> Exchange<T> {
+        for _ in 0..MAX_ROUNDS {
+            if let Some(result) = fetched.run(&mut code) {
+                return Ok(result?);
+            }
+            let request = match may_change {
+                true => Request::new(fetched.start_over()),
+                false => Request::new(fetched.missing()),
+            };
+            self.fetch(fetched, request).await?;
+        }
+        Err(StoreError::new(Busy).into())
+    }
+
+    /// Finds out, without the write lock, which rows the rules will ask for.
+    async fn plan<T>(
+        &self,
+        mut decide: impl FnMut(&mut dyn Source) -> Result<T>,
+    ) -> Exchange<Request> {
+        let mut fetched = Fetched::default();
+        for _ in 0..MAX_ROUNDS {
+            drop(fetched.run(&mut decide));
+            let leads: Vec<_> = fetched.missing().filter(Lookup::leads_to_other_rows).collect();
+            if leads.is_empty() {
+                break;
+            }
+            self.fetch(&mut fetched, Request::new(leads)).await?;
+        }
+        Ok(Request::new(fetched.start_over()))
+    }
+
+    /// A commit holds the write lock for two round trips: one locks and reads, and one writes and
+    /// commits. It needs more only if the rules ask for rows that the plan did not foresee.
+    pub async fn commit<T>(
+        &self,
+        begin: &str,
+        mut decide: impl FnMut(&mut dyn Source) -> Result<(T, Changes)>,
+    ) -> Exchange<T> {
+        let request = self.plan(&mut decide).await?;
+        let decided = async {
+            let locking = self.call("fn_lock_and_read", &request);
+            let (begun, rows) = join(self.db.batch_execute(begin), locking).await;
+            let mut fetched = Fetched::default();
+            begun?;
+            fetched.add(request.answers(&rows?)?);
+            self.complete(&mut fetched, false, decide).await
+        };
+        let (result, changes) = match decided.await {
+            Ok(decided) => decided,
+            Err(fault) => {
+                self.db.batch_execute("ROLLBACK").await?;
+                return Err(fault);
+            }
+        };
+        // After a failed write, this COMMIT rolls back.
+        let (written, committed) =
+            join(self.write(&changes), self.db.batch_execute("COMMIT")).await;
+        Ok(written.and(committed).map(|()| result)?)
+    }
+
+    pub async fn write(&self, changes: &Changes) -> std::result::Result<(), Error> {
+        let differs_beyond_head =
+            |(old, new): &(LogState, LogState)| *old != LogState { head: old.head, ..*new };
+        let state = changes.log.filter(differs_beyond_head);
+        if changes.rows.is_empty() && state.is_none() && !changes.is_acknowledged {
+            return Ok(());
+        }
+        let state = state.map(|(_, new)| codes::state_numbers(&new).to_vec());
+        let cursor_key = changes.cursor_key.map(Vec::from);
+        let Arguments { groups, numbers, texts } = Arguments::for_writing(&changes.rows);
+        let sql = self.schema.qualify("SELECT fanline.fn_write($1, $2, $3, $4, $5)");
+        let given = params![groups, numbers, texts, state, cursor_key];
+        self.db.query_typed(&sql, &typed(given)).await.map(drop)
+    }
 }

@@ -3,35 +3,24 @@
 //! Every call to the store is a call of a PL/pgSQL routine. The server prepares a routine's
 //! statements once for each of its processes, and a routine carries its own planner settings, so
 //! nothing depends on a session and any pooler will do. A routine's name begins with a hash of all
-//! their text, so nodes of two releases can run side by side, each with its own.
+//! their text, so nodes of two releases with the same format can run side by side, each with its own.
 
-use tokio_postgres::Client;
+use std::time::Instant;
 
-use super::OpenError;
-use super::columns::typed;
+use tokio_postgres::{Client, Transaction};
+
+use super::params::typed;
 use super::pool::NO_TIMEOUTS;
+use super::{HAS_RUNNING_NODES, OpenError, routines};
+use crate::store::LEASE;
 
-/// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes, and a new
-/// one must leave the routines of the release before it working.
+/// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: &[&str] = &[
     include_str!("sql/001_initial.sql"),
     include_str!("sql/002_ranking.sql"),
     include_str!("sql/003_tuning.sql"),
     include_str!("sql/004_server_run.sql"),
-];
-
-const ROUTINES: [&str; 11] = [
-    include_str!("sql/reads.sql"),
-    include_str!("sql/locking.sql"),
-    include_str!("sql/writes.sql"),
-    include_str!("sql/write_posts.sql"),
-    include_str!("sql/write_ties.sql"),
-    include_str!("sql/write_accounts.sql"),
-    include_str!("sql/commit.sql"),
-    include_str!("sql/import_check.sql"),
-    include_str!("sql/import_plan.sql"),
-    include_str!("sql/import_steps.sql"),
-    include_str!("sql/archive.sql"),
+    include_str!("sql/005_rows.sql"),
 ];
 
 /// For a routine whose every query is a lookup or a range in an index, however small the tables
@@ -39,9 +28,8 @@ const ROUTINES: [&str; 11] = [
 /// any lock, since a pooler may not pass a cancellation on.
 const BY_INDEX: &str = "LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off
     SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+    SET enable_hashjoin = off SET enable_mergejoin = off SET enable_memoize = off SET enable_material = off
     SET max_parallel_workers_per_gather = 0 SET lock_timeout = '1s'";
-/// For one that works on all the rows of an import at once.
-const IN_BULK: &str = "LANGUAGE plpgsql SET jit = off SET work_mem = '64MB'";
 
 const OLDEST_SERVER: i32 = 15;
 
@@ -53,6 +41,7 @@ pub enum Leave {
     Create,
 }
 
+#[derive(Clone)]
 pub struct Schema {
     name: String,
     tables: String,
@@ -62,7 +51,7 @@ pub struct Schema {
 }
 
 fn routines() -> String {
-    ROUTINES.concat().replace("BY_INDEX", BY_INDEX).replace("IN_BULK", IN_BULK)
+    [include_str!("sql/locking.sql"), &routines::text()].concat().replace("BY_INDEX", BY_INDEX)
 }
 
 impl Schema {
@@ -76,6 +65,21 @@ impl Schema {
     /// SQL is written with `fanline.` for the schema, and `fanline.fn_` for a routine.
     pub fn qualify(&self, sql: &str) -> String {
         sql.replace("fanline.fn_", &self.routines).replace("fanline.", &self.tables)
+    }
+
+    /// Running nodes could not live with a new format. One that has just been killed still holds its
+    /// lease for a moment.
+    async fn wait_for_nodes_to_stop(&self, tx: &Transaction<'_>) -> Result<(), OpenError> {
+        let (sql, began) = (self.qualify(HAS_RUNNING_NODES), Instant::now());
+        while tx.query_typed_one(&sql, &[]).await?.try_get(0)? {
+            if began.elapsed() > LEASE {
+                let cause = "its format must be upgraded, and nodes of an older release are running \
+                    on it; stop all of them first";
+                return Err(OpenError::Unfit(cause.into()));
+            }
+            tokio::time::sleep(LEASE / 20).await;
+        }
+        Ok(())
     }
 
     /// In one transaction, under a lock, so any number of nodes can start at once. A schema that it
@@ -136,9 +140,11 @@ impl Schema {
             return Err(OpenError::Unfit(cause.into()));
         }
         if version > 0 && !missing.is_empty() {
-            // Running nodes' commits take the tables in any order, and could deadlock with ours.
+            self.wait_for_nodes_to_stop(&tx).await?;
+            // An import holds no lease. Its steps take the tables in any order, and could deadlock with ours.
             run("SELECT pg_advisory_xact_lock(x'46616e6c'::integer, 'fanline.log'::regclass::integer)")
                 .await?;
+            run(include_str!("sql/drop_routines.sql")).await?;
         }
         if !missing.is_empty() {
             // The table has no key, and a publication of all tables forbids updating such a one.
@@ -148,7 +154,7 @@ impl Schema {
             run(migration).await?;
             run("UPDATE fanline.fanline_format SET version = version + 1").await?;
         }
-        if !found.try_get::<_, bool>("has_routines")? {
+        if !missing.is_empty() || !found.try_get::<_, bool>("has_routines")? {
             run(&routines()).await?;
         }
         Ok(tx.commit().await?)

@@ -1,37 +1,22 @@
 //! The embedded store: one SQLite file in WAL mode, with one writer and a few readers.
 
-mod accounts;
-mod archive;
-mod columns;
-mod commit;
-mod import;
-mod likes;
-mod log;
 mod pool;
-mod post_counts;
-mod posts;
 mod schema;
-mod ties;
-mod users;
-mod viewers;
+mod statements;
+mod transaction;
 
 use std::path::Path;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode};
 
 use self::pool::Pool;
 pub use self::schema::OpenError;
-use super::{
-    Committed, Depths, DiskFull, Import, Imported, Names, Result, Rules, Seen, Store, StoreError,
-    Write,
-};
-use crate::model::{
-    Account, AuthorFigures, Event, Position, Post, PostId, Profile, Reader, Sighting, Signal, Span,
-    UserId, UserKey, UserList,
-};
+use self::transaction::Transaction;
+use super::backend::{Backend, Session, SessionPurpose, Urgency};
+use super::tables::{Changes, Source};
+use super::{DiskFull, Result, StoreError};
 
 /// Enough that both lanes and the policy can be busy while a request still finds one.
 const READERS: usize = 6;
@@ -99,21 +84,6 @@ impl SqliteStore {
     pub fn set_niceness(&mut self, niceness: u8) {
         (self.readers.niceness, self.writer.niceness) = (niceness, niceness);
     }
-
-    async fn read<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        super::before_read().await?;
-        self.readers.run(|db| Ok(query(&*db.transaction()?)?)).await
-    }
-
-    async fn read_seen<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<Seen<T>> {
-        self.read(|db| Ok(Seen { log: log::state(db)?, value: query(db)? })).await
-    }
 }
 
 fn connect(path: &Path, cache_kib: i64) -> rusqlite::Result<Connection> {
@@ -125,10 +95,6 @@ fn connect(path: &Path, cache_kib: i64) -> rusqlite::Result<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(128);
     Ok(db)
-}
-
-fn begin_write(db: &mut Connection) -> rusqlite::Result<Transaction<'_>> {
-    db.transaction_with_behavior(TransactionBehavior::Immediate)
 }
 
 /// Empties the WAL if readers allow it soon. Automatic checkpoints never shrink it, and cannot
@@ -143,184 +109,56 @@ fn checkpoint(db: &Connection) -> rusqlite::Result<()> {
     Ok(())
 }
 
-#[async_trait]
-impl Store for SqliteStore {
-    fn cursor_key(&self) -> [u8; 32] {
+impl Backend for SqliteStore {
+    const IS_SHARED: bool = false;
+
+    fn stored_cursor_key(&self) -> [u8; 32] {
         self.cursor_key
     }
 
-    fn is_shared(&self) -> bool {
-        false
+    async fn read<T: Send + 'static>(
+        &self,
+        _: Urgency,
+        query: impl Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        self.readers.run(move |db| query(&mut Transaction::for_reading(db)?)).await
     }
 
-    async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed> {
+    async fn write<T: Send + 'static>(
+        &self,
+        decide: impl Fn(&mut dyn Source) -> Result<(T, Changes)> + Send + Sync + 'static,
+    ) -> Result<T> {
         let work = move |db: &mut Connection| {
-            let tx = begin_write(db)?;
-            let committed = commit::apply(&tx, writes, rules, now_ms)?;
-            tx.commit()?;
-            Ok(committed)
+            let mut transaction = Transaction::for_writing(db)?;
+            let (result, changes) = decide(&mut transaction)?;
+            transaction.apply(&changes)?;
+            transaction.finish()?;
+            Ok(result)
         };
         self.writer.run(work).await
     }
 
-    async fn import(&self, import: Import) -> Result<Imported> {
+    async fn session<T: Send + 'static>(
+        &self,
+        purpose: SessionPurpose,
+        work: impl FnOnce(&mut dyn Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if purpose == SessionPurpose::Export {
+            return self.readers.run(|db| work(&mut Transaction::for_reading(db)?)).await;
+        }
         let work = |db: &mut Connection| {
             // The cache's size also sets that of a sort's runs, and short runs sort faster.
             db.pragma_update(None, "cache_size", -IMPORT_CACHE_KIB)?;
             db.pragma_update(None, "threads", 2)?;
-            let imported = import::run(begin_write(db)?, import);
+            let result = work(&mut Transaction::for_writing(db)?);
             db.pragma_update(None, "cache_size", -WRITER_CACHE_KIB)?;
-            imported
+            result
         };
         self.writer.run(work).await
     }
 
-    async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool> {
-        let work = move |db: &mut Connection| {
-            let tx = begin_write(db)?;
-            let more = log::trim(&tx, events_below, keys_below, limit)?;
-            tx.commit()?;
-            if !more {
-                checkpoint(db)?;
-            }
-            Ok(more)
-        };
-        self.writer.run(work).await
-    }
-
-    async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>> {
-        self.read_seen(move |db| log::events(db, span, limit)).await
-    }
-
-    async fn log_backwards(&self, through: Position, limit: usize) -> Result<Seen<Vec<Event>>> {
-        self.read_seen(move |db| log::events_backwards(db, through, limit)).await
-    }
-
-    async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
-        let id = id.clone();
-        self.read(move |db| users::key(db, &id)).await
-    }
-
-    async fn posts(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<Post>>>> {
-        self.read_seen(|db| ids.into_iter().map(|id| posts::get(db, id)).collect()).await
-    }
-
-    async fn names(&self, users: Vec<UserKey>, posts: Vec<PostId>) -> Result<Names> {
-        self.read(|db| {
-            let mut names = Names::default();
-            for user in users {
-                names.users.extend(accounts::get(db, user).optional()?.map(|it| (user, it.id)));
-            }
-            for post in posts {
-                names.posts.extend(posts::external_id(db, post)?.map(|id| (post, id)));
-            }
-            Ok(names)
-        })
-        .await
-    }
-
-    async fn find_posts(&self, external_ids: Vec<String>) -> Result<Vec<Option<PostId>>> {
-        self.read(move |db| external_ids.iter().map(|id| posts::find(db, id)).collect()).await
-    }
-
-    async fn sightings(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Sighting>> {
-        let viewer = viewer.clone();
-        self.read(move |db| {
-            let viewer = users::key(db, &viewer)?;
-            ids.into_iter().filter_map(|id| viewers::sighting(db, viewer, id).transpose()).collect()
-        })
-        .await
-    }
-
-    async fn reply_ids(&self, parent: PostId, span: Span, limit: usize) -> Result<Vec<PostId>> {
-        self.read(move |db| posts::reply_ids(db, parent, span, limit)).await
-    }
-
-    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<Seen<Vec<bool>>> {
-        self.read_seen(|db| {
-            pairs.into_iter().map(|(user, post)| likes::exists(db, user, post)).collect()
-        })
-        .await
-    }
-
-    async fn accounts(&self, users: Vec<UserKey>) -> Result<Seen<Vec<Account>>> {
-        self.read_seen(|db| users.into_iter().map(|user| accounts::get(db, user)).collect()).await
-    }
-
-    async fn post_ids(
-        &self,
-        authors: Vec<UserKey>,
-        span: Span,
-        limit: usize,
-    ) -> Result<Seen<Vec<Vec<PostId>>>> {
-        self.read_seen(move |db| posts::ids(db, &authors, span, limit)).await
-    }
-
-    async fn readers(&self, users: Vec<UserKey>, depths: Depths) -> Result<Seen<Vec<Reader>>> {
-        self.read_seen(move |db| {
-            users.into_iter().map(|user| viewers::reader(db, user, depths)).collect()
-        })
-        .await
-    }
-
-    async fn signals(&self, readers: Vec<UserKey>, limit: usize) -> Result<Seen<Vec<Vec<Signal>>>> {
-        self.read_seen(move |db| {
-            readers.into_iter().map(|reader| viewers::signals(db, reader, limit)).collect()
-        })
-        .await
-    }
-
-    async fn followers(
-        &self,
-        authors: Vec<UserKey>,
-        after: Option<UserKey>,
-        limit: usize,
-    ) -> Result<Seen<Vec<Vec<UserKey>>>> {
-        self.read_seen(move |db| ties::followers(db, &authors, after, limit)).await
-    }
-
-    async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>> {
-        self.read_seen(move |db| users::last_pulled(db, limit)).await
-    }
-
-    async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Profile> {
-        self.read(move |db| accounts::profile(db, user, viewer)).await
-    }
-
-    async fn neighbours(
-        &self,
-        user: UserKey,
-        list: UserList,
-        viewer: Option<UserKey>,
-        after: Option<UserKey>,
-        limit: usize,
-    ) -> Result<Vec<(UserKey, Profile)>> {
-        self.read(move |db| {
-            let members = ties::others(db, user, list.ties(), after, limit)?.into_iter();
-            members.map(|key| Ok((key, accounts::profile(db, key, viewer)?))).collect()
-        })
-        .await
-    }
-
-    async fn authors(
-        &self,
-        keys: Vec<UserKey>,
-        recent_above: PostId,
-    ) -> Result<Vec<AuthorFigures>> {
-        self.read(move |db| users::figures(db, &keys, recent_above)).await
-    }
-
-    async fn followed_authors(
-        &self,
-        after: Option<UserKey>,
-        recent_above: PostId,
-        limit: usize,
-    ) -> Result<Vec<AuthorFigures>> {
-        self.read(move |db| users::followed(db, after, recent_above, limit)).await
-    }
-
-    async fn count_pulled(&self) -> Result<u64> {
-        self.read(users::count_pulled).await
+    async fn compact(&self) -> Result<()> {
+        self.writer.run(|db| Ok(checkpoint(db)?)).await
     }
 }
 

@@ -7,6 +7,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("sql/001_initial.sql"),
     include_str!("sql/002_ranking.sql"),
     include_str!("sql/003_tuning.sql"),
+    include_str!("sql/004_rows.sql"),
 ];
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Fanl");

@@ -15,7 +15,7 @@ impl Kind for ReaderAffinities {
         size_of::<Affinities>() + affinities.heap_bytes()
     }
 
-    fn keys(event: &Event) -> [Option<UserKey>; 2] {
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<UserKey>> {
         match event.change {
             Change::Like { user, .. }
             | Change::Unlike { user, .. }

@@ -1,18 +1,18 @@
 use std::sync::Arc;
 
 use super::Render;
-use crate::model::{Account, AccountState, Change, Event, PostId, Recent, Span, UserKey};
+use crate::model::{Account, AccountState, Change, Event, PostId, PostList, Recent, Span, UserKey};
 use crate::prefetch;
 use crate::store::{Result, Seen, Store};
 use crate::view::cache::{Kind, Load};
 
-/// Each author's newest `depth` posts that are not deleted.
+/// The newest `depth` posts of each author's list.
 pub struct Authors {
     pub depth: usize,
 }
 
 impl Kind for Authors {
-    type Key = UserKey;
+    type Key = PostList;
     type Value = Recent;
 
     fn bytes(value: &Recent) -> usize {
@@ -24,17 +24,21 @@ impl Kind for Authors {
         prefetch::list(recent.ids.get(..1).unwrap_or_default());
     }
 
-    fn keys(event: &Event) -> [Option<UserKey>; 2] {
-        match event.change {
-            Change::Post { author, .. } | Change::Delete { author, .. } => [Some(author), None],
-            _ => [None; 2],
-        }
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<PostList>> {
+        let author = event.subjects().user;
+        let is_added_or_deleted =
+            matches!(event.change, Change::Post { .. } | Change::Delete { .. });
+        [
+            author.filter(|_| is_added_or_deleted).map(PostList::own),
+            author.filter(|_| event.change.counted_posts() != 0).map(PostList::for_others),
+        ]
     }
 
-    fn apply(&self, _: UserKey, recent: Recent, event: &Event) -> Option<Recent> {
-        let Change::Delete { post, .. } = event.change else {
-            return Some(recent.with(event.position, self.depth));
-        };
+    fn apply(&self, _: PostList, recent: Recent, event: &Event) -> Option<Recent> {
+        let post = event.subjects().post?;
+        if matches!(event.change, Change::Post { .. }) || event.change.counted_posts() > 0 {
+            return Some(recent.with(post, self.depth));
+        }
         let recent = recent.without(post);
         // A list that deletes have worn down would send every read on to the store.
         let is_worn = recent.floor > PostId::ZERO && recent.ids.len() < self.depth / 2;
@@ -43,8 +47,8 @@ impl Kind for Authors {
 }
 
 impl Load for Authors {
-    async fn load(&self, store: &dyn Store, authors: Vec<UserKey>) -> Result<Seen<Vec<Recent>>> {
-        let lists = store.post_ids(authors, Span::ALL, self.depth + 1).await?;
+    async fn load(&self, store: &dyn Store, lists: Vec<PostList>) -> Result<Seen<Vec<Recent>>> {
+        let lists = store.post_ids(lists, Span::ALL, self.depth + 1).await?;
         Ok(lists.map_each(|ids| Recent::new(ids, self.depth)))
     }
 }
@@ -76,7 +80,7 @@ impl Kind for Accounts {
         prefetch::list(&author.json);
     }
 
-    fn keys(event: &Event) -> [Option<UserKey>; 2] {
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<UserKey>> {
         match event.change {
             Change::Account { user, .. } => [Some(user), None],
             _ => [None; 2],

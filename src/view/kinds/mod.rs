@@ -7,7 +7,7 @@ mod readers;
 
 pub use self::affinities::ReaderAffinities;
 pub use self::authors::{Accounts, Authors, RenderedAuthor};
-pub use self::posts::{Posts, RenderedPost};
+pub use self::posts::{Posts, RenderedPost, Roots};
 pub use self::readers::{OldLikes, Readers};
 use crate::model::{Account, Post};
 

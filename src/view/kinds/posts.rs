@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::Render;
-use crate::model::{Change, Event, Post, PostCounts, PostId, UserKey, Visibility};
+use crate::model::{Change, Event, Parent, Post, PostCounts, PostId, UserKey, Visibility};
 use crate::prefetch;
 use crate::store::{Result, Seen, Store};
 use crate::view::cache::{Kind, Load};
@@ -10,8 +10,7 @@ use crate::view::cache::{Kind, Load};
 pub struct RenderedPost {
     pub id: PostId,
     pub author: UserKey,
-    /// For a reply, the author of the post that it answers.
-    pub answered: Option<UserKey>,
+    pub parent: Option<Parent>,
     pub visibility: Visibility,
     pub counts: PostCounts,
     pub json: Arc<[u8]>,
@@ -20,8 +19,14 @@ pub struct RenderedPost {
 impl RenderedPost {
     pub fn new(post: &Post, render: Render) -> Self {
         let &Post { id, author, visibility, counts, .. } = post;
-        let answered = post.parent().map(|parent| parent.author);
-        Self { id, author, answered, visibility, counts, json: (render.post)(post).into() }
+        Self {
+            id,
+            author,
+            parent: post.parent(),
+            visibility,
+            counts,
+            json: (render.post)(post).into(),
+        }
     }
 }
 
@@ -40,26 +45,24 @@ impl Kind for Posts {
         post.iter().for_each(|post| prefetch::list(&post.json));
     }
 
-    fn keys(event: &Event) -> [Option<PostId>; 2] {
-        match event.change {
-            Change::Post { parent, .. } => [Some(event.position), parent.map(|parent| parent.post)],
-            Change::Delete { post, parent, .. } => [Some(post), parent.map(|parent| parent.post)],
-            Change::Edit { post, .. } | Change::Like { post, .. } | Change::Unlike { post, .. } => {
-                [Some(post), None]
-            }
-            _ => [None; 2],
-        }
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<PostId>> {
+        let subjects = event.subjects();
+        [subjects.post, subjects.parent, subjects.root.filter(|&it| Some(it) != subjects.parent)]
     }
 
     fn apply(&self, id: PostId, value: Self::Value, event: &Event) -> Option<Self::Value> {
         // Someone may have asked for this id before it was given out.
         let Some(mut post) = value else { return (id != event.position).then_some(None) };
-        let PostCounts { likes, replies } = &mut post.counts;
+        let PostCounts { likes, replies, thread } = &mut post.counts;
+        let subjects = event.subjects();
         match event.change {
-            Change::Post { .. } if id == event.position => {}
-            Change::Delete { post, .. } if id == post => return Some(None),
-            Change::Post { .. } => *replies += 1,
-            Change::Delete { .. } => *replies = replies.checked_sub(1)?,
+            reply if subjects.post != Some(id) => {
+                let added = |of| if of == Some(id) { reply.counted_posts() } else { 0 };
+                *replies = replies.checked_add_signed(added(subjects.parent))?;
+                *thread = thread.checked_add_signed(added(subjects.root))?;
+            }
+            Change::Post { .. } => {}
+            Change::Delete { .. } => return Some(None),
             Change::Like { .. } => *likes += 1,
             Change::Unlike { .. } => *likes = likes.checked_sub(1)?,
             _ => return None,
@@ -72,5 +75,31 @@ impl Load for Posts {
     async fn load(&self, store: &dyn Store, ids: Vec<PostId>) -> Result<Seen<Vec<Self::Value>>> {
         let render = |post: Option<Post>| post.map(|post| RenderedPost::new(&post, self.0));
         Ok(store.posts(ids).await?.map_each(render))
+    }
+}
+
+/// The author and the visibility of threads' first posts. They outlive a delete, unlike [`Posts`].
+pub struct Roots;
+
+impl Kind for Roots {
+    type Key = PostId;
+    type Value = Option<(UserKey, Visibility)>;
+
+    fn bytes(_: &Self::Value) -> usize {
+        0
+    }
+
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<PostId>> {
+        [if let Change::Edit { post, .. } = event.change { Some(post) } else { None }]
+    }
+
+    fn apply(&self, _: PostId, _: Self::Value, _: &Event) -> Option<Self::Value> {
+        None
+    }
+}
+
+impl Load for Roots {
+    async fn load(&self, store: &dyn Store, ids: Vec<PostId>) -> Result<Seen<Vec<Self::Value>>> {
+        store.roots(ids).await
     }
 }

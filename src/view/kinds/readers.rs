@@ -21,7 +21,7 @@ impl Kind for Readers {
         prefetch::list(&reader.followees);
     }
 
-    fn keys(event: &Event) -> [Option<UserKey>; 2] {
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<UserKey>> {
         match event.change {
             Change::Like { user, .. } | Change::Unlike { user, .. } => [Some(user), None],
             change => change.related_viewers(),
@@ -35,7 +35,9 @@ impl Kind for Readers {
             Change::Like { post, .. } => *likes = likes.with(post, self.0.likes),
             Change::Unlike { post, .. } => *likes = likes.without(post),
             // Someone with mutes may have muted the new followee, which only the store knows.
-            Change::Tie { tie: Tie::Follow, to, .. } if reader.muted.is_none() => {
+            Change::Tie { tie: Tie::Follow, to, .. }
+                if reader.muted.is_none() && !reader.is_erasing =>
+            {
                 let (lower, higher) = followees.split_at(followees.binary_search(&to).err()?);
                 *followees = [lower, &[to], higher].concat().into();
             }
@@ -65,7 +67,7 @@ impl Kind for OldLikes {
         0
     }
 
-    fn keys(event: &Event) -> [Option<Self::Key>; 2] {
+    fn keys(event: &Event) -> impl IntoIterator<Item = Option<Self::Key>> {
         match event.change {
             Change::Like { user, post, .. } | Change::Unlike { user, post, .. } => {
                 [Some((user, post)), None]

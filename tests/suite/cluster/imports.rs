@@ -102,8 +102,7 @@ fn an_invalid_row_stops_it_before_anything_is_written() {
         let error = error_line(deployment.command("import posts f.jsonl").output().unwrap());
         assert!(error.contains("line 2") && error.contains(cause), "{error}");
     }
-    let left = "SELECT (SELECT count(*) FROM fanline.users), to_regclass('fanline.import_posts')";
-    assert_eq!(deployment.postgres.sql(left).unwrap(), "0|");
+    assert_eq!(deployment.postgres.sql("SELECT count(*) FROM fanline.users").unwrap(), "0");
 }
 
 /// Kills an import once some of its rows are stored.
@@ -123,7 +122,7 @@ fn kill_halfway(deployment: &Deployment, line: &str, table: &str) {
     let second = error_line(deployment.command(line).output().unwrap());
     assert!(second.contains("another import is running"), "{second}");
     drop(import);
-    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%\\_import\\_%' AND pid <> pg_backend_pid() AND (state <> 'idle' OR xact_start IS NOT NULL)";
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'fanline' AND query LIKE '%\\_import\\_%' AND pid <> pg_backend_pid() AND (state <> 'idle' OR xact_start IS NOT NULL)";
     eventually(|| deployment.postgres.sql(sessions).unwrap() == "0");
     deployment.postgres.sql("DROP FUNCTION slow CASCADE").unwrap();
 }
@@ -144,11 +143,11 @@ fn killed_beside_live_nodes_it_leaves_feeds_equal_to_what_is_stored() {
     }
     let follows = (0..FANS).flat_map(|fan| (0..PEOPLE).map(move |n| format!("fan{fan} p{n}\n")));
     deployment.folder.write("follows.txt", follows.collect::<String>());
-    let imported = "ties JOIN fanline.users ON key = target WHERE id LIKE 'p%'";
+    let imported = "follows JOIN fanline.users ON key = followee WHERE id LIKE 'p%'";
     let check = || {
         for fan in (0..FANS).step_by(50).map(|n| format!("fan{n}")) {
             let stored = sql(&format!(
-                "SELECT posts.id FROM fanline.posts JOIN fanline.ties ON author = target JOIN fanline.users ON key = actor
+                "SELECT posts.id FROM fanline.posts JOIN fanline.follows ON author = followee JOIN fanline.users ON key = follower
                  WHERE users.id = '{fan}' ORDER BY 1 DESC"
             ));
             nodes.iter().for_each(|node| {
@@ -162,7 +161,6 @@ fn killed_beside_live_nodes_it_leaves_feeds_equal_to_what_is_stored() {
     };
     kill_halfway(&deployment, "import follows follows.txt", imported);
     assert!(check() < FANS * PEOPLE);
-    eventually(|| sql("SELECT to_regclass('fanline.import_ties')").is_empty());
     stdout(deployment.command("import follows follows.txt").output().unwrap());
     assert_eq!(check(), FANS * PEOPLE);
     assert_eq!(nodes[1].user("p7").get("/v1/me")["follower_count"], FANS);
@@ -177,12 +175,13 @@ fn killed_and_run_again_it_gives_the_data_of_one_run() {
     let line = "import posts f.jsonl --skip-invalid";
     let digest = |deployment: &Deployment, schema| {
         let rows = "string_agg(concat(posts.id, users.id, post_count, text, external_id, parent, reply_count), ',' ORDER BY posts.id)";
-        deployment.postgres.sql(&format!("SELECT count(*), md5({rows}) FROM {schema}.posts JOIN {schema}.users ON key = author")).unwrap()
+        deployment.postgres.sql(&format!("SELECT count(*), md5({rows}) FROM {schema}.posts JOIN {schema}.bodies USING (id) JOIN {schema}.users ON key = author")).unwrap()
     };
     drop(deployment.node());
     kill_halfway(&deployment, line, "posts");
-    let (halfway, orphans) = (digest(&deployment, "fanline"), "SELECT count(*) FROM fanline.posts JOIN fanline.import_posts_plan AS plan USING (id)
-        JOIN fanline.import_posts AS staged ON staged.n = plan.staged WHERE (posts.parent IS NULL) <> (staged.parent IS NULL)");
+    let halfway = digest(&deployment, "fanline");
+    let orphans = "SELECT count(*) FROM fanline.posts AS reply
+        WHERE parent IS NOT NULL AND NOT EXISTS (SELECT FROM fanline.posts WHERE id = reply.parent)";
     assert_eq!(deployment.postgres.sql(orphans).unwrap(), "0");
     stdout(deployment.command(line).output().unwrap());
     deployment.set("FANLINE_STORE_SCHEMA", "once");

@@ -16,4 +16,5 @@ mod routes;
 mod set_up;
 mod streams;
 mod traffic;
+mod upgrades;
 mod workers;

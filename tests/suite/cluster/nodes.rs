@@ -126,8 +126,6 @@ fn pause_modes_keys_and_status_hold_across_nodes() {
 fn a_node_frozen_in_the_middle_of_a_write_holds_nobody_up() {
     let (mut deployment, _redis) = Deployment::with_redis();
     deployment.set("FANLINE_FEED_STALE_AFTER", "2s");
-    deployment.set("FANLINE_LIMITS_BODY", "64MiB");
-    deployment.set("FANLINE_LIMITS_TEXT", 1 << 26);
     let (nodes, postgres) = (deployment.two_nodes(), &deployment.postgres);
     let [frozen, other] = &nodes;
     frozen.user("ana").done("PUT /v1/me/following/bo");
@@ -155,12 +153,12 @@ fn a_node_frozen_in_the_middle_of_a_write_holds_nobody_up() {
         eventually(|| sessions("granted"));
         let cy = frozen.user("cy");
         let writing = thread::spawn(move || {
-            cy.try_send("POST /v1/posts", json!({ "text": "x".repeat(24 << 20) }).to_string())
+            cy.try_send("POST /v1/posts", json!({ "text": "frozen" }).to_string())
         });
         eventually(|| sessions("NOT granted"));
         frozen.process.signal(Signal::STOP);
         drop(holder);
-        if (0..100).any(|_| sessions("granted AND wait_event = 'ClientWrite'")) {
+        if (0..100).any(|_| sessions("granted AND state = 'idle in transaction'")) {
             break writing;
         }
         frozen.process.signal(Signal::CONT);

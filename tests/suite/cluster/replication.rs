@@ -121,7 +121,7 @@ fn a_former_primary_that_comes_back_is_not_used() {
     }
     standby.resume().unwrap();
     eventually(|| block("cy") == 204);
-    let blocks = "SELECT count(*) FROM fanline.ties WHERE kind = 2";
+    let blocks = "SELECT count(*) FROM fanline.blocks";
     assert_eq!([&deployment.postgres, &standby].map(|it| it.sql(blocks).unwrap()), ["0", "2"]);
 }
 

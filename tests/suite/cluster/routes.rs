@@ -78,4 +78,12 @@ again! {
     streams: a_followee_who_is_erased_or_suspended_resets_it_once,
     streams: it_resumes_after_a_restart_and_says_when_too_much_was_missed,
     ranking/walks: a_walk_keeps_its_order_through_new_posts_deletes_and_a_restart,
+    import/removals: a_removal_outlasts_any_import,
+    threads: a_reply_follows_its_roots_audience_through_every_change,
+    threads: a_comment_has_the_roots_audience_and_the_roots_author_may_delete_it,
+    threads: a_thread_and_its_ancestors_are_listed_across_gaps,
+    threads: a_stream_tells_nothing_of_a_thread_that_its_reader_is_not_in,
+    threads: private_posts_are_no_candidates_for_others,
+    threads: the_bodies_of_many_hidden_replies_are_not_loaded,
+    threads: an_account_is_a_stranger_from_the_start_of_its_erasure_and_its_streams_end,
 }

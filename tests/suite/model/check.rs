@@ -26,7 +26,7 @@ pub struct Shown {
     pub id: u64,
     post: Post,
     name: Option<String>,
-    counts: (u64, u64),
+    counts: (u64, u64, u64),
     liked: bool,
 }
 
@@ -38,15 +38,20 @@ impl Shown {
         let post = Post {
             author: among(&USERS, &json["author"]["id"]),
             text: json["text"].as_str().unwrap().into(),
-            visibility: among(&["public", "followers", "private"], &json["visibility"]),
+            visibility: among(&["public", "followers", "private", "thread"], &json["visibility"]),
             reply_to: parent.is_object().then(|| (id(parent), among(&USERS, &parent["author_id"]))),
+            root: parent["root_id"].as_str().map(|id| id.parse().unwrap()),
             is_edited: json["edited_at"].is_string(),
         };
         Self {
             id: id(json),
             post,
             name: json["author"]["name"].as_str().map(Into::into),
-            counts: (json["like_count"].as_u64().unwrap(), json["reply_count"].as_u64().unwrap()),
+            counts: (
+                json["like_count"].as_u64().unwrap(),
+                json["reply_count"].as_u64().unwrap(),
+                json["thread_count"].as_u64().unwrap_or(0),
+            ),
             liked: json["liked"].as_bool().unwrap(),
         }
     }
@@ -73,7 +78,7 @@ impl Shown {
 impl Page {
     /// Falls along the list, whichever way that runs.
     fn rank(&self, id: u64) -> u64 {
-        if matches!(self.list, List::Replies(_)) { u64::MAX - id } else { id }
+        if matches!(self.list, List::Replies(_) | List::Thread(_)) { u64::MAX - id } else { id }
     }
 
     pub fn check(&self, worlds: &[World]) -> Result<(), String> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fanline::engine::Engine;
-use fanline::feed::{Feed, Path, ProfileWalk, Read, Walk};
+use fanline::feed::{Feed, Path, ProfileWalk, Read, Replies, Walk};
 use fanline::http::wire;
 use fanline::model::{Affinities, Memory, Position, PostRef, UserList};
 use fanline::store::Seen;
@@ -65,11 +65,12 @@ impl Request {
             List::One(post) => {
                 feed.posts(&id, &[named(post)]).await.ok()?.map(|it| Some((it, false)))
             }
-            List::Replies(post) => feed
-                .replies(&id, &named(post), cursor, limit)
-                .await
-                .ok()?
-                .map(|it| it.map(&mut turn)),
+            List::Replies(post) | List::Thread(post) => {
+                let is_thread = matches!(list, List::Thread(_));
+                let which = if is_thread { Replies::WholeThread } else { Replies::Direct };
+                let read = feed.replies(&id, &named(post), which, cursor, limit).await.ok()?;
+                read.map(|it| it.map(&mut turn))
+            }
             List::Profile { author, with_replies } => {
                 let walk = ProfileWalk { last: cursor, with_replies };
                 feed.posts_of(&id, &user(author), walk, limit)

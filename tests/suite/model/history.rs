@@ -8,7 +8,7 @@ use fanline::model::{
 use fanline::settings::Limits;
 use fanline::store::{Action, Applied, Outcome, Refusal, Write};
 
-use super::naive::{Pairs, Post, USERS, User, World};
+use super::naive::{Audience, Pairs, Post, USERS, User, World};
 
 pub struct History {
     pub worlds: Vec<World>,
@@ -30,6 +30,7 @@ fn word(visibility: Visibility) -> &'static str {
         Visibility::Public => "public",
         Visibility::Followers => "followers",
         Visibility::Private => "private",
+        Visibility::Thread => "thread",
     }
 }
 
@@ -47,6 +48,22 @@ impl World {
         }
     }
 
+    pub fn ended(&mut self, tie: Tie) -> &mut Pairs {
+        match tie {
+            Tie::Follow | Tie::Request => &mut self.ended_follows,
+            Tie::Block => &mut self.ended_blocks,
+            Tie::Mute => &mut self.ended_mutes,
+        }
+    }
+
+    fn end(&mut self, tie: Tie, from: User, to: User) {
+        match tie {
+            Tie::Follow | Tie::Request => self.part(from, to),
+            Tie::Block | Tie::Mute => _ = self.ties(tie).remove(&(from, to)),
+        }
+        self.ended(tie).insert((from, to));
+    }
+
     fn part(&mut self, follower: User, followee: User) {
         self.follows.remove(&(follower, followee));
         self.requests.remove(&(follower, followee));
@@ -57,7 +74,13 @@ impl World {
         match tie {
             Tie::Follow if self.is_blocked(from, to) => return,
             Tie::Follow => self.part(from, to),
-            Tie::Block => [(from, to), (to, from)].into_iter().for_each(|(a, b)| self.part(a, b)),
+            Tie::Block => {
+                for pair in [(from, to), (to, from)] {
+                    if self.follows.contains(&pair) || self.requests.contains(&pair) {
+                        self.end(Tie::Follow, pair.0, pair.1);
+                    }
+                }
+            }
             Tie::Request | Tie::Mute => {}
         }
         self.ties(tie).insert((from, to));
@@ -99,8 +122,11 @@ impl History {
             text: draft.content.text.clone().unwrap(),
             visibility: word(draft.visibility),
             reply_to: parent.map(|id| (id, self.posts[&id].1)),
+            root: parent.map(|id| world.audiences[&id].root.unwrap_or(id)),
             is_edited: false,
         };
+        let Post { visibility, root, .. } = post;
+        world.audiences.insert(id, Audience { author, visibility, root, was_open: None });
         world.posts.insert(id, post);
         self.posts.insert(id, (draft.external_id.clone(), author));
     }
@@ -130,7 +156,10 @@ impl History {
                     )?;
                     world.erasing.insert(user);
                     world.ever_erased.insert(user);
-                    world.locked.remove(user);
+                    let was_locked = world.locked.remove(user);
+                    for post in world.audiences.values_mut().filter(|post| post.author == user) {
+                        post.was_open.get_or_insert(post.visibility == "public" && !was_locked);
+                    }
                     world.names.insert(user, None);
                 }
             }
@@ -172,10 +201,19 @@ impl History {
                 refuse_if(post.author != me, Refusal::NotAuthor)?;
                 let text = edit.text.clone().flatten().unwrap_or(post.text.clone());
                 let visibility = edit.visibility.map_or(post.visibility, word);
+                refuse_if(visibility == "thread" && post.root.is_none(), Refusal::NotAReply)?;
                 post.is_edited |= (&text, visibility) != (&post.text, post.visibility);
                 (post.text, post.visibility) = (text, visibility);
+                world.audiences.get_mut(&posted()).unwrap().visibility = visibility;
                 assert!(world.posts.contains_key(&posted()));
                 return outcome.clone();
+            }
+            Action::Delete(post)
+                if world.posts.get(&self.id(post)).is_some_and(|post| {
+                    post.visibility == "thread" && world.audiences[&post.root.unwrap()].author == me
+                }) =>
+            {
+                world.posts.remove(&self.id(post));
             }
             Action::Delete(post) if world.sees(me, self.id(post)) => {
                 refuse_if(world.posts[&self.id(post)].author != me, Refusal::NotAuthor)?;
@@ -186,10 +224,13 @@ impl History {
                 refuse_if(!world.sees(me, self.id(post)), Refusal::NoSuchPost)?;
                 world.likes.insert((me, self.id(post)));
             }
-            Action::Unlike(post) => _ = world.likes.remove(&(me, self.id(post))),
+            Action::Unlike(post) => {
+                world.likes.remove(&(me, self.id(post)));
+                world.ended_likes.insert((me, self.id(post)));
+            }
             Action::Follow(other) => return self.follow(world, me, name(other)),
-            Action::Unfollow(other) => world.part(me, name(other)),
-            Action::Dismiss(other) => world.part(name(other), me),
+            Action::Unfollow(other) => world.end(Tie::Follow, me, name(other)),
+            Action::Dismiss(other) => world.end(Tie::Follow, name(other), me),
             Action::Accept(other) => {
                 let waits = world.requests.contains(&(name(other), me));
                 refuse_if(!waits || world.erasing.contains(name(other)), Refusal::NoSuchRequest)?;
@@ -200,8 +241,8 @@ impl History {
             }
             Action::Block(other) => world.tie(Tie::Block, me, name(other)),
             Action::Mute(other) => world.tie(Tie::Mute, me, name(other)),
-            Action::Unblock(other) => _ = world.blocks.remove(&(me, name(other))),
-            Action::Unmute(other) => _ = world.mutes.remove(&(me, name(other))),
+            Action::Unblock(other) => world.end(Tie::Block, me, name(other)),
+            Action::Unmute(other) => world.end(Tie::Mute, me, name(other)),
             Action::SetProfile(edit) => {
                 world.names.extend(edit.name.clone().map(|name| (me, name)));
                 if edit.locked == Some(true) {

@@ -11,7 +11,14 @@ pub const USERS: [User; 6] = ["ana", "bo", "cy", "di", "ed", "fay"];
 pub struct World {
     /// Those that are not deleted.
     pub posts: BTreeMap<u64, Post>,
+    /// Of every post that there ever was.
+    pub audiences: BTreeMap<u64, Audience>,
     pub likes: BTreeSet<(User, u64)>,
+    /// What users have ended or taken back, which no import may add again.
+    pub ended_follows: Pairs,
+    pub ended_blocks: Pairs,
+    pub ended_mutes: Pairs,
+    pub ended_likes: BTreeSet<(User, u64)>,
     pub follows: Pairs,
     pub requests: Pairs,
     pub blocks: Pairs,
@@ -34,7 +41,17 @@ pub struct Post {
     pub text: String,
     pub visibility: &'static str,
     pub reply_to: Option<(u64, User)>,
+    pub root: Option<u64>,
     pub is_edited: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Audience {
+    pub author: User,
+    pub visibility: &'static str,
+    pub root: Option<u64>,
+    /// Once its author has been erased: whether everyone could see it until then.
+    pub was_open: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +59,7 @@ pub enum List {
     Home,
     Profile { author: User, with_replies: bool },
     Replies(u64),
+    Thread(u64),
     One(u64),
 }
 
@@ -51,20 +69,42 @@ impl World {
     }
 
     pub fn hears(&self, reader: User, author: User) -> bool {
-        let pair = (reader, author);
-        reader == author || (self.follows.contains(&pair) && !self.mutes.contains(&pair))
+        reader == author
+            || (self.counts_as_follower(reader, author) && !self.mutes.contains(&(reader, author)))
+    }
+
+    fn counts_as_follower(&self, viewer: User, author: User) -> bool {
+        self.follows.contains(&(viewer, author)) && !self.erasing.contains(viewer)
+    }
+
+    fn is_in_audience(&self, viewer: User, root: u64) -> bool {
+        let Audience { author, visibility, was_open, .. } = self.audiences[&root];
+        let is_open = visibility == "public" && !self.locked.contains(author);
+        let is_let_in = visibility != "private" && self.counts_as_follower(viewer, author);
+        viewer == author || was_open.unwrap_or(is_open || is_let_in)
+    }
+
+    fn counted_posts(&self) -> impl Iterator<Item = &Post> {
+        self.posts.values().filter(|post| post.visibility != "private")
     }
 
     pub fn sees(&self, viewer: User, id: u64) -> bool {
-        let Some(&Post { author, visibility, .. }) = self.posts.get(&id) else { return false };
+        let Some(&Post { author, visibility, root, .. }) = self.posts.get(&id) else {
+            return false;
+        };
         if self.suspended.contains(author) || self.erasing.contains(author) {
             false
         } else if viewer == author {
             true
-        } else if self.is_blocked(viewer, author) || visibility == "private" {
+        } else if self.is_blocked(viewer, author)
+            || visibility == "private"
+            || root.is_some_and(|root| !self.is_in_audience(viewer, root))
+        {
             false
+        } else if visibility == "thread" {
+            true
         } else if visibility == "followers" || self.locked.contains(author) {
-            self.follows.contains(&(viewer, author))
+            self.counts_as_follower(viewer, author)
         } else {
             true
         }
@@ -76,7 +116,7 @@ impl World {
             List::Profile { author, .. } => {
                 self.erasing.contains(author) || !self.blocks.contains(&(author, viewer))
             }
-            List::Replies(parent) => self.sees(viewer, parent),
+            List::Replies(parent) | List::Thread(parent) => self.sees(viewer, parent),
         }
     }
 
@@ -95,6 +135,10 @@ impl World {
                 post.author == author && (with_replies || parent.is_none())
             }
             (List::Replies(id), parent) => parent.is_some_and(|(parent, _)| parent == id),
+            (List::Thread(any), _) => {
+                let root = self.audiences.get(&any).and_then(|it| it.root);
+                post.root == root.or(Some(any))
+            }
             (List::One(wanted), _) => id == wanted,
         }
     }
@@ -113,11 +157,13 @@ impl World {
         self.names.get(user)?.as_deref()
     }
 
-    /// Likes and replies.
-    pub fn counts(&self, id: u64) -> (u64, u64) {
+    /// Likes, replies, and replies at any depth.
+    pub fn counts(&self, id: u64) -> (u64, u64, u64) {
         let likes = USERS.iter().filter(|&&user| self.likes.contains(&(user, id)));
-        let replies = self.posts.values().filter(|post| post.reply_to.is_some_and(|to| to.0 == id));
-        (likes.count() as u64, replies.count() as u64)
+        let replies =
+            self.counted_posts().filter(|post| post.reply_to.is_some_and(|to| to.0 == id));
+        let thread = self.counted_posts().filter(|post| post.root == Some(id));
+        (likes.count() as u64, replies.count() as u64, thread.count() as u64)
     }
 
     /// Every field of a user that the viewer is told. `None` if they are not found.
@@ -140,8 +186,8 @@ impl World {
             "locked": world.locked.contains(user),
             "follower_count": world.follows.iter().filter(|follow| follow.1 == user).count(),
             "following_count": world.follows.iter().filter(|follow| follow.0 == user).count(),
-            "post_count": world.posts.values().filter(|post| post.author == user).count(),
-            "following": world.follows.contains(&(viewer, user)),
+            "post_count": world.counted_posts().filter(|post| post.author == user).count(),
+            "following": world.counts_as_follower(viewer, user),
             "followed_by": world.follows.contains(&(user, viewer)),
             "requested": world.requests.contains(&(viewer, user)),
             "blocking": self.blocks.contains(&(viewer, user)),
@@ -154,7 +200,7 @@ impl World {
         if self.erasing.contains(owner) {
             return Some(Vec::new());
         }
-        let is_closed = self.locked.contains(owner) && !self.follows.contains(&(viewer, owner));
+        let is_closed = self.locked.contains(owner) && !self.counts_as_follower(viewer, owner);
         if viewer != owner && (is_closed || self.hides(viewer, owner)) {
             return None;
         }

@@ -208,10 +208,17 @@ pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Wr
         |pairs: &super::naive::Pairs| rng.choice(pairs.clone()).filter(|_| rng.bool());
     match change {
         Change::Post => publish(other, draft),
-        Change::Reply => publish(other, Draft { reply_to: Some(post), ..draft }),
+        Change::Reply => {
+            let visibility = pick(
+                rng,
+                &[Visibility::Public, Visibility::Public, Visibility::Thread, visibility],
+            );
+            publish(other, Draft { reply_to: Some(post), visibility, ..draft })
+        }
         Change::PostForFewer => publish(other, Draft { visibility, ..draft }),
         Change::Edit => {
             let text = rng.bool().then(|| Some(text.into()));
+            let visibility = if rng.u8(..6) == 0 { Visibility::Thread } else { visibility };
             let edit =
                 Edit { text, visibility: rng.bool().then_some(visibility), ..Edit::default() };
             by(owner, Do::Edit(post, edit))

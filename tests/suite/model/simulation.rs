@@ -122,7 +122,8 @@ impl Simulation {
             ReadReplies => {
                 let parents = self.history.world().posts.values().filter_map(|post| post.reply_to);
                 let parent = self.rng.choice(parents.collect::<Vec<_>>());
-                self.read(whole(List::Replies(parent.map_or(post, |(id, _)| id))));
+                let list = pick(&mut self.rng, &[List::Replies, List::Thread]);
+                self.read(whole(list(parent.map_or(post, |(id, _)| id))));
             }
             // Sometimes for the id that the next post is likely to get.
             ReadPost if self.rng.u8(..3) == 0 => {
@@ -270,11 +271,17 @@ impl Simulation {
         self.history.add_post(&mut world, imported.get(), author, &draft);
         if is_author_erased {
             world.posts.remove(&imported.get());
+            world.audiences.get_mut(&imported.get()).unwrap().was_open = Some(false);
         }
-        if !(is_reader_erased || is_author_erased && tie == Tie::Follow) {
+        let was_ended = world.ended(tie).contains(&(reader, author));
+        if !(was_ended || is_reader_erased || is_author_erased && tie == Tie::Follow) {
             pairs.into_iter().for_each(|(from, to)| world.tie(tie, from, to));
         }
-        if reply_to.is_some() && world.posts.contains_key(&id) && !is_reader_erased {
+        if reply_to.is_some()
+            && world.posts.contains_key(&id)
+            && !is_reader_erased
+            && !world.ended_likes.contains(&(reader, id))
+        {
             world.likes.insert((reader, id));
         }
         world.names.entry(author).or_insert(Some(text));

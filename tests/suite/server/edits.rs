@@ -61,7 +61,7 @@ pub fn replies_are_listed_oldest_first_and_outlive_their_parent() {
     ];
     bo.publish(json!({ "text": "nested", "reply_to": ids[0] }));
     assert_eq!(admin.walk("/v1/posts/ext:a%2F1/replies?limit=2", "text"), ["a", "c", "d"]);
-    assert_eq!(admin.get(&format!("/v1/posts/{root}"))["reply_count"], 4);
+    assert_eq!(admin.get(&format!("/v1/posts/{root}"))["reply_count"], 3);
 
     let first = admin.get("/v1/users/bo/posts?replies=false&limit=1");
     let rest =
@@ -70,7 +70,7 @@ pub fn replies_are_listed_oldest_first_and_outlive_their_parent() {
 
     admin.done("DELETE /v1/admin/posts/ext:a%2F1");
     let reply = admin.get(&format!("/v1/posts/{}", ids[0]));
-    assert_eq!(reply["reply_to"], json!({ "post_id": root, "author_id": "root" }));
+    assert_eq!(reply["reply_to"], json!({ "post_id": root, "author_id": "root", "root_id": root }));
     bo.create(json!({ "text": "late", "reply_to": root })).problem(404, "not_found", "reply_to: ");
 }
 

@@ -21,3 +21,4 @@ mod proxies;
 pub mod ranking;
 pub mod stream_crowds;
 pub mod streams;
+pub mod threads;

@@ -26,7 +26,7 @@ pub fn a_post_reads_back_the_same_everywhere() {
         "author": { "id": "a/b é", "name": null, "avatar_url": null },
         "text": text, "media": media, "data": post["data"], "visibility": "public", "reply_to": null,
         "created_at": created_at.strftime("%Y-%m-%dT%H:%M:%S%.3fZ").to_string(), "edited_at": null,
-        "like_count": 0, "reply_count": 0, "liked": false,
+        "like_count": 0, "reply_count": 0, "thread_count": 0, "liked": false,
     });
     assert_eq!(post, expected);
 

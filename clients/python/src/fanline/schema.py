@@ -100,6 +100,7 @@ Order: TypeAlias = Literal['chronological', 'ranked']
 class Parent(TypedDict):
     author_id: str
     post_id: str
+    root_id: str
 
 
 class Problem(TypedDict):
@@ -160,6 +161,11 @@ class TuningChange(TypedDict):
     pull_followers: NotRequired[int | None]
 
 
+class UnavailablePost(TypedDict):
+    post_id: str
+    unavailable: bool
+
+
 class User(TypedDict):
     avatar_url: str | None
     blocking: bool
@@ -181,7 +187,7 @@ class UserList(TypedDict):
     next_cursor: str | None
 
 
-Visibility: TypeAlias = Literal['public', 'followers', 'private']
+Visibility: TypeAlias = Literal['public', 'followers', 'private', 'thread']
 
 
 class Warming(TypedDict):
@@ -262,10 +268,19 @@ class Post(PostBody):
     like_count: int
     liked: bool
     reply_count: int
+    thread_count: int | None
 
 
 class PostList(TypedDict):
     items: list[Post]
+    next_cursor: str | None
+
+
+PostOrUnavailable: TypeAlias = Post | UnavailablePost
+
+
+class AncestorList(TypedDict):
+    items: list[PostOrUnavailable]
     next_cursor: str | None
 
 

@@ -1,4 +1,4 @@
--- The write lock, positions, and the nodes' leases. Advisory locks are keyed by 'Fanl' and the oid
+-- The write lock, the import lock, and the nodes' leases. Advisory locks are keyed by 'Fanl' and the oid
 -- of a table, so they meet neither the application's nor those of another schema.
 
 -- At any other level, a commit would see the tables as they were before its wait for the lock.
@@ -34,61 +34,23 @@ BEGIN
         AND (classid, objid, objsubid) = (x'46616e6c'::integer::oid, 'fanline.log'::regclass::oid, 2);
 END $$;
 
--- A commit is one statement, so it waits for its node only when the answer outgrows the socket's
--- buffers. No timeout ends that wait, so whoever it holds up ends the session.
+-- A node that freezes in the middle of a commit keeps the write lock. Whoever it holds up ends its
+-- session. A timeout on idle transactions would miss a node that freezes while it reads an answer.
 CREATE FUNCTION fanline.fn_evict_stalled() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT count(pg_terminate_backend(o_pid)) FROM fanline.fn_lock_holder()
         WHERE o_wait_type = 'Client' AND o_since < clock_timestamp() - interval '1s');
 END $$;
 
--- As Position::next.
-CREATE FUNCTION fanline.fn_next(_head bigint, _now_ms bigint) RETURNS bigint IMMUTABLE LANGUAGE sql AS $$
-    SELECT greatest(_now_ms << 21, CASE WHEN (_head & 2097151) < 65535 THEN _head + 1 ELSE ((_head >> 21) + 1) << 21 END)
+CREATE FUNCTION fanline.fn_import_try_lock() RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_try_advisory_xact_lock(x'46616e6c'::integer, 'fanline.state'::regclass::integer)
 $$;
-
--- Under the write lock. It lies above `_above` too, since readers look no further than the head.
-CREATE FUNCTION fanline.fn_append_reset(_above bigint, _now_ms bigint) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    _position bigint := fanline.fn_next(greatest((fanline.fn_state())[1], _above), _now_ms);
-BEGIN
-    INSERT INTO fanline.log (position, kind) VALUES (_position, 'reset');
-    UPDATE fanline.state SET last_reset = _position WHERE one;
-END $$;
-
--- A new id leaves all timelines behind, however far ahead of the restored log they are.
-CREATE FUNCTION fanline.fn_restored(_now_ms bigint) RETURNS void BY_INDEX AS $$
-BEGIN
-    PERFORM fanline.fn_lock();
-    UPDATE fanline.state SET id = DEFAULT WHERE one;
-    PERFORM fanline.fn_append_reset(0, _now_ms);
-END $$;
-
-CREATE FUNCTION fanline.fn_trim(_events_below bigint, _keys_below bigint, _limit bigint)
-RETURNS boolean BY_INDEX AS $$
-DECLARE
-    _trimmed bigint;
-    _events bigint[];
-    _keys bigint[];
-BEGIN
-    PERFORM fanline.fn_lock();
-    _trimmed := (fanline.fn_state())[2];
-    _events := ARRAY(SELECT position FROM fanline.log
-        WHERE position > _trimmed AND position < _events_below ORDER BY position LIMIT _limit);
-    IF _events <> '{}' THEN
-        DELETE FROM fanline.log WHERE position = ANY (_events);
-        UPDATE fanline.state SET trimmed_through = _events[cardinality(_events)] WHERE one;
-    END IF;
-    _keys := ARRAY(SELECT post FROM fanline.idempotency_keys WHERE post < _keys_below ORDER BY post LIMIT _limit);
-    DELETE FROM fanline.idempotency_keys WHERE post = ANY (_keys);
-    RETURN _limit IN (cardinality(_events), cardinality(_keys));
-END $$;
 
 -- The id that a node should use if it knows `_carried` from an earlier run of the server, or null.
 -- Its name also holds two oids, which differ in a copy that pg_dump made. See identity.rs.
-CREATE FUNCTION fanline.fn_identity(_carried text, OUT o_id text, OUT o_name text) STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION fanline.fn_identity(_carried text, OUT o_store_id text, OUT o_store_name text) STABLE LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT chosen, left(md5(concat(chosen, ' ', state.tableoid, ' ', pg_database.oid)), 12) INTO o_id, o_name
+    SELECT chosen, left(md5(concat(chosen, ' ', state.tableoid, ' ', pg_database.oid)), 12) INTO o_store_id, o_store_name
     FROM fanline.state, pg_database, LATERAL (
         SELECT CASE
             -- A node has already recorded the id for this run of the server.

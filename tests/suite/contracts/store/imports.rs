@@ -1,7 +1,7 @@
 //! Bulk loading.
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, PostCounts, PostRef, ProfileEdit, Span, Tie};
+use fanline::model::{Draft, PostCounts, PostList, PostRef, ProfileEdit, Span, Tie};
 use fanline::store::{Action, ImportPart, Imported, PastLike, Refusal};
 
 use super::{Backend, Client, keyed, posted};
@@ -29,7 +29,8 @@ pub async fn an_import_places_posts_by_date_and_ends_with_a_reset(backend: &impl
         ["now", "live", "just before", "tie 3", "tie 2", "tie 1", "epoch"]
     );
     assert_eq!((store.counts("ana").await, store.counts("bo").await), ((0, 4, 0), (1, 0, 7)));
-    let seen = store.post_ids(vec![store.key("bo").await], Span::ALL, 9).await.unwrap();
+    let seen =
+        store.post_ids(vec![PostList::own(store.key("bo").await)], Span::ALL, 9).await.unwrap();
     assert_eq!((seen.value[0][0].unix_ms(), seen.value[0][3].unix_ms()), (START_MS, 5));
     assert!(seen.log.last_reset == seen.log.head && seen.log.head > seen.value[0][0]);
 }
@@ -53,7 +54,7 @@ pub async fn an_import_adds_only_what_is_not_there(backend: &impl Backend) {
     };
     assert_eq!(store.import_all(&follows, posts()).await, 5);
     let bo = store.key("bo").await;
-    let doomed = store.post_ids(vec![bo], Span::ALL, 2).await.unwrap().value[0][1];
+    let doomed = store.post_ids(vec![PostList::own(bo)], Span::ALL, 2).await.unwrap().value[0][1];
     store.one(delete("bo", doomed)).await.unwrap();
     let events = store.events().await;
 
@@ -97,14 +98,15 @@ pub async fn imported_replies_find_their_parents_in_any_order(backend: &impl Bac
     };
     assert_eq!(
         store.load(posts()).await,
-        Imported { added: 4, moot: 0, invalid: 5, of_erased_users: 0 }
+        Imported { added: 4, moot: 0, removed: 0, invalid: 5, of_erased_users: 0 }
     );
     assert_eq!(
         store.load(posts()).await,
-        Imported { added: 0, moot: 0, invalid: 5, of_erased_users: 0 }
+        Imported { added: 0, moot: 0, removed: 0, invalid: 5, of_erased_users: 0 }
     );
     assert_eq!(store.texts("bo").await, ["to live", "c", "a", "b"]);
-    for (reply, parent, author) in [("c", "b", "bo"), ("b", "a", "bo"), ("to live", "live", "ana")]
+    for (reply, parent, author, thread) in
+        [("c", "b", "bo", 0), ("b", "a", "bo", 2), ("to live", "live", "ana", 1)]
     {
         let (reply, parent) =
             (store.by_external_id(reply).await, store.by_external_id(parent).await);
@@ -112,7 +114,7 @@ pub async fn imported_replies_find_their_parents_in_any_order(backend: &impl Bac
             reply.reply_to.map(|(it, author)| (it.post, author)),
             Some((parent.id, user(author)))
         );
-        assert_eq!(parent.counts, PostCounts { likes: 0, replies: 1 });
+        assert_eq!(parent.counts, PostCounts { likes: 0, replies: 1, thread });
         assert_eq!(store.reply_ids(parent.id, Span::ALL, 9).await.unwrap(), [reply.id]);
     }
 }
@@ -127,7 +129,7 @@ pub async fn a_block_wins_over_a_follow_in_either_order(backend: &impl Backend) 
     assert_eq!(store.load(vec![ties(Tie::Block, &[("bo", "ana"), ("ana", "ed")])]).await.added, 2);
     assert_eq!(
         store.load(vec![follows()]).await,
-        Imported { added: 0, moot: 2, invalid: 0, of_erased_users: 0 }
+        Imported { added: 0, moot: 2, removed: 0, invalid: 0, of_erased_users: 0 }
     );
     assert_eq!((store.counts("ana").await, store.counts("bo").await), ((2, 0, 0), (0, 0, 0)));
     for asked in ["di", "ed"] {
@@ -157,7 +159,10 @@ pub async fn imported_likes_and_profiles_overwrite_nothing(backend: &impl Backen
     let likes =
         likes.map(|(id, post)| PastLike { line: 1, user: user(id), external_id: post.into() });
     let imported = store.load(vec![ImportPart::Likes(likes.into())]).await;
-    assert_eq!(imported, Imported { added: 1, moot: 1, invalid: 1, of_erased_users: 0 });
+    assert_eq!(
+        imported,
+        Imported { added: 1, moot: 1, removed: 0, invalid: 1, of_erased_users: 0 }
+    );
     assert_eq!(store.by_external_id("kept").await.counts.likes, 2);
 
     let rows = || {

@@ -1,7 +1,9 @@
 //! Commits, the log, and what the read path and fan-out ask for.
 
 use fanline::clock::millis;
-use fanline::model::{AuthorMode, Change, Lane, Position, Route, Span, Tie, UserKey, UserList};
+use fanline::model::{
+    AuthorMode, Change, Lane, Position, PostList, Route, Span, Tie, UserKey, UserList,
+};
 use fanline::store::{Applied, Depths, IDEMPOTENCY_WINDOW, Refusal, Write};
 use futures_util::future::join_all;
 
@@ -157,7 +159,7 @@ pub async fn reads_say_what_they_saw(backend: &impl Backend) {
     };
     let reading = async {
         for _ in 0..200 {
-            let seen = reader.post_ids(vec![bo; 20], Span::ALL, 1).await.unwrap();
+            let seen = reader.post_ids(vec![PostList::own(bo); 20], Span::ALL, 1).await.unwrap();
             assert_eq!(seen.value, vec![vec![seen.log.head]; 20]);
         }
     };
@@ -166,8 +168,10 @@ pub async fn reads_say_what_they_saw(backend: &impl Backend) {
     let ids: Vec<_> = reader.events().await.iter().map(|event| event.position).collect();
     let span = Span { above: ids[1], through: ids[4] };
     for (limit, expected) in [(9, vec![ids[4], ids[3], ids[2]]), (1, vec![ids[4]])] {
-        let lists =
-            reader.post_ids(vec![UserKey::nth(99).unwrap(), bo], span, limit).await.unwrap();
+        let lists = reader
+            .post_ids([UserKey::nth(99).unwrap(), bo].map(PostList::own).into(), span, limit)
+            .await
+            .unwrap();
         assert_eq!(lists.value, [vec![], expected]);
     }
 }

@@ -7,7 +7,7 @@ pub mod people;
 use std::sync::Arc;
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, Event, Post, PostId, Rollout, Span, Tie, UserKey};
+use fanline::model::{Draft, Event, Post, PostId, PostList, Rollout, Span, Tie, UserKey};
 use fanline::settings::Settings;
 use fanline::store::{
     Action, Applied, DatedPost, ImportPart, Imported, Outcome, Rules, Seen, Store, Write,
@@ -132,7 +132,10 @@ impl Client {
 
     /// The author's texts, newest first.
     async fn texts(&self, author: &str) -> Vec<String> {
-        let ids = self.post_ids(vec![self.key(author).await], Span::ALL, 100).await.unwrap();
+        let ids = self
+            .post_ids(vec![PostList::own(self.key(author).await)], Span::ALL, 100)
+            .await
+            .unwrap();
         let posts = self.posts(ids.value.concat()).await.unwrap().value;
         posts.into_iter().map(|post| post.unwrap().content.text.unwrap()).collect()
     }

@@ -10,9 +10,8 @@ use crate::server::process::{Folder, Running, stdout};
 
 const FOLLOWS: &str = "SELECT a.id || '>' || b.id FROM follows
     JOIN users a ON a.key = follower JOIN users b ON b.key = followee ORDER BY 1";
-pub const POSTS: &str =
-    "SELECT json_array(posts.id, users.id, external_id, text, media, posts.data)
-    FROM posts JOIN users ON key = author ORDER BY posts.id";
+pub const POSTS: &str = "SELECT json_array(posts.id, users.id, external_id, text, media, data)
+    FROM posts LEFT JOIN bodies USING (id) JOIN users ON key = author ORDER BY posts.id";
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -306,7 +305,10 @@ fn an_application_moves_in_with_every_kind() {
     assert_eq!(ana.walk("/v1/feed/home?limit=2", "text"), ["+1", "+1", "reply", "root"]);
     let (root, reply) = (ana.get("/v1/posts/ext:10"), ana.get("/v1/posts/ext:11"));
     assert_eq!(root["author"], json!({ "id": "1", "name": "Ana", "avatar_url": "a.png" }));
-    assert_eq!(reply["reply_to"], json!({ "post_id": root["post_id"], "author_id": "1" }));
+    assert_eq!(
+        reply["reply_to"],
+        json!({ "post_id": root["post_id"], "author_id": "1", "root_id": root["post_id"] })
+    );
     assert_eq!(
         json!([root["reply_count"], reply["like_count"], reply["liked"]]),
         json!([2, 2, true])

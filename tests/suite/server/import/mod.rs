@@ -7,6 +7,7 @@ mod files;
 mod json;
 pub mod post_ids;
 mod properties;
+pub mod removals;
 mod values;
 
 use std::process::Output;

@@ -54,6 +54,11 @@ pub fn populate(server: &Server) {
     di.done("PUT /v1/me/blocks/bo");
     di.done("PUT /v1/me/mutes/ana");
     fay.post("hidden");
+    cy.done("DELETE /v1/me/following/bo");
+    cy.done("DELETE /v1/me/blocks/bo");
+    cy.done("DELETE /v1/me/mutes/bo");
+    cy.done("DELETE /v1/posts/ext:gone/like");
+    cy.publish(json!({ "text": "comment", "reply_to": id, "visibility": "thread" }));
     server.admin().done("PUT /v1/admin/users/fay/suspension");
     server.admin().send("PUT /v1/admin/authors/cy/mode", r#"{"mode": "pull"}"#).expect(200);
     server.admin().done("POST /v1/admin/fanout/pause");
@@ -244,7 +249,7 @@ pub fn a_dump_that_is_cut_off_or_damaged_is_refused_and_leaves_nothing() {
     let position = dump.split('"').nth(9).unwrap();
     let liked = like.split('"').nth(11).unwrap();
     for (from, to, words) in [
-        (r#""version":1"#, r#""version":2"#, "use a newer release"),
+        (r#""version":2"#, r#""version":3"#, "use a newer release"),
         (position, "9223372036854775807", "no event can follow it"),
         (r#""number":1,"#, r#""number":2147483647,"#, "number: is too large"),
         (like, "", "the end marker counts"),

@@ -1,0 +1,87 @@
+//! The posts around one post: its replies, its whole thread, and the chain above it.
+
+use super::Feed;
+use super::page::{Filler, Page};
+use super::sight::{Item, Read, Viewer};
+use crate::model::{Facts, PostId, PostRef, Span, UserId};
+use crate::store::Result;
+
+#[derive(Clone, Copy)]
+pub enum Replies {
+    /// Those that answer the post itself.
+    Direct,
+    /// Those at any depth under the post's root.
+    WholeThread,
+}
+
+/// A post above another. It has no item if it is deleted, or hidden from the viewer.
+pub struct Ancestor {
+    pub id: PostId,
+    pub item: Option<Item>,
+}
+
+impl Feed {
+    async fn one(&self, viewer: &Viewer<'_>, post: &PostRef) -> Result<Option<Item>> {
+        Ok(self.named(viewer, std::slice::from_ref(post)).await?.pop())
+    }
+
+    /// Replies above `after`, oldest first. `None` if the user may not see the post.
+    pub async fn replies(
+        &self,
+        user: &UserId,
+        post: &PostRef,
+        which: Replies,
+        after: Option<PostId>,
+        limit: usize,
+    ) -> Result<Read<Option<Page>>> {
+        let viewer = self.viewer(user).await?;
+        let Some(Item { post, .. }) = self.one(&viewer, post).await? else {
+            return Ok(viewer.sees(None));
+        };
+        let root = post.parent.map_or(post.id, |parent| parent.root);
+        let mut filler = Filler::of_posts(limit);
+        while let Some(count) = filler.wanted() {
+            let above = filler.reached().or(after).unwrap_or_default();
+            let span = Span { above, through: viewer.now };
+            let found = match which {
+                Replies::Direct => self.store.reply_ids(post.id, span, count).await?,
+                Replies::WholeThread => self.store.thread_ids(root, span, count).await?,
+            };
+            let ids = self.screen(&viewer, &found, Facts::is_visible, &filler).await?;
+            let shown = self.show(&viewer, &ids, Facts::is_visible).await?;
+            filler.take(shown, found.len(), found.get(count - 1).copied());
+        }
+        Ok(viewer.sees(Some(filler.finish())))
+    }
+
+    /// The chain above `after`, or else above the post, nearest first. `None` if the user may not see
+    /// the post.
+    pub async fn ancestors(
+        &self,
+        user: &UserId,
+        post: &PostRef,
+        after: Option<PostId>,
+        limit: usize,
+    ) -> Result<Read<Option<Page<Ancestor>>>> {
+        let viewer = self.viewer(user).await?;
+        let Some(Item { post, .. }) = self.one(&viewer, post).await? else {
+            return Ok(viewer.sees(None));
+        };
+        let mut next = match after {
+            Some(last) => self.store.parent_of(last).await?,
+            None => post.parent.map(|parent| parent.post),
+        };
+        let mut ids = Vec::new();
+        while let Some(id) = next.filter(|_| ids.len() < limit) {
+            ids.push(id);
+            next = self.store.parent_of(id).await?;
+        }
+        let mut shown = self.show(&viewer, &ids, Facts::is_visible).await?;
+        let ancestor = |&id| {
+            let place = shown.iter().position(|item| item.post.id == id);
+            Ancestor { id, item: place.map(|place| shown.swap_remove(place)) }
+        };
+        let last = next.and(ids.last().copied());
+        Ok(viewer.sees(Some(Page { items: ids.iter().map(ancestor).collect(), last })))
+    }
+}

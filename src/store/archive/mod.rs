@@ -1,0 +1,119 @@
+//! A store as a whole, for the commands that work beside a server: copying it, and judging it.
+
+mod export;
+mod restore;
+
+use async_trait::async_trait;
+
+pub(super) use self::export::export;
+pub(super) use self::restore::restore;
+use super::{LogState, Result, Seen, Store};
+use crate::model::{
+    AccountState, AuthorMode, Content, Position, PostId, Tie, UserId, UserKey, Visibility,
+};
+
+/// All of a copy that is not a row.
+pub struct Head {
+    pub log: LogState,
+    pub cursor_key: [u8; 32],
+}
+
+/// Counts are left out, since they follow from the rows.
+pub enum Row {
+    User(UserRow),
+    Tie(Tie, UserId, UserId),
+    /// An edge that was ended, and that no import may add again.
+    EndedTie(Tie, UserId, UserId),
+    Post(PostRow),
+    Like {
+        user: UserId,
+        post: PostId,
+        liked_ms: Option<u64>,
+    },
+    EndedLike {
+        user: UserId,
+        post: PostId,
+    },
+    Key {
+        user: UserId,
+        key: String,
+        post: PostId,
+        visibility: Visibility,
+    },
+}
+
+pub struct UserRow {
+    pub key: UserKey,
+    pub id: UserId,
+    pub name: Option<String>,
+    pub avatar_url: Option<String>,
+    pub data: Option<String>,
+    pub state: AccountState,
+    pub fields_set: u8,
+    pub mode: AuthorMode,
+    pub over_threshold: bool,
+}
+
+pub struct PostRow {
+    pub id: PostId,
+    pub author: UserId,
+    pub external_id: Option<String>,
+    pub content: Content,
+    pub visibility: Visibility,
+    /// With its author.
+    pub parent: Option<(PostId, UserId)>,
+    pub edited_ms: Option<u64>,
+    pub is_deleted: bool,
+    pub fingerprint: Option<i64>,
+}
+
+pub enum Part {
+    Head(Head),
+    Row(Row),
+}
+
+/// It may block. An error ends the export.
+pub type Sink = Box<dyn FnMut(Part) -> Result<()> + Send>;
+/// It may block. A user comes before the rows that name them. An error undoes the restore.
+pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Restored {
+    Now,
+    /// It has users, and its log is as a restore of this copy leaves it. It was left alone.
+    PerhapsBefore,
+    /// It has other users, and was left alone.
+    NotEmpty,
+}
+
+/// A post of a feed, and when it was last edited.
+pub type Entry = (PostId, Option<u64>);
+
+/// None of its calls takes more memory for a larger store.
+#[async_trait]
+pub trait Archive: Store {
+    /// The head and then the rows of one snapshot, in an order that is the same for every store. For
+    /// one user, they are what the user has made, and the follows and requests of them.
+    async fn export(&self, user: Option<UserKey>, sink: Sink) -> Result<()>;
+
+    /// Fills a store that has no users, in one transaction. Its log goes on from the copy's head
+    /// with a reset.
+    async fn restore(&self, head: Head, rows: Rows, now_ms: u64) -> Result<Restored>;
+
+    /// Those who follow anyone, in key order from above `after`.
+    async fn readers_after(
+        &self,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Vec<(UserKey, UserId)>>;
+
+    async fn count_readers(&self) -> Result<u64>;
+
+    /// The newest `limit` posts of a home feed, by a query that shares no logic with the read path.
+    async fn defined_feed(
+        &self,
+        reader: UserKey,
+        through: Position,
+        limit: usize,
+    ) -> Result<Seen<Vec<Entry>>>;
+}

@@ -1,0 +1,80 @@
+//! What a store must do. It keeps rows, and knows nothing of what they mean.
+
+use super::Result;
+use super::tables::{Changes, Source, Table};
+
+/// A durable home for the [tables](super::tables).
+///
+/// - A write is atomic, and durable against power loss before it returns.
+/// - It is the only write of its moment, across all processes, and sees every write before it.
+/// - A read sees one snapshot, which holds every write that returned before the read began.
+///
+/// The closures may be run several times, and only the last run counts. See [`Source`].
+pub trait Backend: Send + Sync + 'static {
+    /// Whether other processes may write to it while this one has it open.
+    const IS_SHARED: bool;
+
+    /// The secret that signs cursors. It is made with the store, so every node has the same.
+    fn stored_cursor_key(&self) -> [u8; 32];
+
+    fn read<T: Send + 'static>(
+        &self,
+        urgency: Urgency,
+        query: impl Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'static,
+    ) -> impl Future<Output = Result<T>> + Send;
+
+    fn write<T: Send + 'static>(
+        &self,
+        decide: impl Fn(&mut dyn Source) -> Result<(T, Changes)> + Send + Sync + 'static,
+    ) -> impl Future<Output = Result<T>> + Send;
+
+    /// Runs long work, such as an import, on a thread where it may block.
+    fn session<T: Send + 'static>(
+        &self,
+        purpose: SessionPurpose,
+        work: impl FnOnce(&mut dyn Session) -> Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> + Send;
+
+    /// Called after old rows were deleted, so that the store can give their space back.
+    fn compact(&self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Urgency {
+    /// Every read of this node waits for it, so it must not queue behind them.
+    FollowingTheLog,
+    Normal,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum SessionPurpose {
+    /// All reads see the same snapshot.
+    Export,
+    /// Only one runs at a time. Whether it is atomic is up to the store.
+    Import,
+    /// It is atomic.
+    Restore,
+}
+
+/// Many reads and writes, with no limit on their time.
+pub trait Session {
+    /// Whether nobody sees its writes until [`Self::finish`]. Otherwise each is a commit.
+    fn is_atomic(&self) -> bool;
+
+    fn run_read(&mut self, query: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()>;
+
+    fn run_write(
+        &mut self,
+        decide: &mut dyn FnMut(&mut dyn Source) -> Result<Changes>,
+    ) -> Result<()>;
+
+    /// About so many rows will be added to the table. A store may use that to load them faster.
+    fn expect_rows(&mut self, _table: &'static Table, _rows: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Without this call, an atomic session leaves nothing behind.
+    fn finish(&mut self) -> Result<()>;
+}

@@ -1,0 +1,109 @@
+//! Adds edges and likes.
+
+use super::staging::Staging;
+use super::{Finding, Importer, PastLike, USERS_HELD};
+use crate::model::{Tie, UserId, UserKey};
+use crate::store::Result;
+use crate::store::queries::posts;
+use crate::store::rules::history::UncountedFollows;
+use crate::store::tables::edge_table;
+
+/// About 32 MB.
+const EDGES_HELD: usize = 4_000_000;
+
+/// Edges are sorted before they are added, because a B-tree takes them many times faster that way.
+#[derive(Default)]
+pub struct HeldEdges {
+    tie: Option<Tie>,
+    pairs: Vec<(UserKey, UserKey)>,
+    uncounted: UncountedFollows,
+}
+
+impl Importer<'_> {
+    pub(super) fn hold_edges(&mut self, tie: Tie, pairs: &[(UserId, UserId)]) -> Result<()> {
+        if self.edges.tie != Some(tie) || self.edges.pairs.len() >= EDGES_HELD {
+            self.add_held_edges()?;
+            if self.edges.tie.replace(tie) != Some(tie) {
+                // A block may end a follow, which must have been counted by then.
+                self.count_follows()?;
+            }
+        }
+        let keys = self.keys_of(pairs.iter().flat_map(|(from, to)| [from, to]))?;
+        self.edges.pairs.extend(keys.as_chunks().0.iter().map(|&[from, to]| (from, to)));
+        Ok(())
+    }
+
+    pub(super) fn add_edges(&mut self, staging: &Staging) -> Result<()> {
+        for tie in Tie::ALL {
+            staging.edges(tie, self.rows_per_step(), |pairs| self.hold_edges(tie, &pairs))?;
+        }
+        self.add_held_edges()?;
+        self.count_follows()
+    }
+
+    fn add_held_edges(&mut self) -> Result<()> {
+        let Some(tie) = self.edges.tie else { return Ok(()) };
+        let mut pairs = std::mem::take(&mut self.edges.pairs);
+        let (is_atomic, rows_per_step) = (self.session.is_atomic(), self.rows_per_step());
+        // A step that is a commit must also write its users' counts. Taking the edges in squares of
+        // both their ends keeps those users few.
+        let squares_per_side =
+            if is_atomic { 1 } else { (pairs.len() / rows_per_step).isqrt() + 1 };
+        let band =
+            |user: UserKey| (u64::from(user.get()) * squares_per_side as u64) >> UserKey::BITS;
+        pairs.sort_unstable_by_key(|&(from, to)| (from.get(), to.get()));
+        if squares_per_side > 1 {
+            pairs.sort_by_key(|&(from, to)| (band(from), band(to)));
+        }
+        self.session.expect_rows(edge_table(tie), self.imported.added * 2 + pairs.len() as u64)?;
+        for pairs in pairs.chunks(rows_per_step) {
+            let added = self.step(pairs.len(), |batch, imported| {
+                let added = batch.import_edges(tie, pairs, imported);
+                if tie == Tie::Follow && !is_atomic {
+                    let mut uncounted = UncountedFollows::default();
+                    uncounted.add(&added);
+                    batch.count_follows(&uncounted);
+                }
+                added
+            })?;
+            if tie == Tie::Follow && is_atomic {
+                self.edges.uncounted.add(&added);
+            }
+            if self.edges.uncounted.users() >= USERS_HELD {
+                self.count_follows()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn count_follows(&mut self) -> Result<()> {
+        while self.edges.uncounted.users() > 0 {
+            let rows_per_step = self.rows_per_step();
+            let some = self.edges.uncounted.take(rows_per_step);
+            self.step(0, |batch, _| batch.count_follows(&some))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn stage_likes(&mut self, staging: &Staging, likes: Vec<PastLike>) -> Result<()> {
+        let found: Vec<_> = self.session.read(|rows| {
+            likes.iter().map(|like| posts::by_external_id(rows, &like.external_id)).collect()
+        })?;
+        for (PastLike { line, user, external_id }, post) in likes.into_iter().zip(found) {
+            match post {
+                None => self.report(line, Finding::MissingPost(external_id))?,
+                Some(post) if post.deleted => self.imported.moot += 1,
+                Some(post) => staging.add_like(&user, post.id)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_likes(&mut self, staging: &Staging) -> Result<()> {
+        staging.likes(self.rows_per_step(), |likes| {
+            let users = self.keys_of(likes.iter().map(|(user, _)| user))?;
+            let likes: Vec<_> = users.into_iter().zip(likes.iter().map(|like| like.1)).collect();
+            self.step(likes.len(), |batch, imported| batch.import_likes(&likes, imported))
+        })
+    }
+}

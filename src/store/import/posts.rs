@@ -1,0 +1,183 @@
+//! Gives posts their ids, and adds each after its parent.
+
+use foldhash::{HashMap, HashSet};
+
+use super::staging::Staging;
+use super::{DatedPost, Finding, Importer, USERS_HELD};
+use crate::model::{Position, PostId, Span, UserId};
+use crate::store::queries::{posts, users};
+use crate::store::rules::history::PlacedPost;
+use crate::store::tables::{ALL_POSTS, NEWEST_POSTS, POSTS, PostRow, Rows};
+use crate::store::{Result, StoreError};
+
+pub fn newest_stored(rows: &mut Rows<'_>) -> PostId {
+    rows.list(NEWEST_POSTS.all().limit(1)).pop().unwrap_or_default()
+}
+
+/// What the store says of a row.
+enum Stored {
+    /// A post has its external id.
+    Already(Option<Finding>),
+    Not {
+        lacks_parent: bool,
+    },
+}
+
+fn look_up(rows: &mut Rows<'_>, row: &DatedPost) -> Stored {
+    let external_id = row.draft.external_id.clone().unwrap_or_default();
+    let stored = row.draft.external_id.as_ref().and_then(|id| posts::by_external_id(rows, id));
+    let Some(stored) = stored else {
+        let parent = row.draft.reply_to.as_ref();
+        return Stored::Not {
+            lacks_parent: parent.is_some_and(|it| posts::find(rows, it).is_none()),
+        };
+    };
+    // A post that came by request is dated when it arrived, so its date says nothing.
+    let has_other_date = stored.id.is_imported() && stored.id.unix_ms() != row.created_ms;
+    if has_other_date || users::get(rows, stored.author).id != row.author {
+        return Stored::Already(Some(Finding::TakenId(external_id)));
+    }
+    let differs = stored.fingerprint.is_some_and(|it| it != row.draft.fingerprint);
+    Stored::Already(differs.then_some(Finding::OtherContent(external_id)))
+}
+
+/// The posts of one millisecond.
+#[derive(Default)]
+struct Millisecond {
+    unix_ms: u64,
+    last_id: PostId,
+    stored_ids: HashSet<PostId>,
+    /// Authors and fingerprints, by which a post without an external id is known.
+    posts: HashSet<(UserId, i64)>,
+}
+
+impl Millisecond {
+    fn read(rows: &mut Rows<'_>, unix_ms: u64) -> Self {
+        let [above, through] = [unix_ms, unix_ms + 1].map(|ms| Position::at(ms).previous());
+        let stored: Vec<PostRow> = rows.list_rows(ALL_POSTS.all().within(Span { above, through }));
+        let mut known =
+            |post: &PostRow| Some((users::get(rows, post.author).id, post.fingerprint?));
+        Self {
+            unix_ms,
+            last_id: PostId::ZERO,
+            stored_ids: stored.iter().map(|post| post.id).collect(),
+            posts: stored.iter().filter_map(&mut known).collect(),
+        }
+    }
+
+    /// Returns `None` for a post that is there already. Each new post gets the lowest free id, so an
+    /// import that is run again gives its remaining posts the ids that the first run would have.
+    fn place(&mut self, post: DatedPost) -> Result<Option<PlacedPost>> {
+        let DatedPost { author, draft, .. } = post;
+        if !self.posts.insert((author.clone(), draft.fingerprint)) && draft.external_id.is_none() {
+            return Ok(None);
+        }
+        loop {
+            self.last_id = Position::imported(self.unix_ms, self.last_id).ok_or_else(too_many)?;
+            if !self.stored_ids.contains(&self.last_id) {
+                return Ok(Some(PlacedPost { id: self.last_id, author, draft }));
+            }
+        }
+    }
+}
+
+pub fn too_many() -> StoreError {
+    let most = Position::IMPORTED_PER_MS;
+    StoreError::new(format!("more than {most} posts have the same created_at"))
+}
+
+impl Importer<'_> {
+    pub(super) fn stage_posts(&mut self, staging: &mut Staging, rows: &[DatedPost]) -> Result<()> {
+        let stored: Vec<_> = if self.newest_post == PostId::ZERO {
+            rows.iter()
+                .map(|row| Stored::Not { lacks_parent: row.draft.reply_to.is_some() })
+                .collect()
+        } else {
+            self.session.read(|stored| rows.iter().map(|row| look_up(stored, row)).collect())?
+        };
+        for (row, stored) in rows.iter().zip(stored) {
+            match stored {
+                Stored::Not { lacks_parent } => staging.add_post(row, lacks_parent)?,
+                Stored::Already(finding) => {
+                    finding.map_or(Ok(()), |finding| staging.add_finding(row.line, &finding))?;
+                    self.advance(1);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ids are given in the order of the dates. Replies then wait until all other posts are in place,
+    /// because one may be dated before its parent.
+    pub(super) fn add_posts(&mut self, staging: &Staging) -> Result<()> {
+        self.session.expect_rows(&POSTS, staging.posts)?;
+        let newest_stored_ms = self.newest_post.unix_ms();
+        let has_stored = self.newest_post > PostId::ZERO;
+        let (mut current, mut authors) = (None::<Millisecond>, HashSet::default());
+        staging.posts_by_date(self.rows_per_step(), |rows| {
+            let mut dates: Vec<_> = rows.iter().map(|row| row.created_ms).collect();
+            dates.dedup();
+            dates.retain(|&ms| has_stored && ms <= newest_stored_ms);
+            dates.retain(|&ms| current.as_ref().is_none_or(|it| it.unix_ms != ms));
+            let mut stored: HashMap<_, _> = self
+                .session
+                .read(|rows| dates.iter().map(|&ms| (ms, Millisecond::read(rows, ms))).collect())?;
+
+            let (count, mut placed) = (rows.len(), Vec::new());
+            let mut replies = 0;
+            for row in rows {
+                let unix_ms = row.created_ms;
+                current.take_if(|current| current.unix_ms != unix_ms);
+                let empty = || Millisecond { unix_ms, ..Millisecond::default() };
+                let ms =
+                    current.get_or_insert_with(|| stored.remove(&unix_ms).unwrap_or_else(empty));
+                match ms.place(row)? {
+                    Some(reply) if reply.draft.reply_to.is_some() => {
+                        staging.defer_reply(&reply)?;
+                        replies += 1;
+                    }
+                    post => placed.extend(post),
+                }
+            }
+            self.advance(count - placed.len() - replies);
+            self.add_placed(&placed, &mut authors)
+        })?;
+        staging.replies_by_depth(self.rows_per_step(), |it| self.add_placed(&it, &mut authors))?;
+        self.settle_post_counts(&mut authors)
+    }
+
+    /// `authors` are those whose post counts must still be settled.
+    fn add_placed(&mut self, placed: &[PlacedPost], authors: &mut HashSet<UserId>) -> Result<()> {
+        self.newest_post = placed.iter().map(|post| post.id).fold(self.newest_post, Ord::max);
+        let is_atomic = self.session.is_atomic();
+        self.step(placed.len(), |batch, imported| {
+            for post in placed {
+                // In a shared store, a request may have brought the post since it was checked.
+                let external_id = post.draft.external_id.as_ref().filter(|_| !is_atomic);
+                if external_id.is_none_or(|id| posts::by_external_id(&mut batch.rows, id).is_none())
+                {
+                    batch.import_post(post, imported);
+                }
+            }
+        })?;
+        authors.extend(placed.iter().map(|post| post.author.clone()));
+        if authors.len() >= USERS_HELD { self.settle_post_counts(authors) } else { Ok(()) }
+    }
+
+    /// The counts are right without this, but a read would have to add up all imported posts.
+    fn settle_post_counts(&mut self, authors: &mut HashSet<UserId>) -> Result<()> {
+        const AUTHORS_PER_STEP: usize = 500;
+        let mut unsettled: Vec<_> = authors.drain().collect();
+        while !unsettled.is_empty() {
+            let some = unsettled.split_off(unsettled.len().saturating_sub(AUTHORS_PER_STEP));
+            unsettled.extend(self.step(0, |batch, _| {
+                let mut has_more = |id: &&UserId| {
+                    let author = users::find(&mut batch.rows, id);
+                    author.is_some_and(|author| !batch.settle_post_count(author.key))
+                };
+                some.iter().filter(&mut has_more).cloned().collect::<Vec<_>>()
+            })?);
+        }
+        Ok(())
+    }
+}

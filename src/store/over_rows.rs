@@ -1,0 +1,279 @@
+//! [`Store`] for every [`Backend`]: each call is one query or one batch of rules.
+
+use async_trait::async_trait;
+
+use super::archive::{self, Archive, Entry, Head, Restored, Sink};
+use super::backend::{Backend, SessionPurpose, Urgency};
+use super::queries::{self, authors, defined_feed, edges, log, posts, readers, users};
+use super::tables::{
+    EVENTS, EVENTS_BACKWARDS, FOLLOWED_AUTHORS, Key, REPLIES_BY_PARENT, REPLIES_BY_ROOT, Rows,
+    USERS_WHO_FOLLOW, UserRow,
+};
+use super::{
+    Committed, Depths, Import, Imported, Names, Result, Rules, Seen, Store, Write, before_read,
+    import, rules,
+};
+use crate::model::{
+    Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, Profile, Reader,
+    Sighting, Signal, Span, UserId, UserKey, UserList, Visibility,
+};
+
+const READERS_PER_READ: usize = 10_000;
+
+trait Query<T>: Fn(&mut Rows<'_>) -> T + Send + Sync + 'static {}
+
+impl<T, F: Fn(&mut Rows<'_>) -> T + Send + Sync + 'static> Query<T> for F {}
+
+async fn ask_with<T: Send + 'static>(
+    store: &impl Backend,
+    urgency: Urgency,
+    query: impl Query<T>,
+) -> Result<T> {
+    before_read().await?;
+    store.read(urgency, move |source| queries::run(source, &query)).await
+}
+
+async fn ask<T: Send + 'static>(store: &impl Backend, query: impl Query<T>) -> Result<T> {
+    ask_with(store, Urgency::Normal, query).await
+}
+
+/// Adds the log's state of the same snapshot to a query's answer.
+fn seen<T>(query: impl Query<T>) -> impl Query<Seen<T>> {
+    move |rows: &mut Rows<'_>| Seen { log: rows.log_state(), value: query(rows) }
+}
+
+/// A query that answers for each key, in order.
+fn for_each<K: Send + Sync + 'static, T>(
+    keys: Vec<K>,
+    one: impl Fn(&mut Rows<'_>, &K) -> T + Send + Sync + 'static,
+) -> impl Query<Vec<T>> {
+    move |rows: &mut Rows<'_>| keys.iter().map(|key| one(rows, key)).collect()
+}
+
+#[async_trait]
+impl<B: Backend> Store for B {
+    fn cursor_key(&self) -> [u8; 32] {
+        self.stored_cursor_key()
+    }
+
+    fn is_shared(&self) -> bool {
+        B::IS_SHARED
+    }
+
+    async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed> {
+        self.write(move |source| rules::decide(source, &writes, rules, now_ms)).await
+    }
+
+    async fn import(&self, import: Import) -> Result<Imported> {
+        self.session(SessionPurpose::Import, |session| import::run(session, import)).await
+    }
+
+    async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool> {
+        let more = self.write(move |it| rules::trim(it, events_below, keys_below, limit)).await?;
+        if !more {
+            self.compact().await?;
+        }
+        Ok(more)
+    }
+
+    async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>> {
+        let range = EVENTS.all().within(span).limit(limit);
+        ask_with(self, Urgency::FollowingTheLog, seen(move |rows| log::events(rows, range))).await
+    }
+
+    async fn log_backwards(&self, through: Position, limit: usize) -> Result<Seen<Vec<Event>>> {
+        let range = EVENTS_BACKWARDS.all().within(Span::ALL.through(through)).limit(limit);
+        ask(self, seen(move |rows| log::events(rows, range))).await
+    }
+
+    async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
+        let id = id.clone();
+        ask(self, move |rows| users::find(rows, &id).map(|user| user.key)).await
+    }
+
+    async fn names(&self, users: Vec<UserKey>, posts: Vec<PostId>) -> Result<Names> {
+        let user = |rows: &mut Rows<'_>, key| Some((key, rows.get::<UserRow>(Key::one(key))?.id));
+        let post = |rows: &mut Rows<'_>, id| Some((id, posts::get(rows, id)?.external_id?));
+        ask(self, move |rows| Names {
+            users: users.iter().filter_map(|&key| user(rows, key)).collect(),
+            posts: posts.iter().filter_map(|&id| post(rows, id)).collect(),
+        })
+        .await
+    }
+
+    async fn find_posts(&self, external_ids: Vec<String>) -> Result<Vec<Option<PostId>>> {
+        ask(self, for_each(external_ids, |rows, id| Some(posts::by_external_id(rows, id)?.id)))
+            .await
+    }
+
+    async fn posts(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<Post>>>> {
+        ask(self, seen(for_each(ids, |rows, &id| posts::whole(rows, id)))).await
+    }
+
+    async fn sightings(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Sighting>> {
+        let viewer = viewer.clone();
+        ask(self, move |rows| {
+            let viewer = users::find(rows, &viewer).map(|user| user.key);
+            ids.iter().filter_map(|&id| posts::sighting(rows, viewer, id)).collect()
+        })
+        .await
+    }
+
+    async fn reply_ids(&self, parent: PostId, span: Span, limit: usize) -> Result<Vec<PostId>> {
+        let range = REPLIES_BY_PARENT.under(parent).within(span).limit(limit);
+        ask(self, move |rows| rows.list(range)).await
+    }
+
+    async fn thread_ids(&self, root: PostId, span: Span, limit: usize) -> Result<Vec<PostId>> {
+        let range = REPLIES_BY_ROOT.under(root).within(span).limit(limit);
+        ask(self, move |rows| rows.list(range)).await
+    }
+
+    async fn facts(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Option<Facts>>> {
+        let viewer = viewer.clone();
+        let query = for_each(ids, move |rows, &id| {
+            let viewer = users::find(rows, &viewer).map(|user| user.key);
+            let post = posts::get(rows, id).filter(|post| !post.deleted)?;
+            Some(posts::facts(rows, viewer, &post))
+        });
+        ask(self, query).await
+    }
+
+    async fn roots(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<(UserKey, Visibility)>>>> {
+        let query =
+            for_each(ids, |rows, &id| posts::get(rows, id).map(|it| (it.author, it.visibility)));
+        ask(self, seen(query)).await
+    }
+
+    async fn parent_of(&self, post: PostId) -> Result<Option<PostId>> {
+        ask(self, move |rows| posts::get(rows, post)?.parent).await
+    }
+
+    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<Seen<Vec<bool>>> {
+        ask(self, seen(for_each(pairs, |rows, &(user, id)| posts::is_liked(rows, user, id)))).await
+    }
+
+    async fn accounts(&self, users: Vec<UserKey>) -> Result<Seen<Vec<Account>>> {
+        ask(self, seen(for_each(users, |rows, &key| users::account(rows, key)))).await
+    }
+
+    async fn post_ids(
+        &self,
+        lists: Vec<PostList>,
+        span: Span,
+        limit: usize,
+    ) -> Result<Seen<Vec<Vec<PostId>>>> {
+        ask(self, seen(for_each(lists, move |rows, &list| posts::ids(rows, list, span, limit))))
+            .await
+    }
+
+    async fn readers(&self, users: Vec<UserKey>, depths: Depths) -> Result<Seen<Vec<Reader>>> {
+        ask(self, seen(for_each(users, move |rows, &key| readers::reader(rows, key, depths)))).await
+    }
+
+    async fn signals(&self, readers: Vec<UserKey>, limit: usize) -> Result<Seen<Vec<Vec<Signal>>>> {
+        let query = for_each(readers, move |rows, &key| readers::signals(rows, key, limit));
+        ask(self, seen(query)).await
+    }
+
+    async fn followers(
+        &self,
+        authors: Vec<UserKey>,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Seen<Vec<Vec<UserKey>>>> {
+        ask(self, seen(move |rows| edges::followers(rows, &authors, after, limit))).await
+    }
+
+    async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>> {
+        let query = seen(move |rows| authors::last_pulled(rows, limit));
+        ask_with(self, Urgency::FollowingTheLog, query).await
+    }
+
+    async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Profile> {
+        ask(self, move |rows| users::profile(rows, user, viewer)).await
+    }
+
+    async fn neighbours(
+        &self,
+        user: UserKey,
+        list: UserList,
+        viewer: Option<UserKey>,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Vec<(UserKey, Profile)>> {
+        ask(self, move |rows| users::neighbours(rows, user, list, viewer, after, limit)).await
+    }
+
+    async fn authors(
+        &self,
+        keys: Vec<UserKey>,
+        recent_above: PostId,
+    ) -> Result<Vec<AuthorFigures>> {
+        ask(self, move |rows| {
+            let found: Vec<_> = keys.iter().filter_map(|&key| rows.get(Key::one(key))).collect();
+            found.into_iter().map(|author| authors::figures(rows, author, recent_above)).collect()
+        })
+        .await
+    }
+
+    async fn followed_authors(
+        &self,
+        after: Option<UserKey>,
+        recent_above: PostId,
+        limit: usize,
+    ) -> Result<Vec<AuthorFigures>> {
+        // Two reads, since a list that keeps changing would make a remote store try again and again.
+        let range = FOLLOWED_AUTHORS.all().after(after).limit(limit);
+        let found: Vec<UserRow> = ask(self, move |rows| rows.list_rows(range)).await?;
+        ask(self, for_each(found, move |rows, it| authors::figures(rows, it.clone(), recent_above)))
+            .await
+    }
+
+    async fn count_pulled(&self) -> Result<u64> {
+        ask(self, authors::count_pulled).await
+    }
+}
+
+#[async_trait]
+impl<B: Backend> Archive for B {
+    async fn export(&self, user: Option<UserKey>, sink: Sink) -> Result<()> {
+        let cursor_key = self.stored_cursor_key();
+        self.session(SessionPurpose::Export, move |it| archive::export(it, cursor_key, user, sink))
+            .await
+    }
+
+    async fn restore(&self, head: Head, rows: archive::Rows, now_ms: u64) -> Result<Restored> {
+        self.session(SessionPurpose::Restore, move |it| archive::restore(it, &head, rows, now_ms))
+            .await
+    }
+
+    async fn readers_after(
+        &self,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Vec<(UserKey, UserId)>> {
+        let range = USERS_WHO_FOLLOW.all().after(after).limit(limit);
+        let found: Vec<UserRow> = ask(self, move |rows| rows.list_rows(range)).await?;
+        Ok(found.into_iter().map(|user| (user.key, user.id)).collect())
+    }
+
+    async fn count_readers(&self) -> Result<u64> {
+        let (mut count, mut after) = (0, None);
+        loop {
+            let readers = self.readers_after(after, READERS_PER_READ).await?;
+            let Some((last, _)) = readers.last() else { return Ok(count) };
+            (count, after) = (count + readers.len() as u64, Some(*last));
+        }
+    }
+
+    async fn defined_feed(
+        &self,
+        reader: UserKey,
+        through: Position,
+        limit: usize,
+    ) -> Result<Seen<Vec<Entry>>> {
+        let span = Span::ALL.through(through);
+        ask(self, seen(move |rows| defined_feed::newest(rows, reader, span, limit))).await
+    }
+}

@@ -1,0 +1,82 @@
+//! Follows, requests, blocks and mutes.
+
+use super::users;
+use crate::model::{Relation, Tie, Ties, UserKey};
+use crate::store::tables::{FOLLOWERS, Key, Rows, edge_table};
+
+pub fn has(rows: &mut Rows<'_>, tie: Tie, from: UserKey, to: UserKey) -> bool {
+    if users::is_new(rows, from) || users::is_new(rows, to) {
+        rows.assume_not_stored(edge_table(tie), Key::two(from, to));
+    }
+    rows.has(edge_table(tie), Key::two(from, to))
+}
+
+pub fn either_blocks(rows: &mut Rows<'_>, one: UserKey, other: UserKey) -> bool {
+    has(rows, Tie::Block, one, other) || has(rows, Tie::Block, other, one)
+}
+
+/// The edges that a block between two users ends.
+pub fn ended_by_block(one: UserKey, other: UserKey) -> [(Tie, UserKey, UserKey); 4] {
+    [
+        (Tie::Follow, one, other),
+        (Tie::Follow, other, one),
+        (Tie::Request, one, other),
+        (Tie::Request, other, one),
+    ]
+}
+
+/// The edges that decide a [`Relation`]. A viewer who has never been mentioned has no key.
+fn of_relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Ties {
+    let Some(viewer) = viewer.filter(|&viewer| viewer != user) else {
+        return Ties { is_self: viewer.is_some(), ..Ties::default() };
+    };
+    Ties {
+        // Someone who is being erased is a stranger at once, before the sweeps reach their follows.
+        following: has(rows, Tie::Follow, viewer, user) & !users::get(rows, viewer).erasing,
+        blocking: has(rows, Tie::Block, viewer, user),
+        blocked_by: has(rows, Tie::Block, user, viewer),
+        muting: has(rows, Tie::Mute, viewer, user),
+        ..Ties::default()
+    }
+}
+
+pub fn relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Relation {
+    of_relation(rows, viewer, user).relation()
+}
+
+pub fn between(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Ties {
+    Ties {
+        followed_by: viewer.is_some_and(|viewer| has(rows, Tie::Follow, user, viewer)),
+        requested: viewer.is_some_and(|viewer| has(rows, Tie::Request, viewer, user)),
+        ..of_relation(rows, viewer, user)
+    }
+}
+
+/// See [`Store::followers`](crate::store::Store::followers).
+pub fn followers(
+    rows: &mut Rows<'_>,
+    authors: &[UserKey],
+    mut after: Option<UserKey>,
+    limit: usize,
+) -> Vec<Vec<UserKey>> {
+    // A remote store fetches all lists at once. The counts keep it from fetching many more than fit.
+    let counts: Vec<_> = match authors {
+        [_] => vec![0],
+        _ => authors.iter().map(|&author| users::get(rows, author).follower_count).collect(),
+    };
+    let (mut lists, mut room, mut expected) = (Vec::new(), limit, 0);
+    if !rows.is_complete() {
+        return lists;
+    }
+    for (&author, count) in authors.iter().zip(counts) {
+        if room == 0 || (expected >= limit as u64 && !rows.is_complete()) {
+            break;
+        }
+        expected += if after.is_some() { 0 } else { count };
+        let mut list = rows.list(FOLLOWERS.under(author).after(after.take()).limit(limit));
+        list.truncate(room);
+        room -= list.len();
+        lists.push(list);
+    }
+    lists
+}

@@ -1,0 +1,16 @@
+//! The log's events.
+
+use crate::model::{Event, Subjects};
+use crate::store::codes;
+use crate::store::tables::{EventRow, Range, Rows};
+
+pub fn events(rows: &mut Rows<'_>, range: Range) -> Vec<Event> {
+    let mut events = Vec::new();
+    for EventRow { position, kind, actor, target, post, parent, root } in rows.list_rows(range) {
+        match codes::change(&kind, Subjects { user: actor, target, post, parent, root }) {
+            Some(change) => events.push(Event { position, change }),
+            None => rows.fail(format!("the log has an event of the unknown kind {kind}")),
+        }
+    }
+    events
+}

@@ -1,0 +1,70 @@
+//! Users and their profiles.
+
+use super::edges;
+use crate::model::{Account, PostId, Profile, Span, UserId, UserKey, UserList};
+use crate::store::tables::{
+    Key, POSTS_BY_AUTHOR, PROFILES, ProfileRow, Rows, USERS, UserRow, edges_at,
+};
+
+/// Returns `None` for someone who has never been mentioned.
+pub fn find(rows: &mut Rows<'_>, id: &UserId) -> Option<UserRow> {
+    rows.find(Key::one(id.clone()))
+}
+
+/// For a key that the store has given out. If it has no row, the whole query fails.
+pub fn get(rows: &mut Rows<'_>, key: UserKey) -> UserRow {
+    rows.get(Key::one(key)).unwrap_or_else(|| {
+        rows.fail("a row names a user who does not exist");
+        UserRow::new(key, UserId::placeholder())
+    })
+}
+
+/// Whether this batch has created the user. Then no stored row can name them.
+pub fn is_new(rows: &mut Rows<'_>, key: UserKey) -> bool {
+    rows.is_new(&USERS, Key::one(key))
+}
+
+pub fn profile_row(rows: &mut Rows<'_>, key: UserKey) -> ProfileRow {
+    if is_new(rows, key) {
+        rows.assume_not_stored(&PROFILES, Key::one(key));
+    }
+    rows.get(Key::one(key)).unwrap_or(ProfileRow::empty(key))
+}
+
+pub fn account(rows: &mut Rows<'_>, key: UserKey) -> Account {
+    let (user, ProfileRow { name, avatar_url, .. }) = (get(rows, key), profile_row(rows, key));
+    Account { state: user.state(), id: user.id, name, avatar_url }
+}
+
+pub fn profile(rows: &mut Rows<'_>, key: UserKey, viewer: Option<UserKey>) -> Profile {
+    let user = get(rows, key);
+    Profile {
+        post_count: post_count(rows, key),
+        account: account(rows, key),
+        data: profile_row(rows, key).data,
+        follower_count: user.follower_count,
+        following_count: user.following_count,
+        ties: edges::between(rows, viewer, key),
+    }
+}
+
+fn post_count(rows: &mut Rows<'_>, key: UserKey) -> u64 {
+    let Some(user) = rows.get::<UserRow>(Key::one(key)) else { return 0 };
+    let later = POSTS_BY_AUTHOR.under(key).within(Span::ALL.above(user.counted_through));
+    user.post_count + rows.list::<PostId>(later).len() as u64
+}
+
+/// The members of a user's list, whether or not the viewer may see them, in key order.
+pub fn neighbours(
+    rows: &mut Rows<'_>,
+    user: UserKey,
+    list: UserList,
+    viewer: Option<UserKey>,
+    after: Option<UserKey>,
+    limit: usize,
+) -> Vec<(UserKey, Profile)> {
+    let (tie, side) = list.ties();
+    let Some(order) = edges_at(tie, side) else { return Vec::new() };
+    let members: Vec<UserKey> = rows.list(order.under(user).after(after).limit(limit));
+    members.into_iter().map(|key| (key, profile(rows, key, viewer))).collect()
+}

@@ -1,0 +1,156 @@
+//! The state that the rules of one commit share.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+
+use crate::model::{
+    AccountState, Change, Event, Position, PostCounts, PostId, Subjects, UserId, UserKey,
+};
+use crate::store::queries::{posts, users};
+use crate::store::tables::{
+    Changes, CounterRow, EventRow, Key, LOG, PostRow, Row, Rows, Source, USER_COUNTER, UserRow,
+};
+use crate::store::{LogState, Result, codes};
+
+pub struct Batch<'a> {
+    pub rows: Rows<'a>,
+    pub(super) now_ms: u64,
+    pub(super) events: Vec<Event>,
+    /// The log's state before the batch and now, once a rule has asked for it.
+    log: Option<(LogState, LogState)>,
+    /// The counts that posts had before this batch changed them.
+    pub(super) counts_before: HashMap<PostId, PostCounts>,
+    /// A restore sets it.
+    pub cursor_key: Option<[u8; 32]>,
+}
+
+/// A user whom a write names. They get a key only when something about them is stored.
+pub(super) struct Party<'a> {
+    pub id: &'a UserId,
+    pub key: Option<UserKey>,
+    pub state: AccountState,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(source: &'a mut dyn Source, now_ms: u64) -> Self {
+        Self {
+            rows: Rows::new(source),
+            now_ms,
+            events: Vec::new(),
+            log: None,
+            counts_before: HashMap::default(),
+            cursor_key: None,
+        }
+    }
+
+    pub fn finish(self) -> Result<Changes> {
+        Ok(Changes {
+            rows: self.rows.finish()?,
+            log: self.log.filter(|(before, after)| before != after),
+            cursor_key: self.cursor_key,
+            is_acknowledged: false,
+        })
+    }
+
+    pub fn log(&mut self) -> &mut LogState {
+        let read = || {
+            let state = self.rows.log_state();
+            (state, state)
+        };
+        &mut self.log.get_or_insert_with(read).1
+    }
+
+    /// The position that the next event will get.
+    pub(super) fn next_position(&mut self) -> Position {
+        let now_ms = self.now_ms;
+        self.log().head.next(now_ms)
+    }
+
+    pub fn append(&mut self, change: Change) -> Position {
+        let event = Event { position: self.next_position(), change };
+        let Subjects { user, target, post, parent, root } = event.subjects();
+        let row = EventRow {
+            position: event.position,
+            kind: codes::kind(change).into(),
+            actor: user,
+            target,
+            post: post.filter(|&post| post != event.position),
+            parent,
+            root,
+        };
+        self.rows.append(&LOG, row.into_values());
+        self.log().pass(&event);
+        self.events.push(event);
+        event.position
+    }
+
+    /// Voids all caches and timelines. The reset lies above `newest_post`, because readers look no
+    /// further than the log's head.
+    pub fn reset_above(&mut self, newest_post: PostId) {
+        let log = self.log();
+        log.head = log.head.max(newest_post);
+        self.append(Change::Reset);
+    }
+
+    /// A number below `bound` that no client can choose. It is the same in every run of this batch,
+    /// so that a remote store is asked for the same rows each time.
+    pub(super) fn draw(&self, bound: usize, seed: impl Hash) -> usize {
+        FixedState::with_seed(self.now_ms).hash_one(seed) as usize % bound
+    }
+
+    pub(super) fn party<'id>(&mut self, id: &'id UserId) -> Party<'id> {
+        let user = users::find(&mut self.rows, id);
+        let (key, state) = user.map(|user| (user.key, user.state())).unzip();
+        Party { id, key, state: state.unwrap_or_default() }
+    }
+
+    pub(super) fn key_of(&mut self, party: &Party<'_>) -> UserKey {
+        party.key.unwrap_or_else(|| self.create_user(party.id))
+    }
+
+    /// Creates the user if they have never been mentioned.
+    pub fn key_for(&mut self, id: &UserId) -> UserKey {
+        let party = self.party(id);
+        self.key_of(&party)
+    }
+
+    fn create_user(&mut self, id: &UserId) -> UserKey {
+        let number = self.last_user_number() + 1;
+        self.rows.put(CounterRow { id: USER_COUNTER, last: number });
+        let key = number.try_into().ok().and_then(UserKey::nth).unwrap_or_else(|| {
+            self.rows.fail("the store has as many users as it can hold");
+            UserKey::default()
+        });
+        self.rows.put(UserRow::new(key, id.clone()));
+        key
+    }
+
+    pub fn last_user_number(&mut self) -> u64 {
+        self.rows.get::<CounterRow>(Key::one(USER_COUNTER)).map_or(0, |counter| counter.last)
+    }
+
+    pub fn update_user(&mut self, key: UserKey, change: impl FnOnce(&mut UserRow)) {
+        let mut user = users::get(&mut self.rows, key);
+        change(&mut user);
+        // A row that a remote store has not fetched yet must not pass for a new user's.
+        if self.rows.has(UserRow::TABLE, Key::one(key)) {
+            self.rows.put(user);
+        }
+    }
+
+    pub fn update_post(&mut self, id: PostId, change: impl FnOnce(&mut PostRow)) {
+        let Some(mut post) = posts::get(&mut self.rows, id) else {
+            return self.rows.fail(format!("the post {id} has no row, but another row names it"));
+        };
+        self.counts_before.entry(id).or_insert(posts::counts(&post));
+        change(&mut post);
+        self.rows.put(post);
+    }
+}
+
+/// Adds to a kept count.
+pub(super) fn add(count: &mut u64, amount: i64) {
+    *count = count.saturating_add_signed(amount);
+}

@@ -1,0 +1,144 @@
+//! Follows, requests, blocks and mutes.
+
+use super::batch::add;
+use super::{Batch, Checked, Party, refuse_if};
+use crate::model::{Change, Tie, UserId, UserKey};
+use crate::store::queries::{edges, users};
+use crate::store::tables::{Key, REQUESTS_WAITING, Table, edge_table, ended_edges_from};
+use crate::store::{Applied, Outcome, Refusal, Rules};
+
+impl Batch<'_> {
+    pub(super) fn follow(&mut self, follower: &Party<'_>, id: &UserId, rules: &Rules) -> Outcome {
+        let Rules { max_followees, max_requests, .. } = *rules;
+        refuse_if(follower.id == id, Refusal::SelfFollow)?;
+        let followee = self.party(id);
+        refuse_if(followee.state.erasing, Refusal::FolloweeErasing)?;
+        let rows = &mut self.rows;
+        if let Some((from, to)) = follower.key.zip(followee.key) {
+            if edges::has(rows, Tie::Follow, from, to) {
+                return Ok(Applied::Done);
+            } else if edges::has(rows, Tie::Request, from, to) {
+                return Ok(Applied::Requested);
+            }
+            refuse_if(edges::either_blocks(rows, from, to), Refusal::Blocked)?;
+        }
+        let [from, to] = [follower.key, followee.key].map(|key| Some(users::get(rows, key?)));
+        let wanted = from.map_or(0, |user| user.following_count + user.requests_sent);
+        refuse_if(wanted >= max_followees, Refusal::TooManyFollowees(max_followees))?;
+        let is_full = to.is_some_and(|user| user.locked && user.requests_waiting >= max_requests);
+        refuse_if(is_full, Refusal::TooManyRequests(max_requests))?;
+
+        let (from, to) = (self.key_of(follower), self.key_of(&followee));
+        let must_ask = followee.state.locked;
+        self.add_edge(if must_ask { Tie::Request } else { Tie::Follow }, from, to);
+        Ok(if must_ask { Applied::Requested } else { Applied::Done })
+    }
+
+    pub(super) fn accept(&mut self, followee: &Party<'_>, follower: &UserId) -> Checked {
+        let follower = self.party(follower);
+        let request = follower.key.filter(|_| !follower.state.erasing).zip(followee.key);
+        let (from, to) = request.ok_or(Refusal::NoSuchRequest)?;
+        refuse_if(!self.remove_edge(Tie::Request, from, to), Refusal::NoSuchRequest)?;
+        self.add_edge(Tie::Follow, from, to);
+        Ok(())
+    }
+
+    pub(super) fn accept_all(&mut self, followee: UserKey) {
+        if users::get(&mut self.rows, followee).requests_waiting == 0 {
+            return;
+        }
+        for follower in self.rows.list_with_changes(REQUESTS_WAITING.under(followee)) {
+            self.remove_known_edge(Tie::Request, follower, followee);
+            self.add_edge(Tie::Follow, follower, followee);
+        }
+    }
+
+    pub(super) fn block_or_mute(&mut self, tie: Tie, user: &Party<'_>, other: &UserId) -> Checked {
+        refuse_if(user.id == other, Refusal::SelfBlock)?;
+        let (from, to) = (self.key_of(user), self.key_for(other));
+        if tie == Tie::Block {
+            for (tie, from, to) in edges::ended_by_block(from, to) {
+                if self.remove_edge(tie, from, to) {
+                    self.record_ended_edge(tie, from, to);
+                }
+            }
+        }
+        self.add_edge(tie, from, to);
+        Ok(())
+    }
+
+    /// The removal is recorded even if there is no such edge, because it may be in a file that has
+    /// not been imported yet.
+    pub(super) fn end(&mut self, ties: &[Tie], from: &UserId, to: &UserId) {
+        if from == to {
+            return;
+        }
+        let (from, to) = (self.key_for(from), self.key_for(to));
+        for &tie in ties {
+            self.remove_edge(tie, from, to);
+            self.record_ended_edge(tie, from, to);
+        }
+    }
+
+    pub(super) fn record_ended_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) {
+        let table = ended_edges_from(tie).table;
+        if users::is_new(&mut self.rows, to) {
+            self.rows.assume_not_stored(table, Key::two(from, to));
+        }
+        // No follow of an erased user, or by one, is imported anyway. Their sweeps may be past this row.
+        let is_erased = |user| users::get(&mut self.rows, user).erased_through.is_some();
+        if matches!(tie, Tie::Block | Tie::Mute) || ![from, to].into_iter().any(is_erased) {
+            self.record_removal(table, from, Key::two(from, to));
+        }
+    }
+
+    pub(super) fn record_removal(&mut self, table: &'static Table, user: UserKey, key: Key) {
+        if users::is_new(&mut self.rows, user) {
+            self.rows.assume_not_stored(table, key.clone());
+        }
+        if !self.rows.has(table, key.clone()) {
+            self.rows.put_values(table, key.0.into());
+        }
+    }
+
+    fn add_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) {
+        if !edges::has(&mut self.rows, tie, from, to) {
+            self.rows.put_values(edge_table(tie), Key::two(from, to).0.into());
+            self.count_edge(tie, from, to, 1);
+            self.append(Change::Tie { tie, from, to });
+        }
+    }
+
+    /// Returns whether there was such an edge.
+    fn remove_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) -> bool {
+        let exists = edges::has(&mut self.rows, tie, from, to);
+        if exists {
+            self.remove_known_edge(tie, from, to);
+        }
+        exists
+    }
+
+    pub(super) fn remove_known_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) {
+        self.delete_edge_row(tie, from, to);
+        self.append(Change::Untie { tie, from, to });
+    }
+
+    pub(super) fn delete_edge_row(&mut self, tie: Tie, from: UserKey, to: UserKey) {
+        self.rows.delete(edge_table(tie), Key::two(from, to));
+        self.count_edge(tie, from, to, -1);
+    }
+
+    pub fn count_edge(&mut self, tie: Tie, from: UserKey, to: UserKey, amount: i64) {
+        match tie {
+            Tie::Follow => {
+                self.update_user(from, |user| add(&mut user.following_count, amount));
+                self.update_user(to, |user| add(&mut user.follower_count, amount));
+            }
+            Tie::Request => {
+                self.update_user(from, |user| add(&mut user.requests_sent, amount));
+                self.update_user(to, |user| add(&mut user.requests_waiting, amount));
+            }
+            Tie::Block | Tie::Mute => {}
+        }
+    }
+}

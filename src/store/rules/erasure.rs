@@ -1,0 +1,146 @@
+//! Erasing an account: it is hidden at once, and sweeps then remove its rows a few at a time.
+
+use super::{Batch, Checked, refuse_if};
+use crate::model::{AccountChange, AuthorMode, Change, PostId, Side, Tie, UserId, UserKey};
+use crate::store::queries::{posts, users};
+use crate::store::tables::{
+    DELETED_POSTS_BY_AUTHOR, ERASING_USERS, Field, IDEMPOTENCY_KEYS, KEYS_BY_AUTHOR, Key,
+    LIKED_POSTS, Order, POSTS_BY_AUTHOR, PRIVATE_POSTS_BY_AUTHOR, PROFILES, UNBLOCKED, UNFOLLOWED,
+    UNFOLLOWERS, UNLIKED, UNMUTED, Value, edges_at,
+};
+use crate::store::{Applied, Refusal};
+
+/// Each sweep picks one of so many erasures, so that a small one does not wait for a large one.
+const ERASURES_AT_ONCE: usize = 1_024;
+
+/// A list of rows that belong to an account.
+#[derive(Clone, Copy)]
+enum Owned {
+    Posts(&'static Order),
+    /// A guess at a deleted post's text could be checked against its fingerprint.
+    Fingerprints,
+    IdempotencyKeys,
+    Likes,
+    Edges(Tie, Side),
+    /// The records of what was ended or taken back.
+    Removals(&'static Order, Side),
+}
+
+/// A user's `sweep_list` is an index into this. Requests go before follows, because a request can
+/// still become a follow. Others' blocks and mutes of the account stay: erasing is no way around them.
+static SWEEP_ORDER: [Owned; 16] = [
+    Owned::Posts(&POSTS_BY_AUTHOR),
+    Owned::Posts(&PRIVATE_POSTS_BY_AUTHOR),
+    Owned::Fingerprints,
+    Owned::IdempotencyKeys,
+    Owned::Likes,
+    Owned::Edges(Tie::Request, Side::From),
+    Owned::Edges(Tie::Request, Side::To),
+    Owned::Edges(Tie::Follow, Side::From),
+    Owned::Edges(Tie::Follow, Side::To),
+    Owned::Edges(Tie::Block, Side::From),
+    Owned::Edges(Tie::Mute, Side::From),
+    Owned::Removals(&UNFOLLOWED, Side::From),
+    Owned::Removals(&UNFOLLOWERS, Side::To),
+    Owned::Removals(&UNBLOCKED, Side::From),
+    Owned::Removals(&UNMUTED, Side::From),
+    Owned::Removals(&UNLIKED, Side::From),
+];
+
+impl Owned {
+    fn order(self) -> Option<&'static Order> {
+        match self {
+            Self::Posts(order) | Self::Removals(order, _) => Some(order),
+            Self::Fingerprints => Some(&DELETED_POSTS_BY_AUTHOR),
+            Self::IdempotencyKeys => Some(&KEYS_BY_AUTHOR),
+            Self::Likes => Some(&LIKED_POSTS),
+            Self::Edges(tie, side) => edges_at(tie, side),
+        }
+    }
+}
+
+impl Batch<'_> {
+    pub(super) fn erase(&mut self, id: &UserId, even_if_suspended: bool) -> Checked {
+        let party = self.party(id);
+        if party.state.erasing {
+            return Ok(());
+        }
+        refuse_if(party.state.suspended && !even_if_suspended, Refusal::Suspended)?;
+        // An id that was never seen gets a row too, because its history may be imported later.
+        let user = self.key_of(&party);
+        let begun = self.append(Change::Account { user, change: AccountChange::Erase });
+        if self.rows.has(&PROFILES, Key::one(user)) {
+            self.rows.delete(&PROFILES, Key::one(user));
+        }
+        self.update_user(user, |user| {
+            user.erased_through = Some(begun);
+            user.locked_through = user.locked.then_some(begun).or(user.locked_through);
+            (user.erasing, user.locked) = (true, false);
+        });
+        Ok(())
+    }
+
+    /// The user's row says how far the sweeps have come, so any node can go on at any time.
+    pub(super) fn sweep(&mut self, limit: usize) -> Applied {
+        let erasing = self.rows.list_with_changes(ERASING_USERS.all().limit(ERASURES_AT_ONCE));
+        if erasing.is_empty() {
+            return Applied::Done;
+        }
+        let (user, earlier) = (erasing[self.draw(erasing.len(), ())], self.events.len());
+        if self.remove_owned_rows(user, limit) {
+            // A suspension stays, so that erasing an account is no way out of one.
+            self.update_user(user, |user| {
+                (user.erasing, user.sweep_list, user.sweep_last) = (false, 0, None);
+                (user.mode, user.over_threshold) = (AuthorMode::Auto, false);
+            });
+            self.append(Change::Account { user, change: AccountChange::Erased });
+        }
+        Applied::Swept(self.events[earlier..].iter().map(|event| event.change).collect())
+    }
+
+    /// Removes up to `limit` rows, and returns whether none is left. It goes on after the last row
+    /// that was removed. Starting each list from the top would take quadratic time in a store that
+    /// still keeps the removed rows for a long-running export.
+    fn remove_owned_rows(&mut self, user: UserKey, mut limit: usize) -> bool {
+        let row = users::get(&mut self.rows, user);
+        let mut last = row.sweep_last;
+        for (list, owned) in (0..).zip(SWEEP_ORDER).skip(row.sweep_list.into()) {
+            let Some(order) = owned.order() else { continue };
+            let range = order.under(user).after(last.take()).limit(limit);
+            let entries: Vec<i64> = self.rows.list_with_changes(range);
+            for &entry in &entries {
+                self.remove_owned(user, owned, &Value::Number(entry));
+            }
+            limit -= entries.len();
+            if limit == 0 {
+                let last = entries.last().copied();
+                self.update_user(user, |user| (user.sweep_list, user.sweep_last) = (list, last));
+                return false;
+            }
+        }
+        true
+    }
+
+    fn remove_owned(&mut self, user: UserKey, owned: Owned, entry: &Value) {
+        let post = PostId::from_value(entry).unwrap_or_default();
+        let other = UserKey::from_value(entry).unwrap_or_default();
+        match owned {
+            Owned::Posts(_) => {
+                if let Some(post) = posts::get(&mut self.rows, post) {
+                    self.remove_post(&post);
+                }
+            }
+            Owned::Fingerprints => self.update_post(post, |post| post.fingerprint = None),
+            Owned::IdempotencyKeys => self.rows.delete(&IDEMPOTENCY_KEYS, Key::one(post)),
+            Owned::Likes => self.remove_known_like(user, post),
+            Owned::Edges(tie, Side::From) => self.remove_known_edge(tie, user, other),
+            Owned::Edges(tie, Side::To) => self.remove_known_edge(tie, other, user),
+            Owned::Removals(order, Side::From) => {
+                self.rows.delete(order.table, Key([user.into_value(), entry.clone()]));
+            }
+            Owned::Removals(order, Side::To) => {
+                self.rows.delete(order.table, Key::two(other, user))
+            }
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The rules for imported rows. They are history, so they need no consent and obey no limit, but they
+//! never overwrite what is stored.
+
+use foldhash::HashMap;
+
+use super::Batch;
+use crate::model::{Draft, PostId, Tie, UserId, UserKey, Visibility};
+use crate::store::queries::{edges, posts, users};
+use crate::store::tables::{
+    BLOCKED, BLOCKERS, BODIES, BodyRow, ERASED_USERS, Key, LikeRow, Order, POSTS, PostRow,
+    REQUESTS_SENT, Range, Row, UNLIKED, edge_table, edges_from, ended_edges_from,
+};
+use crate::store::{Imported, PastProfile, codes};
+
+/// An imported post that has been given its id.
+pub struct PlacedPost {
+    pub id: PostId,
+    pub author: UserId,
+    pub draft: Draft,
+}
+
+/// Follows that are stored, and are not in their users' counts yet.
+#[derive(Default)]
+pub struct UncountedFollows(HashMap<UserKey, FollowCounts>);
+
+#[derive(Default)]
+struct FollowCounts {
+    following: u64,
+    followers: u64,
+}
+
+impl UncountedFollows {
+    pub fn add(&mut self, follows: &[(UserKey, UserKey)]) {
+        for &(from, to) in follows {
+            self.0.entry(from).or_default().following += 1;
+            self.0.entry(to).or_default().followers += 1;
+        }
+    }
+
+    pub fn users(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Removes the counts of up to so many users, and returns them.
+    pub fn take(&mut self, users: usize) -> Self {
+        Self(self.0.extract_if(|_, _| true).take(users).collect())
+    }
+}
+
+impl Batch<'_> {
+    /// Lets a large import skip the lookups that can find nothing.
+    fn is_empty(&mut self, range: Range) -> bool {
+        let is_empty = self.rows.list::<i64>(range.limit(1)).is_empty();
+        is_empty && self.rows.is_complete()
+    }
+
+    fn was_erased(&mut self, user: UserKey) -> bool {
+        users::get(&mut self.rows, user).erased_through.is_some()
+    }
+
+    /// The pairs are sorted. Returns the edges that it added. Follows among them must be counted
+    /// with [`Self::count_follows`].
+    pub fn import_edges(
+        &mut self,
+        tie: Tie,
+        pairs: &[(UserKey, UserKey)],
+        imported: &mut Imported,
+    ) -> Vec<(UserKey, UserKey)> {
+        let has_erased = !self.is_empty(ERASED_USERS.all());
+        let mut added = Vec::new();
+        for of_one_user in pairs.chunk_by(|one, other| one.0 == other.0) {
+            let (from, first) = of_one_user[0];
+            let last = of_one_user[of_one_user.len() - 1].1;
+            let mut among_targets = |order: &'static Order| -> Vec<UserKey> {
+                let (above, through) = (i64::from(first.get()) - 1, last.get().into());
+                self.rows.list(Range { above, through, ..order.under(from) })
+            };
+            let stored = among_targets(edges_from(tie));
+            let ended = among_targets(ended_edges_from(tie));
+            let [requested, blocked, blockers] = match tie {
+                Tie::Follow => [&REQUESTS_SENT, &BLOCKED, &BLOCKERS].map(among_targets),
+                _ => Default::default(),
+            };
+            for copies in of_one_user.chunk_by(PartialEq::eq) {
+                let to = copies[0].1;
+                let is_among = |list: &[UserKey]| list.binary_search(&to).is_ok();
+                // Others' blocks and mutes of an erased user are theirs, and count.
+                if has_erased
+                    && (self.was_erased(from) || (tie == Tie::Follow && self.was_erased(to)))
+                {
+                    imported.of_erased_users += copies.len() as u64;
+                } else if is_among(&blocked) || is_among(&blockers) {
+                    imported.moot += 1;
+                } else if is_among(&ended) && !is_among(&stored) {
+                    imported.removed += 1;
+                } else if !is_among(&stored) {
+                    if is_among(&requested) {
+                        self.delete_edge_row(Tie::Request, from, to);
+                    }
+                    self.import_edge(tie, from, to);
+                    added.push((from, to));
+                }
+            }
+        }
+        imported.added += added.len() as u64;
+        added
+    }
+
+    fn import_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) {
+        self.rows.append(edge_table(tie), Key::two(from, to).0);
+        if tie == Tie::Block {
+            for (tie, from, to) in edges::ended_by_block(from, to) {
+                if edges::has(&mut self.rows, tie, from, to) {
+                    self.delete_edge_row(tie, from, to);
+                    self.record_ended_edge(tie, from, to);
+                }
+            }
+        }
+    }
+
+    pub fn count_follows(&mut self, uncounted: &UncountedFollows) {
+        for (&user, counts) in &uncounted.0 {
+            self.update_user(user, |user| {
+                user.following_count += counts.following;
+                user.follower_count += counts.followers;
+            });
+        }
+    }
+
+    pub fn import_likes(&mut self, likes: &[(UserKey, PostId)], imported: &mut Imported) {
+        let has_erased = !self.is_empty(ERASED_USERS.all());
+        for &(user, post) in likes {
+            let is_liked = posts::is_liked(&mut self.rows, user, post);
+            let was_unliked = self.rows.has(UNLIKED.table, Key::two(user, post));
+            if posts::get(&mut self.rows, post).is_none_or(|post| post.deleted) {
+                imported.moot += 1;
+            } else if has_erased && self.was_erased(user) {
+                imported.of_erased_users += 1;
+            } else if !is_liked && was_unliked {
+                imported.removed += 1;
+            } else if !is_liked {
+                self.rows.put(LikeRow { actor: user, post, liked_ms: None });
+                self.update_post(post, |post| post.like_count += 1);
+                imported.added += 1;
+            }
+        }
+    }
+
+    /// Sets only the fields that have never been set. Returns whether the row locks an account that
+    /// stays open.
+    pub fn import_profile(&mut self, profile: &PastProfile, imported: &mut Imported) -> bool {
+        let key = self.key_for(&profile.user);
+        if self.was_erased(key) {
+            imported.of_erased_users += 1;
+            return false;
+        }
+        let (set, edit) = (users::get(&mut self.rows, key).fields_set, profile.fields.clone());
+        if codes::profile_fields(&edit) & !set != 0 {
+            self.edit_profile(key, codes::only_profile_fields(edit, !set));
+            imported.added += 1;
+        }
+        profile.fields.locked == Some(true) && !users::get(&mut self.rows, key).locked
+    }
+
+    /// The post's parent must be stored, or have come earlier in this batch.
+    pub fn import_post(&mut self, placed: &PlacedPost, imported: &mut Imported) {
+        let PlacedPost { id, draft, .. } = placed;
+        let user = users::find(&mut self.rows, &placed.author);
+        let erased_ms = user.as_ref().and_then(|user| Some(user.erased_through?.unix_ms()));
+        let author = user.as_ref().map_or_else(|| self.key_for(&placed.author), |user| user.key);
+        let mut post = PostRow::new(*id, author, draft.visibility);
+        post.external_id.clone_from(&draft.external_id);
+        if let Some(parent) = &draft.reply_to {
+            match posts::find(&mut self.rows, parent) {
+                Some(parent) => post.answer(&parent),
+                None => self.rows.fail(format!("the parent {parent} has disappeared")),
+            }
+        }
+        if erased_ms.is_some_and(|erased_ms| id.unix_ms() <= erased_ms) {
+            imported.of_erased_users += 1;
+            // It leaves its external id behind, because others' replies and likes name it.
+            if post.external_id.is_some() {
+                self.rows.put(PostRow { deleted: true, visibility: Visibility::Private, ..post });
+            }
+            return;
+        }
+        post.fingerprint = Some(draft.fingerprint);
+        if post.parent.is_some() || user.is_some_and(|user| *id <= user.counted_through) {
+            self.count_post(&post, 1);
+        }
+        self.rows.append(&BODIES, BodyRow::new(*id, draft.content.clone()).into_values());
+        // Replies come in batches of their own, where one may answer another.
+        match post.parent {
+            Some(_) => self.rows.put(post),
+            None => self.rows.append(&POSTS, post.into_values()),
+        }
+        imported.added += 1;
+    }
+}

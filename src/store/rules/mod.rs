@@ -1,0 +1,135 @@
+//! What each write does, written once for every store.
+//!
+//! The rules do no I/O. They read and change [`Rows`](super::tables::Rows) in memory, each write
+//! seeing those before it. A write makes all its checks before its first change, so a refused one
+//! leaves nothing behind.
+
+mod accounts;
+mod batch;
+mod edges;
+mod erasure;
+pub mod history;
+mod posts;
+#[cfg(test)]
+mod tests;
+
+pub use self::batch::Batch;
+use self::batch::Party;
+use super::tables::{
+    ALL_KEYS, Changes, EVENT_POSITIONS, IDEMPOTENCY_KEYS, Key, KeyRow, LOG, Source,
+};
+use super::{Action, Applied, Committed, Outcome, Refusal, Result, Rules, Seen, Write};
+use crate::model::{Change, Position, PostId, Span, Tie};
+
+/// The end of a write that answers with nothing but success.
+type Checked<T = ()> = std::result::Result<T, Refusal>;
+
+fn refuse_if(holds: bool, refusal: Refusal) -> Checked {
+    if holds { Err(refusal) } else { Ok(()) }
+}
+
+pub fn decide(
+    source: &mut dyn Source,
+    writes: &[Write],
+    rules: Rules,
+    now_ms: u64,
+) -> Result<(Committed, Changes)> {
+    let mut batch = Batch::new(source, now_ms);
+    let after = batch.log().head;
+    let outcomes = writes.iter().map(|write| batch.apply(write, &rules)).collect();
+    let events = Seen { log: *batch.log(), value: batch.events.clone() };
+    let is_acknowledged = writes.iter().any(|write| !matches!(write, Write::Sweep { .. }));
+    Ok((Committed { outcomes, after, events }, Changes { is_acknowledged, ..batch.finish()? }))
+}
+
+/// See [`Store::trim`](super::Store::trim).
+pub fn trim(
+    source: &mut dyn Source,
+    events_below: Position,
+    keys_below: PostId,
+    limit: usize,
+) -> Result<(bool, Changes)> {
+    let mut batch = Batch::new(source, 0);
+    let events = batch.trim_log(events_below.previous(), limit);
+    let old_keys = ALL_KEYS.all().within(Span::ALL.through(keys_below.previous())).limit(limit);
+    let keys: Vec<KeyRow> = batch.rows.list_rows(old_keys);
+    for key in &keys {
+        batch.rows.delete(&IDEMPOTENCY_KEYS, Key::one(key.post));
+    }
+    Ok((events == limit || keys.len() == limit, batch.finish()?))
+}
+
+impl Batch<'_> {
+    /// Deletes the oldest events, up to a position and a number. Returns how many.
+    pub fn trim_log(&mut self, through: Position, limit: usize) -> usize {
+        let range = EVENT_POSITIONS.all().within(Span::ALL.through(through)).limit(limit);
+        let (old, log) = (self.rows.list::<Position>(range), self.log());
+        log.trimmed_through = old.last().copied().unwrap_or(log.trimmed_through);
+        old.iter().for_each(|&position| self.rows.delete(&LOG, Key::one(position)));
+        old.len()
+    }
+
+    fn apply(&mut self, write: &Write, rules: &Rules) -> Outcome {
+        match write {
+            Write::By(id, action) => {
+                let actor = self.party(id);
+                refuse_if(actor.state.erasing, Refusal::Erasing)?;
+                refuse_if(actor.state.suspended, Refusal::Suspended)?;
+                return self.act(&actor, action, rules);
+            }
+            Write::Sweep { rows } => return Ok(self.sweep(*rows)),
+            Write::Erase { user, even_if_suspended } => self.erase(user, *even_if_suspended)?,
+            Write::TakeDown(post) => self.take_down(post),
+            Write::SetSuspended { user, suspended } => self.set_suspended(user, *suspended),
+            Write::SetMode { author, mode } => {
+                let author = self.key_for(author);
+                self.update_user(author, |author| author.mode = *mode);
+            }
+            Write::SetOverThreshold { author, over } => {
+                self.update_user(*author, |author| author.over_threshold = *over);
+            }
+            Write::SetPaused(paused) => {
+                if self.log().paused != *paused {
+                    self.append(if *paused { Change::Pause } else { Change::Resume });
+                }
+            }
+            Write::SetRollout(edit) => {
+                let rollout = self.log().rollout.edited(*edit);
+                if std::mem::replace(&mut self.log().rollout, rollout) != rollout {
+                    self.append(Change::Rollout);
+                }
+            }
+            Write::Tune(edit) => {
+                let tuning = self.log().tuning.edited(*edit);
+                if std::mem::replace(&mut self.log().tuning, tuning) != tuning {
+                    self.append(Change::Tuning);
+                }
+            }
+            Write::Reset => _ = self.append(Change::Reset),
+        }
+        Ok(Applied::Done)
+    }
+
+    fn act(&mut self, actor: &Party<'_>, action: &Action, rules: &Rules) -> Outcome {
+        const FOLLOW_OR_REQUEST: &[Tie] = &[Tie::Follow, Tie::Request];
+        match action {
+            Action::Post { draft, idempotency_key } => {
+                return self.post(actor, draft, idempotency_key.as_deref(), &rules.policy);
+            }
+            Action::Edit(post, edit) => return self.edit(actor, post, edit),
+            Action::Follow(other) => return self.follow(actor, other, rules),
+            Action::Delete(post) => self.delete(actor, post)?,
+            Action::Like(post) => self.like(actor, post)?,
+            Action::Unlike(post) => self.unlike(actor, post),
+            Action::Accept(other) => self.accept(actor, other)?,
+            Action::Block(other) => self.block_or_mute(Tie::Block, actor, other)?,
+            Action::Mute(other) => self.block_or_mute(Tie::Mute, actor, other)?,
+            Action::Unfollow(other) => self.end(FOLLOW_OR_REQUEST, actor.id, other),
+            Action::Dismiss(other) => self.end(FOLLOW_OR_REQUEST, other, actor.id),
+            Action::Unblock(other) => self.end(&[Tie::Block], actor.id, other),
+            Action::Unmute(other) => self.end(&[Tie::Mute], actor.id, other),
+            Action::SetProfile(edit) => self.set_profile(actor, edit),
+        }
+        Ok(Applied::Done)
+    }
+}

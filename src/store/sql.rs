@@ -1,0 +1,54 @@
+//! The pieces of SQL that SQLite and PostgreSQL write alike.
+
+use super::tables::{Column, Order, Table, Test};
+
+pub fn list<T>(items: impl IntoIterator<Item = T>, text: impl FnMut(T) -> String) -> String {
+    joined(items, ", ", text)
+}
+
+pub fn joined<T>(
+    items: impl IntoIterator<Item = T>,
+    separator: &str,
+    text: impl FnMut(T) -> String,
+) -> String {
+    items.into_iter().map(text).collect::<Vec<_>>().join(separator)
+}
+
+pub fn names(columns: &[Column]) -> String {
+    list(columns, |column| column.name.into())
+}
+
+/// The columns of the primary key, or of the alternate one.
+pub fn key_columns(table: &'static Table, is_alternate: bool) -> Vec<&'static Column> {
+    let named = |name: &&str| table.columns.iter().find(|column| column.name == *name);
+    match is_alternate {
+        true => table.alternate_key.iter().filter_map(named).collect(),
+        false => table.key_columns().iter().collect(),
+    }
+}
+
+/// A partial index is used only if a query repeats its condition, so migrations write it this way too.
+fn condition(test: &Test) -> String {
+    match test {
+        Test::True(column) => (*column).into(),
+        Test::False(column) => format!("NOT {column}"),
+        Test::Present(column) => format!("{column} IS NOT NULL"),
+        Test::Positive(column) => format!("{column} > 0"),
+        Test::IsText(column, text) => format!("{column} = '{text}'"),
+        Test::IsNumber(column, number) => format!("{column} = {number}"),
+        Test::IsNotNumber(column, number) => format!("{column} <> {number}"),
+        Test::Either(one, other) => format!("({} OR {})", condition(one), condition(other)),
+    }
+}
+
+/// The condition of a range, but for its partition. The bounds are expressions.
+pub fn range_condition(order: &Order, above: &str, through: &str) -> String {
+    let column = order.sort[0];
+    let filter = joined(order.filter, "", |test| format!(" AND {}", condition(test)));
+    format!("{column} > {above} AND {column} <= {through}{filter}")
+}
+
+pub fn ordering(order: &Order) -> String {
+    let direction = if order.is_descending { " DESC" } else { "" };
+    list(order.partition.iter().chain(order.sort), |column| format!("{column}{direction}"))
+}

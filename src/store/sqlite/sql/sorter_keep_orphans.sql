@@ -1,7 +1,0 @@
--- A reply whose parent is neither stored nor staged becomes a post without a parent.
-CREATE TABLE kept AS SELECT rowid AS place, line FROM staged
-WHERE awaits_parent AND parent NOT IN (SELECT external_id FROM staged WHERE external_id IS NOT NULL);
-
-INSERT INTO findings SELECT line, 'kept_orphan', '' FROM kept;
-
-UPDATE staged SET parent = NULL, awaits_parent = false WHERE rowid IN (SELECT place FROM kept);

@@ -1,0 +1,15 @@
+//! The tables, declared once for every store, and the rows that rules and queries see of them.
+
+#[macro_use]
+mod declare;
+
+mod lookup;
+mod rows;
+mod schema;
+mod value;
+
+pub use self::declare::{Column, Kind, Order, Row, Table, Test};
+pub use self::lookup::{Answer, Change, Changes, Key, Lookup, Operation, Range, Source};
+pub use self::rows::Rows;
+pub use self::schema::*;
+pub use self::value::{Field, Value};

@@ -56,7 +56,7 @@ impl Memory {
     fn rounds(&mut self, writes: &[Write]) -> usize {
         let mut fetched = Fetched::default();
         let mut rounds = 0;
-        while fetched.run(|source| decide(source, writes, rules(), NOW_MS)).is_none() {
+        while fetched.run(|source| decide(source, writes, rules(), NOW_MS + 1)).is_none() {
             let missing: Vec<_> = fetched.missing().collect();
             fetched.add(missing.into_iter().map(|it| (it.clone(), self.fetch(it).unwrap())));
             rounds += 1;

@@ -4,17 +4,32 @@ use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
 use super::sight::{Item, Read, Viewer};
-use crate::metrics::cost::{self, Stage, Stopwatch, TimelineRead};
+use super::sourcing::Sourcing;
+use crate::metrics::cost::{Stage, Stopwatch, TimelineRead};
 use crate::model::{Facts, FanoutMode, Position, PostId, Reader, Relation, Span, UserId};
 use crate::overload;
 use crate::store::Result;
 use crate::view::{RenderedPost, Source};
 
-/// A timeline is rebuilt when one page finds this many of its ids dead, and more dead than alive.
-const MIN_DEAD: usize = 64;
+/// What a slice of a timeline is good for.
+struct Start {
+    candidates: Newest,
+    /// Those whose posts the slice may lack.
+    sources: Vec<Source>,
+}
 
-/// What a slice of a timeline is good for, and whose posts it may lack.
-type Start = (Newest, Vec<Source>);
+struct FilledPage {
+    page: Page,
+    path: Path,
+}
+
+/// The candidates whose authors the reader follows and has not muted.
+struct Heard {
+    posts: Vec<RenderedPost>,
+    /// How many of the others are deleted or unfollowed. Posts that are hidden for any other reason
+    /// may show again, so a rebuild would bring them back.
+    dead_ids: usize,
+}
 
 /// Where a walk through the home feed stands. A cursor carries one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,13 +90,13 @@ impl Feed {
         limit: usize,
     ) -> Result<HomePage> {
         let span = walk.span.through(viewer.now);
-        let (page, path) = match &viewer.reader {
-            None => (Page::default(), Path::Merged),
-            Some(_) if span.is_empty() => (Page::default(), self.best_path()),
+        let empty = |path| FilledPage { page: Page::default(), path };
+        let FilledPage { page, path } = match &viewer.reader {
+            None => empty(Path::Merged),
+            Some(_) if span.is_empty() => empty(self.best_path()),
             Some(reader) => {
-                let is_first = walk.newest_id.is_none();
-                let filled = self.fill_page(viewer, reader, (span, is_first), limit).await?;
-                if filled.1 == Path::Precomputed {
+                let filled = self.fill_page(viewer, reader, Walk { span, ..walk }, limit).await?;
+                if filled.path == Path::Precomputed {
                     self.sampler.offer(viewer.id, walk, limit);
                 }
                 filled
@@ -90,55 +105,39 @@ impl Feed {
         Ok(HomePage::new(page, path, walk, viewer.now))
     }
 
+    /// Takes batches of candidates, newest first, until the page is full or the span is used up.
     async fn fill_page(
         &self,
         viewer: &Viewer<'_>,
         reader: &Reader,
-        (span, is_first): (Span, bool),
+        walk: Walk,
         limit: usize,
-    ) -> Result<(Page, Path)> {
+    ) -> Result<FilledPage> {
         let mut filler = Filler::of_posts(limit);
-        let mut page_path = self.best_path();
-        let mut dead = 0;
-        let mut rebuild = self.rebuilder.after_this_read(reader.key);
+        let mut sourcing = Sourcing::new(self, reader.key);
         let mut watch = Stopwatch::start();
         while let Some(count) = filler.wanted() {
-            let rest = span.below(filler.reached());
+            let rest = walk.span.below(filler.reached());
             let start = self.start_from_timeline(reader, rest, count).await;
-            let read = start.as_ref().err().copied().unwrap_or(Some(TimelineRead::Hit));
-            rebuild.is_needed |= read == Some(TimelineRead::Missing);
-            let path = if start.is_ok() { Path::Precomputed } else { Path::Merged };
-            if !filler.is_full() {
-                page_path = page_path.max(path);
-                cost::note(|cost| cost.timeline = cost.timeline.max(read));
-            }
-            if path == Path::Merged && !is_first {
-                overload::before_deep_merge();
-            }
+            let path = sourcing.note_timeline(start.as_ref().err().copied(), &filler, walk);
             watch.lap(Stage::Timeline);
-            let found = self.candidates(reader, start.ok(), rest, count).await?;
+
+            let candidates = self.candidates(reader, start.ok(), rest, count).await?;
             watch.lap(Stage::Merge);
-            let ids = self.screen(viewer, found.ids(), Facts::is_in_home_feed, &filler).await?;
-            let (posts, gone) = self.posts_of_the_heard(reader, &ids).await?;
-            dead += if path == Path::Precomputed { gone } else { 0 };
-            let shown = self.filter(viewer, posts, Facts::is_in_home_feed).await?;
-            filler.take(shown, found.ids().len(), found.reached_in(span));
+
+            let ids =
+                self.screen(viewer, candidates.ids(), Facts::is_in_home_feed, &filler).await?;
+            let heard = self.posts_of_the_heard(reader, &ids).await?;
+            sourcing.note_dead_ids(path, heard.dead_ids);
+            let shown = self.filter(viewer, heard.posts, Facts::is_in_home_feed).await?;
+            filler.take(shown, candidates.ids().len(), candidates.reached_in(walk.span));
             watch.lap(Stage::Hydrate);
         }
         let page = filler.finish();
-        if dead > MIN_DEAD.min(self.cap / 2).max(page.items.len()) {
-            rebuild.is_needed |= self.timelines.remove(reader.key).await.is_ok();
-        }
-        Ok((page, page_path))
+        Ok(FilledPage { path: sourcing.finish(page.items.len()).await, page })
     }
 
-    /// Also returns how many of the ids are dead: deleted or unfollowed. Posts that are hidden for
-    /// any other reason may show again, so a rebuild would bring them back.
-    async fn posts_of_the_heard(
-        &self,
-        reader: &Reader,
-        ids: &[PostId],
-    ) -> Result<(Vec<RenderedPost>, usize)> {
+    async fn posts_of_the_heard(&self, reader: &Reader, ids: &[PostId]) -> Result<Heard> {
         let (mut heard, mut muted) = (Vec::with_capacity(ids.len()), 0);
         for post in self.view.posts(ids).await?.into_iter().flatten() {
             match reader.relation(post.author) {
@@ -146,8 +145,7 @@ impl Feed {
                 relation => muted += usize::from(relation == Some(Relation::Muting)),
             }
         }
-        let dead = ids.len() - heard.len() - muted;
-        Ok((heard, dead))
+        Ok(Heard { dead_ids: ids.len() - heard.len() - muted, posts: heard })
     }
 
     pub fn best_path(&self) -> Path {
@@ -166,9 +164,9 @@ impl Feed {
             let is_missed = |&author: &_| !self.view.has_recent(author) && !reader.mutes(author);
             overload::before_costly_work(|| reader.followees.iter().any(is_missed))?;
         }
-        let (mut candidates, mut sources) = start.unwrap_or_else(|| {
+        let Start { mut candidates, mut sources } = start.unwrap_or_else(|| {
             let everyone = reader.followees.iter().copied().map(Source::any_post_of);
-            (Newest::new(span, count), everyone.collect())
+            Start { candidates: Newest::new(span, count), sources: everyone.collect() }
         });
         sources.retain(|source| !reader.mutes(source.list.author));
         sources.push(Source::own_posts_of(reader.key));
@@ -202,6 +200,6 @@ impl Feed {
         if candidates.covered().is_empty() {
             return Err(Some(TimelineRead::PastFloor));
         }
-        Ok((candidates, gaps.sources))
+        Ok(Start { candidates, sources: gaps.sources })
     }
 }

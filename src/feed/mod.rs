@@ -8,6 +8,7 @@ mod page;
 mod posts;
 mod rebuild;
 mod sight;
+mod sourcing;
 mod threads;
 mod users;
 

@@ -54,6 +54,16 @@ impl Feed {
         Ok(viewer.sees(Some(filler.finish())))
     }
 
+    /// A deleted post still has its parent, which only the store knows.
+    async fn parent_of(&self, id: PostId) -> Result<Option<PostId>> {
+        if self.view.has_post(id)
+            && let [Some(post)] = &*self.view.posts(&[id]).await?
+        {
+            return Ok(post.parent.map(|parent| parent.post));
+        }
+        self.store.parent_of(id).await
+    }
+
     /// The chain above `after`, or else above the post, nearest first. `None` if the user may not see
     /// the post.
     pub async fn ancestors(
@@ -68,13 +78,13 @@ impl Feed {
             return Ok(viewer.sees(None));
         };
         let mut next = match after {
-            Some(last) => self.store.parent_of(last).await?,
+            Some(last) => self.parent_of(last).await?,
             None => post.parent.map(|parent| parent.post),
         };
         let mut ids = Vec::new();
         while let Some(id) = next.filter(|_| ids.len() < limit) {
             ids.push(id);
-            next = self.store.parent_of(id).await?;
+            next = self.parent_of(id).await?;
         }
         let mut shown = self.show(&viewer, &ids, Facts::is_visible).await?;
         let ancestor = |&id| {

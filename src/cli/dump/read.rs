@@ -20,6 +20,9 @@ use crate::write::{PostFields, ProfileFields};
 /// It leaves room for new users.
 const MAX_USER_NUMBER: u32 = 2_000_000_000;
 
+/// The bit of `fields_set` for the field `locked`.
+const LOCK_WAS_SET: u8 = 16;
+
 /// A line after the first.
 pub enum Line {
     Row(Row),
@@ -129,10 +132,13 @@ fn user_row(user: User<'_>) -> Result<UserRow, String> {
     };
     let ProfileEdit { name, avatar_url, data, .. } =
         fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
-    // Version 1 has only the time of an erasure.
+    // Version 1 has only the time of an erasure. If the lock was ever set, it counts as on then.
     let erased_at = user.erased_at.map(|Text(Time(ms))| Position::last_live_at(ms));
-    let erased_through = user.erased_through.map(|it| it.0).or(erased_at).unwrap_or_default();
-    let locked_through = user.locked_through.map(|it| it.0).unwrap_or_default();
+    let erased_through =
+        user.erased_through.as_ref().map(|it| it.0).or(erased_at).unwrap_or_default();
+    let may_have_been_locked = user.erased_through.is_none() && user.fields_set & LOCK_WAS_SET != 0;
+    let locked_at = erased_at.filter(|_| may_have_been_locked);
+    let locked_through = user.locked_through.map(|it| it.0).or(locked_at).unwrap_or_default();
     Ok(UserRow {
         key: UserKey::nth(user.number)
             .filter(|_| user.number <= MAX_USER_NUMBER)

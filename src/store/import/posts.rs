@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::staging::Staging;
 use super::{DatedPost, Finding, Importer, USERS_HELD};
-use crate::model::{Position, PostId, Span, UserId};
+use crate::model::{Position, PostId, Span, UserId, UserKey};
 use crate::store::queries::{posts, users};
 use crate::store::rules::history::PlacedPost;
 use crate::store::tables::{ALL_POSTS, NEWEST_POSTS, POSTS, PostRow, Rows};
@@ -113,7 +113,9 @@ impl Importer<'_> {
         self.session.expect_rows(&POSTS, staging.posts)?;
         let newest_stored_ms = self.newest_post.unix_ms();
         let has_stored = self.newest_post > PostId::ZERO;
-        let (mut current, mut authors) = (None::<Millisecond>, HashSet::default());
+        let mut current: Option<Millisecond> = None;
+        let mut counts =
+            PostCounts { settled_through: self.newest_post, unsettled: HashSet::default() };
         staging.posts_by_date(self.rows_per_step(), |rows| {
             let mut dates: Vec<_> = rows.iter().map(|row| row.created_ms).collect();
             dates.dedup();
@@ -140,44 +142,53 @@ impl Importer<'_> {
                 }
             }
             self.advance(count - placed.len() - replies);
-            self.add_placed(&placed, &mut authors)
+            self.add_placed(&placed, &mut counts)
         })?;
-        staging.replies_by_depth(self.rows_per_step(), |it| self.add_placed(&it, &mut authors))?;
-        self.settle_post_counts(&mut authors)
+        staging.replies_by_depth(self.rows_per_step(), |it| self.add_placed(&it, &mut counts))?;
+        self.settle_post_counts(&mut counts)
     }
 
-    /// `authors` are those whose post counts must still be settled.
-    fn add_placed(&mut self, placed: &[PlacedPost], authors: &mut HashSet<UserId>) -> Result<()> {
+    fn add_placed(&mut self, placed: &[PlacedPost], counts: &mut PostCounts) -> Result<()> {
         self.newest_post = placed.iter().map(|post| post.id).fold(self.newest_post, Ord::max);
         let is_atomic = self.session.is_atomic();
+        let authors = self.keys_of(placed.iter().map(|post| &post.author))?;
         self.step(placed.len(), |batch, imported| {
-            for post in placed {
+            let is_undisturbed = is_atomic && !batch.has_erased_users();
+            for (post, &author) in placed.iter().zip(&authors) {
                 // In a shared store, a request may have brought the post since it was checked.
                 let external_id = post.draft.external_id.as_ref().filter(|_| !is_atomic);
                 if external_id.is_none_or(|id| posts::by_external_id(&mut batch.rows, id).is_none())
                 {
-                    batch.import_post(post, imported);
+                    let is_simple = is_undisturbed && post.id > counts.settled_through;
+                    batch.import_post(post, author, is_simple, imported);
                 }
             }
         })?;
-        authors.extend(placed.iter().map(|post| post.author.clone()));
-        if authors.len() >= USERS_HELD { self.settle_post_counts(authors) } else { Ok(()) }
+        counts.unsettled.extend(authors);
+        if !is_atomic || counts.unsettled.len() >= USERS_HELD {
+            self.settle_post_counts(counts)?;
+        }
+        Ok(())
     }
 
     /// The counts are right without this, but a read would have to add up all imported posts.
-    fn settle_post_counts(&mut self, authors: &mut HashSet<UserId>) -> Result<()> {
-        const AUTHORS_PER_STEP: usize = 500;
-        let mut unsettled: Vec<_> = authors.drain().collect();
+    fn settle_post_counts(&mut self, counts: &mut PostCounts) -> Result<()> {
+        counts.settled_through = self.newest_post;
+        let mut unsettled: Vec<_> = counts.unsettled.drain().collect();
+        unsettled.sort_unstable();
         while !unsettled.is_empty() {
-            let some = unsettled.split_off(unsettled.len().saturating_sub(AUTHORS_PER_STEP));
+            let some = unsettled.split_off(unsettled.len().saturating_sub(self.rows_per_step()));
             unsettled.extend(self.step(0, |batch, _| {
-                let mut has_more = |id: &&UserId| {
-                    let author = users::find(&mut batch.rows, id);
-                    author.is_some_and(|author| !batch.settle_post_count(author.key))
-                };
-                some.iter().filter(&mut has_more).cloned().collect::<Vec<_>>()
+                some.iter().copied().filter(|&it| !batch.settle_post_count(it)).collect::<Vec<_>>()
             })?);
         }
         Ok(())
     }
+}
+
+/// How far the counts in the authors' rows lag behind the import.
+struct PostCounts {
+    /// No author's row counts a post above this id, unless another process has written it.
+    settled_through: PostId,
+    unsettled: HashSet<UserKey>,
 }

@@ -15,7 +15,7 @@ use tokio_postgres::types::FromSqlOwned;
 
 use super::connect::{Connection, Connector};
 use super::params::{Param, typed};
-use super::rows::{Exchange, Fault, Link};
+use super::rows::{BetweenRounds, Exchange, Fault, Link};
 use super::schema::Schema;
 use crate::store::rounds::Fetched;
 use crate::store::tables::{Changes, Source};
@@ -240,7 +240,11 @@ impl Pool {
     pub async fn read<T>(&self, query: &Code<'_, T>) -> Result<T> {
         let (lent, mut fetched) = (self.lend().await?, Fetched::default());
         let link = lent.link()?;
-        let result = timeout(self.server.timeout, link.complete(&mut fetched, true, query)).await;
+        let result = timeout(
+            self.server.timeout,
+            link.complete(&mut fetched, BetweenRounds::RowsMayChange, query),
+        )
+        .await;
         Ok(self.take_back(lent, result.ok()).await?)
     }
 

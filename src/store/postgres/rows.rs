@@ -40,6 +40,14 @@ impl From<Fault> for StoreError {
 
 pub type Exchange<T> = std::result::Result<T, Fault>;
 
+#[derive(Clone, Copy)]
+pub enum BetweenRounds {
+    /// Each round then fetches everything again, so that the last run sees one snapshot.
+    RowsMayChange,
+    /// The transaction holds the write lock or a snapshot.
+    RowsStay,
+}
+
 pub struct Link<'a> {
     pub db: &'a Client,
     pub schema: &'a Schema,
@@ -60,21 +68,20 @@ impl Link<'_> {
         Ok(())
     }
 
-    /// Runs the code until it has all that it asks for. If the rows may change between two rounds,
-    /// each round fetches everything again, so that the last run sees one snapshot.
+    /// Runs the code until it has all that it asks for.
     pub async fn complete<T>(
         &self,
         fetched: &mut Fetched,
-        may_change: bool,
+        between_rounds: BetweenRounds,
         mut code: impl FnMut(&mut dyn Source) -> Result<T>,
     ) -> Exchange<T> {
         for _ in 0..MAX_ROUNDS {
             if let Some(result) = fetched.run(&mut code) {
                 return Ok(result?);
             }
-            let request = match may_change {
-                true => Request::new(fetched.start_over()),
-                false => Request::new(fetched.missing()),
+            let request = match between_rounds {
+                BetweenRounds::RowsMayChange => Request::new(fetched.start_over()),
+                BetweenRounds::RowsStay => Request::new(fetched.missing()),
             };
             self.fetch(fetched, request).await?;
         }
@@ -112,7 +119,7 @@ impl Link<'_> {
             let mut fetched = Fetched::default();
             begun?;
             fetched.add(request.answers(&rows?)?);
-            self.complete(&mut fetched, false, decide).await
+            self.complete(&mut fetched, BetweenRounds::RowsStay, decide).await
         };
         let (result, changes) = match decided.await {
             Ok(decided) => decided,

@@ -9,7 +9,7 @@ use tokio_postgres::error::SqlState;
 use super::HAS_RUNNING_NODES;
 use super::connect::Connection;
 use super::pool::{NO_TIMEOUTS, Pool};
-use super::rows::{Fault, Link};
+use super::rows::{BetweenRounds, Fault, Link};
 use super::schema::Schema;
 use crate::store::backend::{Session, SessionPurpose};
 use crate::store::rounds::Fetched;
@@ -91,10 +91,12 @@ impl PostgresSession {
         decide: &mut dyn FnMut(&mut dyn Source) -> Result<Changes>,
     ) -> Result<()> {
         let link = self.link();
-        let mut changes = link.complete(&mut Fetched::default(), false, &mut *decide).await?;
+        let mut changes =
+            link.complete(&mut Fetched::default(), BetweenRounds::RowsStay, &mut *decide).await?;
         if changes.log.is_some() {
             self.run("SELECT fanline.fn_lock()").await?;
-            changes = link.complete(&mut Fetched::default(), false, decide).await?;
+            changes =
+                link.complete(&mut Fetched::default(), BetweenRounds::RowsStay, decide).await?;
         }
         Ok(link.write(&changes).await?)
     }
@@ -107,7 +109,9 @@ impl Session for PostgresSession {
 
     fn run_read(&mut self, query: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
         let (link, mut fetched) = (self.link(), Fetched::default());
-        Ok(self.runtime.block_on(link.complete(&mut fetched, !self.is_atomic(), query))?)
+        let between =
+            if self.is_atomic() { BetweenRounds::RowsStay } else { BetweenRounds::RowsMayChange };
+        Ok(self.runtime.block_on(link.complete(&mut fetched, between, query))?)
     }
 
     fn run_write(

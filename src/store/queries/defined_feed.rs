@@ -39,7 +39,9 @@ pub fn newest(rows: &mut Rows<'_>, reader: UserKey, span: Span, limit: usize) ->
         let found = candidates
             .iter()
             .filter_map(|&id| posts::get(rows, id).filter(|it| is_in_feed(rows, it)));
-        let entries: Vec<_> = found.take(limit).map(|post| (post.id, post.edited_ms)).collect();
+        // All candidates are judged, so that a remote store is asked for their rows in one round.
+        let mut entries: Vec<_> = found.map(|post| (post.id, post.edited_ms)).collect();
+        entries.truncate(limit);
         if entries.len() == limit || candidates.len() < depth || !rows.is_complete() {
             return entries;
         }

@@ -32,6 +32,7 @@ fn of_relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> T
     };
     Ties {
         // Someone who is being erased is a stranger at once, before the sweeps reach their follows.
+        // Both sides are evaluated, so that a remote store fetches them in the same round.
         following: has(rows, Tie::Follow, viewer, user) & !users::get(rows, viewer).erasing,
         blocking: has(rows, Tie::Block, viewer, user),
         blocked_by: has(rows, Tie::Block, user, viewer),
@@ -59,7 +60,8 @@ pub fn followers(
     mut after: Option<UserKey>,
     limit: usize,
 ) -> Vec<Vec<UserKey>> {
-    // A remote store fetches all lists at once. The counts keep it from fetching many more than fit.
+    // A remote store fetches all lists at once. The counts keep it from fetching many more than fit:
+    // `expected` is how many followers it has been asked for so far. One list needs no such care.
     let counts: Vec<_> = match authors {
         [_] => vec![0],
         _ => authors.iter().map(|&author| users::get(rows, author).follower_count).collect(),

@@ -101,18 +101,21 @@ impl Batch<'_> {
     /// Removes up to `limit` rows, and returns whether none is left. It goes on after the last row
     /// that was removed. Starting each list from the top would take quadratic time in a store that
     /// still keeps the removed rows for a long-running export.
-    fn remove_owned_rows(&mut self, user: UserKey, mut limit: usize) -> bool {
+    fn remove_owned_rows(&mut self, user: UserKey, limit: usize) -> bool {
         let row = users::get(&mut self.rows, user);
         let mut last = row.sweep_last;
+        let mut room = limit;
         for (list, owned) in (0..).zip(SWEEP_ORDER).skip(row.sweep_list.into()) {
             let Some(order) = owned.order() else { continue };
+            // Each list has the whole limit, so that a remote store is asked the same in every run.
             let range = order.under(user).after(last.take()).limit(limit);
-            let entries: Vec<i64> = self.rows.list_with_changes(range);
+            let mut entries: Vec<i64> = self.rows.list_with_changes(range);
+            entries.truncate(room);
             for &entry in &entries {
                 self.remove_owned(user, owned, &Value::Number(entry));
             }
-            limit -= entries.len();
-            if limit == 0 {
+            room -= entries.len();
+            if room == 0 {
                 let last = entries.last().copied();
                 self.update_user(user, |user| (user.sweep_list, user.sweep_last) = (list, last));
                 return false;

@@ -49,9 +49,9 @@ impl UncountedFollows {
 
 impl Batch<'_> {
     /// Lets a large import skip the lookups that can find nothing.
-    fn is_empty(&mut self, range: Range) -> bool {
-        let is_empty = self.rows.list::<i64>(range.limit(1)).is_empty();
-        is_empty && self.rows.is_complete()
+    pub fn has_erased_users(&mut self) -> bool {
+        !self.rows.list::<UserKey>(ERASED_USERS.all().limit(1)).is_empty()
+            || !self.rows.is_complete()
     }
 
     fn was_erased(&mut self, user: UserKey) -> bool {
@@ -66,7 +66,7 @@ impl Batch<'_> {
         pairs: &[(UserKey, UserKey)],
         imported: &mut Imported,
     ) -> Vec<(UserKey, UserKey)> {
-        let has_erased = !self.is_empty(ERASED_USERS.all());
+        let has_erased = self.has_erased_users();
         let mut added = Vec::new();
         for of_one_user in pairs.chunk_by(|one, other| one.0 == other.0) {
             let (from, first) = of_one_user[0];
@@ -128,7 +128,7 @@ impl Batch<'_> {
     }
 
     pub fn import_likes(&mut self, likes: &[(UserKey, PostId)], imported: &mut Imported) {
-        let has_erased = !self.is_empty(ERASED_USERS.all());
+        let has_erased = self.has_erased_users();
         for &(user, post) in likes {
             let is_liked = posts::is_liked(&mut self.rows, user, post);
             let was_unliked = self.rows.has(UNLIKED.table, Key::two(user, post));
@@ -162,12 +162,18 @@ impl Batch<'_> {
         profile.fields.locked == Some(true) && !users::get(&mut self.rows, key).locked
     }
 
-    /// The post's parent must be stored, or have come earlier in this batch.
-    pub fn import_post(&mut self, placed: &PlacedPost, imported: &mut Imported) {
+    /// The post's parent must be stored, or have come earlier in this batch. Unless `is_simple`, the
+    /// author's row is read to find out about an erasure and to keep their count.
+    pub fn import_post(
+        &mut self,
+        placed: &PlacedPost,
+        author: UserKey,
+        is_simple: bool,
+        imported: &mut Imported,
+    ) {
         let PlacedPost { id, draft, .. } = placed;
-        let user = users::find(&mut self.rows, &placed.author);
-        let erased_ms = user.as_ref().and_then(|user| Some(user.erased_through?.unix_ms()));
-        let author = user.as_ref().map_or_else(|| self.key_for(&placed.author), |user| user.key);
+        let erased = (!is_simple).then(|| users::get(&mut self.rows, author).erased_through);
+        let erased_ms = erased.flatten().map(PostId::unix_ms);
         let mut post = PostRow::new(*id, author, draft.visibility);
         post.external_id.clone_from(&draft.external_id);
         if let Some(parent) = &draft.reply_to {
@@ -178,18 +184,22 @@ impl Batch<'_> {
         }
         if erased_ms.is_some_and(|erased_ms| id.unix_ms() <= erased_ms) {
             imported.of_erased_users += 1;
-            // It leaves its external id behind, because others' replies and likes name it.
+            // It leaves its external id behind, because others' replies and likes name it. Nobody knows
+            // whether its author was locked, so a thread under it is shown to nobody.
             if post.external_id.is_some() {
                 self.rows.put(PostRow { deleted: true, visibility: Visibility::Private, ..post });
             }
             return;
         }
         post.fingerprint = Some(draft.fingerprint);
-        if post.parent.is_some() || user.is_some_and(|user| *id <= user.counted_through) {
+        if is_simple {
+            self.count_reply(&post, 1);
+        } else {
             self.count_post(&post, 1);
         }
         self.rows.append(&BODIES, BodyRow::new(*id, draft.content.clone()).into_values());
-        // Replies come in batches of their own, where one may answer another.
+        // A later reply of this batch may answer a reply, and must find it. Other posts come in
+        // batches without replies, so they can take the cheaper way.
         match post.parent {
             Some(_) => self.rows.put(post),
             None => self.rows.append(&POSTS, post.into_values()),

@@ -25,7 +25,8 @@ impl Batch<'_> {
         posts::is_visible(&mut self.rows, user.key, &post).then_some(post)
     }
 
-    /// The post as its author sees it.
+    /// The post as its author sees it. It has the counts from before the batch, because the view
+    /// caches it and then applies the batch's events to it.
     fn posted(&mut self, author: UserKey, id: PostId) -> Outcome {
         let seen = posts::sighting(&mut self.rows, Some(author), id);
         let mut seen = seen.ok_or(Refusal::KeyOfDeletedPost)?;

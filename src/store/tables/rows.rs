@@ -158,6 +158,8 @@ impl<'a> Rows<'a> {
         let mut numbers = self.fetch(Lookup::Range(Range { limit, ..range })).numbers;
 
         let number = |row: &[Value], column| table.value(row, column).number();
+        // It works on a primary key too, whose columns are a row's first. If the partition is not among
+        // them, the key may be of any list.
         let is_other_list = |row: &[Value]| {
             let partition = order.partition.and_then(|column| number(row, column));
             partition.is_some_and(|partition| partition != range.partition)
@@ -204,6 +206,7 @@ impl<'a> Rows<'a> {
 
     fn change(&mut self, table: &'static Table, key: Key, values: Vec<Value>) {
         let rows = self.table(table);
+        // Without a read, a row that is deleted must exist, and a row that is put must be new.
         let unread =
             HeldRow { values: Vec::new(), is_stored: values.is_empty(), is_changed: false };
         let held = rows.held.entry(key.clone()).or_insert(unread);

@@ -48,7 +48,7 @@ table! {
         locked: bool,
         suspended: bool,
         erasing: bool,
-        /// The position at which the last erasure began, and the last at which the account was locked.
+        /// The position at which the last erasure began, and that of the last one that found the account locked.
         erased_through: Option<Position>,
         locked_through: Option<Position>,
         /// The list that the erasure is emptying, and the last entry that it removed there.

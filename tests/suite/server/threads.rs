@@ -200,3 +200,26 @@ pub fn an_account_is_a_stranger_from_the_start_of_its_erasure_and_its_streams_en
     eventually(|| ended.is_finished());
     assert!(ended.join().unwrap());
 }
+
+#[test]
+fn an_erasure_in_a_dump_of_version_1_does_not_open_a_locked_accounts_thread() {
+    let (source, folder) = (Folder::new(), Folder::new());
+    let server = source.serve();
+    let replies = ["open", "locked"].map(|id| {
+        let reply = reply(&server.user("fan"), &server.user(id).post("root"), "hi", "public");
+        if id == "locked" {
+            server.user(id).patch("/v1/me", json!({ "locked": true })).expect(200);
+        }
+        server.user(id).done("DELETE /v1/me");
+        reply
+    });
+    let as_version_1 = |line: &str| {
+        let mut line: Value = serde_json::from_str(line).unwrap();
+        line.as_object_mut().unwrap().retain(|field, _| !field.ends_with("_through"));
+        line.to_string().replace(r#""version":2"#, r#""version":1"#) + "\n"
+    };
+    folder.write("dump", source.run("export").lines().map(as_version_1).collect::<String>());
+    folder.run("import dump dump");
+    let server = folder.serve();
+    assert_eq!(replies.map(|id| sees(&server.user("stranger"), &id)), [true, false]);
+}

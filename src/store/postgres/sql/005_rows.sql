@@ -47,6 +47,8 @@ WHERE key IN (SELECT follower FROM fanline.requests UNION SELECT followee FROM f
 ALTER TABLE fanline.users RENAME COLUMN erased_ms TO erased_through;
 UPDATE fanline.users SET erased_through = (erased_through << 21) + 65535 WHERE erased_through IS NOT NULL;
 ALTER TABLE fanline.users ADD COLUMN locked_through bigint;
+-- An erasure used to forget the lock. An account that had ever set that field counts as locked.
+UPDATE fanline.users SET locked_through = erased_through WHERE erased_through IS NOT NULL AND fields_set & 16 > 0;
 
 CREATE INDEX users_erasing ON fanline.users (key) WHERE erasing;
 CREATE INDEX users_erased ON fanline.users (key) WHERE erased_through IS NOT NULL;

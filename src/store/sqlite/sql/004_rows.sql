@@ -24,6 +24,8 @@ WHERE key IN (SELECT follower FROM requests UNION SELECT followee FROM requests)
 ALTER TABLE users RENAME COLUMN erased_ms TO erased_through;
 UPDATE users SET erased_through = (erased_through << 21) + 65535 WHERE erased_through IS NOT NULL;
 ALTER TABLE users ADD COLUMN locked_through INTEGER;
+-- An erasure used to forget the lock. An account that had ever set that field counts as locked.
+UPDATE users SET locked_through = erased_through WHERE erased_through IS NOT NULL AND fields_set & 16 > 0;
 
 CREATE INDEX users_erasing ON users (key) WHERE erasing;
 CREATE INDEX users_erased ON users (key) WHERE erased_through IS NOT NULL;

@@ -1,0 +1,62 @@
+//! Keeps track of how well a reader's timeline served a page, and has it rebuilt if need be.
+
+use super::rebuild::Later;
+use super::{Feed, Filler, Item, Path, Walk};
+use crate::metrics::cost::{self, TimelineRead};
+use crate::model::{PostId, UserKey};
+use crate::overload;
+
+/// A timeline is rebuilt when one page finds this many of its ids dead, and more dead than alive.
+const MIN_DEAD_IDS: usize = 64;
+
+pub struct Sourcing<'a> {
+    feed: &'a Feed,
+    reader: UserKey,
+    rebuild: Later<'a>,
+    page_path: Path,
+    dead_ids: usize,
+}
+
+impl<'a> Sourcing<'a> {
+    pub fn new(feed: &'a Feed, reader: UserKey) -> Self {
+        let rebuild = feed.rebuilder.after_this_read(reader);
+        Self { feed, reader, rebuild, page_path: feed.best_path(), dead_ids: 0 }
+    }
+
+    /// Returns the path of the next batch. `miss` is set if the timeline is of no use to it, and holds
+    /// the reason, unless the node keeps no timelines.
+    pub fn note_timeline(
+        &mut self,
+        miss: Option<Option<TimelineRead>>,
+        page: &Filler<Item, PostId>,
+        walk: Walk,
+    ) -> Path {
+        let read = miss.unwrap_or(Some(TimelineRead::Hit));
+        let path = if miss.is_some() { Path::Merged } else { Path::Precomputed };
+        self.rebuild.is_needed |= read == Some(TimelineRead::Missing);
+        // A batch that only finds out whether there is a next page does not count.
+        if !page.is_full() {
+            self.page_path = self.page_path.max(path);
+            cost::note(|cost| cost.timeline = cost.timeline.max(read));
+        }
+        let is_first_page = walk.newest_id.is_none();
+        if path == Path::Merged && !is_first_page {
+            overload::before_deep_merge();
+        }
+        path
+    }
+
+    pub fn note_dead_ids(&mut self, path: Path, count: usize) {
+        if path == Path::Precomputed {
+            self.dead_ids += count;
+        }
+    }
+
+    /// Returns the path of the whole page.
+    pub async fn finish(mut self, items: usize) -> Path {
+        if self.dead_ids > MIN_DEAD_IDS.min(self.feed.cap / 2).max(items) {
+            self.rebuild.is_needed |= self.feed.timelines.remove(self.reader).await.is_ok();
+        }
+        self.page_path
+    }
+}

@@ -21,6 +21,7 @@ pub mod feed;
 pub mod http;
 #[doc(hidden)]
 pub mod live;
+mod log_limiter;
 #[doc(hidden)]
 pub mod metrics;
 #[doc(hidden)]
@@ -30,7 +31,6 @@ pub mod overload;
 mod prefetch;
 #[doc(hidden)]
 pub mod ranking;
-mod seldom;
 #[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]

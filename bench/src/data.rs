@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fanline::clock::Clock;
-use fanline::model::{Tie, UserId};
+use fanline::model::{Edge, UserId};
 use fanline::settings::Limits;
 use fanline::store::sqlite::SqliteStore;
 use fanline::store::{DatedPost, Import, ImportPart, Store};
@@ -36,7 +36,7 @@ pub async fn import(workload: &Workload, store: &dyn Store) -> Result<()> {
         let mut follows = workload.follows().map(|(from, to)| Ok((id(from)?, id(to)?))).peekable();
         while follows.peek().is_some() {
             let part = follows.by_ref().take(ROWS_PER_PART).collect::<Result<_>>()?;
-            sender.send(ImportPart::Ties(Tie::Follow, part)).await?;
+            sender.send(ImportPart::Edges(Edge::Follow, part)).await?;
         }
         let mut posts = (0..).zip(&workload.history).map(dated).peekable();
         while posts.peek().is_some() {

@@ -54,8 +54,9 @@ impl Choice {
         }
         let readers = Mutex::new(readers);
         let work = || {
-            let mut turns = iter::from_fn(|| readers.lock().next());
-            let done = turns.try_for_each(|reader| job(&reader?, &bar).inspect(|()| bar.inc(1)));
+            let mut remaining = iter::from_fn(|| readers.lock().next());
+            let done =
+                remaining.try_for_each(|reader| job(&reader?, &bar).inspect(|()| bar.inc(1)));
             done.inspect_err(|_| *readers.lock() = Box::new(iter::empty()))
         };
         thread::scope(|scope| {

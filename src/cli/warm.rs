@@ -30,13 +30,13 @@ pub fn run(Args { readers, rate, server }: Args) -> Result<()> {
     let tally = Mutex::new([0; 3]);
     readers.for_each(&Beside::live(&settings)?, |reader, _| {
         // Time that a slow server has cost is not made up for.
-        let turn = {
+        let start = {
             let mut next = next_turn.lock();
-            let turn = Instant::now().max(*next);
-            *next = turn + gap;
-            turn
+            let start = Instant::now().max(*next);
+            *next = start + gap;
+            start
         };
-        std::thread::sleep(turn.saturating_duration_since(Instant::now()));
+        std::thread::sleep(start.saturating_duration_since(Instant::now()));
         let path = format!(
             "/v1/admin/timelines/{}",
             utf8_percent_encode(reader.as_str(), NON_ALPHANUMERIC)

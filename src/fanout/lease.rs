@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Fanout;
 use super::policy::Survey;
-use crate::store::{Attendee, LEASE, Roster, StoreError};
+use crate::store::{LEASE, Node, Roster, StoreError};
 use crate::timelines::Bucket;
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -26,8 +26,8 @@ pub struct Duty {
 impl Duty {
     pub const ALONE: Self = Self { place: Some(0), workers: 1, leads: true };
 
-    fn among(all: &[Attendee], node: &Attendee) -> Self {
-        let shares = |other: &&Attendee| match node.timelines {
+    fn among(all: &[Node], node: &Node) -> Self {
+        let shares = |other: &&Node| match node.timelines {
             Some(_) => other.timelines == node.timelines,
             // A node that was frozen may find another in its place.
             None => other.id == node.id,
@@ -45,11 +45,11 @@ impl Duty {
     }
 }
 
-fn ids_of(all: &[Attendee]) -> Vec<i64> {
+fn ids_of(all: &[Node]) -> Vec<i64> {
     all.iter().map(|node| node.id).collect()
 }
 
-fn leader(all: &[Attendee]) -> Option<&Attendee> {
+fn leader(all: &[Node]) -> Option<&Node> {
     all.iter().find(|node| node.delivers).or(all.first())
 }
 
@@ -67,7 +67,7 @@ pub enum JoinError {
 #[derive(Clone)]
 pub struct Lease {
     roster: Arc<dyn Roster>,
-    node: Attendee,
+    node: Node,
     pub first_duty: Duty,
     /// The nodes that were running when this one joined.
     pub first_nodes: Vec<i64>,
@@ -80,13 +80,13 @@ impl Lease {
         timelines: Option<String>,
         delivers: bool,
     ) -> Result<Self, JoinError> {
-        let node = Attendee { id: fastrand::i64(..), timelines, delivers, report: Vec::new() };
+        let node = Node { id: fastrand::i64(..), timelines, delivers, report: Vec::new() };
         let deadline = Instant::now() + LEASE + RENEW_EVERY;
         loop {
             // Of two that join at once, at least one sees the other the second time.
-            roster.attend(&node).await?;
-            let all = roster.attend(&node).await?;
-            let clashes = |other: &Attendee| node.timelines.is_none() || other.timelines.is_none();
+            roster.renew_lease(&node).await?;
+            let all = roster.renew_lease(&node).await?;
+            let clashes = |other: &Node| node.timelines.is_none() || other.timelines.is_none();
             if !all.iter().filter(|other| other.id != node.id).any(clashes) {
                 let first_duty = Duty::among(&all, &node);
                 return Ok(Self { first_duty, first_nodes: ids_of(&all), roster, node });
@@ -112,7 +112,7 @@ impl Lease {
     ) -> Result<(), StoreError> {
         loop {
             sleep(RENEW_EVERY / 10).await;
-            self.roster.attend(&self.node).await?;
+            self.roster.renew_lease(&self.node).await?;
             if !self.roster.has_unheard_node(joined_ms, stale_limit).await? {
                 return Ok(());
             }
@@ -136,7 +136,7 @@ impl Fanout {
         loop {
             node.report = self.survey.lock().to_numbers();
             // Without the store no node can work, and the view says so.
-            if let Ok(all) = roster.attend(&node).await {
+            if let Ok(all) = roster.renew_lease(&node).await {
                 let duty = Duty::among(&all, &node);
                 *self.duty.lock() = duty;
                 self.view.set_running_nodes(ids_of(&all));
@@ -167,7 +167,7 @@ mod tests {
     #[test]
     fn each_bucket_of_each_timelines_has_one_worker_and_one_node_leads() {
         let nodes = [("a", false), ("a", true), ("b", true), ("a", true), ("a", true)];
-        let node = |(id, (timelines, delivers)): (i64, (&str, bool))| Attendee {
+        let node = |(id, (timelines, delivers)): (i64, (&str, bool))| Node {
             id,
             timelines: Some(timelines.into()),
             delivers,
@@ -181,7 +181,7 @@ mod tests {
         assert!(duties.iter().map(|duty| duty.leads).eq([false, true, false, false, false]));
         assert!(Duty::among(&all[..1], &all[0]).leads, "with no worker, another node leads");
         let private: Vec<_> =
-            all[1..3].iter().map(|node| Attendee { timelines: None, ..node.clone() }).collect();
+            all[1..3].iter().map(|node| Node { timelines: None, ..node.clone() }).collect();
         assert!(private.iter().all(|node| buckets(&Duty::among(&private, node)).len() == 5));
     }
 }

@@ -48,7 +48,7 @@ impl Round {
         for event in events.iter().filter(|event| event.lane() == Some(lane)) {
             match event.change {
                 Change::Post { author, .. } => posts.push((event.position, author)),
-                Change::Tie { from, to, .. } => follows.push((event.position, from, to)),
+                Change::EdgeAdded { from, to, .. } => follows.push((event.position, from, to)),
                 _ => {}
             }
             if follows.len() == CALLS_PER_ROUND {

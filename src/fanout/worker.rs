@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Fanout;
 use super::round::Round;
+use crate::log_limiter::LogLimiter;
 use crate::model::{Event, Lane, Position, Span};
-use crate::seldom::Seldom;
 use crate::timelines::{self, Bucket, BucketState, Delivered, Delivery};
 use crate::view::Progress;
 
@@ -33,7 +33,7 @@ struct Worker {
     /// When each bucket failed, until it is tried again. Meanwhile the others go on without it.
     failures: Vec<Option<Instant>>,
     void_below: Position,
-    warnings: Seldom,
+    warnings: LogLimiter,
 }
 
 #[derive(PartialEq)]

@@ -3,8 +3,8 @@
 use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
-use super::sight::{Item, Read, Viewer};
 use super::sourcing::Sourcing;
+use super::viewer::{Item, Read, Viewer};
 use crate::metrics::cost::{Stage, Stopwatch, TimelineRead};
 use crate::model::{Facts, FanoutMode, Position, PostId, Reader, Relation, Span, UserId};
 use crate::overload;

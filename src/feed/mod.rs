@@ -7,10 +7,10 @@ mod merge;
 mod page;
 mod posts;
 mod rebuild;
-mod sight;
 mod sourcing;
 mod threads;
 mod users;
+mod viewer;
 
 use std::sync::Arc;
 
@@ -20,8 +20,8 @@ pub use self::home::{HomePage, Path, Walk};
 pub use self::page::{Filler, Page};
 pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
-pub use self::sight::{Item, Read, Viewer};
 pub use self::threads::{Ancestor, Replies};
+pub use self::viewer::{Item, Read, Viewer};
 use crate::clock::Clock;
 use crate::metrics::Metrics;
 use crate::model::{FanoutMode, Span, UserId};

@@ -3,7 +3,7 @@
 use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
-use super::sight::{Item, Read, Rule, Viewer};
+use super::viewer::{Item, Read, Rule, Viewer};
 use crate::model::{Facts, PostId, PostRef, Span, UserId};
 use crate::store::Result;
 use crate::view::Source;
@@ -60,7 +60,7 @@ impl Feed {
             false => |facts| facts.is_visible() && facts.to_answered.is_none(),
         };
         let span = Span::ALL.through(viewer.now).below(walk.last);
-        let source = if profile.ties.is_self {
+        let source = if profile.edges.is_self {
             Source::own_posts_of(author)
         } else {
             Source::any_post_of(author)

@@ -8,10 +8,10 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::merge::Newest;
 use crate::clock::Clock;
+use crate::log_limiter::LogLimiter;
 use crate::metrics::{Metrics, Rebuild};
 use crate::model::{Span, UserKey};
 use crate::overload::{Ladder, Step};
-use crate::seldom::Seldom;
 use crate::store::Store;
 use crate::timelines::{self, Timelines};
 use crate::view::{Source, View};
@@ -30,7 +30,7 @@ pub struct Rebuilder {
     pending: parking_lot::Mutex<HashSet<UserKey>>,
     requests: mpsc::Sender<UserKey>,
     queue: Mutex<mpsc::Receiver<UserKey>>,
-    warnings: Seldom,
+    warnings: LogLimiter,
 }
 
 /// Requests a rebuild when it is dropped. That is after the page, so the rebuild finds the caches
@@ -70,7 +70,7 @@ impl Rebuilder {
             pending,
             requests,
             queue,
-            warnings: Seldom::default(),
+            warnings: LogLimiter::default(),
         }
     }
 

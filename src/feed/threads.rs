@@ -2,7 +2,7 @@
 
 use super::Feed;
 use super::page::{Filler, Page};
-use super::sight::{Item, Read, Viewer};
+use super::viewer::{Item, Read, Viewer};
 use crate::model::{Facts, PostId, PostRef, Span, UserId};
 use crate::store::Result;
 

@@ -80,7 +80,7 @@ pub struct Jwks {
     agent: ureq::Agent,
     keys: Arc<RwLock<Arc<KeySet>>>,
     /// Held during a fetch. It says when a token last prompted one.
-    turn: tokio::sync::Mutex<Option<Instant>>,
+    fetching: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Jwks {
@@ -90,8 +90,8 @@ impl Jwks {
             .https_only(!url.starts_with("http:"))
             .timeout_global(Some(FETCH_TIMEOUT))
             .max_idle_connections(0);
-        let (keys, turn) = Default::default();
-        Self { url, refresh, agent: agent.build().into(), keys, turn }
+        let (keys, fetching) = Default::default();
+        Self { url, refresh, agent: agent.build().into(), keys, fetching }
     }
 
     pub fn keys(&self) -> Arc<KeySet> {
@@ -101,16 +101,16 @@ impl Jwks {
     /// Fetches the keys now, and then on a schedule, forever.
     pub async fn keep_fresh(&self) {
         loop {
-            let turn = self.turn.lock().await;
+            let guard = self.fetching.lock().await;
             let rest = if self.fetch().await { self.refresh } else { self.refresh.min(PAUSE) };
-            drop(turn);
+            drop(guard);
             tokio::time::sleep(rest).await;
         }
     }
 
     /// For a token that `tried` has no key for, which may mean that the keys were rotated.
     pub async fn newer_than(&self, tried: &KeySet) -> Arc<KeySet> {
-        let mut prompted = self.turn.lock().await;
+        let mut prompted = self.fetching.lock().await;
         if self.keys().version == tried.version && prompted.is_none_or(|at| at.elapsed() >= PAUSE) {
             // Before, in case the request goes away, and after, in case the fetch is slow.
             *prompted = Some(Instant::now());

@@ -45,7 +45,7 @@ pub use self::server::run as serve_router;
 use self::token::Verifier;
 pub use self::token::mint;
 use crate::engine::Engine;
-use crate::seldom::Seldom;
+use crate::log_limiter::LogLimiter;
 use crate::settings::{Limits, Role, Settings};
 
 /// What every handler shares.
@@ -64,7 +64,7 @@ struct Api {
     /// No token gets in unless a key of `auth.jwks_url` has signed it.
     needs_provider_keys: bool,
     streams: Places,
-    stream_warnings: Seldom,
+    stream_warnings: LogLimiter,
     heartbeat: Duration,
     /// Turns true when the server begins to drain, so that requests stop waiting.
     draining: watch::Sender<bool>,
@@ -99,7 +99,7 @@ pub async fn serve(
         buffers: Buffers::new(settings.http.buffers),
         openapi: openapi::complete(&document).into(),
         streams: Places::new(&settings.stream),
-        stream_warnings: Seldom::default(),
+        stream_warnings: LogLimiter::default(),
         // A connection on which nothing is written counts as idle.
         heartbeat: settings.stream.heartbeat.min(settings.http.idle_timeout / 2),
         has_public_metrics: settings.metrics.public,

@@ -10,10 +10,10 @@ use tracing::Level;
 
 use super::error::{Code, Failure};
 use super::wire::STALE;
+use crate::log_limiter::LogLimiter;
 use crate::metrics::cost::{self, Cost, Source};
 use crate::metrics::{Kind, Metrics};
 use crate::overload::Ladder;
-use crate::seldom::Seldom;
 use crate::settings::{self, LoggedRequests};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -26,9 +26,9 @@ pub struct Observer {
     ladder: Arc<Ladder>,
     settings: settings::Logging,
     /// Apart, so that a flood of one kind hides none of another.
-    shed_lines: Seldom,
-    failed_lines: Seldom,
-    slow_lines: Seldom,
+    shed_lines: LogLimiter,
+    failed_lines: LogLimiter,
+    slow_lines: LogLimiter,
 }
 
 /// All of a request that is ever logged.
@@ -66,8 +66,8 @@ fn id_of<B>(request: &Request<B>) -> HeaderValue {
 impl Observer {
     pub fn new(metrics: Arc<Metrics>, ladder: Arc<Ladder>, settings: &settings::Logging) -> Self {
         let [failed_lines, slow_lines] =
-            [(); 2].map(|()| Seldom::at_most(LINES_PER_SECOND, Duration::from_secs(1)));
-        let (settings, shed_lines) = (settings.clone(), Seldom::default());
+            [(); 2].map(|()| LogLimiter::at_most(LINES_PER_SECOND, Duration::from_secs(1)));
+        let (settings, shed_lines) = (settings.clone(), LogLimiter::default());
         Self { metrics, ladder, settings, shed_lines, failed_lines, slow_lines }
     }
 
@@ -103,7 +103,8 @@ impl Observer {
             // An admin may ask to be kept waiting.
             false => (took > self.settings.slow && kind != Kind::Admin).then_some(&self.slow_lines),
         };
-        if self.settings.requests == LoggedRequests::All || notable.is_some_and(Seldom::is_due) {
+        if self.settings.requests == LoggedRequests::All || notable.is_some_and(LogLimiter::is_due)
+        {
             log(&asked, &answer, &cost, took, notable.is_some());
         }
         answer.headers_mut().insert(REQUEST_ID, asked.id);

@@ -40,7 +40,7 @@ const REFUSALS: usize = 64;
 const SPARE_FILES: usize = 64 + REFUSALS;
 
 /// A way in for so many connections at a time.
-struct Door {
+struct Acceptor {
     places: Arc<Semaphore>,
     is_full: Arc<Notify>,
     next_making_room: Instant,
@@ -66,13 +66,18 @@ pub async fn run(
     let full =
         async || Problem::new(Code::Overloaded, "too many connections (http.max_connections)");
     let observer = Arc::new(observer);
-    let door = |places, router| {
+    let acceptor = |places, router| {
         let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
-        Door::new(places, Routes { router, buffers: buffers.clone(), observer: observer.clone() })
+        Acceptor::new(
+            places,
+            Routes { router, buffers: buffers.clone(), observer: observer.clone() },
+        )
     };
-    let mut main =
-        door(connections_allowed(settings.max_connections, SPARE_FILES + other_sockets), router);
-    let mut refusing = door(REFUSALS, Router::new().fallback(full));
+    let mut main = acceptor(
+        connections_allowed(settings.max_connections, SPARE_FILES + other_sockets),
+        router,
+    );
+    let mut refusing = acceptor(REFUSALS, Router::new().fallback(full));
     refusing.http.keep_alive(false);
     let connections = GracefulShutdown::new();
     let mut shutdown = pin!(shutdown);
@@ -83,8 +88,8 @@ pub async fn run(
         };
         match accepted {
             Ok((stream, _)) => {
-                let door = if main.has_or_makes_room().await { &main } else { &refusing };
-                door.admit(stream, settings, &connections);
+                let acceptor = if main.has_or_makes_room().await { &main } else { &refusing };
+                acceptor.admit(stream, settings, &connections);
             }
             Err(error) => {
                 tracing::warn!(%error, "could not accept a connection");
@@ -109,7 +114,7 @@ fn connections_allowed(wanted: usize, spare: usize) -> usize {
     allowed
 }
 
-impl Door {
+impl Acceptor {
     fn new(places: usize, routes: Routes) -> Self {
         let mut http = http1::Builder::new();
         http.header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES);

@@ -181,7 +181,7 @@ pub struct User {
 
 impl From<Profile> for User {
     fn from(profile: Profile) -> Self {
-        let Profile { account, ties, .. } = profile;
+        let Profile { account, edges, .. } = profile;
         Self {
             id: account.id.to_string(),
             name: account.name,
@@ -191,11 +191,11 @@ impl From<Profile> for User {
             follower_count: profile.follower_count,
             following_count: profile.following_count,
             post_count: profile.post_count,
-            following: ties.following,
-            followed_by: ties.followed_by,
-            requested: ties.requested,
-            blocking: ties.blocking,
-            muting: ties.muting,
+            following: edges.following,
+            followed_by: edges.followed_by,
+            requested: edges.requested,
+            blocking: edges.blocking,
+            muting: edges.muting,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Included};
 
 use super::note::Note;
-use crate::model::{Change, Event, Position, Tie, UserKey};
+use crate::model::{Change, Edge, Event, Position, UserKey};
 use crate::store::Seen;
 
 pub struct History {
@@ -33,7 +33,9 @@ enum Entry {
 impl Entry {
     fn of(event: &Event) -> Option<(UserKey, Self)> {
         match event.change {
-            Change::Untie { tie: Tie::Follow, from, to } => Some((from, Self::Unfollowed(to))),
+            Change::EdgeRemoved { edge: Edge::Follow, from, to } => {
+                Some((from, Self::Unfollowed(to)))
+            }
             _ => Note::of(event).map(|note| (note.author, Self::Note(note))),
         }
     }

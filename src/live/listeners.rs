@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::StreamError;
 use super::note::Note;
 use crate::metrics::Size;
-use crate::model::{Change, Event, Position, Tie, UserKey};
+use crate::model::{Change, Edge, Event, Position, UserKey};
 use crate::settings;
 
 /// What it takes for one stream to listen to one author: a key in the stream's list, and a pair in
@@ -134,8 +134,8 @@ impl Listeners {
     pub fn hand_out(&mut self, event: &Event) {
         match event.change {
             Change::Reset => self.interrupt_all(Interruption::Reset),
-            Change::Tie { tie: Tie::Follow, from, to } => self.follow(from, to),
-            Change::Untie { tie: Tie::Follow, from, to } => self.unfollow(from, to),
+            Change::EdgeAdded { edge: Edge::Follow, from, to } => self.follow(from, to),
+            Change::EdgeRemoved { edge: Edge::Follow, from, to } => self.unfollow(from, to),
             _ => Note::of(event).into_iter().for_each(|note| self.tell(note)),
         }
     }

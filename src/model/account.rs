@@ -1,6 +1,6 @@
-use super::{PostId, Ties, UserId};
+use super::{Edges, PostId, UserId};
 
-/// What decides, beside ties, who sees an author's posts.
+/// What decides, beside edges, who sees an author's posts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AccountState {
     pub locked: bool,
@@ -22,7 +22,7 @@ pub struct Account {
     pub state: AccountState,
 }
 
-/// A user, and their ties to one viewer.
+/// A user, and their edges to one viewer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub account: Account,
@@ -31,7 +31,7 @@ pub struct Profile {
     pub follower_count: u64,
     pub following_count: u64,
     pub post_count: u64,
-    pub ties: Ties,
+    pub edges: Edges,
 }
 
 impl Profile {
@@ -43,7 +43,7 @@ impl Profile {
             follower_count: 0,
             following_count: 0,
             post_count: 0,
-            ties: Ties::default(),
+            edges: Edges::default(),
         }
     }
 }

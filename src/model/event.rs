@@ -1,6 +1,6 @@
 use std::ops::{Index, IndexMut};
 
-use super::{Parent, Position, PostId, Tie, UserKey};
+use super::{Edge, Parent, Position, PostId, UserKey};
 
 /// One entry of the log. It holds ids only, never a user's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,13 +39,13 @@ pub enum Change {
         post: PostId,
         author: UserKey,
     },
-    Tie {
-        tie: Tie,
+    EdgeAdded {
+        edge: Edge,
         from: UserKey,
         to: UserKey,
     },
-    Untie {
-        tie: Tie,
+    EdgeRemoved {
+        edge: Edge,
         from: UserKey,
         to: UserKey,
     },
@@ -91,14 +91,14 @@ impl Change {
             Self::Delete { .. } => "delete",
             Self::Like { .. } => "like",
             Self::Unlike { .. } => "unlike",
-            Self::Tie { tie: Tie::Follow, .. } => "follow",
-            Self::Untie { tie: Tie::Follow, .. } => "unfollow",
-            Self::Tie { tie: Tie::Request, .. } => "request",
-            Self::Untie { tie: Tie::Request, .. } => "unrequest",
-            Self::Tie { tie: Tie::Block, .. } => "block",
-            Self::Untie { tie: Tie::Block, .. } => "unblock",
-            Self::Tie { tie: Tie::Mute, .. } => "mute",
-            Self::Untie { tie: Tie::Mute, .. } => "unmute",
+            Self::EdgeAdded { edge: Edge::Follow, .. } => "follow",
+            Self::EdgeRemoved { edge: Edge::Follow, .. } => "unfollow",
+            Self::EdgeAdded { edge: Edge::Request, .. } => "request",
+            Self::EdgeRemoved { edge: Edge::Request, .. } => "unrequest",
+            Self::EdgeAdded { edge: Edge::Block, .. } => "block",
+            Self::EdgeRemoved { edge: Edge::Block, .. } => "unblock",
+            Self::EdgeAdded { edge: Edge::Mute, .. } => "mute",
+            Self::EdgeRemoved { edge: Edge::Mute, .. } => "unmute",
             Self::Account { change: AccountChange::Profile, .. } => "profile",
             Self::Account { change: AccountChange::Suspend, .. } => "suspend",
             Self::Account { change: AccountChange::Unsuspend, .. } => "unsuspend",
@@ -115,10 +115,11 @@ impl Change {
     /// The users whose relation to someone this may alter.
     pub fn related_viewers(self) -> [Option<UserKey>; 2] {
         match self {
-            Self::Tie { tie, from, to } | Self::Untie { tie, from, to } => match tie {
-                Tie::Follow | Tie::Mute => [Some(from), None],
-                Tie::Block => [Some(from), Some(to)],
-                Tie::Request => [None; 2],
+            Self::EdgeAdded { edge, from, to } | Self::EdgeRemoved { edge, from, to } => match edge
+            {
+                Edge::Follow | Edge::Mute => [Some(from), None],
+                Edge::Block => [Some(from), Some(to)],
+                Edge::Request => [None; 2],
             },
             Self::Account { user, change: AccountChange::Erase | AccountChange::Erased } => {
                 [Some(user), None]
@@ -143,7 +144,7 @@ impl Change {
 pub struct Subjects {
     /// Who acted, or whose post or account changed.
     pub user: Option<UserKey>,
-    /// The other end of a tie, or the author of the post that is liked or answered.
+    /// The other end of an edge, or the author of the post that is liked or answered.
     pub target: Option<UserKey>,
     pub post: Option<PostId>,
     pub parent: Option<PostId>,
@@ -166,7 +167,7 @@ impl Event {
             Change::Like { user, post, author } | Change::Unlike { user, post, author } => {
                 between(user, Some(author), Some(post))
             }
-            Change::Tie { from, to, .. } | Change::Untie { from, to, .. } => {
+            Change::EdgeAdded { from, to, .. } | Change::EdgeRemoved { from, to, .. } => {
                 between(from, Some(to), None)
             }
             Change::Account { user, .. } => between(user, None, None),
@@ -180,7 +181,7 @@ impl Event {
     pub fn lane(&self) -> Option<Lane> {
         match self.change {
             Change::Post { route: Route::Pushed(lane), .. } => Some(lane),
-            Change::Tie { tie: Tie::Follow, .. } => Some(Lane::Small),
+            Change::EdgeAdded { edge: Edge::Follow, .. } => Some(Lane::Small),
             _ => None,
         }
     }

@@ -50,7 +50,7 @@ pub struct PostCounts {
 
 /// A post as one viewer would see it, all of it as of one moment. Whether they may is not decided.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sighting {
+pub struct PostWithViewer {
     pub post: Post,
     pub author: Account,
     pub to_author: Relation,

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{AccountState, PostId, Profile, Sighting, Ties, UserList};
+use super::{AccountState, Edges, PostId, PostWithViewer, Profile, UserList};
 
 /// A locked account's `public` posts count as `followers`. `private` is for the author alone.
 /// `thread` is for replies only, and gives one exactly the audience of its thread's first post.
@@ -39,7 +39,7 @@ impl Relation {
     }
 }
 
-impl Ties {
+impl Edges {
     pub fn relation(self) -> Relation {
         match self {
             Self { is_self: true, .. } => Relation::Own,
@@ -128,7 +128,7 @@ pub fn hears_of_removal(
         .is_in_home_feed()
 }
 
-impl Sighting {
+impl PostWithViewer {
     pub fn facts(&self) -> Facts {
         Facts {
             visibility: self.post.visibility,
@@ -142,13 +142,16 @@ impl Sighting {
 
 impl Profile {
     fn is_hidden(&self) -> bool {
-        self.account.state.erasing || self.ties.blocked_by
+        self.account.state.erasing || self.edges.blocked_by
     }
 
     /// Only the id, and what the viewer holds against it.
     fn blank(self) -> Self {
-        let Ties { blocking, muting, .. } = self.ties;
-        Self { ties: Ties { blocking, muting, ..Ties::default() }, ..Self::unseen(self.account.id) }
+        let Edges { blocking, muting, .. } = self.edges;
+        Self {
+            edges: Edges { blocking, muting, ..Edges::default() },
+            ..Self::unseen(self.account.id)
+        }
     }
 
     /// As the viewer may see it. Someone who is being erased looks as if they were never seen.
@@ -170,14 +173,14 @@ impl Profile {
     }
 
     pub fn shows_list(&self, list: UserList) -> bool {
-        let is_open = !self.account.state.locked || self.ties.following;
+        let is_open = !self.account.state.locked || self.edges.following;
         let is_of_follows = matches!(list, UserList::Followers | UserList::Following);
-        self.ties.is_self || (is_of_follows && is_open && !self.is_hidden())
+        self.edges.is_self || (is_of_follows && is_open && !self.is_hidden())
     }
 
     /// False if the viewer could see no post of theirs, whatever its visibility.
     pub fn shows_posts(&self) -> bool {
         let AccountState { suspended, erasing, .. } = self.account.state;
-        !suspended && !erasing && self.ties.relation() != Relation::Blocked
+        !suspended && !erasing && self.edges.relation() != Relation::Blocked
     }
 }

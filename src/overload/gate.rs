@@ -16,7 +16,7 @@ pub struct Gate {
     size: usize,
     /// Nobody waits much longer, on any step.
     patience: Duration,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     waiting: AtomicUsize,
     /// How many may wait. It is below the most only while the node refuses reads.
     room: AtomicUsize,
@@ -39,7 +39,7 @@ impl Gate {
         Self {
             size,
             patience,
-            turns: Semaphore::new(size).into(),
+            permits: Semaphore::new(size).into(),
             waiting,
             room: MAX_WAITING.into(),
             passed,
@@ -48,17 +48,17 @@ impl Gate {
     }
 
     pub async fn enter(&self, delay: Duration) -> Result<OwnedSemaphorePermit, Shed> {
-        let turn = match self.turns.clone().try_acquire_owned() {
-            Ok(turn) => turn,
+        let permit = match self.permits.clone().try_acquire_owned() {
+            Ok(permit) => permit,
             Err(_) => {
                 let began = Instant::now();
-                let turn = self.queue(delay).await;
-                self.was_slow.fetch_or(turn.is_err() || began.elapsed() > delay, Relaxed);
-                turn?
+                let permit = self.queue(delay).await;
+                self.was_slow.fetch_or(permit.is_err() || began.elapsed() > delay, Relaxed);
+                permit?
             }
         };
         self.passed.fetch_add(1, Relaxed);
-        Ok(turn)
+        Ok(permit)
     }
 
     /// Refuses a read that `will_enter`, if the queue has no room for it. Only then is it asked.
@@ -75,11 +75,11 @@ impl Gate {
         if ahead >= self.room.load(Relaxed) {
             return Err(Shed);
         }
-        let mut turn = pin!(self.turns.clone().acquire_owned());
+        let mut permit = pin!(self.permits.clone().acquire_owned());
         let deadline = Instant::now() + self.patience;
         loop {
-            match timeout(self.patience.min(delay * 2), &mut turn).await {
-                Ok(turn) => return turn.map_err(|_| Shed),
+            match timeout(self.patience.min(delay * 2), &mut permit).await {
+                Ok(permit) => return permit.map_err(|_| Shed),
                 // It came before the queue was cut short, or the store has slowed since.
                 Err(_) if self.room.load(Relaxed) < MAX_WAITING => return Err(Shed),
                 Err(_) if Instant::now() >= deadline => return Err(Shed),
@@ -112,7 +112,7 @@ mod tests {
     async fn a_long_wait_is_noticed_and_nobody_is_refused_until_the_queue_is_cut() {
         let gate = Gate::new(2, DELAY * 25);
         let read = async || {
-            let _turn = gate.enter(DELAY).await.ok()?;
+            let _permit = gate.enter(DELAY).await.ok()?;
             tokio::time::sleep(DELAY / 2).await;
             Some(())
         };

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use tokio::runtime::Handle;
 
 use super::{Ladder, Step, TICK};
-use crate::seldom::Seldom;
+use crate::log_limiter::LogLimiter;
 
 /// How many ticks in a row it takes to go one step.
 const TICKS_UP: u32 = 3;
@@ -45,7 +45,7 @@ async fn wait_for_a_core(since: Instant) -> Duration {
 impl Ladder {
     /// For as long as the ladder is in use.
     pub fn watch(self: &Arc<Self>, runtime: Handle) -> io::Result<()> {
-        let (ladder, warnings) = (Arc::downgrade(self), Seldom::default());
+        let (ladder, warnings) = (Arc::downgrade(self), LogLimiter::default());
         let watch = move || {
             let probe = || (Instant::now(), runtime.spawn(wait_for_a_core(Instant::now())));
             let ((mut sent, mut task), mut lag, mut streak) =

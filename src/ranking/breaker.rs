@@ -6,14 +6,14 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Failure;
+use crate::log_limiter::LogLimiter;
 use crate::model::UserId;
-use crate::seldom::Seldom;
 
 pub struct Breaker {
     opens_at: u32,
     rest: Duration,
     state: Mutex<State>,
-    warnings: Seldom,
+    warnings: LogLimiter,
 }
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ pub struct Health {
 
 impl Breaker {
     pub fn new(opens_at: u32, rest: Duration) -> Self {
-        Self { opens_at, rest, state: Mutex::default(), warnings: Seldom::default() }
+        Self { opens_at, rest, state: Mutex::default(), warnings: LogLimiter::default() }
     }
 
     pub fn is_open(&self, reader: &UserId) -> bool {

@@ -14,8 +14,8 @@ use serde_json::value::RawValue;
 use super::figures::AllFigures;
 use super::{Failure, Ranked, Window};
 use crate::clock::rfc_3339;
+use crate::log_limiter::LogLimiter;
 use crate::model::Cohort;
-use crate::seldom::Seldom;
 use crate::settings;
 
 const MAX_WAITING: usize = 256;
@@ -93,7 +93,7 @@ impl ShadowLog {
 
 impl Writer {
     fn run(self, lines: mpsc::Receiver<String>) {
-        let warnings = Seldom::default();
+        let warnings = LogLimiter::default();
         for line in lines {
             match self.append(line.as_bytes()) {
                 Ok(()) => self.figures.of(Cohort::Shadow).logged += 1,

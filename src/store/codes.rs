@@ -2,8 +2,8 @@
 
 use super::LogState;
 use crate::model::{
-    AccountChange, AuthorMode, Change, Lane, Parent, Position, Privacy, ProfileEdit, RankingMode,
-    Rollout, Route, Share, Subjects, Tie, Tuning, Visibility,
+    AccountChange, AuthorMode, Change, Edge, Lane, Parent, Position, Privacy, ProfileEdit,
+    RankingMode, Rollout, Route, Share, Subjects, Tuning, Visibility,
 };
 
 pub fn kind(change: Change) -> &'static str {
@@ -28,8 +28,8 @@ pub fn change(kind: &str, subjects: Subjects) -> Option<Change> {
     };
     let edited = |privacy| Some(Change::Edit { author: user?, post: post?, parent, privacy });
     let posted = |route| Some(Change::Post { author: user?, route, parent });
-    let tied = |tie| Some(Change::Tie { tie, from: user?, to: target? });
-    let untied = |tie| Some(Change::Untie { tie, from: user?, to: target? });
+    let added = |edge| Some(Change::EdgeAdded { edge, from: user?, to: target? });
+    let removed = |edge| Some(Change::EdgeRemoved { edge, from: user?, to: target? });
     let account = |change| Some(Change::Account { user: user?, change });
     match kind {
         "post_pulled" => posted(Route::Pulled),
@@ -47,14 +47,14 @@ pub fn change(kind: &str, subjects: Subjects) -> Option<Change> {
         }),
         "like" => Some(Change::Like { user: user?, post: post?, author: target? }),
         "unlike" => Some(Change::Unlike { user: user?, post: post?, author: target? }),
-        "follow" => tied(Tie::Follow),
-        "unfollow" => untied(Tie::Follow),
-        "request" => tied(Tie::Request),
-        "unrequest" => untied(Tie::Request),
-        "block" => tied(Tie::Block),
-        "unblock" => untied(Tie::Block),
-        "mute" => tied(Tie::Mute),
-        "unmute" => untied(Tie::Mute),
+        "follow" => added(Edge::Follow),
+        "unfollow" => removed(Edge::Follow),
+        "request" => added(Edge::Request),
+        "unrequest" => removed(Edge::Request),
+        "block" => added(Edge::Block),
+        "unblock" => removed(Edge::Block),
+        "mute" => added(Edge::Mute),
+        "unmute" => removed(Edge::Mute),
         "profile" => account(AccountChange::Profile),
         "suspend" => account(AccountChange::Suspend),
         "unsuspend" => account(AccountChange::Unsuspend),

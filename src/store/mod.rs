@@ -23,14 +23,14 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 
 pub use self::import::{DatedPost, Finding, Import, ImportPart, Imported, PastLike, PastProfile};
-pub use self::roster::{Attendee, LEASE, Roster};
+pub use self::roster::{LEASE, Node, Roster};
 pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
 };
 use crate::metrics::cost;
 use crate::model::{
-    Account, AuthorFigures, Change, Event, Facts, Position, Post, PostId, PostList, Profile,
-    Reader, Rollout, Sighting, Signal, Span, Tuning, UserId, UserKey, UserList, Visibility,
+    Account, AuthorFigures, Change, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
+    Profile, Reader, Rollout, Signal, Span, Tuning, UserId, UserKey, UserList, Visibility,
 };
 use crate::overload::{self, Shed};
 
@@ -203,7 +203,11 @@ pub trait Store: Send + Sync {
     async fn posts(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<Post>>>>;
 
     /// Those of the posts that are not deleted, whether or not the viewer may see them.
-    async fn sightings(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Sighting>>;
+    async fn posts_with_viewer(
+        &self,
+        viewer: &UserId,
+        ids: Vec<PostId>,
+    ) -> Result<Vec<PostWithViewer>>;
 
     /// What decides whether the viewer sees each post, without loading its content. `None` for a post
     /// that is deleted or unknown.

@@ -14,8 +14,8 @@ use super::{
     import, rules,
 };
 use crate::model::{
-    Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, Profile, Reader,
-    Sighting, Signal, Span, UserId, UserKey, UserList, Visibility,
+    Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
+    Profile, Reader, Signal, Span, UserId, UserKey, UserList, Visibility,
 };
 
 const READERS_PER_READ: usize = 10_000;
@@ -110,11 +110,15 @@ impl<B: Backend> Store for B {
         ask(self, seen(for_each(ids, |rows, &id| posts::whole(rows, id)))).await
     }
 
-    async fn sightings(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Sighting>> {
+    async fn posts_with_viewer(
+        &self,
+        viewer: &UserId,
+        ids: Vec<PostId>,
+    ) -> Result<Vec<PostWithViewer>> {
         let viewer = viewer.clone();
         ask(self, move |rows| {
             let viewer = users::find(rows, &viewer).map(|user| user.key);
-            ids.iter().filter_map(|&id| posts::sighting(rows, viewer, id)).collect()
+            ids.iter().filter_map(|&id| posts::with_viewer(rows, viewer, id)).collect()
         })
         .await
     }

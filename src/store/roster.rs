@@ -6,11 +6,11 @@ use async_trait::async_trait;
 
 use super::Result;
 
-/// A node counts as running for so long after it last attended, by the store's clock.
+/// A node counts as running for so long after it last renewed its lease, by the store's clock.
 pub const LEASE: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Attendee {
+pub struct Node {
     /// Random, and new with each start.
     pub id: i64,
     /// Equal for nodes that use the same timelines. `None` if it keeps its own, in process.
@@ -24,9 +24,9 @@ pub struct Attendee {
 #[async_trait]
 pub trait Roster: Send + Sync {
     /// Takes or renews a lease, and returns all who hold one, in order of id.
-    async fn attend(&self, node: &Attendee) -> Result<Vec<Attendee>>;
+    async fn renew_lease(&self, node: &Node) -> Result<Vec<Node>>;
 
-    /// Whether some node has neither attended since `since_ms` nor left, and its lease ended no longer
+    /// Whether some node has neither renewed its lease since `since_ms` nor left, and its lease ended no longer
     /// than `within` ago. It may have crashed, or it may be cut off from the store.
     async fn has_unheard_node(&self, since_ms: u64, within: Duration) -> Result<bool>;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Seen;
 use crate::model::{
-    AuthorMode, Change, Draft, Edit, Event, Policy, Position, PostId, PostRef, ProfileEdit,
-    RolloutEdit, Sighting, TuningEdit, UserId, UserKey,
+    AuthorMode, Change, Draft, Edit, Event, Policy, Position, PostId, PostRef, PostWithViewer,
+    ProfileEdit, RolloutEdit, TuningEdit, UserId, UserKey,
 };
 use crate::settings::Settings;
 
@@ -96,7 +96,7 @@ pub type Outcome = Result<Applied, Refusal>;
 pub enum Applied {
     /// A new or edited post, or the one that an idempotency key stands for, as its author sees it.
     /// Its counts are those from before the batch.
-    Posted(Box<Sighting>),
+    Posted(Box<PostWithViewer>),
     /// A follow request now waits.
     Requested,
     /// A sweep found an erasure under way, and logged these changes.

@@ -34,7 +34,7 @@ impl View {
     pub async fn catch_up(&self, target: Position) -> Result<()> {
         while self.progress().position < target {
             // Beside other nodes' writes nearly every load is ahead, and one read serves them all.
-            let _turn = self.catching_up.lock().await;
+            let _guard = self.catching_up.lock().await;
             if self.progress().position < target && self.read_on().await? < target {
                 return Err(StoreError::new(format!("the log ends before position {target}")));
             }
@@ -70,7 +70,7 @@ impl View {
     /// the loads that are in flight, so none of them is cached.
     async fn start_over(&self, void_below: Position) -> Result<()> {
         // Every load notices at once, and the query may be large.
-        let _turn = self.starting_over.lock().await;
+        let _guard = self.starting_over.lock().await;
         if self.progress().position >= void_below {
             return Ok(());
         }

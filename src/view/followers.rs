@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::View;
 use super::cache::Kind;
-use crate::model::{Change, Event, Tie, UserKey};
+use crate::model::{Change, Edge, Event, UserKey};
 use crate::prefetch;
 use crate::store::Result;
 
@@ -25,8 +25,8 @@ impl Kind for Followers {
 
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<UserKey>> {
         match event.change {
-            Change::Tie { tie: Tie::Follow, to, .. }
-            | Change::Untie { tie: Tie::Follow, to, .. } => [Some(to), None],
+            Change::EdgeAdded { edge: Edge::Follow, to, .. }
+            | Change::EdgeRemoved { edge: Edge::Follow, to, .. } => [Some(to), None],
             _ => [None; 2],
         }
     }

@@ -15,12 +15,12 @@ const HEAP_OVERHEAD_BYTES: usize = 32;
 /// When everything has been read, one insert would otherwise go through all of it under a lock.
 const MAX_SPARED: usize = 64;
 
-/// Evicts in order of arrival, but gives another turn to what has been read during its last one.
+/// Evicts in order of arrival, but spares an entry once if it was read since it last came up.
 pub struct Table<K, V> {
     slots: HashTable<Slot<K, V>>,
     hasher: RandomState,
     /// The key of each slot, once.
-    turns: VecDeque<K>,
+    arrivals: VecDeque<K>,
     heap_bytes: fn(&K, &V) -> usize,
     bytes: usize,
     budget: usize,
@@ -28,7 +28,7 @@ pub struct Table<K, V> {
 
 struct Slot<K, V> {
     key: K,
-    /// `None` once it is taken. The slot stays until its turn, so that `turns` needs no search.
+    /// `None` once it is taken. The slot stays until it comes up for eviction, so that `arrivals` needs no search.
     value: Option<V>,
     was_read: AtomicBool,
 }
@@ -47,9 +47,9 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
     const SLOT_BYTES: usize = 2 * (size_of::<Slot<K, V>>() + size_of::<K>());
 
     pub fn new(budget: u64, heap_bytes: fn(&K, &V) -> usize) -> Self {
-        let (slots, hasher, turns) = Default::default();
+        let (slots, hasher, arrivals) = Default::default();
         let budget = budget.try_into().unwrap_or(usize::MAX);
-        Self { slots, hasher, turns, heap_bytes, bytes: 0, budget }
+        Self { slots, hasher, arrivals, heap_bytes, bytes: 0, budget }
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
@@ -87,7 +87,7 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         let entry = self.slots.entry(hash(&key), |slot| slot.key == key, |slot| hash(&slot.key));
         let mut slot = entry.or_insert_with(|| {
             self.bytes += Self::SLOT_BYTES;
-            self.turns.push_back(key.clone());
+            self.arrivals.push_back(key.clone());
             Slot { key, value: None, was_read: false.into() }
         });
         slot.get_mut().value = Some(value);
@@ -99,7 +99,7 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
     }
 
     pub fn clear(&mut self) {
-        (self.slots, self.turns, self.bytes) = Default::default();
+        (self.slots, self.arrivals, self.bytes) = Default::default();
     }
 
     fn weight(&self, key: &K, value: &V) -> usize {
@@ -109,13 +109,13 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
     fn shrink_to(&mut self, bytes: usize) {
         let mut spared = 0;
         while self.bytes > bytes
-            && let Some(key) = self.turns.pop_front()
+            && let Some(key) = self.arrivals.pop_front()
             && let Ok(mut slot) =
                 self.slots.find_entry(self.hasher.hash_one(&key), |slot| slot.key == key)
         {
             if std::mem::take(slot.get_mut().was_read.get_mut()) && spared < MAX_SPARED {
                 spared += 1;
-                self.turns.push_back(key);
+                self.arrivals.push_back(key);
             } else {
                 let value = slot.remove().0.value;
                 self.bytes -= Self::SLOT_BYTES + value.map_or(0, |value| self.weight(&key, &value));
@@ -158,7 +158,7 @@ mod tests {
                 }
                 let held: usize = found.into_iter().flatten().map(|value| EMPTY + value).sum();
                 assert!(held <= table.bytes && table.bytes <= budget);
-                assert_eq!(table.turns.len(), table.slots.len());
+                assert_eq!(table.arrivals.len(), table.slots.len());
             }
             table.shrink_to(0);
             assert_eq!((table.bytes, table.slots.len()), (0, 0));

@@ -5,7 +5,7 @@ use std::collections::vec_deque::{self, VecDeque};
 
 use foldhash::HashMap;
 
-use crate::model::{Change, Event, Lane, PerLane, Position, PostId, Reader, Route, Tie, UserKey};
+use crate::model::{Change, Edge, Event, Lane, PerLane, Position, PostId, Reader, Route, UserKey};
 
 /// Looking up a followee costs about as much as passing over so many events.
 const EVENTS_PER_LOOKUP: usize = 8;
@@ -110,7 +110,7 @@ impl Tail {
             Change::Post { author, route: Route::Pushed(lane), .. } => {
                 self.pushed.entry(author).or_default()[lane] = event.position;
             }
-            Change::Tie { tie: Tie::Follow, from: follower, to: followee } => {
+            Change::EdgeAdded { edge: Edge::Follow, from: follower, to: followee } => {
                 self.follows.entry(follower).or_default().push_back((event.position, followee));
             }
             _ => {}
@@ -129,7 +129,7 @@ impl Tail {
                     newest.remove();
                 }
             }
-            Change::Tie { tie: Tie::Follow, from: follower, .. } => {
+            Change::EdgeAdded { edge: Edge::Follow, from: follower, .. } => {
                 if let Entry::Occupied(mut follows) = self.follows.entry(follower) {
                     follows.get_mut().pop_front();
                     if follows.get().is_empty() {
@@ -164,7 +164,11 @@ mod tests {
             let user = UserKey::nth(n).unwrap();
             let change = match n % 2 {
                 0 => Change::Post { author: user, route: Route::Pushed(Lane::Large), parent: None },
-                _ => Change::Tie { tie: Tie::Follow, from: user, to: UserKey::nth(0).unwrap() },
+                _ => Change::EdgeAdded {
+                    edge: Edge::Follow,
+                    from: user,
+                    to: UserKey::nth(0).unwrap(),
+                },
             };
             tail.push(Event { position: Position::at(n.into()), change });
         }

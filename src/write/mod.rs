@@ -19,7 +19,7 @@ use crate::store::{Applied, Refusal, Rules, Store, StoreError, Write};
 use crate::view::{Progress, View};
 
 const MAX_WAITING: usize = 8_192;
-/// Reads get their turn between so many answers to a large batch.
+/// After so many answers to a large batch, the writer yields, so that reads can run.
 const ANSWERS_AT_ONCE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]

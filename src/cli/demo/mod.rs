@@ -15,7 +15,7 @@ use super::settings::Sources;
 use super::{feed, terminal};
 use crate::clock::Clock;
 use crate::http;
-use crate::model::{Tie, UserId};
+use crate::model::{Edge, UserId};
 use crate::settings::Settings;
 use crate::store::{Action, Import, ImportPart, Store, Write};
 use crate::write::Writer;
@@ -74,7 +74,7 @@ async fn populate(settings: &Settings, community: &mut Community) -> Result<()> 
     let (_lock, store) = DataFolder::of(settings).open()?;
     let clock = Clock::system();
     let (sender, parts) = mpsc::channel(3);
-    sender.send(ImportPart::Ties(Tie::Follow, community.follows())).await?;
+    sender.send(ImportPart::Edges(Edge::Follow, community.follows())).await?;
     sender.send(ImportPart::Posts(community.history(clock.now_ms())?)).await?;
     sender.send(ImportPart::End).await?;
     let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));

@@ -10,7 +10,7 @@ use super::lines::{
 };
 use crate::model::strict::Fields;
 use crate::model::{
-    AccountState, Content, Draft, Position, ProfileEdit, Rollout, Share, Tie, UserId, UserKey,
+    AccountState, Content, Draft, Edge, Position, ProfileEdit, Rollout, Share, UserId, UserKey,
 };
 use crate::settings::Limits;
 use crate::store::archive::{Head, PostRow, Row, UserRow};
@@ -91,21 +91,21 @@ pub fn line(line: &str, head: Position) -> Result<Line, String> {
         #[serde(rename = "type")]
         kind: Kind,
     }
-    let link = |row: fn(Tie, UserId, UserId) -> Row, tie| match parse(line)? {
+    let link = |row: fn(Edge, UserId, UserId) -> Row, edge| match parse(line)? {
         Link { user, target, .. } if user == target => Err("target: is the user".to_owned()),
-        Link { user: Text(from), target: Text(to), .. } => Ok(row(tie, from, to)),
+        Link { user: Text(from), target: Text(to), .. } => Ok(row(edge, from, to)),
     };
     Ok(Line::Row(match parse::<Typed>(line)?.kind {
         Kind::Dump => return Err("a second dump begins here".into()),
         Kind::End => return Ok(Line::End { rows: parse::<End>(line)?.rows }),
         Kind::User => Row::User(user_row(parse(line)?)?),
-        Kind::Follow => link(Row::Tie, Tie::Follow)?,
-        Kind::Request => link(Row::Tie, Tie::Request)?,
-        Kind::Block => link(Row::Tie, Tie::Block)?,
-        Kind::Mute => link(Row::Tie, Tie::Mute)?,
-        Kind::EndedFollow => link(Row::EndedTie, Tie::Follow)?,
-        Kind::EndedBlock => link(Row::EndedTie, Tie::Block)?,
-        Kind::EndedMute => link(Row::EndedTie, Tie::Mute)?,
+        Kind::Follow => link(Row::Edge, Edge::Follow)?,
+        Kind::Request => link(Row::Edge, Edge::Request)?,
+        Kind::Block => link(Row::Edge, Edge::Block)?,
+        Kind::Mute => link(Row::Edge, Edge::Mute)?,
+        Kind::EndedFollow => link(Row::EndedEdge, Edge::Follow)?,
+        Kind::EndedBlock => link(Row::EndedEdge, Edge::Block)?,
+        Kind::EndedMute => link(Row::EndedEdge, Edge::Mute)?,
         Kind::EndedLike => {
             let EndedLike { user: Text(user), post_id: Text(post), .. } = parse(line)?;
             Row::EndedLike { user, post }

@@ -10,7 +10,7 @@ use super::VERSION;
 use super::lines::{
     End, EndedLike, Header, Key, Kind, Like, Link, Parent, Post, Ranking, Text, Time, User,
 };
-use crate::model::{Position, Tie, UserId};
+use crate::model::{Edge, Position, UserId};
 use crate::store::LogState;
 use crate::store::archive::{Head, Row};
 
@@ -71,20 +71,20 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 fields_set: user.fields_set,
             },
         ),
-        Row::Tie(tie, from, to) => {
-            let kind = match tie {
-                Tie::Follow => Kind::Follow,
-                Tie::Request => Kind::Request,
-                Tie::Block => Kind::Block,
-                Tie::Mute => Kind::Mute,
+        Row::Edge(edge, from, to) => {
+            let kind = match edge {
+                Edge::Follow => Kind::Follow,
+                Edge::Request => Kind::Request,
+                Edge::Block => Kind::Block,
+                Edge::Mute => Kind::Mute,
             };
             write_line(out, &Link { kind, user: Text(from), target: Text(to) })
         }
-        Row::EndedTie(tie, from, to) => {
-            let kind = match tie {
-                Tie::Follow | Tie::Request => Kind::EndedFollow,
-                Tie::Block => Kind::EndedBlock,
-                Tie::Mute => Kind::EndedMute,
+        Row::EndedEdge(edge, from, to) => {
+            let kind = match edge {
+                Edge::Follow | Edge::Request => Kind::EndedFollow,
+                Edge::Block => Kind::EndedBlock,
+                Edge::Mute => Kind::EndedMute,
             };
             write_line(out, &Link { kind, user: Text(from), target: Text(to) })
         }

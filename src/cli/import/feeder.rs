@@ -9,7 +9,7 @@ use super::dates::Dates;
 use super::record::Record;
 use super::rows::{self, Kind, Prefixes};
 use crate::cli::terminal::counted;
-use crate::model::Tie;
+use crate::model::Edge;
 use crate::settings::Limits;
 use crate::store::{ImportPart, Imported};
 
@@ -36,9 +36,9 @@ pub struct Tally {
 fn empty_part(kind: Kind) -> ImportPart {
     match kind {
         Kind::Users => ImportPart::Profiles(Vec::new()),
-        Kind::Follows => ImportPart::Ties(Tie::Follow, Vec::new()),
-        Kind::Blocks => ImportPart::Ties(Tie::Block, Vec::new()),
-        Kind::Mutes => ImportPart::Ties(Tie::Mute, Vec::new()),
+        Kind::Follows => ImportPart::Edges(Edge::Follow, Vec::new()),
+        Kind::Blocks => ImportPart::Edges(Edge::Block, Vec::new()),
+        Kind::Mutes => ImportPart::Edges(Edge::Mute, Vec::new()),
         Kind::Posts => ImportPart::Posts(Vec::new()),
         Kind::Likes => ImportPart::Likes(Vec::new()),
     }
@@ -77,7 +77,7 @@ impl Feeder {
 
     fn hold(&mut self, line: u64, record: &Record<'_>) -> Result<(), String> {
         match &mut self.part {
-            ImportPart::Ties(_, pairs) => match rows::tie(record, self.kind.fields())? {
+            ImportPart::Edges(_, pairs) => match rows::edge(record, self.kind.fields())? {
                 (from, to) if from == to => {
                     self.tally.to_self += 1;
                     return Ok(());
@@ -126,7 +126,7 @@ impl Tally {
                 HumanCount(self.valid - added - moot - removed - of_erased_users - invalid)
             ),
         ];
-        if matches!(empty_part(kind), ImportPart::Ties(..)) {
+        if matches!(empty_part(kind), ImportPart::Edges(..)) {
             parts.push(counted(self.to_self, &format!("self-{}", kind.noun())));
         }
         if moot > 0 {

@@ -87,7 +87,7 @@ impl Prefixes {
     }
 }
 
-pub fn tie(&[from, to, ..]: &Record<'_>, names: &[&str]) -> Result<(UserId, UserId), String> {
+pub fn edge(&[from, to, ..]: &Record<'_>, names: &[&str]) -> Result<(UserId, UserId), String> {
     Ok((user(names[0], from)?, user(names[1], to)?))
 }
 

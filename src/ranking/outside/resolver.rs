@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 #[derive(Clone, Default)]
 pub struct Resolver {
-    turn: Arc<Mutex<()>>,
+    resolving: Arc<Mutex<()>>,
 }
 
 impl tower_service::Service<Name> for Resolver {
@@ -27,11 +27,11 @@ impl tower_service::Service<Name> for Resolver {
     }
 
     fn call(&mut self, host: Name) -> Self::Future {
-        let turn = self.turn.clone();
+        let resolving = self.resolving.clone();
         Box::pin(async move {
-            let turn = turn.lock_owned().await;
+            let guard = resolving.lock_owned().await;
             let look_up = move || {
-                let _turn = turn;
+                let _guard = guard;
                 (host.as_str(), 0).to_socket_addrs()
             };
             tokio::task::spawn_blocking(look_up).await?

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Head, Part, PostRow, Row, Sink, UserRow};
-use crate::model::{PostId, Side, Tie, UserId, UserKey};
+use crate::model::{Edge, PostId, Side, UserId, UserKey};
 use crate::store::Result;
 use crate::store::backend::Session;
 use crate::store::queries::{posts, users};
@@ -37,7 +37,7 @@ pub fn export(
     sink(Part::Head(Head { log: session.read(|rows| rows.log_state())?, cursor_key }))?;
     let mut exporter = Exporter { session, user, sink, ids: HashMap::default() };
     exporter.users()?;
-    Tie::ALL.into_iter().try_for_each(|tie| exporter.edges(tie))?;
+    Edge::ALL.into_iter().try_for_each(|edge| exporter.edges(edge))?;
     exporter.posts()?;
     exporter.likes()?;
     exporter.idempotency_keys()?;
@@ -148,10 +148,10 @@ impl Exporter<'_> {
     }
 
     /// One user's export also has the follows and requests of them.
-    fn edges(&mut self, tie: Tie) -> Result<()> {
-        let has_incoming = self.user.is_some() && matches!(tie, Tie::Follow | Tie::Request);
+    fn edges(&mut self, edge: Edge) -> Result<()> {
+        let has_incoming = self.user.is_some() && matches!(edge, Edge::Follow | Edge::Request);
         for side in [Side::From].into_iter().chain(has_incoming.then_some(Side::To)) {
-            let Some(order) = edges_at(tie, side) else { continue };
+            let Some(order) = edges_at(edge, side) else { continue };
             let read = |rows: &mut Rows<'_>, range| rows.list::<UserKey>(range);
             self.lists(
                 order,
@@ -160,8 +160,8 @@ impl Exporter<'_> {
                 |this, user, others| {
                     let others = this.ids_of(&others)?.into_iter();
                     this.send(others.map(|other| match side {
-                        Side::From => Row::Tie(tie, user.clone(), other),
-                        Side::To => Row::Tie(tie, other, user.clone()),
+                        Side::From => Row::Edge(edge, user.clone(), other),
+                        Side::To => Row::Edge(edge, other, user.clone()),
                     }))
                 },
             )?;
@@ -216,15 +216,15 @@ impl Exporter<'_> {
     }
 
     fn removals(&mut self) -> Result<()> {
-        for tie in [Tie::Follow, Tie::Block, Tie::Mute] {
+        for edge in [Edge::Follow, Edge::Block, Edge::Mute] {
             let read = |rows: &mut Rows<'_>, range| rows.list::<UserKey>(range);
             self.lists(
-                ended_edges_from(tie),
+                ended_edges_from(edge),
                 read,
                 |&other| other,
                 |this, user, others| {
                     let others = this.ids_of(&others)?.into_iter();
-                    this.send(others.map(|other| Row::EndedTie(tie, user.clone(), other)))
+                    this.send(others.map(|other| Row::EndedEdge(edge, user.clone(), other)))
                 },
             )?;
         }

@@ -9,7 +9,7 @@ pub(super) use self::export::export;
 pub(super) use self::restore::restore;
 use super::{LogState, Result, Seen, Store};
 use crate::model::{
-    AccountState, AuthorMode, Content, Position, PostId, Tie, UserId, UserKey, Visibility,
+    AccountState, AuthorMode, Content, Edge, Position, PostId, UserId, UserKey, Visibility,
 };
 
 /// All of a copy that is not a row.
@@ -21,9 +21,9 @@ pub struct Head {
 /// Counts are left out, since they follow from the rows.
 pub enum Row {
     User(UserRow),
-    Tie(Tie, UserId, UserId),
+    Edge(Edge, UserId, UserId),
     /// An edge that was ended, and that no import may add again.
-    EndedTie(Tie, UserId, UserId),
+    EndedEdge(Edge, UserId, UserId),
     Post(PostRow),
     Like {
         user: UserId,

@@ -7,7 +7,7 @@ use std::mem::discriminant;
 use foldhash::HashMap;
 
 use super::{Head, PostRow, Restored, Row, Rows, UserRow};
-use crate::model::{Change, Content, PostId, Tie, UserId, UserKey};
+use crate::model::{Change, Content, Edge, PostId, UserId, UserKey};
 use crate::store::backend::Session;
 use crate::store::queries::{edges, posts, users};
 use crate::store::rules::Batch;
@@ -44,7 +44,7 @@ pub fn restore(
         let is_same = (log.trimmed_through, log.last_reset) == (head.log.head, log.head);
         return Ok(if is_same { Restored::PerhapsBefore } else { Restored::NotEmpty });
     }
-    session.expect_rows(edge_table(Tie::Follow), 1)?;
+    session.expect_rows(edge_table(Edge::Follow), 1)?;
     session.expect_rows(&POSTS, 1)?;
     let mut restorer =
         Restorer { session, keys: HashMap::default(), last_user_number: 0, unlinked: Vec::new() };
@@ -186,7 +186,7 @@ fn check_blocks(batch: &mut Batch<'_>, user: &tables::UserRow) {
     let rows = &mut batch.rows;
     for other in rows.list::<UserKey>(BLOCKED.under(user.key)) {
         let mut forbidden = edges::ended_by_block(user.key, other).into_iter();
-        if forbidden.any(|(tie, from, to)| edges::has(rows, tie, from, to)) {
+        if forbidden.any(|(edge, from, to)| edges::has(rows, edge, from, to)) {
             rows.fail(format!("a block by {} stands beside a follow or a request", user.id));
         }
     }
@@ -222,14 +222,14 @@ impl Step<'_, '_> {
         match row {
             Row::User(user) => self.add_user(user),
             Row::Post(post) => self.add_post(post),
-            Row::Tie(tie, from, to) => {
+            Row::Edge(edge, from, to) => {
                 let (from, to) = (self.key(from), self.key(to));
-                self.batch.rows.append(edge_table(*tie), Key::two(from, to).0);
-                self.batch.count_edge(*tie, from, to, 1);
+                self.batch.rows.append(edge_table(*edge), Key::two(from, to).0);
+                self.batch.count_edge(*edge, from, to, 1);
             }
-            Row::EndedTie(tie, from, to) => {
+            Row::EndedEdge(edge, from, to) => {
                 let key = Key::two(self.key(from), self.key(to));
-                self.batch.rows.append(ended_edges_from(*tie).table, key.0);
+                self.batch.rows.append(ended_edges_from(*edge).table, key.0);
             }
             Row::EndedLike { user, post } => {
                 let key = Key::two(self.key(user), *post);

@@ -64,10 +64,10 @@ impl Importer<'_> {
         while let Some(part) = self.import.parts.blocking_recv() {
             match part {
                 // An atomic session can be undone, so its edges need not wait.
-                ImportPart::Ties(tie, pairs) if self.session.is_atomic() => {
-                    self.hold_edges(tie, &pairs)?;
+                ImportPart::Edges(edge, pairs) if self.session.is_atomic() => {
+                    self.hold_edges(edge, &pairs)?;
                 }
-                ImportPart::Ties(tie, pairs) => staging.add_edges(tie, &pairs)?,
+                ImportPart::Edges(edge, pairs) => staging.add_edges(edge, &pairs)?,
                 ImportPart::Posts(posts) => self.stage_posts(staging, &posts)?,
                 ImportPart::Likes(likes) => self.stage_likes(staging, likes)?,
                 ImportPart::Profiles(profiles) => staging.add_profiles(profiles)?,

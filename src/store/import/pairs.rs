@@ -2,7 +2,7 @@
 
 use super::staging::Staging;
 use super::{Finding, Importer, PastLike, USERS_HELD};
-use crate::model::{Tie, UserId, UserKey};
+use crate::model::{Edge, UserId, UserKey};
 use crate::store::Result;
 use crate::store::queries::posts;
 use crate::store::rules::history::UncountedFollows;
@@ -14,16 +14,16 @@ const EDGES_HELD: usize = 4_000_000;
 /// Edges are sorted before they are added, because a B-tree takes them many times faster that way.
 #[derive(Default)]
 pub struct HeldEdges {
-    tie: Option<Tie>,
+    edge: Option<Edge>,
     pairs: Vec<(UserKey, UserKey)>,
     uncounted: UncountedFollows,
 }
 
 impl Importer<'_> {
-    pub(super) fn hold_edges(&mut self, tie: Tie, pairs: &[(UserId, UserId)]) -> Result<()> {
-        if self.edges.tie != Some(tie) || self.edges.pairs.len() >= EDGES_HELD {
+    pub(super) fn hold_edges(&mut self, edge: Edge, pairs: &[(UserId, UserId)]) -> Result<()> {
+        if self.edges.edge != Some(edge) || self.edges.pairs.len() >= EDGES_HELD {
             self.add_held_edges()?;
-            if self.edges.tie.replace(tie) != Some(tie) {
+            if self.edges.edge.replace(edge) != Some(edge) {
                 // A block may end a follow, which must have been counted by then.
                 self.count_follows()?;
             }
@@ -34,15 +34,15 @@ impl Importer<'_> {
     }
 
     pub(super) fn add_edges(&mut self, staging: &Staging) -> Result<()> {
-        for tie in Tie::ALL {
-            staging.edges(tie, self.rows_per_step(), |pairs| self.hold_edges(tie, &pairs))?;
+        for edge in Edge::ALL {
+            staging.edges(edge, self.rows_per_step(), |pairs| self.hold_edges(edge, &pairs))?;
         }
         self.add_held_edges()?;
         self.count_follows()
     }
 
     fn add_held_edges(&mut self) -> Result<()> {
-        let Some(tie) = self.edges.tie else { return Ok(()) };
+        let Some(edge) = self.edges.edge else { return Ok(()) };
         let mut pairs = std::mem::take(&mut self.edges.pairs);
         let (is_atomic, rows_per_step) = (self.session.is_atomic(), self.rows_per_step());
         // A step that is a commit must also write its users' counts. Taking the edges in squares of
@@ -55,18 +55,18 @@ impl Importer<'_> {
         if squares_per_side > 1 {
             pairs.sort_by_key(|&(from, to)| (band(from), band(to)));
         }
-        self.session.expect_rows(edge_table(tie), self.imported.added * 2 + pairs.len() as u64)?;
+        self.session.expect_rows(edge_table(edge), self.imported.added * 2 + pairs.len() as u64)?;
         for pairs in pairs.chunks(rows_per_step) {
             let added = self.step(pairs.len(), |batch, imported| {
-                let added = batch.import_edges(tie, pairs, imported);
-                if tie == Tie::Follow && !is_atomic {
+                let added = batch.import_edges(edge, pairs, imported);
+                if edge == Edge::Follow && !is_atomic {
                     let mut uncounted = UncountedFollows::default();
                     uncounted.add(&added);
                     batch.count_follows(&uncounted);
                 }
                 added
             })?;
-            if tie == Tie::Follow && is_atomic {
+            if edge == Edge::Follow && is_atomic {
                 self.edges.uncounted.add(&added);
             }
             if self.edges.uncounted.users() >= USERS_HELD {

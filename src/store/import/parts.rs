@@ -3,7 +3,7 @@
 use tokio::sync::mpsc;
 
 use crate::clock::Clock;
-use crate::model::{Draft, PostRef, ProfileEdit, Tie, UserId};
+use crate::model::{Draft, Edge, PostRef, ProfileEdit, UserId};
 use crate::store::{Result, StoreError};
 
 pub struct Import {
@@ -22,7 +22,7 @@ pub struct Import {
 pub enum ImportPart {
     /// Each from its first user to its second, who differ. Whichever comes first, a block wins
     /// over a follow.
-    Ties(Tie, Vec<(UserId, UserId)>),
+    Edges(Edge, Vec<(UserId, UserId)>),
     Posts(Vec<DatedPost>),
     Profiles(Vec<PastProfile>),
     Likes(Vec<PastLike>),

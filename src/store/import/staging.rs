@@ -6,7 +6,7 @@ use rusqlite::{Connection, Params, Row, ToSql, params, params_from_iter};
 
 use super::posts::too_many;
 use super::{BYTES_PER_STEP, DatedPost, Finding, PastProfile};
-use crate::model::{Content, Draft, Position, PostId, PostRef, ProfileEdit, Tie, UserId};
+use crate::model::{Content, Draft, Edge, Position, PostId, PostRef, ProfileEdit, UserId};
 use crate::store::rules::history::PlacedPost;
 use crate::store::tables::{Field, Value};
 use crate::store::{Result, StoreError, codes};
@@ -69,22 +69,22 @@ impl Staging {
         if step.is_empty() { Ok(()) } else { visit(step) }
     }
 
-    pub fn add_edges(&self, tie: Tie, pairs: &[(UserId, UserId)]) -> Result<()> {
+    pub fn add_edges(&self, edge: Edge, pairs: &[(UserId, UserId)]) -> Result<()> {
         pairs.iter().try_for_each(|(from, to)| {
             self.insert(
                 "INSERT INTO edges VALUES (?, ?, ?)",
-                (tie as u8, from.as_str(), to.as_str()),
+                (edge as u8, from.as_str(), to.as_str()),
             )
         })
     }
 
     pub fn edges(
         &self,
-        tie: Tie,
+        edge: Edge,
         limit: usize,
         visit: impl FnMut(Vec<(UserId, UserId)>) -> Result<()>,
     ) -> Result<()> {
-        let sql = format!("SELECT actor, target FROM edges WHERE kind = {}", tie as u8);
+        let sql = format!("SELECT actor, target FROM edges WHERE kind = {}", edge as u8);
         self.in_steps(&sql, limit, |row| Ok((field(row, 0)?, field(row, 1)?)), visit)
     }
 

@@ -26,7 +26,7 @@ use self::clock::StoreClock;
 use self::connect::Connector;
 use self::identity::Identity;
 use self::pool::{Pool, Purpose, Server};
-use self::schema::{Leave, Schema};
+use self::schema::{Permission, Schema};
 use self::session::PostgresSession;
 use super::backend::{Backend, Session, SessionPurpose, Urgency};
 use super::tables::{Changes, Source};
@@ -99,7 +99,7 @@ impl PostgresStore {
         url: &str,
         settings: &settings::Store,
     ) -> std::result::Result<Self, OpenError> {
-        Self::connect(url, settings, Leave::Create).await
+        Self::connect(url, settings, Permission::Create).await
     }
 
     /// Changes no table.
@@ -107,7 +107,7 @@ impl PostgresStore {
         url: &str,
         settings: &settings::Store,
     ) -> std::result::Result<Self, OpenError> {
-        Self::connect(url, settings, Leave::Read).await
+        Self::connect(url, settings, Permission::Read).await
     }
 
     /// Voids all that was derived from a store before it went back in time.
@@ -115,7 +115,8 @@ impl PostgresStore {
         url: &str,
         settings: &settings::Store,
     ) -> std::result::Result<(), OpenError> {
-        let (store, began) = (Self::connect(url, settings, Leave::Migrate).await?, Instant::now());
+        let (store, began) =
+            (Self::connect(url, settings, Permission::Migrate).await?, Instant::now());
         while store.writes.value(HAS_RUNNING_NODES, &[]).await? {
             if began.elapsed() > LEASE {
                 return Err(OpenError::Unfit("nodes are running on it; stop them first".into()));
@@ -133,7 +134,7 @@ impl PostgresStore {
     async fn connect(
         url: &str,
         settings: &settings::Store,
-        leave: Leave,
+        permission: Permission,
     ) -> std::result::Result<Self, OpenError> {
         let address = Address::parse(url, |variable| std::env::var(variable).ok())?;
         let connector = Connector::new(address, settings.timeout)?;
@@ -144,7 +145,7 @@ impl PostgresStore {
         let lease = Pool::new(server.clone(), 1, Purpose::Log)?;
         let reads = Pool::new(server.clone(), settings.connections, Purpose::Reads)?;
         let writes = Pool::new(server.clone(), WRITE_CONNECTIONS, Purpose::Writes)?;
-        server.schema.prepare(&mut *writes.own_connection().await?, leave).await?;
+        server.schema.prepare(&mut *writes.own_connection().await?, permission).await?;
         // A role that could never commit is better found out now.
         log.query("SELECT fanline.fn_check_isolation()", &[]).await?;
 

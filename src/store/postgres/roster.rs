@@ -7,20 +7,20 @@ use tokio_postgres::Row;
 
 use super::PostgresStore;
 use crate::clock::millis;
-use crate::store::{Attendee, LEASE, Result, Roster};
+use crate::store::{LEASE, Node, Result, Roster};
 
 #[async_trait]
 impl Roster for PostgresStore {
-    async fn attend(&self, node: &Attendee) -> Result<Vec<Attendee>> {
+    async fn renew_lease(&self, node: &Node) -> Result<Vec<Node>> {
         let (asked, lease_ms) = (Instant::now(), millis(LEASE).cast_signed());
-        let sql = "SELECT * FROM fanline.fn_attend($1, $2, $3, $4, $5, $6)";
+        let sql = "SELECT * FROM fanline.fn_renew_lease($1, $2, $3, $4, $5, $6)";
         let store_id = self.identity.stored();
         let given =
             params![node.id, node.timelines, node.delivers, node.report, lease_ms, store_id];
-        let attendee = |row: &Row| {
+        let node_of = |row: &Row| {
             self.clock.set(row.try_get::<_, i64>("o_now_ms")?.cast_unsigned(), asked);
             self.identity.take_from(row)?;
-            Ok(Attendee {
+            Ok(Node {
                 id: row.try_get("o_id")?,
                 timelines: row.try_get("o_timelines")?,
                 delivers: row.try_get("o_delivers")?,
@@ -30,7 +30,7 @@ impl Roster for PostgresStore {
         match self.lease.query(sql, given).await {
             // Nobody can hold a lease then, so each node does all the work, of which there is little.
             Err(error) if error.is_read_only() => Ok(vec![node.clone()]),
-            rows => rows?.iter().map(attendee).collect(),
+            rows => rows?.iter().map(node_of).collect(),
         }
     }
 

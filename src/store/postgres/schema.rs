@@ -35,7 +35,7 @@ const OLDEST_SERVER: i32 = 15;
 
 /// The most that opening may do to the tables.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Leave {
+pub enum Permission {
     Read,
     Migrate,
     Create,
@@ -84,7 +84,7 @@ impl Schema {
 
     /// In one transaction, under a lock, so any number of nodes can start at once. A schema that it
     /// refuses is left untouched.
-    pub async fn prepare(&self, db: &mut Client, leave: Leave) -> Result<(), OpenError> {
+    pub async fn prepare(&self, db: &mut Client, permission: Permission) -> Result<(), OpenError> {
         let tx = db.transaction().await?;
         tx.batch_execute(&format!(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {NO_TIMEOUTS};
@@ -107,7 +107,7 @@ impl Schema {
             )));
         }
         let is_ours: bool = found.try_get("is_ours")?;
-        if !is_ours && leave != Leave::Create {
+        if !is_ours && permission != Permission::Create {
             return Err(OpenError::Unfit(format!(
                 "it has no Fanline store in the schema {} (store.schema)",
                 self.name
@@ -135,7 +135,7 @@ impl Schema {
                 "it has format version {version} and this Fanline reads up to {known}; use a newer release"
             )));
         };
-        if leave == Leave::Read && !missing.is_empty() {
+        if permission == Permission::Read && !missing.is_empty() {
             let cause = "it is of an older release; use that release, or upgrade a node first";
             return Err(OpenError::Unfit(cause.into()));
         }

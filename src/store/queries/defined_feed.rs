@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 
 use super::{posts, users};
-use crate::model::{PostId, PostList, Span, Tie, UserKey, Visibility};
+use crate::model::{Edge, PostId, PostList, Span, UserKey, Visibility};
 use crate::store::archive::Entry;
 use crate::store::tables::{FOLLOWEES, Key, PostRow, Rows, edge_table};
 
@@ -52,7 +52,7 @@ pub fn newest(rows: &mut Rows<'_>, reader: UserKey, span: Span, limit: usize) ->
 fn is_in_audience(rows: &mut Rows<'_>, reader: UserKey, root: PostId) -> bool {
     let Some(root) = posts::get(rows, root) else { return false };
     let author = users::get(rows, root.author);
-    let follows = rows.has(edge_table(Tie::Follow), Key::two(reader, root.author));
+    let follows = rows.has(edge_table(Edge::Follow), Key::two(reader, root.author));
     let (follows, is_locked) = match Some(root.id) <= author.erased_through {
         true => (false, Some(root.id) <= author.locked_through),
         false => (follows, author.locked),
@@ -66,9 +66,12 @@ fn is_in_audience(rows: &mut Rows<'_>, reader: UserKey, root: PostId) -> bool {
 fn heard_by(rows: &mut Rows<'_>, reader: UserKey) -> HashSet<UserKey> {
     let mut followees: Vec<UserKey> = rows.list(FOLLOWEES.under(reader));
     followees.retain(|&other| {
-        let hiding =
-            [(Tie::Mute, reader, other), (Tie::Block, reader, other), (Tie::Block, other, reader)];
-        !hiding.into_iter().any(|(tie, from, to)| rows.has(edge_table(tie), Key::two(from, to)))
+        let hiding = [
+            (Edge::Mute, reader, other),
+            (Edge::Block, reader, other),
+            (Edge::Block, other, reader),
+        ];
+        !hiding.into_iter().any(|(edge, from, to)| rows.has(edge_table(edge), Key::two(from, to)))
     });
     followees.into_iter().chain([reader]).collect()
 }

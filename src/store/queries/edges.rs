@@ -1,43 +1,43 @@
 //! Follows, requests, blocks and mutes.
 
 use super::users;
-use crate::model::{Relation, Tie, Ties, UserKey};
+use crate::model::{Edge, Edges, Relation, UserKey};
 use crate::store::tables::{FOLLOWERS, Key, Rows, edge_table};
 
-pub fn has(rows: &mut Rows<'_>, tie: Tie, from: UserKey, to: UserKey) -> bool {
+pub fn has(rows: &mut Rows<'_>, edge: Edge, from: UserKey, to: UserKey) -> bool {
     if users::is_new(rows, from) || users::is_new(rows, to) {
-        rows.assume_not_stored(edge_table(tie), Key::two(from, to));
+        rows.assume_not_stored(edge_table(edge), Key::two(from, to));
     }
-    rows.has(edge_table(tie), Key::two(from, to))
+    rows.has(edge_table(edge), Key::two(from, to))
 }
 
 pub fn either_blocks(rows: &mut Rows<'_>, one: UserKey, other: UserKey) -> bool {
-    has(rows, Tie::Block, one, other) || has(rows, Tie::Block, other, one)
+    has(rows, Edge::Block, one, other) || has(rows, Edge::Block, other, one)
 }
 
 /// The edges that a block between two users ends.
-pub fn ended_by_block(one: UserKey, other: UserKey) -> [(Tie, UserKey, UserKey); 4] {
+pub fn ended_by_block(one: UserKey, other: UserKey) -> [(Edge, UserKey, UserKey); 4] {
     [
-        (Tie::Follow, one, other),
-        (Tie::Follow, other, one),
-        (Tie::Request, one, other),
-        (Tie::Request, other, one),
+        (Edge::Follow, one, other),
+        (Edge::Follow, other, one),
+        (Edge::Request, one, other),
+        (Edge::Request, other, one),
     ]
 }
 
 /// The edges that decide a [`Relation`]. A viewer who has never been mentioned has no key.
-fn of_relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Ties {
+fn of_relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Edges {
     let Some(viewer) = viewer.filter(|&viewer| viewer != user) else {
-        return Ties { is_self: viewer.is_some(), ..Ties::default() };
+        return Edges { is_self: viewer.is_some(), ..Edges::default() };
     };
-    Ties {
+    Edges {
         // Someone who is being erased is a stranger at once, before the sweeps reach their follows.
         // Both sides are evaluated, so that a remote store fetches them in the same round.
-        following: has(rows, Tie::Follow, viewer, user) & !users::get(rows, viewer).erasing,
-        blocking: has(rows, Tie::Block, viewer, user),
-        blocked_by: has(rows, Tie::Block, user, viewer),
-        muting: has(rows, Tie::Mute, viewer, user),
-        ..Ties::default()
+        following: has(rows, Edge::Follow, viewer, user) & !users::get(rows, viewer).erasing,
+        blocking: has(rows, Edge::Block, viewer, user),
+        blocked_by: has(rows, Edge::Block, user, viewer),
+        muting: has(rows, Edge::Mute, viewer, user),
+        ..Edges::default()
     }
 }
 
@@ -45,10 +45,10 @@ pub fn relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> 
     of_relation(rows, viewer, user).relation()
 }
 
-pub fn between(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Ties {
-    Ties {
-        followed_by: viewer.is_some_and(|viewer| has(rows, Tie::Follow, user, viewer)),
-        requested: viewer.is_some_and(|viewer| has(rows, Tie::Request, viewer, user)),
+pub fn between(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Edges {
+    Edges {
+        followed_by: viewer.is_some_and(|viewer| has(rows, Edge::Follow, user, viewer)),
+        requested: viewer.is_some_and(|viewer| has(rows, Edge::Request, viewer, user)),
         ..of_relation(rows, viewer, user)
     }
 }

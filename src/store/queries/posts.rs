@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::{edges, users};
 use crate::model::{
-    Content, Facts, Post, PostCounts, PostId, PostList, PostRef, Root, Sighting, Span, UserKey,
-    Visibility,
+    Content, Facts, Post, PostCounts, PostId, PostList, PostRef, PostWithViewer, Root, Span,
+    UserKey, Visibility,
 };
 use crate::store::tables::{
     BodyRow, Key, LIKES, POSTS_BY_AUTHOR, PRIVATE_POSTS_BY_AUTHOR, PostRow, Rows,
@@ -96,10 +96,14 @@ pub fn is_visible(rows: &mut Rows<'_>, viewer: Option<UserKey>, post: &PostRow) 
 }
 
 /// Returns `None` for a post that is deleted or unknown, and any other whether or not it is visible.
-pub fn sighting(rows: &mut Rows<'_>, viewer: Option<UserKey>, id: PostId) -> Option<Sighting> {
+pub fn with_viewer(
+    rows: &mut Rows<'_>,
+    viewer: Option<UserKey>,
+    id: PostId,
+) -> Option<PostWithViewer> {
     let liked = viewer.is_some_and(|viewer| is_liked(rows, viewer, id));
     let (post, row) = whole(rows, id).zip(get(rows, id))?;
     let Facts { to_author, to_answered, root, .. } = facts(rows, viewer, &row);
     let author = users::account(rows, post.author);
-    Some(Sighting { post, author, to_author, to_answered, root, liked })
+    Some(PostWithViewer { post, author, to_author, to_answered, root, liked })
 }

@@ -1,7 +1,7 @@
 //! What a page of the home feed needs to know of its reader.
 
 use super::{edges, posts, users};
-use crate::model::{Reader, Recent, Signal, Tie, UserKey};
+use crate::model::{Edge, Reader, Recent, Signal, UserKey};
 use crate::store::Depths;
 use crate::store::tables::{
     BLOCKED, BLOCKERS, FOLLOWEES, LIKED_POSTS, LikeRow, MUTED, NEWEST_LIKES, PostRow,
@@ -38,7 +38,7 @@ fn muted_followees(
     let muted: Vec<UserKey> = rows.list(MUTED.under(reader).limit(MUTES_LISTED + 1));
     let is_muted = |followee: &UserKey| match muted.len() {
         ..=MUTES_LISTED => muted.binary_search(followee).is_ok(),
-        _ => edges::has(rows, Tie::Mute, reader, *followee),
+        _ => edges::has(rows, Edge::Mute, reader, *followee),
     };
     (!muted.is_empty()).then(|| followees.iter().copied().filter(is_muted).collect())
 }

@@ -44,7 +44,7 @@ pub fn profile(rows: &mut Rows<'_>, key: UserKey, viewer: Option<UserKey>) -> Pr
         data: profile_row(rows, key).data,
         follower_count: user.follower_count,
         following_count: user.following_count,
-        ties: edges::between(rows, viewer, key),
+        edges: edges::between(rows, viewer, key),
     }
 }
 
@@ -63,8 +63,8 @@ pub fn neighbours(
     after: Option<UserKey>,
     limit: usize,
 ) -> Vec<(UserKey, Profile)> {
-    let (tie, side) = list.ties();
-    let Some(order) = edges_at(tie, side) else { return Vec::new() };
+    let (edge, side) = list.edges();
+    let Some(order) = edges_at(edge, side) else { return Vec::new() };
     let members: Vec<UserKey> = rows.list(order.under(user).after(after).limit(limit));
     members.into_iter().map(|key| (key, profile(rows, key, viewer))).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::batch::add;
 use super::{Batch, Checked, Party, refuse_if};
-use crate::model::{Change, Tie, UserId, UserKey};
+use crate::model::{Change, Edge, UserId, UserKey};
 use crate::store::queries::{edges, users};
 use crate::store::tables::{Key, REQUESTS_WAITING, Table, edge_table, ended_edges_from};
 use crate::store::{Applied, Outcome, Refusal, Rules};
@@ -15,9 +15,9 @@ impl Batch<'_> {
         refuse_if(followee.state.erasing, Refusal::FolloweeErasing)?;
         let rows = &mut self.rows;
         if let Some((from, to)) = follower.key.zip(followee.key) {
-            if edges::has(rows, Tie::Follow, from, to) {
+            if edges::has(rows, Edge::Follow, from, to) {
                 return Ok(Applied::Done);
-            } else if edges::has(rows, Tie::Request, from, to) {
+            } else if edges::has(rows, Edge::Request, from, to) {
                 return Ok(Applied::Requested);
             }
             refuse_if(edges::either_blocks(rows, from, to), Refusal::Blocked)?;
@@ -30,7 +30,7 @@ impl Batch<'_> {
 
         let (from, to) = (self.key_of(follower), self.key_of(&followee));
         let must_ask = followee.state.locked;
-        self.add_edge(if must_ask { Tie::Request } else { Tie::Follow }, from, to);
+        self.add_edge(if must_ask { Edge::Request } else { Edge::Follow }, from, to);
         Ok(if must_ask { Applied::Requested } else { Applied::Done })
     }
 
@@ -38,8 +38,8 @@ impl Batch<'_> {
         let follower = self.party(follower);
         let request = follower.key.filter(|_| !follower.state.erasing).zip(followee.key);
         let (from, to) = request.ok_or(Refusal::NoSuchRequest)?;
-        refuse_if(!self.remove_edge(Tie::Request, from, to), Refusal::NoSuchRequest)?;
-        self.add_edge(Tie::Follow, from, to);
+        refuse_if(!self.remove_edge(Edge::Request, from, to), Refusal::NoSuchRequest)?;
+        self.add_edge(Edge::Follow, from, to);
         Ok(())
     }
 
@@ -48,46 +48,51 @@ impl Batch<'_> {
             return;
         }
         for follower in self.rows.list_with_changes(REQUESTS_WAITING.under(followee)) {
-            self.remove_known_edge(Tie::Request, follower, followee);
-            self.add_edge(Tie::Follow, follower, followee);
+            self.remove_known_edge(Edge::Request, follower, followee);
+            self.add_edge(Edge::Follow, follower, followee);
         }
     }
 
-    pub(super) fn block_or_mute(&mut self, tie: Tie, user: &Party<'_>, other: &UserId) -> Checked {
+    pub(super) fn block_or_mute(
+        &mut self,
+        edge: Edge,
+        user: &Party<'_>,
+        other: &UserId,
+    ) -> Checked {
         refuse_if(user.id == other, Refusal::SelfBlock)?;
         let (from, to) = (self.key_of(user), self.key_for(other));
-        if tie == Tie::Block {
-            for (tie, from, to) in edges::ended_by_block(from, to) {
-                if self.remove_edge(tie, from, to) {
-                    self.record_ended_edge(tie, from, to);
+        if edge == Edge::Block {
+            for (edge, from, to) in edges::ended_by_block(from, to) {
+                if self.remove_edge(edge, from, to) {
+                    self.record_ended_edge(edge, from, to);
                 }
             }
         }
-        self.add_edge(tie, from, to);
+        self.add_edge(edge, from, to);
         Ok(())
     }
 
     /// The removal is recorded even if there is no such edge, because it may be in a file that has
     /// not been imported yet.
-    pub(super) fn end(&mut self, ties: &[Tie], from: &UserId, to: &UserId) {
+    pub(super) fn end(&mut self, edges: &[Edge], from: &UserId, to: &UserId) {
         if from == to {
             return;
         }
         let (from, to) = (self.key_for(from), self.key_for(to));
-        for &tie in ties {
-            self.remove_edge(tie, from, to);
-            self.record_ended_edge(tie, from, to);
+        for &edge in edges {
+            self.remove_edge(edge, from, to);
+            self.record_ended_edge(edge, from, to);
         }
     }
 
-    pub(super) fn record_ended_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) {
-        let table = ended_edges_from(tie).table;
+    pub(super) fn record_ended_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+        let table = ended_edges_from(edge).table;
         if users::is_new(&mut self.rows, to) {
             self.rows.assume_not_stored(table, Key::two(from, to));
         }
         // No follow of an erased user, or by one, is imported anyway. Their sweeps may be past this row.
         let is_erased = |user| users::get(&mut self.rows, user).erased_through.is_some();
-        if matches!(tie, Tie::Block | Tie::Mute) || ![from, to].into_iter().any(is_erased) {
+        if matches!(edge, Edge::Block | Edge::Mute) || ![from, to].into_iter().any(is_erased) {
             self.record_removal(table, from, Key::two(from, to));
         }
     }
@@ -101,44 +106,44 @@ impl Batch<'_> {
         }
     }
 
-    fn add_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) {
-        if !edges::has(&mut self.rows, tie, from, to) {
-            self.rows.put_values(edge_table(tie), Key::two(from, to).0.into());
-            self.count_edge(tie, from, to, 1);
-            self.append(Change::Tie { tie, from, to });
+    fn add_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+        if !edges::has(&mut self.rows, edge, from, to) {
+            self.rows.put_values(edge_table(edge), Key::two(from, to).0.into());
+            self.count_edge(edge, from, to, 1);
+            self.append(Change::EdgeAdded { edge, from, to });
         }
     }
 
     /// Returns whether there was such an edge.
-    fn remove_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) -> bool {
-        let exists = edges::has(&mut self.rows, tie, from, to);
+    fn remove_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) -> bool {
+        let exists = edges::has(&mut self.rows, edge, from, to);
         if exists {
-            self.remove_known_edge(tie, from, to);
+            self.remove_known_edge(edge, from, to);
         }
         exists
     }
 
-    pub(super) fn remove_known_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) {
-        self.delete_edge_row(tie, from, to);
-        self.append(Change::Untie { tie, from, to });
+    pub(super) fn remove_known_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+        self.delete_edge_row(edge, from, to);
+        self.append(Change::EdgeRemoved { edge, from, to });
     }
 
-    pub(super) fn delete_edge_row(&mut self, tie: Tie, from: UserKey, to: UserKey) {
-        self.rows.delete(edge_table(tie), Key::two(from, to));
-        self.count_edge(tie, from, to, -1);
+    pub(super) fn delete_edge_row(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+        self.rows.delete(edge_table(edge), Key::two(from, to));
+        self.count_edge(edge, from, to, -1);
     }
 
-    pub fn count_edge(&mut self, tie: Tie, from: UserKey, to: UserKey, amount: i64) {
-        match tie {
-            Tie::Follow => {
+    pub fn count_edge(&mut self, edge: Edge, from: UserKey, to: UserKey, amount: i64) {
+        match edge {
+            Edge::Follow => {
                 self.update_user(from, |user| add(&mut user.following_count, amount));
                 self.update_user(to, |user| add(&mut user.follower_count, amount));
             }
-            Tie::Request => {
+            Edge::Request => {
                 self.update_user(from, |user| add(&mut user.requests_sent, amount));
                 self.update_user(to, |user| add(&mut user.requests_waiting, amount));
             }
-            Tie::Block | Tie::Mute => {}
+            Edge::Block | Edge::Mute => {}
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Erasing an account: it is hidden at once, and sweeps then remove its rows a few at a time.
 
 use super::{Batch, Checked, refuse_if};
-use crate::model::{AccountChange, AuthorMode, Change, PostId, Side, Tie, UserId, UserKey};
+use crate::model::{AccountChange, AuthorMode, Change, Edge, PostId, Side, UserId, UserKey};
 use crate::store::queries::{posts, users};
 use crate::store::tables::{
     DELETED_POSTS_BY_AUTHOR, ERASING_USERS, Field, IDEMPOTENCY_KEYS, KEYS_BY_AUTHOR, Key,
@@ -21,7 +21,7 @@ enum Owned {
     Fingerprints,
     IdempotencyKeys,
     Likes,
-    Edges(Tie, Side),
+    Edges(Edge, Side),
     /// The records of what was ended or taken back.
     Removals(&'static Order, Side),
 }
@@ -34,12 +34,12 @@ static SWEEP_ORDER: [Owned; 16] = [
     Owned::Fingerprints,
     Owned::IdempotencyKeys,
     Owned::Likes,
-    Owned::Edges(Tie::Request, Side::From),
-    Owned::Edges(Tie::Request, Side::To),
-    Owned::Edges(Tie::Follow, Side::From),
-    Owned::Edges(Tie::Follow, Side::To),
-    Owned::Edges(Tie::Block, Side::From),
-    Owned::Edges(Tie::Mute, Side::From),
+    Owned::Edges(Edge::Request, Side::From),
+    Owned::Edges(Edge::Request, Side::To),
+    Owned::Edges(Edge::Follow, Side::From),
+    Owned::Edges(Edge::Follow, Side::To),
+    Owned::Edges(Edge::Block, Side::From),
+    Owned::Edges(Edge::Mute, Side::From),
     Owned::Removals(&UNFOLLOWED, Side::From),
     Owned::Removals(&UNFOLLOWERS, Side::To),
     Owned::Removals(&UNBLOCKED, Side::From),
@@ -54,7 +54,7 @@ impl Owned {
             Self::Fingerprints => Some(&DELETED_POSTS_BY_AUTHOR),
             Self::IdempotencyKeys => Some(&KEYS_BY_AUTHOR),
             Self::Likes => Some(&LIKED_POSTS),
-            Self::Edges(tie, side) => edges_at(tie, side),
+            Self::Edges(edge, side) => edges_at(edge, side),
         }
     }
 }
@@ -136,8 +136,8 @@ impl Batch<'_> {
             Owned::Fingerprints => self.update_post(post, |post| post.fingerprint = None),
             Owned::IdempotencyKeys => self.rows.delete(&IDEMPOTENCY_KEYS, Key::one(post)),
             Owned::Likes => self.remove_known_like(user, post),
-            Owned::Edges(tie, Side::From) => self.remove_known_edge(tie, user, other),
-            Owned::Edges(tie, Side::To) => self.remove_known_edge(tie, other, user),
+            Owned::Edges(edge, Side::From) => self.remove_known_edge(edge, user, other),
+            Owned::Edges(edge, Side::To) => self.remove_known_edge(edge, other, user),
             Owned::Removals(order, Side::From) => {
                 self.rows.delete(order.table, Key([user.into_value(), entry.clone()]));
             }

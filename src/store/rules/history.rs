@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 
 use super::Batch;
-use crate::model::{Draft, PostId, Tie, UserId, UserKey, Visibility};
+use crate::model::{Draft, Edge, PostId, UserId, UserKey, Visibility};
 use crate::store::queries::{edges, posts, users};
 use crate::store::tables::{
     BLOCKED, BLOCKERS, BODIES, BodyRow, ERASED_USERS, Key, LikeRow, Order, POSTS, PostRow,
@@ -62,7 +62,7 @@ impl Batch<'_> {
     /// with [`Self::count_follows`].
     pub fn import_edges(
         &mut self,
-        tie: Tie,
+        edge: Edge,
         pairs: &[(UserKey, UserKey)],
         imported: &mut Imported,
     ) -> Vec<(UserKey, UserKey)> {
@@ -75,10 +75,10 @@ impl Batch<'_> {
                 let (above, through) = (i64::from(first.get()) - 1, last.get().into());
                 self.rows.list(Range { above, through, ..order.under(from) })
             };
-            let stored = among_targets(edges_from(tie));
-            let ended = among_targets(ended_edges_from(tie));
-            let [requested, blocked, blockers] = match tie {
-                Tie::Follow => [&REQUESTS_SENT, &BLOCKED, &BLOCKERS].map(among_targets),
+            let stored = among_targets(edges_from(edge));
+            let ended = among_targets(ended_edges_from(edge));
+            let [requested, blocked, blockers] = match edge {
+                Edge::Follow => [&REQUESTS_SENT, &BLOCKED, &BLOCKERS].map(among_targets),
                 _ => Default::default(),
             };
             for copies in of_one_user.chunk_by(PartialEq::eq) {
@@ -86,7 +86,7 @@ impl Batch<'_> {
                 let is_among = |list: &[UserKey]| list.binary_search(&to).is_ok();
                 // Others' blocks and mutes of an erased user are theirs, and count.
                 if has_erased
-                    && (self.was_erased(from) || (tie == Tie::Follow && self.was_erased(to)))
+                    && (self.was_erased(from) || (edge == Edge::Follow && self.was_erased(to)))
                 {
                     imported.of_erased_users += copies.len() as u64;
                 } else if is_among(&blocked) || is_among(&blockers) {
@@ -95,9 +95,9 @@ impl Batch<'_> {
                     imported.removed += 1;
                 } else if !is_among(&stored) {
                     if is_among(&requested) {
-                        self.delete_edge_row(Tie::Request, from, to);
+                        self.delete_edge_row(Edge::Request, from, to);
                     }
-                    self.import_edge(tie, from, to);
+                    self.import_edge(edge, from, to);
                     added.push((from, to));
                 }
             }
@@ -106,13 +106,13 @@ impl Batch<'_> {
         added
     }
 
-    fn import_edge(&mut self, tie: Tie, from: UserKey, to: UserKey) {
-        self.rows.append(edge_table(tie), Key::two(from, to).0);
-        if tie == Tie::Block {
-            for (tie, from, to) in edges::ended_by_block(from, to) {
-                if edges::has(&mut self.rows, tie, from, to) {
-                    self.delete_edge_row(tie, from, to);
-                    self.record_ended_edge(tie, from, to);
+    fn import_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+        self.rows.append(edge_table(edge), Key::two(from, to).0);
+        if edge == Edge::Block {
+            for (edge, from, to) in edges::ended_by_block(from, to) {
+                if edges::has(&mut self.rows, edge, from, to) {
+                    self.delete_edge_row(edge, from, to);
+                    self.record_ended_edge(edge, from, to);
                 }
             }
         }

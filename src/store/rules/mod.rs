@@ -19,7 +19,7 @@ use super::tables::{
     ALL_KEYS, Changes, EVENT_POSITIONS, IDEMPOTENCY_KEYS, Key, KeyRow, LOG, Source,
 };
 use super::{Action, Applied, Committed, Outcome, Refusal, Result, Rules, Seen, Write};
-use crate::model::{Change, Position, PostId, Span, Tie};
+use crate::model::{Change, Edge, Position, PostId, Span};
 
 /// The end of a write that answers with nothing but success.
 type Checked<T = ()> = std::result::Result<T, Refusal>;
@@ -111,7 +111,7 @@ impl Batch<'_> {
     }
 
     fn act(&mut self, actor: &Party<'_>, action: &Action, rules: &Rules) -> Outcome {
-        const FOLLOW_OR_REQUEST: &[Tie] = &[Tie::Follow, Tie::Request];
+        const FOLLOW_OR_REQUEST: &[Edge] = &[Edge::Follow, Edge::Request];
         match action {
             Action::Post { draft, idempotency_key } => {
                 return self.post(actor, draft, idempotency_key.as_deref(), &rules.policy);
@@ -122,12 +122,12 @@ impl Batch<'_> {
             Action::Like(post) => self.like(actor, post)?,
             Action::Unlike(post) => self.unlike(actor, post),
             Action::Accept(other) => self.accept(actor, other)?,
-            Action::Block(other) => self.block_or_mute(Tie::Block, actor, other)?,
-            Action::Mute(other) => self.block_or_mute(Tie::Mute, actor, other)?,
+            Action::Block(other) => self.block_or_mute(Edge::Block, actor, other)?,
+            Action::Mute(other) => self.block_or_mute(Edge::Mute, actor, other)?,
             Action::Unfollow(other) => self.end(FOLLOW_OR_REQUEST, actor.id, other),
             Action::Dismiss(other) => self.end(FOLLOW_OR_REQUEST, other, actor.id),
-            Action::Unblock(other) => self.end(&[Tie::Block], actor.id, other),
-            Action::Unmute(other) => self.end(&[Tie::Mute], actor.id, other),
+            Action::Unblock(other) => self.end(&[Edge::Block], actor.id, other),
+            Action::Unmute(other) => self.end(&[Edge::Mute], actor.id, other),
             Action::SetProfile(edit) => self.set_profile(actor, edit),
         }
         Ok(Applied::Done)

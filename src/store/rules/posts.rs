@@ -28,7 +28,7 @@ impl Batch<'_> {
     /// The post as its author sees it. It has the counts from before the batch, because the view
     /// caches it and then applies the batch's events to it.
     fn posted(&mut self, author: UserKey, id: PostId) -> Outcome {
-        let seen = posts::sighting(&mut self.rows, Some(author), id);
+        let seen = posts::with_viewer(&mut self.rows, Some(author), id);
         let mut seen = seen.ok_or(Refusal::KeyOfDeletedPost)?;
         seen.post.counts = self.counts_before.get(&id).copied().unwrap_or(seen.post.counts);
         Ok(Applied::Posted(seen.into()))

@@ -180,7 +180,12 @@ fn a_sweep_goes_on_where_the_last_one_stopped_and_leaves_nothing() {
     store.commit(&[Write::Erase { user: user("ana"), even_if_suspended: false }]);
     let mut sweep = || {
         let (committed, _) = store.commit(&[Write::Sweep { rows: 10 }]);
-        committed.events.value.iter().filter(|it| matches!(it.change, Change::Untie { .. })).count()
+        committed
+            .events
+            .value
+            .iter()
+            .filter(|it| matches!(it.change, Change::EdgeRemoved { .. }))
+            .count()
     };
     assert_eq!([sweep(), sweep(), sweep()], [10, 10, 4]);
     assert_eq!(store.commit(&[Write::Sweep { rows: 10 }]).0.outcomes, [Ok(Applied::Done)]);

@@ -11,17 +11,17 @@ use crate::store::{Busy, MAX_WAITING, Result, StoreError};
 
 pub struct Pool {
     idle: Arc<Mutex<Vec<Connection>>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     places: Semaphore,
     pub niceness: u8,
 }
 
 impl Pool {
     pub fn new(connections: Vec<Connection>) -> Self {
-        let turns = Arc::new(Semaphore::new(connections.len()));
+        let permits = Arc::new(Semaphore::new(connections.len()));
         Self {
             idle: Arc::new(Mutex::new(connections)),
-            turns,
+            permits,
             places: Semaphore::new(MAX_WAITING),
             niceness: 0,
         }
@@ -33,7 +33,7 @@ impl Pool {
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let place = self.places.try_acquire().map_err(|_| StoreError::new(Busy))?;
-        let turn = self.turns.clone().acquire_owned().await.map_err(StoreError::new)?;
+        let permit = self.permits.clone().acquire_owned().await.map_err(StoreError::new)?;
         drop(place);
         let (idle, niceness) = (self.idle.clone(), self.niceness);
         let task = tokio::task::spawn_blocking(move || {
@@ -41,7 +41,7 @@ impl Pool {
             let mut db = idle.lock().pop().ok_or_else(|| StoreError::new("lost a connection"))?;
             let result = work(&mut db);
             idle.lock().push(db);
-            drop(turn);
+            drop(permit);
             result
         });
         task.await.map_err(StoreError::new)?

@@ -5,7 +5,7 @@ use compact_str::CompactString;
 use super::Test::{Either, False, IsNotNumber, IsNumber, IsText, Positive, Present, True};
 use super::{Column, Field, Kind, Lookup, Order, Row, Table, Value};
 use crate::model::{
-    AccountState, AuthorMode, Content, Parent, Position, PostId, Side, Standing, Tie, UserId,
+    AccountState, AuthorMode, Content, Edge, Parent, Position, PostId, Side, Standing, UserId,
     UserKey, Visibility,
 };
 use crate::store::codes::PRIVATE;
@@ -165,35 +165,35 @@ edges!(ENDED_MUTES: "ended_mutes", UNMUTED "actor", "target");
 edges!(ENDED_LIKES: "ended_likes", UNLIKED "actor", "post");
 
 /// A request that was refused or withdrawn counts as an ended follow.
-pub fn ended_edges_from(tie: Tie) -> &'static Order {
-    match tie {
-        Tie::Follow | Tie::Request => &UNFOLLOWED,
-        Tie::Block => &UNBLOCKED,
-        Tie::Mute => &UNMUTED,
+pub fn ended_edges_from(edge: Edge) -> &'static Order {
+    match edge {
+        Edge::Follow | Edge::Request => &UNFOLLOWED,
+        Edge::Block => &UNBLOCKED,
+        Edge::Mute => &UNMUTED,
     }
 }
 
-pub fn edge_table(tie: Tie) -> &'static Table {
-    edges_from(tie).table
+pub fn edge_table(edge: Edge) -> &'static Table {
+    edges_from(edge).table
 }
 
-pub fn edges_from(tie: Tie) -> &'static Order {
-    match tie {
-        Tie::Follow => &FOLLOWEES,
-        Tie::Request => &REQUESTS_SENT,
-        Tie::Block => &BLOCKED,
-        Tie::Mute => &MUTED,
+pub fn edges_from(edge: Edge) -> &'static Order {
+    match edge {
+        Edge::Follow => &FOLLOWEES,
+        Edge::Request => &REQUESTS_SENT,
+        Edge::Block => &BLOCKED,
+        Edge::Mute => &MUTED,
     }
 }
 
 /// Those at the other end of the edges in which a user stands at `side`. Nobody may ask who mutes them.
-pub fn edges_at(tie: Tie, side: Side) -> Option<&'static Order> {
-    match (tie, side) {
-        (_, Side::From) => Some(edges_from(tie)),
-        (Tie::Follow, Side::To) => Some(&FOLLOWERS),
-        (Tie::Request, Side::To) => Some(&REQUESTS_WAITING),
-        (Tie::Block, Side::To) => Some(&BLOCKERS),
-        (Tie::Mute, Side::To) => None,
+pub fn edges_at(edge: Edge, side: Side) -> Option<&'static Order> {
+    match (edge, side) {
+        (_, Side::From) => Some(edges_from(edge)),
+        (Edge::Follow, Side::To) => Some(&FOLLOWERS),
+        (Edge::Request, Side::To) => Some(&REQUESTS_WAITING),
+        (Edge::Block, Side::To) => Some(&BLOCKERS),
+        (Edge::Mute, Side::To) => None,
     }
 }
 

@@ -114,10 +114,10 @@ impl Timelines for MemoryTimelines {
         now_ms: u64,
     ) -> Result<Option<Slice>> {
         let mut shard = self.shard_of(reader);
-        let (Some(state), turn) = (shard.state, shard.next_turn()) else { return Ok(None) };
+        let (Some(state), use_number) = (shard.state, shard.count_use()) else { return Ok(None) };
         let slice = shard.edit(reader, |timeline| {
             timeline.building.is_none().then(|| {
-                (timeline.used_ms, timeline.used_turn) = (now_ms, turn);
+                (timeline.used_ms, timeline.last_use) = (now_ms, use_number);
                 let ids = timeline.newest(span, limit);
                 Slice { ids, floor: timeline.floor(), marks: state.positions() }
             })
@@ -135,8 +135,8 @@ impl Timelines for MemoryTimelines {
             return Ok(None);
         }
         let token = RebuildToken(fastrand::u64(..));
-        let turn = shard.next_turn();
-        shard.replace(Timeline::begin(reader, token, now_ms, turn));
+        let use_number = shard.count_use();
+        shard.replace(Timeline::begin(reader, token, now_ms, use_number));
         shard.fit(self.shard_bytes);
         Ok(Some(token))
     }

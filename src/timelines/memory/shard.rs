@@ -16,7 +16,7 @@ pub struct Shard {
     timelines: HashTable<Timeline>,
     hasher: RandomState,
     bytes: usize,
-    turns: u64,
+    uses: u64,
 }
 
 impl Clone for Shard {
@@ -38,9 +38,9 @@ impl Shard {
     }
 
     /// A number above all that it has given.
-    pub fn next_turn(&mut self) -> u64 {
-        self.turns += 1;
-        self.turns
+    pub fn count_use(&mut self) -> u64 {
+        self.uses += 1;
+        self.uses
     }
 
     /// `None` if the reader has no timeline.
@@ -95,7 +95,7 @@ impl Shard {
             return;
         }
         let mut by_age: Vec<_> =
-            self.timelines.iter().map(|timeline| (timeline.used_turn, timeline.reader)).collect();
+            self.timelines.iter().map(|timeline| (timeline.last_use, timeline.reader)).collect();
         by_age.sort_unstable();
         for (_, reader) in by_age {
             self.remove(reader);

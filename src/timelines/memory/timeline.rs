@@ -20,7 +20,7 @@ pub struct Timeline {
     /// When it was last read, or begun.
     pub used_ms: u64,
     /// The same by its bucket's count of uses, which no clock step reorders.
-    pub used_turn: u64,
+    pub last_use: u64,
 }
 
 /// What a timeline with room for so many ids counts against the budget.
@@ -29,14 +29,14 @@ pub fn bytes_for(ids: usize) -> usize {
 }
 
 impl Timeline {
-    pub fn begin(reader: UserKey, token: RebuildToken, now_ms: u64, turn: u64) -> Self {
+    pub fn begin(reader: UserKey, token: RebuildToken, now_ms: u64, use_number: u64) -> Self {
         Self {
             reader,
             ids: VecDeque::new(),
             floor: PostId::ZERO,
             building: Some(token),
             used_ms: now_ms,
-            used_turn: turn,
+            last_use: use_number,
         }
     }
 

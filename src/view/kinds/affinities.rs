@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::model::{Affinities, Change, Event, Memory, Signal, Tie, UserKey};
+use crate::model::{Affinities, Change, Edge, Event, Memory, Signal, UserKey};
 use crate::store::{Result, Seen, Store};
 use crate::view::cache::{Kind, Load};
 
@@ -21,7 +21,7 @@ impl Kind for ReaderAffinities {
             | Change::Unlike { user, .. }
             | Change::Post { author: user, parent: Some(_), .. }
             | Change::Delete { author: user, parent: Some(_), .. }
-            | Change::Tie { tie: Tie::Follow, from: user, .. } => [Some(user), None],
+            | Change::EdgeAdded { edge: Edge::Follow, from: user, .. } => [Some(user), None],
             _ => [None; 2],
         }
     }
@@ -46,7 +46,7 @@ impl Kind for ReaderAffinities {
             })?,
             // An erasure ends all follows of the id, so its posts reach a feed only after a new
             // one. That is when the signals from before must be found to be void.
-            Change::Tie { to, .. } if signals.iter().any(|it| it.author == Some(to)) => {
+            Change::EdgeAdded { to, .. } if signals.iter().any(|it| it.author == Some(to)) => {
                 return None;
             }
             _ => return Some(old),

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::model::{Change, Event, PostId, Reader, Tie, UserKey};
+use crate::model::{Change, Edge, Event, PostId, Reader, UserKey};
 use crate::prefetch;
 use crate::store::{Depths, Result, Seen, Store};
 use crate::view::cache::{Kind, Load};
@@ -35,13 +35,13 @@ impl Kind for Readers {
             Change::Like { post, .. } => *likes = likes.with(post, self.0.likes),
             Change::Unlike { post, .. } => *likes = likes.without(post),
             // Someone with mutes may have muted the new followee, which only the store knows.
-            Change::Tie { tie: Tie::Follow, to, .. }
+            Change::EdgeAdded { edge: Edge::Follow, to, .. }
                 if reader.muted.is_none() && !reader.is_erasing =>
             {
                 let (lower, higher) = followees.split_at(followees.binary_search(&to).err()?);
                 *followees = [lower, &[to], higher].concat().into();
             }
-            Change::Untie { tie: Tie::Follow, to, .. } => {
+            Change::EdgeRemoved { edge: Edge::Follow, to, .. } => {
                 *followees = followees.iter().copied().filter(|&other| other != to).collect();
             }
             _ => return None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fanline::model::{
-    AccountChange, Change, Draft, PostRef, RolloutEdit, Tie, UserId, UserKey, Visibility,
+    AccountChange, Change, Draft, Edge, PostRef, RolloutEdit, UserId, UserKey, Visibility,
 };
 use fanline::settings::Limits;
 use fanline::store::{Action, Applied, Outcome, Refusal, Write};
@@ -39,29 +39,29 @@ fn refuse_if(holds: bool, refusal: Refusal) -> Result<(), Refusal> {
 }
 
 impl World {
-    pub fn ties(&mut self, tie: Tie) -> &mut Pairs {
-        match tie {
-            Tie::Follow => &mut self.follows,
-            Tie::Request => &mut self.requests,
-            Tie::Block => &mut self.blocks,
-            Tie::Mute => &mut self.mutes,
+    pub fn edges(&mut self, edge: Edge) -> &mut Pairs {
+        match edge {
+            Edge::Follow => &mut self.follows,
+            Edge::Request => &mut self.requests,
+            Edge::Block => &mut self.blocks,
+            Edge::Mute => &mut self.mutes,
         }
     }
 
-    pub fn ended(&mut self, tie: Tie) -> &mut Pairs {
-        match tie {
-            Tie::Follow | Tie::Request => &mut self.ended_follows,
-            Tie::Block => &mut self.ended_blocks,
-            Tie::Mute => &mut self.ended_mutes,
+    pub fn ended(&mut self, edge: Edge) -> &mut Pairs {
+        match edge {
+            Edge::Follow | Edge::Request => &mut self.ended_follows,
+            Edge::Block => &mut self.ended_blocks,
+            Edge::Mute => &mut self.ended_mutes,
         }
     }
 
-    fn end(&mut self, tie: Tie, from: User, to: User) {
-        match tie {
-            Tie::Follow | Tie::Request => self.part(from, to),
-            Tie::Block | Tie::Mute => _ = self.ties(tie).remove(&(from, to)),
+    fn end(&mut self, edge: Edge, from: User, to: User) {
+        match edge {
+            Edge::Follow | Edge::Request => self.part(from, to),
+            Edge::Block | Edge::Mute => _ = self.edges(edge).remove(&(from, to)),
         }
-        self.ended(tie).insert((from, to));
+        self.ended(edge).insert((from, to));
     }
 
     fn part(&mut self, follower: User, followee: User) {
@@ -69,21 +69,21 @@ impl World {
         self.requests.remove(&(follower, followee));
     }
 
-    /// Makes a tie, unless a block is in its way, and ends those that it replaces.
-    pub fn tie(&mut self, tie: Tie, from: User, to: User) {
-        match tie {
-            Tie::Follow if self.is_blocked(from, to) => return,
-            Tie::Follow => self.part(from, to),
-            Tie::Block => {
+    /// Makes an edge, unless a block is in its way, and ends those that it replaces.
+    pub fn edge(&mut self, edge: Edge, from: User, to: User) {
+        match edge {
+            Edge::Follow if self.is_blocked(from, to) => return,
+            Edge::Follow => self.part(from, to),
+            Edge::Block => {
                 for pair in [(from, to), (to, from)] {
                     if self.follows.contains(&pair) || self.requests.contains(&pair) {
-                        self.end(Tie::Follow, pair.0, pair.1);
+                        self.end(Edge::Follow, pair.0, pair.1);
                     }
                 }
             }
-            Tie::Request | Tie::Mute => {}
+            Edge::Request | Edge::Mute => {}
         }
-        self.ties(tie).insert((from, to));
+        self.edges(edge).insert((from, to));
     }
 }
 
@@ -229,20 +229,20 @@ impl History {
                 world.ended_likes.insert((me, self.id(post)));
             }
             Action::Follow(other) => return self.follow(world, me, name(other)),
-            Action::Unfollow(other) => world.end(Tie::Follow, me, name(other)),
-            Action::Dismiss(other) => world.end(Tie::Follow, name(other), me),
+            Action::Unfollow(other) => world.end(Edge::Follow, me, name(other)),
+            Action::Dismiss(other) => world.end(Edge::Follow, name(other), me),
             Action::Accept(other) => {
                 let waits = world.requests.contains(&(name(other), me));
                 refuse_if(!waits || world.erasing.contains(name(other)), Refusal::NoSuchRequest)?;
-                world.tie(Tie::Follow, name(other), me);
+                world.edge(Edge::Follow, name(other), me);
             }
             Action::Block(other) | Action::Mute(other) if name(other) == me => {
                 return Err(Refusal::SelfBlock);
             }
-            Action::Block(other) => world.tie(Tie::Block, me, name(other)),
-            Action::Mute(other) => world.tie(Tie::Mute, me, name(other)),
-            Action::Unblock(other) => world.end(Tie::Block, me, name(other)),
-            Action::Unmute(other) => world.end(Tie::Mute, me, name(other)),
+            Action::Block(other) => world.edge(Edge::Block, me, name(other)),
+            Action::Mute(other) => world.edge(Edge::Mute, me, name(other)),
+            Action::Unblock(other) => world.end(Edge::Block, me, name(other)),
+            Action::Unmute(other) => world.end(Edge::Mute, me, name(other)),
             Action::SetProfile(edit) => {
                 world.names.extend(edit.name.clone().map(|name| (me, name)));
                 if edit.locked == Some(true) {
@@ -251,7 +251,7 @@ impl History {
                     world.locked.remove(me);
                     for (follower, _) in world.requests.clone().into_iter().filter(|it| it.1 == me)
                     {
-                        world.tie(Tie::Follow, follower, me);
+                        world.edge(Edge::Follow, follower, me);
                     }
                 }
             }
@@ -270,9 +270,9 @@ impl History {
             if world.locked.contains(other) {
                 let waiting = world.requests.iter().filter(|pair| pair.1 == other).count() as u64;
                 refuse_if(waiting >= follow_requests, Refusal::TooManyRequests(follow_requests))?;
-                world.tie(Tie::Request, me, other);
+                world.edge(Edge::Request, me, other);
             } else {
-                world.tie(Tie::Follow, me, other);
+                world.edge(Edge::Follow, me, other);
             }
         }
         Ok(if world.requests.contains(&(me, other)) { Applied::Requested } else { Applied::Done })
@@ -289,9 +289,9 @@ impl History {
             Change::Unlike { user, post, .. } => {
                 is_erased(user) && world.likes.remove(&(self.keys[&user], post.get()))
             }
-            Change::Untie { tie, from, to } => {
-                (is_erased(from) || is_erased(to) && matches!(tie, Tie::Follow | Tie::Request))
-                    && world.ties(tie).remove(&(self.keys[&from], self.keys[&to]))
+            Change::EdgeRemoved { edge, from, to } => {
+                (is_erased(from) || is_erased(to) && matches!(edge, Edge::Follow | Edge::Request))
+                    && world.edges(edge).remove(&(self.keys[&from], self.keys[&to]))
             }
             Change::Account { user, change: AccountChange::Erased } => {
                 let user = self.keys[&user];

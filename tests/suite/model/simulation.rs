@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use fanline::engine::Engine;
 use fanline::feed::Path;
-use fanline::model::{Draft, FanoutMode, Lane, Position, PostRef, ProfileEdit, Tie, TuningEdit};
+use fanline::model::{Draft, Edge, FanoutMode, Lane, Position, PostRef, ProfileEdit, TuningEdit};
 use fanline::store::{Applied, ImportPart, PastLike, Write};
 use fanline::timelines::Timelines;
 use fastrand::Rng;
@@ -18,7 +18,7 @@ use super::ranked::{self, Reach};
 use crate::support::gate::{Call, Hold, Parked};
 use crate::support::ground::{Kind, Snapshot};
 use crate::support::rig::Rig;
-use crate::support::{self, START_MS, dated, draft, profiles, rest, ties, user};
+use crate::support::{self, START_MS, dated, draft, edges, profiles, rest, user};
 
 const ACTIONS: usize = 400;
 const STEP_MS: u64 = 10;
@@ -249,7 +249,7 @@ impl Simulation {
             [reader, author].map(|it| world.ever_erased.contains(it));
         let recent_ms = self.rng.u64(START_MS.min(clock.now_ms()) - 10..=clock.now_ms());
         let created_ms = if is_author_erased { 1 } else { recent_ms };
-        let tie = pick(&mut self.rng, &[Tie::Follow, Tie::Follow, Tie::Block, Tie::Mute]);
+        let edge = pick(&mut self.rng, &[Edge::Follow, Edge::Follow, Edge::Block, Edge::Mute]);
         let pairs = if reader == author { vec![] } else { vec![(reader, author)] };
         let (post, id, _) = plan::some_post(&mut self.rng, &self.history);
         let reply_to = Some(post).filter(|post| matches!(post, PostRef::External(_)));
@@ -258,7 +258,7 @@ impl Simulation {
         let profile = ProfileEdit { name: Some(Some(text.clone())), ..ProfileEdit::default() };
         let draft = Draft { reply_to: reply_to.clone(), ..draft(&text, Some(&text)) };
         let parts = vec![
-            ties(tie, &pairs),
+            edges(edge, &pairs),
             ImportPart::Posts(vec![dated(author, created_ms, draft.clone())]),
             ImportPart::Likes(likes.collect()),
             profiles(vec![(author, profile)]),
@@ -273,9 +273,9 @@ impl Simulation {
             world.posts.remove(&imported.get());
             world.audiences.get_mut(&imported.get()).unwrap().was_open = Some(false);
         }
-        let was_ended = world.ended(tie).contains(&(reader, author));
-        if !(was_ended || is_reader_erased || is_author_erased && tie == Tie::Follow) {
-            pairs.into_iter().for_each(|(from, to)| world.tie(tie, from, to));
+        let was_ended = world.ended(edge).contains(&(reader, author));
+        if !(was_ended || is_reader_erased || is_author_erased && edge == Edge::Follow) {
+            pairs.into_iter().for_each(|(from, to)| world.edge(edge, from, to));
         }
         if reply_to.is_some()
             && world.posts.contains_key(&id)

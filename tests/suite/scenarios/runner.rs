@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fanline::feed::{HomePage, Path, Walk};
-use fanline::model::{Edit, Position, PostId, PostRef, ProfileEdit, Route, Span, Tie};
+use fanline::model::{Edge, Edit, Position, PostId, PostRef, ProfileEdit, Route, Span};
 use fanline::settings::Settings;
 use fanline::store::{Action, Applied, ImportPart, Write};
 use fanline::timelines::Timelines;
@@ -19,7 +19,7 @@ use crate::support::gate::{Call, Hold, Parked, When};
 use crate::support::ground::{Kind, Snapshot};
 use crate::support::rig::{Rig, as_json};
 use crate::support::{
-    by, dated, delete, draft, follow, import, like, post, reply, rest, ties, unfollow, user,
+    by, dated, delete, draft, edges, follow, import, like, post, reply, rest, unfollow, user,
     virtual_time,
 };
 
@@ -191,7 +191,7 @@ impl Runner {
                 .await;
             }
             ["import-follow", follower, followee] => {
-                let follows = ties(Tie::Follow, &[(follower, followee)]);
+                let follows = edges(Edge::Follow, &[(follower, followee)]);
                 import(self.rig.store(), clock, vec![follows, ImportPart::End]).await;
             }
             _ => return None,

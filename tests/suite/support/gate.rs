@@ -20,7 +20,7 @@ pub enum Call {
     Readers,
     Accounts,
     Liked,
-    Sightings,
+    PostsWithViewer,
     Signals,
     Followers,
     LastPulled,

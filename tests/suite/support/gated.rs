@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fanline::model::{
-    Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, Profile, Reader,
-    Sighting, Signal, Span, UserId, UserKey, UserList, Visibility,
+    Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
+    Profile, Reader, Signal, Span, UserId, UserKey, UserList, Visibility,
 };
 use fanline::ranking::{Failure, Ranked, Ranker, Window};
 use fanline::store::{
@@ -77,14 +77,14 @@ gated! {
     Readers: fn readers(users: Vec<UserKey>, depths: Depths) -> Seen<Vec<Reader>>;
     Accounts: fn accounts(users: Vec<UserKey>) -> Seen<Vec<Account>>;
     Liked: fn liked(pairs: Vec<(UserKey, PostId)>) -> Seen<Vec<bool>>;
-    Sightings: fn sightings(viewer: &UserId, ids: Vec<PostId>) -> Vec<Sighting>;
+    PostsWithViewer: fn posts_with_viewer(viewer: &UserId, ids: Vec<PostId>) -> Vec<PostWithViewer>;
     Signals: fn signals(readers: Vec<UserKey>, limit: usize) -> Seen<Vec<Vec<Signal>>>;
     Figures: fn names(users: Vec<UserKey>, posts: Vec<PostId>) -> Names;
     Figures: fn find_posts(external_ids: Vec<String>) -> Vec<Option<PostId>>;
     Figures: fn reply_ids(parent: PostId, span: Span, limit: usize) -> Vec<PostId>;
     Figures: fn thread_ids(root: PostId, span: Span, limit: usize) -> Vec<PostId>;
     Figures: fn parent_of(post: PostId) -> Option<PostId>;
-    Sightings: fn facts(viewer: &UserId, ids: Vec<PostId>) -> Vec<Option<Facts>>;
+    PostsWithViewer: fn facts(viewer: &UserId, ids: Vec<PostId>) -> Vec<Option<Facts>>;
     Accounts: fn roots(ids: Vec<PostId>) -> Seen<Vec<Option<(UserKey, Visibility)>>>;
     Followers: fn followers(authors: Vec<UserKey>, after: Option<UserKey>, limit: usize) -> Seen<Vec<Vec<UserKey>>>;
     LastPulled: fn last_pulled(limit: usize) -> Seen<Vec<(UserKey, PostId)>>;

@@ -9,7 +9,7 @@ pub mod servers;
 use std::time::Duration;
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, PostId, PostRef, ProfileEdit, Tie, UserId};
+use fanline::model::{Draft, Edge, PostId, PostRef, ProfileEdit, UserId};
 use fanline::settings::Limits;
 use fanline::store::{Action, DatedPost, Import, ImportPart, Imported, PastProfile, Store, Write};
 use fanline::write::PostFields;
@@ -66,8 +66,8 @@ pub fn profiles(profiles: Vec<(&str, ProfileEdit)>) -> ImportPart {
     ImportPart::Profiles(profiles.into_iter().map(row).collect())
 }
 
-pub fn ties(tie: Tie, pairs: &[(&str, &str)]) -> ImportPart {
-    ImportPart::Ties(tie, pairs.iter().map(|(from, to)| (user(from), user(to))).collect())
+pub fn edges(edge: Edge, pairs: &[(&str, &str)]) -> ImportPart {
+    ImportPart::Edges(edge, pairs.iter().map(|(from, to)| (user(from), user(to))).collect())
 }
 
 /// Leaves out the rows that the store finds fault with.

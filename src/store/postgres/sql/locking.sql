@@ -64,7 +64,7 @@ BEGIN
 END $$;
 
 -- Each row also has the store's time and identity.
-CREATE FUNCTION fanline.fn_attend(_id bigint, _timelines text, _delivers boolean, _report bigint[], _lease_ms bigint, _store_id text)
+CREATE FUNCTION fanline.fn_renew_lease(_id bigint, _timelines text, _delivers boolean, _report bigint[], _lease_ms bigint, _store_id text)
 RETURNS TABLE (o_id bigint, o_timelines text, o_delivers boolean, o_report bigint[], o_now_ms bigint, o_store_id text, o_store_name text)
 LANGUAGE plpgsql AS $$
 BEGIN

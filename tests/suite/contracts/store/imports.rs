@@ -1,12 +1,12 @@
 //! Bulk loading.
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, PostCounts, PostList, PostRef, ProfileEdit, Span, Tie};
+use fanline::model::{Draft, Edge, PostCounts, PostList, PostRef, ProfileEdit, Span};
 use fanline::store::{Action, ImportPart, Imported, PastLike, Refusal};
 
 use super::{Backend, Client, keyed, posted};
 use crate::support::{
-    START_MS, by, dated, delete, draft, follow, import, like, post, profiles, ties, user,
+    START_MS, by, dated, delete, draft, edges, follow, import, like, post, profiles, user,
 };
 
 pub async fn an_import_places_posts_by_date_and_ends_with_a_reset(backend: &impl Backend) {
@@ -68,7 +68,7 @@ pub async fn an_import_adds_only_what_is_not_there(backend: &impl Backend) {
 pub async fn an_unfinished_import_leaves_nothing(backend: &impl Backend) {
     let store = Client::to(backend).await;
     let parts = vec![
-        ties(Tie::Follow, &[("ana", "bo")]),
+        edges(Edge::Follow, &[("ana", "bo")]),
         ImportPart::Posts(vec![dated("bo", 1, draft("hi", None))]),
     ];
     assert_eq!(import(&*store, Clock::new(|| START_MS), parts).await.added, 0);
@@ -124,9 +124,12 @@ pub async fn a_block_wins_over_a_follow_in_either_order(backend: &impl Backend) 
     let lock = Action::SetProfile(ProfileEdit { locked: Some(true), ..ProfileEdit::default() });
     store.all(vec![by("ana", lock), follow("di", "ana"), follow("ed", "ana")]).await;
     let follows =
-        || ties(Tie::Follow, &[("ana", "bo"), ("bo", "ana"), ("cy", "ana"), ("di", "ana")]);
+        || edges(Edge::Follow, &[("ana", "bo"), ("bo", "ana"), ("cy", "ana"), ("di", "ana")]);
     assert_eq!(store.load(vec![follows()]).await.added, 4);
-    assert_eq!(store.load(vec![ties(Tie::Block, &[("bo", "ana"), ("ana", "ed")])]).await.added, 2);
+    assert_eq!(
+        store.load(vec![edges(Edge::Block, &[("bo", "ana"), ("ana", "ed")])]).await.added,
+        2
+    );
     assert_eq!(
         store.load(vec![follows()]).await,
         Imported { added: 0, moot: 2, removed: 0, invalid: 0, of_erased_users: 0 }

@@ -2,7 +2,7 @@
 
 use fanline::clock::millis;
 use fanline::model::{
-    AuthorMode, Change, Lane, Position, PostList, Route, Span, Tie, UserKey, UserList,
+    AuthorMode, Change, Edge, Lane, Position, PostList, Route, Span, UserKey, UserList,
 };
 use fanline::store::{Applied, Depths, IDEMPOTENCY_WINDOW, Refusal, Write};
 use futures_util::future::join_all;
@@ -29,8 +29,8 @@ pub async fn a_commit_logs_each_change_and_only_changes(backend: &impl Backend) 
     assert_eq!(
         events.value.iter().map(|event| event.change).collect::<Vec<_>>(),
         [
-            Change::Tie { tie: Tie::Follow, from: follower, to: followee },
-            Change::Untie { tie: Tie::Follow, from: follower, to: followee },
+            Change::EdgeAdded { edge: Edge::Follow, from: follower, to: followee },
+            Change::EdgeRemoved { edge: Edge::Follow, from: follower, to: followee },
             Change::Delete { author: followee, post: id, parent: None, was_private: false },
             Change::Pause,
             Change::Resume,
@@ -256,13 +256,13 @@ pub async fn profiles_count_and_relate(backend: &impl Backend) {
 
     let (ana, bo) = (store.key("ana").await, store.key("bo").await);
     let seen = store.profile(bo, Some(ana)).await.unwrap();
-    assert_eq!((seen.ties.following, seen.ties.followed_by), (true, false));
+    assert_eq!((seen.edges.following, seen.edges.followed_by), (true, false));
     let page = async |after, limit| {
         store.neighbours(bo, UserList::Followers, Some(ana), after, limit).await.unwrap()
     };
     let all = page(None, 9).await;
     assert!(all.len() == 3 && all.is_sorted_by_key(|(key, _)| *key));
-    assert!(all.iter().all(|(_, fan)| fan.ties.followed_by == (fan.account.id == user("cy"))));
+    assert!(all.iter().all(|(_, fan)| fan.edges.followed_by == (fan.account.id == user("cy"))));
     assert_eq!(page(Some(all[0].0), 1).await, all[1..2]);
     let following = store.neighbours(ana, UserList::Following, Some(ana), None, 9).await.unwrap();
     assert_eq!(following, [(bo, seen)]);

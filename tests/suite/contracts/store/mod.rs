@@ -7,13 +7,13 @@ pub mod people;
 use std::sync::Arc;
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, Event, Post, PostId, PostList, Rollout, Span, Tie, UserKey};
+use fanline::model::{Draft, Edge, Event, Post, PostId, PostList, Rollout, Span, UserKey};
 use fanline::settings::Settings;
 use fanline::store::{
     Action, Applied, DatedPost, ImportPart, Imported, Outcome, Rules, Seen, Store, Write,
 };
 
-use crate::support::{START_MS, by, import, ties, user};
+use crate::support::{START_MS, by, edges, import, user};
 
 /// A place for one store's data, which starts out empty.
 pub trait Backend {
@@ -147,7 +147,7 @@ impl Client {
     }
 
     async fn import_all(&self, follows: &[(&str, &str)], posts: Vec<DatedPost>) -> u64 {
-        self.load(vec![ties(Tie::Follow, follows), ImportPart::Posts(posts)]).await.added
+        self.load(vec![edges(Edge::Follow, follows), ImportPart::Posts(posts)]).await.added
     }
 
     async fn load(&self, mut parts: Vec<ImportPart>) -> Imported {

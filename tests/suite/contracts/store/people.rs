@@ -1,11 +1,11 @@
-//! Likes, ties and accounts. The model test checks their rules; these check how they are kept.
+//! Likes, edges and accounts. The model test checks their rules; these check how they are kept.
 
-use fanline::model::{Draft, Edit, PostRef, ProfileEdit, Recent, Signal, Tie, Visibility};
+use fanline::model::{Draft, Edge, Edit, PostRef, ProfileEdit, Recent, Signal, Visibility};
 use fanline::store::{Action, Applied, Depths, ImportPart, Imported, PastLike, Refusal, Write};
 
 use super::{Backend, Client, keyed, posted, rules};
 use crate::support::{
-    START_MS, by, dated, delete, draft, follow, like, post, profiles, reply, ties, user,
+    START_MS, by, dated, delete, draft, edges, follow, like, post, profiles, reply, user,
 };
 
 fn set_locked(id: &str, locked: bool) -> Write {
@@ -156,8 +156,8 @@ pub async fn an_import_brings_nothing_of_an_erased_user_back(backend: &impl Back
         vec![
             ImportPart::Posts(posts),
             profiles(vec![(id, profile)]),
-            ties(Tie::Follow, &[(id, "ana"), ("ana", id)]),
-            ties(Tie::Mute, &[("ana", id)]),
+            edges(Edge::Follow, &[(id, "ana"), ("ana", id)]),
+            edges(Edge::Mute, &[("ana", id)]),
         ]
     };
     assert_eq!(store.load(history("bo")).await.added, 7);

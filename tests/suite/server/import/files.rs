@@ -243,7 +243,7 @@ fn an_import_that_is_killed_or_repeated_equals_one_clean_run() {
 }
 
 #[test]
-fn an_import_of_ties_leaves_every_index_in_place() {
+fn an_import_of_edges_leaves_every_index_in_place() {
     let schema = "SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name";
     let untouched = imported("follows", "f.txt", b"follower followee", schema).1;
     assert!(untouched.iter().any(|sql| sql.contains("follows_by_followee")));

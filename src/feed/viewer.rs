@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::{Feed, Filler};
 use crate::metrics::cost;
-use crate::model::{Facts, Position, PostId, Reader, Relation, Root, Sighting, UserId, UserKey};
+use crate::model::{
+    Facts, Position, PostId, PostWithViewer, Reader, Relation, Root, UserId, UserKey,
+};
 use crate::store::{Result, StoreError};
 use crate::view::{Now, Render, RenderedAuthor, RenderedPost};
 
@@ -52,7 +54,7 @@ pub struct Item {
 }
 
 impl Item {
-    pub fn new(seen: &Sighting, render: Render) -> Self {
+    pub fn new(seen: &PostWithViewer, render: Render) -> Self {
         Self {
             post: RenderedPost::new(&seen.post, render),
             author: RenderedAuthor::new(&seen.author, render),
@@ -160,8 +162,10 @@ impl Feed {
         if posts.is_empty() {
             return Ok(Vec::new());
         }
-        let seen =
-            self.store.sightings(viewer.id, posts.iter().map(|post| post.id).collect()).await?;
+        let seen = self
+            .store
+            .posts_with_viewer(viewer.id, posts.iter().map(|post| post.id).collect())
+            .await?;
         let shown = seen.iter().filter(|seen| rule(seen.facts()));
         Ok(shown.map(|seen| Item::new(seen, self.view.render)).collect())
     }

@@ -1,7 +1,7 @@
 /// What one user can have towards another. A block ends follows and requests both ways and admits
 /// no new one, so neither ever stands beside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tie {
+pub enum Edge {
     Follow,
     /// A follow that waits for a locked account's consent.
     Request,
@@ -9,13 +9,13 @@ pub enum Tie {
     Mute,
 }
 
-impl Tie {
+impl Edge {
     pub const ALL: [Self; 4] = [Self::Follow, Self::Request, Self::Block, Self::Mute];
 }
 
-/// The ties between a viewer and a user.
+/// The edges between a viewer and a user.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Ties {
+pub struct Edges {
     pub is_self: bool,
     /// The viewer follows the user.
     pub following: bool,
@@ -27,7 +27,7 @@ pub struct Ties {
     pub muting: bool,
 }
 
-/// Which end of a tie a user stands at.
+/// Which end of an edge a user stands at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     From,
@@ -44,14 +44,14 @@ pub enum UserList {
 }
 
 impl UserList {
-    /// The ties that make up the list, and the end of them at which its owner stands.
-    pub fn ties(self) -> (Tie, Side) {
+    /// The edges that make up the list, and the end of them at which its owner stands.
+    pub fn edges(self) -> (Edge, Side) {
         match self {
-            Self::Followers => (Tie::Follow, Side::To),
-            Self::Following => (Tie::Follow, Side::From),
-            Self::Requests => (Tie::Request, Side::To),
-            Self::Blocks => (Tie::Block, Side::From),
-            Self::Mutes => (Tie::Mute, Side::From),
+            Self::Followers => (Edge::Follow, Side::To),
+            Self::Following => (Edge::Follow, Side::From),
+            Self::Requests => (Edge::Request, Side::To),
+            Self::Blocks => (Edge::Block, Side::From),
+            Self::Mutes => (Edge::Mute, Side::From),
         }
     }
 }

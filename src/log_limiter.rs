@@ -4,20 +4,20 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-pub struct Seldom {
+pub struct LogLimiter {
     times: u32,
     every: Duration,
     /// When this period began, and how often it has been due since.
     period: Mutex<Option<(Instant, u32)>>,
 }
 
-impl Default for Seldom {
+impl Default for LogLimiter {
     fn default() -> Self {
         Self::at_most(1, Duration::from_secs(10))
     }
 }
 
-impl Seldom {
+impl LogLimiter {
     pub fn at_most(times: u32, every: Duration) -> Self {
         Self { times, every, period: Mutex::default() }
     }

@@ -12,7 +12,7 @@ use crate::feed::{Feed, Rebuilder};
 use crate::live::Hub;
 use crate::metrics::Metrics;
 use crate::model::{Lane, Position};
-use crate::overload::Ladder;
+use crate::overload::{GuardedStore, Ladder};
 use crate::ranking::{Ranker, Ranking};
 use crate::settings::{Erasure, Settings};
 use crate::store::{self, Applied, IDEMPOTENCY_WINDOW, Rules, Store, StoreError, Write};
@@ -97,6 +97,7 @@ impl Engine {
         }
 
         let (cap, ladder) = (settings.timelines.cap, Ladder::new(settings));
+        let store = GuardedStore::new(store);
         let rebuilder = Rebuilder::new(
             view.clone(),
             store.clone(),
@@ -133,7 +134,7 @@ impl Engine {
         tasks.spawn(repeat(
             "trimming the log",
             UPKEEP_EVERY.min(retention),
-            (self.fanout.clone(), store.clone(), clock.clone()),
+            (self.fanout.clone(), store.unguarded().clone(), clock.clone()),
             move |(fanout, store, clock)| async move {
                 if fanout.duty().leads { trim_log(store, clock, retention).await } else { Ok(()) }
             },

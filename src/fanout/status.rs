@@ -10,6 +10,7 @@ use crate::model::{
     AuthorFigures, FanoutMode, Lane, PerLane, Policy, Position, Route, Span, Standing, UserId,
     UserKey,
 };
+use crate::overload::Context;
 use crate::store::Result;
 use crate::view::Progress;
 
@@ -83,7 +84,10 @@ impl Fanout {
     }
 
     pub async fn author(&self, id: &UserId) -> Result<AuthorReport> {
-        let known = self.reports(self.view.user_key(id).await?.into_iter().collect()).await?.pop();
+        let known = self
+            .reports(self.view.user_key(Context::background(), id).await?.into_iter().collect())
+            .await?
+            .pop();
         Ok(known.unwrap_or_else(|| AuthorReport {
             id: id.clone(),
             standing: Standing::default(),

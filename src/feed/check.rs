@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{Feed, HomePage, Path, Walk};
+use super::{Feed, HomePage, Path, Requester, Walk};
 use crate::metrics::Check;
 use crate::model::{FanoutMode, PostId, UserId};
 use crate::overload::Step;
@@ -64,7 +64,7 @@ impl Feed {
     async fn check(&self, Sample { reader, walk, limit }: &Sample) -> Result<Option<Check>> {
         let (merging, mut suspect) = (Self { mode: FanoutMode::Pull, ..self.clone() }, None);
         for _ in 0..CONFIRMATIONS {
-            let viewer = self.viewer(reader).await?;
+            let viewer = self.viewer(Requester::in_background(reader)).await?;
             let precomputed = self.home_page(&viewer, *walk, *limit).await?;
             if viewer.is_stale || precomputed.path != Path::Precomputed {
                 return Ok(None);

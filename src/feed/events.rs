@@ -2,6 +2,7 @@
 
 use super::Feed;
 use crate::model::{Event, Position, Span};
+use crate::overload::Context;
 use crate::store::{Names, Result};
 
 #[derive(Debug)]
@@ -27,7 +28,7 @@ impl Feed {
     ) -> Result<std::result::Result<Events, Trimmed>> {
         let span =
             Span { above: after.unwrap_or_default(), through: self.view.fresh_position().await? };
-        let seen = self.store.log(span, limit).await?;
+        let seen = self.store.admit(Context::background()).await?.log(span, limit).await?;
         let (events, trimmed) = (seen.value, seen.log.trimmed_through);
         if after.is_some_and(|after| after < trimmed) {
             return Ok(Err(Trimmed(trimmed)));
@@ -35,7 +36,12 @@ impl Feed {
         let subjects = || events.iter().map(Event::subjects);
         let users = subjects().flat_map(|subjects| [subjects.user, subjects.target]).flatten();
         let posts = subjects().flat_map(|subjects| [subjects.post, subjects.parent]).flatten();
-        let names = self.store.names(users.collect(), posts.collect()).await?;
+        let names = self
+            .store
+            .admit(Context::background())
+            .await?
+            .names(users.collect(), posts.collect())
+            .await?;
         let position = events.last().map_or(span.above.max(trimmed), |event| event.position);
         Ok(Ok(Events { events, names, position }))
     }

@@ -4,10 +4,9 @@ use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
 use super::sourcing::Sourcing;
-use super::viewer::{Item, Read, Viewer};
-use crate::metrics::cost::{Stage, Stopwatch, TimelineRead};
-use crate::model::{Facts, FanoutMode, Position, PostId, Reader, Relation, Span, UserId};
-use crate::overload;
+use super::viewer::{Item, Read, Requester, Viewer};
+use crate::metrics::cost::{Stage, TimelineRead};
+use crate::model::{Facts, FanoutMode, Position, PostId, Reader, Relation, Span};
 use crate::store::Result;
 use crate::view::{RenderedPost, Source};
 
@@ -78,7 +77,12 @@ impl HomePage {
 }
 
 impl Feed {
-    pub async fn home(&self, user: &UserId, walk: Walk, limit: usize) -> Result<Read<HomePage>> {
+    pub async fn home(
+        &self,
+        user: Requester<'_>,
+        walk: Walk,
+        limit: usize,
+    ) -> Result<Read<HomePage>> {
         let viewer = self.viewer(user).await?;
         Ok(viewer.sees(self.home_page(&viewer, walk, limit).await?))
     }
@@ -114,20 +118,20 @@ impl Feed {
         limit: usize,
     ) -> Result<FilledPage> {
         let mut filler = Filler::of_posts(limit);
-        let mut sourcing = Sourcing::new(self, reader.key);
-        let mut watch = Stopwatch::start();
+        let mut sourcing = Sourcing::new(self, viewer.context, reader.key);
+        let mut watch = viewer.context.stopwatch();
         while let Some(count) = filler.wanted() {
             let rest = walk.span.below(filler.reached());
             let start = self.start_from_timeline(reader, rest, count).await;
             let path = sourcing.note_timeline(start.as_ref().err().copied(), &filler, walk);
             watch.lap(Stage::Timeline);
 
-            let candidates = self.candidates(reader, start.ok(), rest, count).await?;
+            let candidates = self.candidates(viewer, reader, start.ok(), rest, count).await?;
             watch.lap(Stage::Merge);
 
             let ids =
                 self.screen(viewer, candidates.ids(), Facts::is_in_home_feed, &filler).await?;
-            let heard = self.posts_of_the_heard(reader, &ids).await?;
+            let heard = self.posts_of_the_heard(viewer, reader, &ids).await?;
             sourcing.note_dead_ids(path, heard.dead_ids);
             let shown = self.filter(viewer, heard.posts, Facts::is_in_home_feed).await?;
             filler.take(shown, candidates.ids().len(), candidates.reached_in(walk.span));
@@ -137,9 +141,14 @@ impl Feed {
         Ok(FilledPage { path: sourcing.finish(page.items.len()).await, page })
     }
 
-    async fn posts_of_the_heard(&self, reader: &Reader, ids: &[PostId]) -> Result<Heard> {
+    async fn posts_of_the_heard(
+        &self,
+        viewer: &Viewer<'_>,
+        reader: &Reader,
+        ids: &[PostId],
+    ) -> Result<Heard> {
         let (mut heard, mut muted) = (Vec::with_capacity(ids.len()), 0);
-        for post in self.view.posts(ids).await?.into_iter().flatten() {
+        for post in self.view.posts(viewer.context, ids).await?.into_iter().flatten() {
             match reader.relation(post.author) {
                 Some(relation) if relation.is_heard() => heard.push(post),
                 relation => muted += usize::from(relation == Some(Relation::Muting)),
@@ -155,6 +164,7 @@ impl Feed {
     /// The newest ids of the span that may be in the feed, with none missing among them.
     async fn candidates(
         &self,
+        viewer: &Viewer<'_>,
         reader: &Reader,
         start: Option<Start>,
         span: Span,
@@ -162,7 +172,7 @@ impl Feed {
     ) -> Result<Newest> {
         if start.is_none() {
             let is_missed = |&author: &_| !self.view.has_recent(author) && !reader.mutes(author);
-            overload::before_costly_work(|| reader.followees.iter().any(is_missed))?;
+            viewer.context.refuse_if_queue_is_full(|| reader.followees.iter().any(is_missed))?;
         }
         let Start { mut candidates, mut sources } = start.unwrap_or_else(|| {
             let everyone = reader.followees.iter().copied().map(Source::any_post_of);
@@ -170,7 +180,7 @@ impl Feed {
         });
         sources.retain(|source| !reader.mutes(source.list.author));
         sources.push(Source::own_posts_of(reader.key));
-        candidates.merge(sources, &self.view, &*self.store).await?;
+        candidates.merge(sources, viewer.context, &self.view, &self.store).await?;
         Ok(candidates)
     }
 

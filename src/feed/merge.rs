@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use crate::metrics::cost;
 use crate::model::{PostId, PostList, Span};
-use crate::store::{Result, Store};
+use crate::overload::{Context, GuardedStore};
+use crate::store::Result;
 use crate::view::{Source, View};
 
 /// The newest `limit` ids of a span, among those that have been offered.
@@ -79,8 +79,9 @@ impl Newest {
     pub async fn merge(
         &mut self,
         mut sources: Vec<Source>,
+        context: &Context,
         view: &View,
-        store: &dyn Store,
+        store: &GuardedStore,
     ) -> Result<()> {
         // The sources with the newest posts usually fill the page, and then the rest stay closed.
         sources.sort_unstable_by_key(|source| (Reverse(source.newest), source.list));
@@ -92,21 +93,22 @@ impl Newest {
             let above = self.covered().above;
             let open = batch.iter().take_while(|source| source.newest > above);
             let authors: Vec<_> = open.map(|source| source.list).collect();
-            cost::note(|cost| cost.lists += authors.len());
-            let lists = view.recent(&authors).await?;
+            context.note_cost(|cost| cost.lists += authors.len());
+            let lists = view.recent(context, &authors).await?;
             self.offer(lists.iter().map(|recent| &*recent.ids));
             let ends =
                 authors.into_iter().zip(lists).map(|(author, recent)| (author, recent.floor));
             floors.extend(ends.filter(|&(_, floor)| floor > self.covered().above));
         }
-        self.merge_older(&floors, store).await
+        self.merge_older(&floors, context, store).await
     }
 
     /// Asks the store about the authors whose cached lists end above what is covered.
     async fn merge_older(
         &mut self,
         floors: &[(PostList, PostId)],
-        store: &dyn Store,
+        context: &Context,
+        store: &GuardedStore,
     ) -> Result<()> {
         let covered = self.covered();
         let cut_short = floors.iter().filter(|&&(_, floor)| floor > covered.above);
@@ -114,7 +116,8 @@ impl Newest {
         authors.sort_unstable();
         authors.dedup();
         if !authors.is_empty() {
-            let lists = store.post_ids(authors, covered, self.limit).await?.value;
+            let lists =
+                store.admit(context).await?.post_ids(authors, covered, self.limit).await?.value;
             self.offer(lists.iter().map(Vec::as_slice));
         }
         Ok(())

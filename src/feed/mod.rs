@@ -21,19 +21,19 @@ pub use self::page::{Filler, Page};
 pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
 pub use self::threads::{Ancestor, Replies};
-pub use self::viewer::{Item, Read, Viewer};
+pub use self::viewer::{Item, Read, Requester, Viewer};
 use crate::clock::Clock;
 use crate::metrics::Metrics;
 use crate::model::{FanoutMode, Span, UserId};
-use crate::overload::{Ladder, Shed, Step};
-use crate::store::{Result, Store, StoreError};
+use crate::overload::{Context, GuardedStore, Ladder, Shed, Step};
+use crate::store::{Result, StoreError};
 use crate::timelines::Timelines;
 use crate::view::View;
 
 #[derive(Clone)]
 pub struct Feed {
     pub view: Arc<View>,
-    pub store: Arc<dyn Store>,
+    pub store: GuardedStore,
     pub timelines: Arc<dyn Timelines>,
     pub rebuilder: Arc<Rebuilder>,
     pub sampler: Arc<Sampler>,
@@ -66,7 +66,9 @@ impl Feed {
         } else if self.ladder.step() >= Step::LessWork {
             return Err(Shed.into());
         }
-        let Some(key) = self.view.user_key(user).await? else { return Ok(Warmed::UnknownUser) };
+        let Some(key) = self.view.user_key(Context::background(), user).await? else {
+            return Ok(Warmed::UnknownUser);
+        };
         if self.rebuilder.rebuild(key).await.map_err(StoreError::new)? {
             return Ok(Warmed::Built);
         }
@@ -75,7 +77,7 @@ impl Feed {
     }
 
     pub async fn drop_timeline(&self, user: &UserId) -> Result<()> {
-        match self.view.user_key(user).await? {
+        match self.view.user_key(Context::background(), user).await? {
             Some(key) => self.timelines.remove(key).await.map_err(of_timelines),
             None => Ok(()),
         }

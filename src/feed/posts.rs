@@ -3,7 +3,7 @@
 use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
-use super::viewer::{Item, Read, Rule, Viewer};
+use super::viewer::{Item, Read, Requester, Rule, Viewer};
 use crate::model::{Facts, PostId, PostRef, Span, UserId};
 use crate::store::Result;
 use crate::view::Source;
@@ -18,7 +18,7 @@ pub struct ProfileWalk {
 
 impl Feed {
     /// Those of the posts that the user may see, each once and in the order asked for.
-    pub async fn posts(&self, user: &UserId, posts: &[PostRef]) -> Result<Read<Vec<Item>>> {
+    pub async fn posts(&self, user: Requester<'_>, posts: &[PostRef]) -> Result<Read<Vec<Item>>> {
         let viewer = self.viewer(user).await?;
         Ok(viewer.sees(self.named(&viewer, posts).await?))
     }
@@ -29,8 +29,11 @@ impl Feed {
             PostRef::Id(_) => None,
         });
         let external: Vec<_> = external.collect();
-        let found =
-            if external.is_empty() { Vec::new() } else { self.store.find_posts(external).await? };
+        let found = if external.is_empty() {
+            Vec::new()
+        } else {
+            self.store.admit(viewer.context).await?.find_posts(external).await?
+        };
         let (mut found, mut ids) = (found.into_iter(), Vec::new());
         for post in posts {
             let id = match post {
@@ -45,7 +48,7 @@ impl Feed {
     /// Newest first. `None` if the user may not see the author.
     pub async fn posts_of(
         &self,
-        user: &UserId,
+        user: Requester<'_>,
         author: &UserId,
         walk: ProfileWalk,
         limit: usize,
@@ -68,7 +71,7 @@ impl Feed {
         let mut filler = Filler::of_posts(limit);
         while let Some(count) = filler.wanted() {
             let mut found = Newest::new(span.below(filler.reached()), count);
-            found.merge(vec![source], &self.view, &*self.store).await?;
+            found.merge(vec![source], viewer.context, &self.view, &self.store).await?;
             let ids = self.screen(&viewer, found.ids(), rule, &filler).await?;
             let shown = self.show(&viewer, &ids, rule).await?;
             filler.take(shown, found.ids().len(), found.reached_in(span));

@@ -11,8 +11,7 @@ use crate::clock::Clock;
 use crate::log_limiter::LogLimiter;
 use crate::metrics::{Metrics, Rebuild};
 use crate::model::{Span, UserKey};
-use crate::overload::{Ladder, Step};
-use crate::store::Store;
+use crate::overload::{Context, GuardedStore, Ladder, Step};
 use crate::timelines::{self, Timelines};
 use crate::view::{Source, View};
 
@@ -21,7 +20,7 @@ const MAX_WAITING: usize = 10_000;
 
 pub struct Rebuilder {
     view: Arc<View>,
-    store: Arc<dyn Store>,
+    store: GuardedStore,
     timelines: Arc<dyn Timelines>,
     clock: Clock,
     metrics: Arc<Metrics>,
@@ -52,7 +51,7 @@ impl Drop for Later<'_> {
 impl Rebuilder {
     pub fn new(
         view: Arc<View>,
-        store: Arc<dyn Store>,
+        store: GuardedStore,
         timelines: Arc<dyn Timelines>,
         clock: Clock,
         metrics: Arc<Metrics>,
@@ -124,10 +123,10 @@ impl Rebuilder {
         };
         // Deliveries land in the timeline from here on, and the barrier covers all earlier ones.
         let now = self.view.fresh_position().await?;
-        let reader = self.view.reader(key).await?;
+        let reader = self.view.reader(Context::background(), key).await?;
         let followees = reader.followees.iter().copied().map(Source::any_post_of).collect();
         let mut newest = Newest::new(Span::ALL.through(now), self.cap + 1);
-        newest.merge(followees, &self.view, &*self.store).await?;
+        newest.merge(followees, Context::background(), &self.view, &self.store).await?;
         let (ids, floor) = timelines::fit(newest.ids(), self.cap);
         Ok(self.timelines.finish_rebuild(key, token, ids, floor).await?)
     }

@@ -2,15 +2,16 @@
 
 use super::rebuild::Later;
 use super::{Feed, Filler, Item, Path, Walk};
-use crate::metrics::cost::{self, TimelineRead};
+use crate::metrics::cost::TimelineRead;
 use crate::model::{PostId, UserKey};
-use crate::overload;
+use crate::overload::Context;
 
 /// A timeline is rebuilt when one page finds this many of its ids dead, and more dead than alive.
 const MIN_DEAD_IDS: usize = 64;
 
 pub struct Sourcing<'a> {
     feed: &'a Feed,
+    context: &'a Context,
     reader: UserKey,
     rebuild: Later<'a>,
     page_path: Path,
@@ -18,9 +19,9 @@ pub struct Sourcing<'a> {
 }
 
 impl<'a> Sourcing<'a> {
-    pub fn new(feed: &'a Feed, reader: UserKey) -> Self {
+    pub fn new(feed: &'a Feed, context: &'a Context, reader: UserKey) -> Self {
         let rebuild = feed.rebuilder.after_this_read(reader);
-        Self { feed, reader, rebuild, page_path: feed.best_path(), dead_ids: 0 }
+        Self { feed, context, reader, rebuild, page_path: feed.best_path(), dead_ids: 0 }
     }
 
     /// Returns the path of the next batch. `miss` is set if the timeline is of no use to it, and holds
@@ -37,11 +38,11 @@ impl<'a> Sourcing<'a> {
         // A batch that only finds out whether there is a next page does not count.
         if !page.is_full() {
             self.page_path = self.page_path.max(path);
-            cost::note(|cost| cost.timeline = cost.timeline.max(read));
+            self.context.note_cost(|cost| cost.timeline = cost.timeline.max(read));
         }
         let is_first_page = walk.newest_id.is_none();
         if path == Path::Merged && !is_first_page {
-            overload::before_deep_merge();
+            self.context.begin_deep_merge();
         }
         path
     }

@@ -2,8 +2,8 @@
 
 use super::Feed;
 use super::page::{Filler, Page};
-use super::viewer::{Item, Read, Viewer};
-use crate::model::{Facts, PostId, PostRef, Span, UserId};
+use super::viewer::{Item, Read, Requester, Viewer};
+use crate::model::{Facts, PostId, PostRef, Span};
 use crate::store::Result;
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ impl Feed {
     /// Replies above `after`, oldest first. `None` if the user may not see the post.
     pub async fn replies(
         &self,
-        user: &UserId,
+        user: Requester<'_>,
         post: &PostRef,
         which: Replies,
         after: Option<PostId>,
@@ -44,8 +44,12 @@ impl Feed {
             let above = filler.reached().or(after).unwrap_or_default();
             let span = Span { above, through: viewer.now };
             let found = match which {
-                Replies::Direct => self.store.reply_ids(post.id, span, count).await?,
-                Replies::WholeThread => self.store.thread_ids(root, span, count).await?,
+                Replies::Direct => {
+                    self.store.admit(viewer.context).await?.reply_ids(post.id, span, count).await?
+                }
+                Replies::WholeThread => {
+                    self.store.admit(viewer.context).await?.thread_ids(root, span, count).await?
+                }
             };
             let ids = self.screen(&viewer, &found, Facts::is_visible, &filler).await?;
             let shown = self.show(&viewer, &ids, Facts::is_visible).await?;
@@ -55,20 +59,20 @@ impl Feed {
     }
 
     /// A deleted post still has its parent, which only the store knows.
-    async fn parent_of(&self, id: PostId) -> Result<Option<PostId>> {
+    async fn parent_of(&self, viewer: &Viewer<'_>, id: PostId) -> Result<Option<PostId>> {
         if self.view.has_post(id)
-            && let [Some(post)] = &*self.view.posts(&[id]).await?
+            && let [Some(post)] = &*self.view.posts(viewer.context, &[id]).await?
         {
             return Ok(post.parent.map(|parent| parent.post));
         }
-        self.store.parent_of(id).await
+        self.store.admit(viewer.context).await?.parent_of(id).await
     }
 
     /// The chain above `after`, or else above the post, nearest first. `None` if the user may not see
     /// the post.
     pub async fn ancestors(
         &self,
-        user: &UserId,
+        user: Requester<'_>,
         post: &PostRef,
         after: Option<PostId>,
         limit: usize,
@@ -78,13 +82,13 @@ impl Feed {
             return Ok(viewer.sees(None));
         };
         let mut next = match after {
-            Some(last) => self.parent_of(last).await?,
+            Some(last) => self.parent_of(&viewer, last).await?,
             None => post.parent.map(|parent| parent.post),
         };
         let mut ids = Vec::new();
         while let Some(id) = next.filter(|_| ids.len() < limit) {
             ids.push(id);
-            next = self.parent_of(id).await?;
+            next = self.parent_of(&viewer, id).await?;
         }
         let mut shown = self.show(&viewer, &ids, Facts::is_visible).await?;
         let ancestor = |&id| {

@@ -1,32 +1,39 @@
 //! Profiles, and lists of users.
 
-use super::Feed;
 use super::page::{Filler, Page};
+use super::{Feed, Requester};
 use crate::model::{Profile, UserId, UserKey, UserList};
 use crate::store::Result;
 
 impl Feed {
     /// `None` if the viewer may not see the user.
-    pub async fn profile(&self, viewer: &UserId, user: &UserId) -> Result<Option<Profile>> {
+    pub async fn profile(&self, viewer: Requester<'_>, user: &UserId) -> Result<Option<Profile>> {
         Ok(self.stored_profile(viewer, user).await?.1.shown())
     }
 
     /// Not yet judged. Someone who has never been mentioned has no key.
     pub(super) async fn stored_profile(
         &self,
-        viewer: &UserId,
+        viewer: Requester<'_>,
         user: &UserId,
     ) -> Result<(Option<UserKey>, Profile)> {
-        let Some(key) = self.view.user_key(user).await? else {
+        let Some(key) = self.view.user_key(viewer.context, user).await? else {
             return Ok((None, Profile::unseen(user.clone())));
         };
-        Ok((Some(key), self.store.profile(key, self.view.user_key(viewer).await?).await?))
+        Ok((
+            Some(key),
+            self.store
+                .admit(viewer.context)
+                .await?
+                .profile(key, self.view.user_key(viewer.context, viewer.id).await?)
+                .await?,
+        ))
     }
 
     /// In key order from above `after`. `None` if the viewer may not see the list.
     pub async fn users(
         &self,
-        viewer: &UserId,
+        viewer: Requester<'_>,
         owner: &UserId,
         list: UserList,
         after: Option<UserKey>,
@@ -39,11 +46,16 @@ impl Feed {
         if !owner.shows_list(list) {
             return Ok(None);
         }
-        let viewer = self.view.user_key(viewer).await?;
+        let viewer_key = self.view.user_key(viewer.context, viewer.id).await?;
         let mut filler = Filler::new(limit, |(key, _)| *key);
         while let Some(count) = filler.wanted() {
             let after = filler.reached().or(after);
-            let found = self.store.neighbours(key, list, viewer, after, count).await?;
+            let found = self
+                .store
+                .admit(viewer.context)
+                .await?
+                .neighbours(key, list, viewer_key, after, count)
+                .await?;
             let (candidates, reached) = (found.len(), found.get(count - 1).map(|(key, _)| *key));
             let shown =
                 found.into_iter().filter_map(|(key, user)| Some((key, user.shown_in(list)?)));

@@ -4,19 +4,34 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Feed, Filler};
-use crate::metrics::cost;
 use crate::model::{
     Facts, Position, PostId, PostWithViewer, Reader, Relation, Root, UserId, UserKey,
 };
+use crate::overload::Context;
 use crate::store::{Result, StoreError};
 use crate::view::{Now, Render, RenderedAuthor, RenderedPost};
 
 /// Once a page has passed over so many candidates, it asks the store before it loads any more of them.
 const SCREEN_AFTER: usize = 128;
 
-/// Whoever makes a read.
+/// The user who asks, with their request's context.
+#[derive(Clone, Copy)]
+pub struct Requester<'a> {
+    pub id: &'a UserId,
+    pub context: &'a Context,
+}
+
+impl<'a> Requester<'a> {
+    /// For a read that the node makes in a user's name, and not at their request.
+    pub fn in_background(id: &'a UserId) -> Self {
+        Self { id, context: Context::background() }
+    }
+}
+
+/// A requester whose read has passed the barrier.
 pub struct Viewer<'a> {
     pub id: &'a UserId,
+    pub context: &'a Context,
     /// The barrier that the read passed.
     pub now: Position,
     pub is_stale: bool,
@@ -67,14 +82,15 @@ impl Item {
 pub type Rule = fn(Facts) -> bool;
 
 impl Feed {
-    pub async fn viewer<'a>(&self, id: &'a UserId) -> Result<Viewer<'a>> {
+    pub async fn viewer<'a>(&self, Requester { id, context }: Requester<'a>) -> Result<Viewer<'a>> {
         let Now { position: now, is_stale } = self.view.barrier().await?;
-        let reader = match self.view.user_key(id).await? {
-            Some(key) => Some(self.view.reader(key).await?),
+        let reader = match self.view.user_key(context, id).await? {
+            Some(key) => Some(self.view.reader(context, key).await?),
             None => None,
         };
-        cost::note(|cost| cost.followees = reader.as_ref().map_or(0, |it| it.followees.len()));
-        Ok(Viewer { id, now, is_stale, reader })
+        context
+            .note_cost(|cost| cost.followees = reader.as_ref().map_or(0, |it| it.followees.len()));
+        Ok(Viewer { id, context, now, is_stale, reader })
     }
 
     /// Leaves out the posts that fail the rule and are not in memory, without loading their content.
@@ -92,7 +108,13 @@ impl Feed {
         let mut hidden: Vec<_> =
             ids.iter().copied().filter(|&id| !self.view.has_post(id)).collect();
         if !hidden.is_empty() {
-            let mut facts = self.store.facts(viewer.id, hidden.clone()).await?.into_iter();
+            let mut facts = self
+                .store
+                .admit(viewer.context)
+                .await?
+                .facts(viewer.id, hidden.clone())
+                .await?
+                .into_iter();
             hidden.retain(|_| facts.next().flatten().is_some_and(|facts| !rule(facts)));
             hidden.sort_unstable();
         }
@@ -102,13 +124,15 @@ impl Feed {
     /// How the reader stands to each of these threads, and the authors of their first posts.
     pub async fn roots(
         &self,
+        viewer: &Viewer<'_>,
         reader: &Reader,
         ids: &[PostId],
     ) -> Result<(Vec<Root>, Vec<UserKey>)> {
-        let found = self.view.roots(ids).await?.into_iter().collect::<Option<Vec<_>>>();
+        let found =
+            self.view.roots(viewer.context, ids).await?.into_iter().collect::<Option<Vec<_>>>();
         let found = found.ok_or_else(|| StoreError::new("a thread has no first post"))?;
         let authors: Vec<_> = found.iter().map(|&(author, _)| author).collect();
-        let accounts = self.view.accounts(&authors).await?;
+        let accounts = self.view.accounts(viewer.context, &authors).await?;
         let root = |((&id, (author, visibility)), account): ((_, _), RenderedAuthor)| {
             // To a thread, it makes no difference whether a stranger is blocked.
             let to_author = reader.relation(author).unwrap_or(Relation::Stranger);
@@ -119,7 +143,7 @@ impl Feed {
 
     /// Those of the posts that exist and pass the rule, in order.
     pub async fn show(&self, viewer: &Viewer<'_>, ids: &[PostId], rule: Rule) -> Result<Vec<Item>> {
-        let posts = self.view.posts(ids).await?.into_iter().flatten().collect();
+        let posts = self.view.posts(viewer.context, ids).await?.into_iter().flatten().collect();
         self.filter(viewer, posts, rule).await
     }
 
@@ -138,13 +162,13 @@ impl Feed {
         };
         if let Some(reader) = viewer.reader.as_deref().filter(knows_all) {
             let mut keys: Vec<_> = posts.iter().map(|post| post.author).collect();
-            let authors = self.view.accounts(&keys).await?;
-            let likes = self.view.liked(reader, &posts).await?;
+            let authors = self.view.accounts(viewer.context, &keys).await?;
+            let likes = self.view.liked(viewer.context, reader, &posts).await?;
             let root_ids: Vec<_> = posts.iter().filter_map(|it| Some(it.parent?.root)).collect();
             let mut roots = Vec::new().into_iter();
             if !root_ids.is_empty() {
                 // Boxed, so that a page without replies does not carry this future's state.
-                let (found, authors) = Box::pin(self.roots(reader, &root_ids)).await?;
+                let (found, authors) = Box::pin(self.roots(viewer, reader, &root_ids)).await?;
                 roots = found.into_iter();
                 keys.extend(authors);
             }
@@ -164,6 +188,8 @@ impl Feed {
         }
         let seen = self
             .store
+            .admit(viewer.context)
+            .await?
             .posts_with_viewer(viewer.id, posts.iter().map(|post| post.id).collect())
             .await?;
         let shown = seen.iter().filter(|seen| rule(seen.facts()));

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use std::sync::Arc;
+
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode;
@@ -10,11 +12,14 @@ use super::claims::{ADMIN_SCOPE, Grant, READ_SCOPE};
 use super::error::{Code, Problem};
 use super::extract::{query_parameter, single_header};
 use super::ids::is_usable;
+use super::observer::context_of;
 use super::owner::Owner;
 use super::rate::Class;
 use super::token::unauthorized;
 use super::{Api, Shared};
+use crate::feed::Requester;
 use crate::model::{DOT_SEGMENT, UserId};
+use crate::overload::Context;
 use crate::store::StoreError;
 
 const ACT_AS: &str = "Fanline-User";
@@ -25,6 +30,7 @@ pub struct Caller {
     pub is_admin: bool,
     /// When the token ends, in Unix seconds.
     pub expires: f64,
+    pub context: Arc<Context>,
 }
 
 /// A caller whose token may be in the query, since `EventSource` sends no headers. Streams are
@@ -67,6 +73,10 @@ impl FromRequestParts<Shared> for Listening {
 }
 
 impl Caller {
+    pub fn requester(&self) -> Requester<'_> {
+        Requester { id: &self.user, context: &self.context }
+    }
+
     async fn with(token: &[u8], request: &Parts, api: &Api) -> Result<Self, Problem> {
         if request.method.is_safe() {
             api.engine.feed.ladder.admit_read().map_err(StoreError::from)?;
@@ -81,13 +91,13 @@ impl Caller {
             )?;
             Owner::of(&request.extensions).set_user(&user);
         }
-        if !is_usable(&user, api).await? {
+        if !is_usable(&user, request, api).await? {
             return Err(match request.headers.contains_key(ACT_AS) {
                 true => Problem::invalid(ACT_AS, DOT_SEGMENT),
                 false => unauthorized(format_args!("the token's `sub`: {DOT_SEGMENT}")),
             });
         }
-        Ok(Self { user, is_admin, expires })
+        Ok(Self { user, is_admin, expires, context: context_of(request) })
     }
 }
 

@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 
 use super::error::Problem;
 use super::extract::{Id, parse, query_parameter};
+use super::observer::context_of;
 use super::{Api, Shared};
 use crate::model::{DOT_SEGMENT, UserId, has_dot_segment};
 
@@ -26,7 +27,7 @@ impl FromRequestParts<Shared> for PathUser {
             Some(id) if in_path.as_str() == "-" => (STORED_ID, parse(STORED_ID, &id)?),
             _ => ("id", in_path),
         };
-        match is_usable(&user, api).await? {
+        match is_usable(&user, request, api).await? {
             true => Ok(Self(user)),
             false => Err(Problem::invalid(field, DOT_SEGMENT)),
         }
@@ -35,6 +36,8 @@ impl FromRequestParts<Shared> for PathUser {
 
 /// A user with a dot segment is accepted only if the store has them already. Their data must stay
 /// readable, and others must be able to block them.
-pub async fn is_usable(user: &UserId, api: &Api) -> Result<bool, Problem> {
-    Ok(!has_dot_segment(user.as_str()) || api.engine.feed.view.user_key(user).await?.is_some())
+pub async fn is_usable(user: &UserId, request: &Parts, api: &Api) -> Result<bool, Problem> {
+    let view = &api.engine.feed.view;
+    Ok(!has_dot_segment(user.as_str())
+        || view.user_key(&context_of(request), user).await?.is_some())
 }

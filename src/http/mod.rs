@@ -93,7 +93,7 @@ pub async fn serve(
         verifier: Verifier::new(secret, &settings.auth)?,
         rates: Rates::new(&settings.limits),
         reads_in_progress: ReadsInProgress::default(),
-        cursors: Cursors::new(engine.feed.store.cursor_key()),
+        cursors: Cursors::new(engine.feed.store.unguarded().cursor_key()),
         limits: settings.limits.clone(),
         body_timeout: settings.http.body_timeout,
         buffers: Buffers::new(settings.http.buffers),
@@ -109,7 +109,7 @@ pub async fn serve(
         role,
     });
     let mut router = with_fallbacks(routes, missing).with_state(api.clone());
-    if api.engine.feed.store.is_shared() {
+    if api.engine.feed.store.unguarded().is_shared() {
         router =
             router.layer(from_fn_with_state(api.engine.feed.view.clone(), outage::cut_reads_short));
     }

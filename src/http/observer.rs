@@ -1,19 +1,19 @@
-//! Gives each request an id and its turns at the store, and counts and logs it.
+//! Gives each request an id and its context, and counts and logs it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, Method, Request, Uri};
 use axum::response::Response;
-use futures_util::future::Either;
 use tracing::Level;
 
 use super::error::{Code, Failure};
 use super::wire::STALE;
 use crate::log_limiter::LogLimiter;
-use crate::metrics::cost::{self, Cost, Source};
+use crate::metrics::cost::{Cost, Source};
 use crate::metrics::{Kind, Metrics};
-use crate::overload::Ladder;
+use crate::overload::{Context, Ladder};
 use crate::settings::{self, LoggedRequests};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -63,6 +63,11 @@ fn id_of<B>(request: &Request<B>) -> HeaderValue {
         .unwrap_or_else(|| fastrand::u64(..).into())
 }
 
+/// The context that [`Observer::around`] has given the request.
+pub fn context_of(request: &Parts) -> Arc<Context> {
+    request.extensions.get().cloned().unwrap_or_else(|| Context::for_other_request().into())
+}
+
 impl Observer {
     pub fn new(metrics: Arc<Metrics>, ladder: Arc<Ladder>, settings: &settings::Logging) -> Self {
         let [failed_lines, slow_lines] =
@@ -73,7 +78,7 @@ impl Observer {
 
     pub async fn around<B, F: Future<Output = Response>>(
         &self,
-        request: Request<B>,
+        mut request: Request<B>,
         answer: impl FnOnce(Request<B>) -> F,
     ) -> Response {
         let (began, kind) = (Instant::now(), kind_of(request.method(), request.uri().path()));
@@ -82,11 +87,13 @@ impl Observer {
             method: request.method().clone(),
             uri: request.uri().clone(),
         };
-        let answer = match kind {
-            Kind::Feed | Kind::Read => Either::Left(self.ladder.with_turns(answer(request))),
-            _ => Either::Right(answer(request)),
-        };
-        let (mut answer, cost) = cost::measured(async { (answer.await, cost::so_far()) }).await;
+        let context = Arc::new(match kind {
+            Kind::Feed | Kind::Read => Context::for_read(&self.ladder),
+            _ => Context::for_other_request(),
+        });
+        request.extensions_mut().insert(context.clone());
+        let mut answer = answer(request).await;
+        let cost = context.cost();
 
         let (took, status) = (began.elapsed(), answer.status());
         let is_shed =

@@ -16,9 +16,9 @@ use super::newcomers::{NewUsers, Newcomers};
 use super::note::Note;
 use crate::metrics::Size;
 use crate::model::{Event, Position, Reader, Span, UserId};
-use crate::overload;
+use crate::overload::{Context, GuardedStore};
 use crate::settings::Settings;
-use crate::store::{self, Store};
+use crate::store;
 use crate::view::View;
 
 const EVENTS_PER_STEP: usize = 256;
@@ -29,7 +29,7 @@ const OUTAGE_CHECK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Hub {
     view: Arc<View>,
-    store: Arc<dyn Store>,
+    store: GuardedStore,
     /// How many notes may wait for one stream.
     pub(super) backlog: usize,
     history_capacity: usize,
@@ -66,7 +66,7 @@ pub struct Missed {
 }
 
 impl Hub {
-    pub fn new(view: Arc<View>, store: Arc<dyn Store>, settings: &Settings) -> Self {
+    pub fn new(view: Arc<View>, store: GuardedStore, settings: &Settings) -> Self {
         let state = State {
             position: view.progress().position,
             listeners: Listeners::new(&settings.stream),
@@ -157,7 +157,7 @@ impl Hub {
     /// continue from the hub's last event, because it was trimmed or the store went back in time.
     async fn read_from_store(&self, span: Span) -> Option<Vec<Event>> {
         let with_last_event = Span { above: span.above.previous(), ..span };
-        let read = self.store.log(with_last_event, EVENTS_PER_READ).await.ok()?;
+        let read = self.store.unguarded().log(with_last_event, EVENTS_PER_READ).await.ok()?;
         let mut events = read.value;
         if events.first().is_some_and(|first| first.position == span.above) {
             events.remove(0);
@@ -180,7 +180,7 @@ impl Hub {
             return;
         };
         let names = match keys {
-            Some(keys) => self.store.names(keys, Vec::new()).await.ok(),
+            Some(keys) => self.store.unguarded().names(keys, Vec::new()).await.ok(),
             None => None,
         };
         // Without their ids, any waiting stream's user may be among them.
@@ -203,15 +203,16 @@ impl Hub {
     }
 
     /// Reads the log backwards, until the history reaches `wanted` or may grow no further.
-    async fn extend_history(&self, wanted: Position) -> store::Result<()> {
+    async fn extend_history(&self, context: &Context, wanted: Position) -> store::Result<()> {
         let next_read = || self.state.lock().history.as_ref()?.next_read_for(wanted);
         while next_read().is_some() {
             // Take the store permit before the lock. In the other order, permit holders could wait
             // for the lock while its holder waits for a permit.
-            overload::before_store_read().await?;
+            context.take_permit().await?;
             let _lock = self.extending_history.lock().await;
             let Some(through) = next_read() else { break };
-            let read = self.store.log_backwards(through, EVENTS_PER_READ).await?;
+            let read =
+                self.store.admit(context).await?.log_backwards(through, EVENTS_PER_READ).await?;
             if let Some(history) = &mut self.state.lock().history {
                 history.extend_backwards(through, EVENTS_PER_READ, &read);
             }
@@ -226,13 +227,14 @@ impl Subscription {
     /// the view no longer knows whom they have followed since, it returns `None`.
     pub async fn listen(
         &self,
+        context: &Context,
         reader: &Reader,
         loaded_after: Position,
         above: Position,
     ) -> Result<Option<Missed>, StreamError> {
         let hub = &*self.hub;
         hub.catch_up().await;
-        hub.extend_history(above).await?;
+        hub.extend_history(context, above).await?;
 
         let State { position, listeners, newcomers, history } = &mut *hub.state.lock();
         let (Some(history), Some(followed_since)) =

@@ -7,8 +7,9 @@ use super::hub::{Missed, Subscription};
 use super::listeners::Interruption;
 use super::note::Note;
 use super::{Hub, StreamError};
-use crate::feed::{Feed, Item, Walk};
+use crate::feed::{Feed, Item, Requester, Walk};
 use crate::model::{Facts, Position, PostId, Span, UserId};
+use crate::overload::Context;
 use crate::store::{Outage, StoreError};
 
 const NOTES_AT_ONCE: usize = 20;
@@ -55,7 +56,7 @@ impl Stream {
             Start::Now => now,
             Start::After(position) | Start::Since(position) => position,
         };
-        let ladder = feed.ladder.clone();
+        let context = Context::for_stream(&feed.ladder);
         let mut stream = Self {
             subscription: hub.subscribe(&user),
             feed,
@@ -68,7 +69,7 @@ impl Stream {
             opened_at: now,
             has_ended: false,
         };
-        ladder.in_stream_queue(stream.listen()).await?;
+        stream.listen(&context).await?;
         Ok(stream)
     }
 
@@ -91,20 +92,17 @@ impl Stream {
 
     /// What there is to tell now, oldest first. After an error the stream is of no further use.
     pub async fn next(&mut self) -> Result<Vec<(Position, Message)>> {
-        let ladder = self.feed.ladder.clone();
-        let next = async {
-            if self.position().is_some() {
-                self.take_from_hub().await?;
-            }
-            if std::mem::take(&mut self.owes_reset) {
-                return Ok(vec![(self.reached, Message::Reset)]);
-            }
-            self.tell_pending().await
-        };
-        ladder.in_stream_queue(next).await
+        let context = &Context::for_stream(&self.feed.ladder);
+        if self.position().is_some() {
+            self.take_from_hub(context).await?;
+        }
+        if std::mem::take(&mut self.owes_reset) {
+            return Ok(vec![(self.reached, Message::Reset)]);
+        }
+        self.tell_pending(context).await
     }
 
-    async fn take_from_hub(&mut self) -> Result<()> {
+    async fn take_from_hub(&mut self, context: &Context) -> Result<()> {
         match self.subscription.take() {
             Ok((notes, through)) => {
                 self.pending = notes.into_iter().filter(|it| it.position > self.reached).collect();
@@ -117,21 +115,21 @@ impl Stream {
         }
         self.subscription = self.hub.subscribe(&self.user);
         // Boxed, so that a stream with nothing to make up for does not carry this future's state.
-        Box::pin(self.listen()).await
+        Box::pin(self.listen(context)).await
     }
 
     /// Judges the first pending notes as a page would judge their posts now.
-    async fn tell_pending(&mut self) -> Result<Vec<(Position, Message)>> {
+    async fn tell_pending(&mut self, context: &Context) -> Result<Vec<(Position, Message)>> {
         if self.pending.is_empty() {
             return Ok(Vec::new());
         }
-        let viewer = self.feed.viewer(&self.user).await?;
+        let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
         let ids: Vec<_> = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::shows).collect();
         let items = self.feed.show(&viewer, &ids, Facts::is_in_home_feed).await?;
         let root_ids = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::root_of_removed);
         let root_ids: Vec<_> = root_ids.collect();
         let roots = match &viewer.reader {
-            Some(reader) => self.feed.roots(reader, &root_ids).await?.0,
+            Some(reader) => self.feed.roots(&viewer, reader, &root_ids).await?.0,
             None => Vec::new(),
         };
         let (mut told, mut bytes) = (Vec::new(), 0);
@@ -152,11 +150,11 @@ impl Stream {
     }
 
     /// Has a new subscription listen to the reader's followees, and makes what was missed pending.
-    async fn listen(&mut self) -> Result<()> {
+    async fn listen(&mut self, context: &Context) -> Result<()> {
         // A client that is told to load its feed again needs nothing from before.
         let above = if self.owes_reset { Position::MAX } else { self.reached };
         let missed = loop {
-            let viewer = self.feed.viewer(&self.user).await?;
+            let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
             if viewer.is_stale {
                 return Err(StoreError::new(Outage).into());
             }
@@ -166,12 +164,14 @@ impl Stream {
                 self.is_from_a_page = false;
                 return Ok(());
             };
-            if let Some(missed) = self.subscription.listen(reader, viewer.now, above).await? {
+            if let Some(missed) =
+                self.subscription.listen(context, reader, viewer.now, above).await?
+            {
                 break missed;
             }
         };
         let through = missed.through;
-        match self.complete(missed, above).await? {
+        match self.complete(context, missed, above).await? {
             Some(notes) => self.pending = with_one_withdrawal(notes),
             None => self.owes_reset = true,
         }
@@ -181,7 +181,12 @@ impl Stream {
     }
 
     /// All the notes above `above`, or `None` if they are too many or cannot be known.
-    async fn complete(&self, missed: Missed, above: Position) -> Result<Option<VecDeque<Note>>> {
+    async fn complete(
+        &self,
+        context: &Context,
+        missed: Missed,
+        above: Position,
+    ) -> Result<Option<VecDeque<Note>>> {
         let unknown = Span { above, through: missed.complete_above };
         let Some(mut notes) = missed.notes.filter(|_| unknown.is_empty() || self.is_from_a_page)
         else {
@@ -192,7 +197,7 @@ impl Stream {
         }
         // A quiet feed's newest post may be far older than the history, though its page was read a
         // moment ago. So there is no reset, and a poll finds any new posts from before the history.
-        let viewer = self.feed.viewer(&self.user).await?;
+        let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
         let walk = Walk { span: unknown, newest_id: None };
         let page = self.feed.home_page(&viewer, walk, self.hub.backlog).await?;
         notes.retain(|note| !note.is_new_post() || note.position > unknown.through);

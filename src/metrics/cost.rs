@@ -1,7 +1,6 @@
-//! What the request of this task has cost so far. Outside a request, nothing is noted.
+//! What a request has cost.
 
-use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::labels;
 
@@ -22,37 +21,4 @@ pub struct Cost {
     /// Authors' lists of posts that were merged in.
     pub lists: usize,
     pub store_reads: usize,
-}
-
-tokio::task_local!(static COST: Cell<Cost>);
-
-pub fn measured<T>(request: impl Future<Output = T>) -> impl Future<Output = T> {
-    COST.scope(Cell::default(), request)
-}
-
-pub fn so_far() -> Cost {
-    COST.try_with(Cell::get).unwrap_or_default()
-}
-
-pub fn note(change: impl FnOnce(&mut Cost)) {
-    _ = COST.try_with(|cell| {
-        let mut cost = cell.get();
-        change(&mut cost);
-        cell.set(cost);
-    });
-}
-
-/// Times stages that follow one another.
-pub struct Stopwatch(Instant);
-
-impl Stopwatch {
-    pub fn start() -> Self {
-        Self(Instant::now())
-    }
-
-    /// The time since the last lap was this stage's.
-    pub fn lap(&mut self, stage: Stage) {
-        let began = std::mem::replace(&mut self.0, Instant::now());
-        note(|cost| cost.stages[stage as usize] += self.0 - began);
-    }
 }

@@ -3,8 +3,8 @@
 //! Reads wait in two places: for the store, and for a core. A read that memory can answer costs
 //! little more than refusing it, so it is those that need the store which are queued and refused.
 
+mod context;
 mod gate;
-mod turn;
 mod watcher;
 
 use std::sync::Arc;
@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
+pub use self::context::{Context, GuardedStore};
 use self::gate::Gate;
-pub use self::turn::{before_costly_work, before_deep_merge, before_store_read, give_back_turn};
 use crate::settings::{self, Settings};
+pub use crate::store::Shed;
 
 const TICK: Duration = Duration::from_millis(100);
 const SMALL_PAGE: usize = 10;
@@ -35,11 +36,6 @@ impl Step {
     pub const ALL: [Self; 5] =
         [Self::Normal, Self::NoRanking, Self::LessWork, Self::SmallPages, Self::Refusing];
 }
-
-/// The read was refused before it had done anything.
-#[derive(Debug, thiserror::Error)]
-#[error("this node is overloaded")]
-pub struct Shed;
 
 pub struct Ladder {
     step: AtomicU8,

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::{Failure, Ranking, Window, shadow_log};
-use crate::feed::{Viewer, Walk};
+use crate::feed::{Requester, Viewer, Walk};
 use crate::model::{Cohort, UserId};
 use crate::store::Result;
 
@@ -75,7 +75,8 @@ impl Ranking {
     }
 
     async fn rank_unseen(&self, &Job { ref reader, walk, cohort }: &Job) -> Result<()> {
-        let (found, affinities) = self.gather(&self.feed.viewer(reader).await?, walk).await?;
+        let (found, affinities) =
+            self.gather(&self.feed.viewer(Requester::in_background(reader)).await?, walk).await?;
         if found.items.is_empty() {
             return Ok(());
         }

@@ -6,10 +6,9 @@ use tokio::time::Instant;
 
 use super::background::Job;
 use super::{Order, RankedWalk, Ranking, Rest, Window};
-use crate::feed::{Filler, HomePage, Item, Page, Path, Read, Viewer, Walk};
-use crate::metrics::cost::{Stage, Stopwatch};
-use crate::model::{Cohort, Facts, PostId, UserId};
-use crate::overload;
+use crate::feed::{Filler, HomePage, Item, Page, Path, Read, Requester, Viewer, Walk};
+use crate::metrics::cost::Stage;
+use crate::model::{Cohort, Facts, PostId};
 use crate::store::Result;
 
 #[derive(Debug)]
@@ -44,12 +43,12 @@ struct Stretch {
 impl Ranking {
     pub async fn home(
         &self,
-        user: &UserId,
+        user: Requester<'_>,
         mut walk: RankedWalk,
         limit: usize,
     ) -> Result<Read<RankedPage>> {
         let viewer = self.feed.viewer(user).await?;
-        let cohort = self.feed.view.progress().rollout.cohort(user);
+        let cohort = self.feed.view.progress().rollout.cohort(user.id);
         let (is_poll, is_at_top) = (walk.is_poll, walk.is_at_top());
         let ranks = cohort == Cohort::Ranked && !is_poll;
         if !ranks {
@@ -88,7 +87,7 @@ impl Ranking {
         if rest.ids.is_empty() {
             return Ok(());
         }
-        let mut watch = Stopwatch::start();
+        let mut watch = viewer.context.stopwatch();
         let (mut filler, mut unseen) = (Filler::of_posts(limit), &rest.ids[..]);
         while let Some(count) = filler.wanted() {
             let ids;
@@ -169,8 +168,8 @@ impl Ranking {
         let mut ranked = None;
         if !found.items.is_empty() {
             let window = Window { reader: viewer.id, items: &found.items, affinities };
-            overload::give_back_turn();
-            let (began, mut watch) = (Instant::now(), Stopwatch::start());
+            viewer.context.give_back_permit();
+            let (began, mut watch) = (Instant::now(), viewer.context.stopwatch());
             let outcome = self.call_ranker(&window, Cohort::Ranked, *budget).await;
             watch.lap(Stage::Rank);
             *budget = budget.saturating_sub(began.elapsed());

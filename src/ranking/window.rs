@@ -20,7 +20,7 @@ impl Ranking {
         let Some(reader) = viewer.reader.as_ref().filter(|_| !window.items.is_empty()) else {
             return Ok((window, Vec::new()));
         };
-        let known = self.feed.view.affinities(reader.key).await?;
+        let known = self.feed.view.affinities(viewer.context, reader.key).await?;
         let affinity = known.at(self.feed.clock.now_ms(), self.settings.affinity_half_life);
         let affinities = window.items.iter().map(|item| affinity(item.post.author)).collect();
         Ok((window, affinities))

@@ -27,12 +27,10 @@ pub use self::roster::{LEASE, Node, Roster};
 pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
 };
-use crate::metrics::cost;
 use crate::model::{
     Account, AuthorFigures, Change, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
     Profile, Reader, Rollout, Signal, Span, Tuning, UserId, UserKey, UserList, Visibility,
 };
-use crate::overload::{self, Shed};
 
 /// Past so many calls that wait for a connection, a quick refusal serves a caller better.
 const MAX_WAITING: usize = 2_048;
@@ -83,16 +81,15 @@ pub struct DiskFull;
 #[error("the store is read-only")]
 pub struct ReadOnly;
 
+/// The cause of a [`StoreError`] when a read was refused before it had done anything.
+#[derive(Debug, thiserror::Error)]
+#[error("this node is overloaded")]
+pub struct Shed;
+
 impl From<Shed> for StoreError {
     fn from(shed: Shed) -> Self {
         Self::new(shed)
     }
-}
-
-async fn before_read() -> Result<()> {
-    overload::before_store_read().await?;
-    cost::note(|cost| cost.store_reads += 1);
-    Ok(())
 }
 
 pub type Result<T> = std::result::Result<T, StoreError>;

@@ -10,8 +10,7 @@ use super::tables::{
     USERS_WHO_FOLLOW, UserRow,
 };
 use super::{
-    Committed, Depths, Import, Imported, Names, Result, Rules, Seen, Store, Write, before_read,
-    import, rules,
+    Committed, Depths, Import, Imported, Names, Result, Rules, Seen, Store, Write, import, rules,
 };
 use crate::model::{
     Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
@@ -29,7 +28,6 @@ async fn ask_with<T: Send + 'static>(
     urgency: Urgency,
     query: impl Query<T>,
 ) -> Result<T> {
-    before_read().await?;
     store.read(urgency, move |source| queries::run(source, &query)).await
 }
 

@@ -46,7 +46,11 @@ impl View {
     /// again, which is how a store that went back in time is found out.
     pub(super) async fn read_on(&self) -> Result<Position> {
         let position = self.progress().position;
-        let events = self.store.log(Span::ALL.above(position.previous()), EVENTS_PER_READ).await?;
+        let events = self
+            .store
+            .unguarded()
+            .log(Span::ALL.above(position.previous()), EVENTS_PER_READ)
+            .await?;
         self.check_begins_with(position, &events);
         self.advance(&events).await?;
         Ok(events.log.head)
@@ -74,7 +78,7 @@ impl View {
         if self.progress().position >= void_below {
             return Ok(());
         }
-        let pulled = self.store.last_pulled(self.settings.pulled_authors + 1).await?;
+        let pulled = self.store.unguarded().last_pulled(self.settings.pulled_authors + 1).await?;
         let fresh = State::new(pulled, &self.settings);
         let mut state = self.state.write();
         if state.progress.position < fresh.progress.position {

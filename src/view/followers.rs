@@ -75,7 +75,12 @@ impl View {
         if authors.is_empty() {
             return Ok(Vec::new());
         }
-        let seen = self.store.followers(authors.clone(), after, limit).await?.map_each(Arc::from);
+        let seen = self
+            .store
+            .unguarded()
+            .followers(authors.clone(), after, limit)
+            .await?
+            .map_each(Arc::from);
         let is_last_cut =
             seen.value.iter().map(|list: &Arc<[_]>| list.len()).sum::<usize>() >= limit;
         let whole = authors.into_iter().zip(seen.value.iter().cloned());

@@ -5,13 +5,14 @@ use foldhash::HashMap;
 use super::View;
 use super::cache::{Cache, Kind, Load};
 use crate::model::Position;
-use crate::overload;
+use crate::overload::Context;
 use crate::store::{Result, StoreError};
 
 impl View {
     /// One value for each key, in order.
     pub(super) async fn get<K: Load>(
         &self,
+        context: &Context,
         cache: &Cache<K>,
         keys: &[K::Key],
     ) -> Result<Vec<K::Value>> {
@@ -21,17 +22,22 @@ impl View {
         let mut values = cache.get_each(keys);
         if values.iter().any(Option::is_none) {
             // Boxed, so that a warm read does not carry this future's state.
-            Box::pin(self.fill(cache, keys, &mut values)).await?;
+            Box::pin(self.fill(context, cache, keys, &mut values)).await?;
         }
         Ok(values.into_iter().map_while(|value| value).collect())
     }
 
-    pub(super) async fn get_one<K: Load>(&self, cache: &Cache<K>, key: K::Key) -> Result<K::Value> {
+    pub(super) async fn get_one<K: Load>(
+        &self,
+        context: &Context,
+        cache: &Cache<K>,
+        key: K::Key,
+    ) -> Result<K::Value> {
         if let Some(value) = cache.get(&key) {
             cache.lookups.add(1, 1);
             return Ok(value);
         }
-        self.get(cache, &[key])
+        self.get(context, cache, &[key])
             .await?
             .pop()
             .ok_or_else(|| StoreError::new("the store left out a key"))
@@ -42,6 +48,7 @@ impl View {
     /// What is still missing then is loaded without waiting for anyone, so this cannot starve.
     async fn fill<K: Load>(
         &self,
+        context: &Context,
         cache: &Cache<K>,
         keys: &[K::Key],
         values: &mut [Option<K::Value>],
@@ -61,27 +68,28 @@ impl View {
 
         // Take the store permit before claiming keys. In the other order, permit holders could wait
         // for our keys while we wait for their permits.
-        overload::before_store_read().await?;
+        context.take_permit().await?;
         // Others may have loaded the same keys while we waited.
         place(values, HashMap::default());
         let claim = cache.claim(&missing(values));
-        let loaded = self.load(cache, claim.keys.clone()).await?;
+        let loaded = self.load(context, cache, claim.keys.clone()).await?;
         claim.wait_for_others().await;
         place(values, loaded);
-        let loaded = self.load(cache, missing(values)).await?;
+        let loaded = self.load(context, cache, missing(values)).await?;
         place(values, loaded);
         Ok(())
     }
 
     async fn load<K: Load>(
         &self,
+        context: &Context,
         cache: &Cache<K>,
         keys: Vec<K::Key>,
     ) -> Result<HashMap<K::Key, K::Value>> {
         if keys.is_empty() {
             return Ok(HashMap::default());
         }
-        let seen = cache.kind.load(&*self.store, keys.clone()).await?;
+        let seen = cache.kind.load(self.store.admit(context).await?, keys.clone()).await?;
         // A value from the view's future would show a follow that the tail does not have.
         self.catch_up(seen.log.head).await?;
         let loaded: Vec<_> = keys.into_iter().zip(seen.value).collect();

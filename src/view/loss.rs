@@ -16,7 +16,7 @@ impl View {
     pub async fn check_is_logged(&self, event: Position) -> Result<()> {
         let span = Span { above: event.previous(), through: event };
         if self.rounds.is_some() && self.events(span, 1).is_none_or(|found| found.is_empty()) {
-            let events = self.store.log(span, 1).await?;
+            let events = self.store.unguarded().log(span, 1).await?;
             if !begins_with(event, &events) {
                 let lost = &mut self.state.write().lost;
                 *lost = Some(event).max(*lost);

@@ -37,12 +37,13 @@ use crate::model::{
     Affinities, Change, Event, PerLane, Position, PostId, PostList, Reader, Recent, Rollout, Span,
     Tuning, UserId, UserKey, Visibility,
 };
+use crate::overload::{Context, GuardedStore};
 use crate::settings::{self, Settings};
 use crate::store::{Depths, LogState, Result, Seen, Store};
 
 pub struct View {
     pub render: Render,
-    store: Arc<dyn Store>,
+    store: GuardedStore,
     settings: settings::Cache,
     /// Events change the caches only under the write lock, and loads fill them only under the read
     /// lock, so a loaded value cannot slip in behind an event.
@@ -138,7 +139,7 @@ impl View {
         let depths = Depths { likes: settings.reader_likes, blocks: settings.reader_blocks };
         Ok(Self {
             render,
-            store,
+            store: GuardedStore::new(store),
             settings: settings.clone(),
             state: RwLock::new(State::new(pulled, settings)),
             advanced: watch::Sender::new(()),
@@ -189,38 +190,47 @@ impl View {
     }
 
     /// `None` for someone who has never been mentioned.
-    pub async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
+    pub async fn user_key(&self, context: &Context, id: &UserId) -> Result<Option<UserKey>> {
         let cached = self.keys.read().get(id).copied();
         self.key_lookups.add(cached.iter().count(), 1);
         if cached.is_some() {
             return Ok(cached);
         }
-        let key = self.store.user_key(id).await?;
+        let key = self.store.admit(context).await?.user_key(id).await?;
         Ok(key.inspect(|&key| self.keys.write().insert(id.clone(), key)))
     }
 
-    pub async fn reader(&self, key: UserKey) -> Result<Arc<Reader>> {
-        self.get_one(&self.readers, key).await
+    pub async fn reader(&self, context: &Context, key: UserKey) -> Result<Arc<Reader>> {
+        self.get_one(context, &self.readers, key).await
     }
 
-    pub async fn affinities(&self, reader: UserKey) -> Result<Arc<Affinities>> {
-        self.get_one(&self.affinities, reader).await
+    pub async fn affinities(&self, context: &Context, reader: UserKey) -> Result<Arc<Affinities>> {
+        self.get_one(context, &self.affinities, reader).await
     }
 
     /// In the order of the authors.
-    pub async fn accounts(&self, authors: &[UserKey]) -> Result<Vec<RenderedAuthor>> {
-        self.get(&self.accounts, authors).await
+    pub async fn accounts(
+        &self,
+        context: &Context,
+        authors: &[UserKey],
+    ) -> Result<Vec<RenderedAuthor>> {
+        self.get(context, &self.accounts, authors).await
     }
 
     /// Whether the reader likes each of the posts.
-    pub async fn liked(&self, reader: &Reader, posts: &[RenderedPost]) -> Result<Vec<bool>> {
+    pub async fn liked(
+        &self,
+        context: &Context,
+        reader: &Reader,
+        posts: &[RenderedPost],
+    ) -> Result<Vec<bool>> {
         let known = |post: &RenderedPost| reader.likes.contains(post.id);
         let old: Vec<_> = posts
             .iter()
             .filter(|post| known(post).is_none())
             .map(|post| (reader.key, post.id))
             .collect();
-        let mut old = self.get(&self.old_likes, &old).await?.into_iter();
+        let mut old = self.get(context, &self.old_likes, &old).await?.into_iter();
         Ok(posts.iter().map(|post| known(post).or_else(|| old.next()) == Some(true)).collect())
     }
 
@@ -244,8 +254,12 @@ impl View {
     }
 
     /// In the order of the ids. `None` for a post that is deleted or unknown.
-    pub async fn posts(&self, ids: &[PostId]) -> Result<Vec<Option<RenderedPost>>> {
-        self.get(&self.posts, ids).await
+    pub async fn posts(
+        &self,
+        context: &Context,
+        ids: &[PostId],
+    ) -> Result<Vec<Option<RenderedPost>>> {
+        self.get(context, &self.posts, ids).await
     }
 
     pub fn has_post(&self, id: PostId) -> bool {
@@ -253,13 +267,17 @@ impl View {
     }
 
     /// The author and the visibility of each post, deleted or not, in order.
-    pub async fn roots(&self, ids: &[PostId]) -> Result<Vec<Option<(UserKey, Visibility)>>> {
-        self.get(&self.roots, ids).await
+    pub async fn roots(
+        &self,
+        context: &Context,
+        ids: &[PostId],
+    ) -> Result<Vec<Option<(UserKey, Visibility)>>> {
+        self.get(context, &self.roots, ids).await
     }
 
     /// In the order of the lists.
-    pub async fn recent(&self, lists: &[PostList]) -> Result<Vec<Recent>> {
-        self.get(&self.authors, lists).await
+    pub async fn recent(&self, context: &Context, lists: &[PostList]) -> Result<Vec<Recent>> {
+        self.get(context, &self.authors, lists).await
     }
 
     /// Whether the author's [`recent`](Self::recent) posts are in memory.

@@ -12,6 +12,7 @@ use crate::http::extract::{Query, parse};
 use crate::http::wire::{Post, RawJson};
 use crate::metrics::cost;
 use crate::model::{Cohort, PostId};
+use crate::overload::Context;
 use crate::ranking::{self, RankedWalk};
 
 #[derive(Deserialize, IntoParams)]
@@ -48,12 +49,18 @@ struct HomeFeed<'a> {
 }
 
 impl HomeFeed<'_> {
-    fn new(next_cursor: Option<String>, newest_id: PostId, path: Path, stale: bool) -> Self {
+    fn new(
+        context: &Context,
+        next_cursor: Option<String>,
+        newest_id: PostId,
+        path: Path,
+        stale: bool,
+    ) -> Self {
         let (source, label) = match path {
             Path::Precomputed => (Source::Precomputed, cost::Source::Precomputed),
             Path::Merged => (Source::Merged, cost::Source::Merged),
         };
-        cost::note(|cost| cost.source = Some(label));
+        context.note_cost(|cost| cost.source = Some(label));
         Self {
             items: Vec::new(),
             next_cursor,
@@ -142,14 +149,15 @@ pub async fn home_feed(
         Some(Order::Ranked) => HomeWalk::Ranked(RankedWalk::FROM_THE_TOP),
         _ => HomeWalk::Chronological(Walk::FROM_THE_TOP),
     });
-    let (Engine { feed, ranking, .. }, user) = (&api.engine, &caller.user);
+    let (Engine { feed, ranking, .. }, user) = (&api.engine, caller.requester());
     Ok(match walk {
         HomeWalk::Chronological(walk) => {
             let read = feed.home(user, since.into_iter().fold(walk, Walk::since), limit).await?;
             let is_stale = read.is_stale;
             read.map(|page| {
                 let next_cursor = page.next.map(|next| cursors.seal(&next));
-                HomeFeed::new(next_cursor, page.newest_id, page.path, is_stale).with(&page.items)
+                HomeFeed::new(user.context, next_cursor, page.newest_id, page.path, is_stale)
+                    .with(&page.items)
             })
         }
         HomeWalk::Ranked(walk) => {
@@ -159,7 +167,8 @@ pub async fn home_feed(
             let is_stale = read.is_stale;
             read.map(|page| {
                 let next_cursor = page.next.map(|next| cursors.seal(&HomeWalk::Ranked(next)));
-                let list = HomeFeed::new(next_cursor, page.newest_id, page.path, is_stale);
+                let list =
+                    HomeFeed::new(user.context, next_cursor, page.newest_id, page.path, is_stale);
                 HomeFeed { order: page.order.into(), cohort: Some(page.cohort), ..list }
                     .with(&page.items)
             })

@@ -53,7 +53,7 @@ pub async fn list_user_posts(
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
     let first = ProfileWalk { last: None, with_replies: choice.replies != Some(false) };
     let walk = cursors.open(query.cursor.as_deref())?.unwrap_or(first);
-    Ok(api.engine.feed.posts_of(&caller.user, &author, walk, limit).await?.map(|page| {
+    Ok(api.engine.feed.posts_of(caller.requester(), &author, walk, limit).await?.map(|page| {
         let page = page.ok_or_else(|| Problem::no_such("user"))?;
         let next = page.last.map(|last| cursors.seal(&ProfileWalk { last: Some(last), ..walk }));
         Ok(RawJson::posts(&page.items, next))
@@ -89,7 +89,7 @@ pub(super) async fn users(
     let cursors = api.cursors.of(List::Users(owner, list), &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_USERS)?;
     let after = cursors.open(query.cursor.as_deref())?;
-    let page = api.engine.feed.users(&caller.user, owner, list, after, limit).await?;
+    let page = api.engine.feed.users(caller.requester(), owner, list, after, limit).await?;
     let page = page.ok_or_else(|| Problem::no_such("list"))?;
     let items = page.items.into_iter().map(|(_, profile)| profile.into()).collect();
     Ok(Json(Users { items, next_cursor: page.last.map(|key| cursors.seal(&key)) }))

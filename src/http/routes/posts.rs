@@ -104,7 +104,7 @@ pub async fn get_post(
     caller: Caller,
     Id(post): Id<PostRef>,
 ) -> Answer<Read<Answer<RawJson>>> {
-    let read = api.engine.feed.posts(&caller.user, &[post]).await?;
+    let read = api.engine.feed.posts(caller.requester(), &[post]).await?;
     Ok(read.map(|items| items.first().map(RawJson::post).ok_or_else(|| Problem::no_such("post"))))
 }
 
@@ -130,7 +130,12 @@ pub async fn get_posts(
     if posts.len() > MAX_POSTS {
         return Err(Problem::invalid("ids", format_args!("can name at most {MAX_POSTS} posts")));
     }
-    Ok(api.engine.feed.posts(&caller.user, &posts).await?.map(|items| RawJson::posts(&items, None)))
+    Ok(api
+        .engine
+        .feed
+        .posts(caller.requester(), &posts)
+        .await?
+        .map(|items| RawJson::posts(&items, None)))
 }
 
 /// A field that is left out is kept, and null clears it.

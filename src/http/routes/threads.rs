@@ -65,7 +65,7 @@ async fn replies(
     let cursors = api.cursors.of(list, &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
     let after = cursors.open(query.cursor.as_deref())?;
-    Ok(api.engine.feed.replies(&caller.user, post, which, after, limit).await?.map(|page| {
+    Ok(api.engine.feed.replies(caller.requester(), post, which, after, limit).await?.map(|page| {
         let page = page.ok_or_else(|| Problem::no_such("post"))?;
         Ok(RawJson::posts(&page.items, page.last.map(|last| cursors.seal(&last))))
     }))
@@ -89,7 +89,7 @@ pub async fn list_ancestors(
     let cursors = api.cursors.of(List::AncestorsOf(&post), &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
     let after = cursors.open(query.cursor.as_deref())?;
-    Ok(api.engine.feed.ancestors(&caller.user, &post, after, limit).await?.map(|page| {
+    Ok(api.engine.feed.ancestors(caller.requester(), &post, after, limit).await?.map(|page| {
         let page = page.ok_or_else(|| Problem::no_such("post"))?;
         Ok(RawJson::ancestors(&page.items, page.last.map(|last| cursors.seal(&last))))
     }))

@@ -16,8 +16,8 @@ use crate::model::UserId;
 use crate::store::{Action, Write};
 use crate::write::ProfileFields;
 
-async fn profile(api: &Api, viewer: &UserId, user: &UserId) -> Answer<Json<User>> {
-    let profile = api.engine.feed.profile(viewer, user).await?;
+async fn profile(api: &Api, caller: &Caller, user: &UserId) -> Answer<Json<User>> {
+    let profile = api.engine.feed.profile(caller.requester(), user).await?;
     Ok(Json(profile.ok_or_else(|| Problem::no_such("user"))?.into()))
 }
 
@@ -35,7 +35,7 @@ pub async fn get_user(
     caller: Caller,
     PathUser(user): PathUser,
 ) -> Answer<Json<User>> {
-    profile(&api, &caller.user, &user).await
+    profile(&api, &caller, &user).await
 }
 
 /// Read the caller
@@ -44,7 +44,7 @@ pub async fn get_user(
     responses((status = 200, description = "The caller", body = User))
 )]
 pub async fn get_me(State(api): State<Shared>, caller: Caller) -> Answer<Json<User>> {
-    profile(&api, &caller.user, &caller.user).await
+    profile(&api, &caller, &caller.user).await
 }
 
 /// A field that is left out is kept, and null clears it.
@@ -77,7 +77,7 @@ pub async fn edit_me(State(api): State<Shared>, caller: Caller, body: Body) -> A
     let ProfileChange { name, avatar_url, data, locked } = body.json()?;
     let edit = ProfileFields { name, avatar_url, data, locked }.validate(&api.limits)?;
     apply(&api, Write::By(caller.user.clone(), Action::SetProfile(edit))).await?;
-    profile(&api, &caller.user, &caller.user).await
+    profile(&api, &caller, &caller.user).await
 }
 
 /// Erase the caller's account

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use fanline::engine::Engine;
-use fanline::feed::{Feed, Path, ProfileWalk, Read, Replies, Walk};
+use fanline::feed::{Feed, Path, ProfileWalk, Read, Replies, Requester, Walk};
 use fanline::http::wire;
 use fanline::model::{Affinities, Memory, Position, PostRef, UserList};
+use fanline::overload::Context;
 use fanline::store::Seen;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
@@ -62,27 +63,36 @@ impl Request {
             (page.items, page.last.is_some())
         };
         let Read { value: found, is_stale } = match list {
-            List::One(post) => {
-                feed.posts(&id, &[named(post)]).await.ok()?.map(|it| Some((it, false)))
-            }
+            List::One(post) => feed
+                .posts(Requester::in_background(&id), &[named(post)])
+                .await
+                .ok()?
+                .map(|it| Some((it, false))),
             List::Replies(post) | List::Thread(post) => {
                 let is_thread = matches!(list, List::Thread(_));
                 let which = if is_thread { Replies::WholeThread } else { Replies::Direct };
-                let read = feed.replies(&id, &named(post), which, cursor, limit).await.ok()?;
+                let read = feed
+                    .replies(Requester::in_background(&id), &named(post), which, cursor, limit)
+                    .await
+                    .ok()?;
                 read.map(|it| it.map(&mut turn))
             }
             List::Profile { author, with_replies } => {
                 let walk = ProfileWalk { last: cursor, with_replies };
-                feed.posts_of(&id, &user(author), walk, limit)
+                feed.posts_of(Requester::in_background(&id), &user(author), walk, limit)
                     .await
                     .ok()?
                     .map(|it| it.map(&mut turn))
             }
-            List::Home => feed.home(&id, self.home_cursor, limit).await.ok()?.map(|page| {
-                home = Some((page.path, page.newest_id.get()));
-                next.home_cursor = page.next.unwrap_or(self.home_cursor);
-                Some((page.items, page.next.is_some()))
-            }),
+            List::Home => {
+                feed.home(Requester::in_background(&id), self.home_cursor, limit).await.ok()?.map(
+                    |page| {
+                        home = Some((page.path, page.newest_id.get()));
+                        next.home_cursor = page.next.unwrap_or(self.home_cursor);
+                        Some((page.items, page.next.is_some()))
+                    },
+                )
+            }
         };
         let has_more = found.as_ref().is_some_and(|(_, has_more)| *has_more);
         let posts: Option<Vec<_>> =
@@ -112,14 +122,21 @@ impl Answer {
 pub async fn check_user(engine: &Engine, world: &World, viewer: User, owner: User, limit: usize) {
     use UserList::*;
     let (feed, ids) = (&engine.feed, [viewer, owner].map(user));
-    let profile =
-        feed.profile(&ids[0], &ids[1]).await.unwrap().map(|it| json!(wire::User::from(it)));
+    let profile = feed
+        .profile(Requester::in_background(&ids[0]), &ids[1])
+        .await
+        .unwrap()
+        .map(|it| json!(wire::User::from(it)));
     assert_eq!(profile, world.profile(viewer, owner), "{viewer} reads {owner}");
 
     let lists = [Followers, Following, Requests, Blocks, Mutes];
     for &list in &lists[..if viewer == owner { 5 } else { 2 }] {
         let (mut walked, mut after) = (None::<Vec<Value>>, None);
-        while let Some(page) = feed.users(&ids[0], &ids[1], list, after, limit).await.unwrap() {
+        while let Some(page) = feed
+            .users(Requester::in_background(&ids[0]), &ids[1], list, after, limit)
+            .await
+            .unwrap()
+        {
             assert!(page.items.len() == limit || page.last.is_none());
             let users = page.items.into_iter().map(|(_, it)| json!(wire::User::from(it)));
             walked.get_or_insert_default().extend(users);
@@ -143,6 +160,7 @@ pub async fn affinity_check(
     memory: Memory,
 ) -> Option<impl FnOnce() + use<>> {
     let (Feed { view, store, clock, .. }, mut authors) = (engine.feed.clone(), Vec::new());
+    let store = store.unguarded();
     let key = store.user_key(&user(reader)).await.unwrap()?;
     for author in USERS.into_iter().filter(|&author| world.hears(reader, author)) {
         authors.extend(store.user_key(&user(author)).await.unwrap());
@@ -150,7 +168,9 @@ pub async fn affinity_check(
     let Seen { log, value } = store.signals(vec![key], memory.signals).await.unwrap();
     Some(move || {
         let is_current = view.progress().position == log.head;
-        let Some(Ok(cached)) = view.affinities(key).now_or_never().filter(|_| is_current) else {
+        let Some(Ok(cached)) =
+            view.affinities(Context::background(), key).now_or_never().filter(|_| is_current)
+        else {
             return;
         };
         let [stored, cached] =

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fanline::engine::Engine;
 use fanline::feed::Read;
+use fanline::feed::Requester;
 use fanline::model::{Cohort, PostId};
 use fanline::ranking::{Order, RankedWalk};
 
@@ -84,7 +85,10 @@ impl Walk {
 
     /// A walk whose read an injected fault made fail comes back, to be tried again.
     pub async fn send(self, engine: Arc<Engine>) -> Result<Answer, Box<Self>> {
-        let read = engine.ranking.home(&user(self.viewer), self.cursor.clone(), self.limit).await;
+        let read = engine
+            .ranking
+            .home(Requester::in_background(&user(self.viewer)), self.cursor.clone(), self.limit)
+            .await;
         let Ok(Read { value: page, is_stale }) = read else { return Err(self.into()) };
         Ok(Answer {
             walk: self,

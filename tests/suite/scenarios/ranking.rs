@@ -1,5 +1,6 @@
 //! How long a ranked read waits, and what it asks for. Time is virtual, so the figures are exact.
 
+use fanline::feed::Requester;
 use fanline::model::{Cohort, RankingMode, RolloutEdit};
 use fanline::ranking::{Order, RankedWalk};
 use fanline::settings::Settings;
@@ -29,8 +30,9 @@ fn with_rig(window: usize, test: impl AsyncFnOnce(&mut Rig)) {
 /// The order of a whole first page, and how many milliseconds it took.
 async fn read(rig: &Rig) -> (Order, u128) {
     let (ranking, began) = (rig.engine.ranking.clone(), Instant::now());
-    let read =
-        tokio::spawn(async move { ranking.home(&user("ana"), RankedWalk::FROM_THE_TOP, 20).await });
+    let read = tokio::spawn(async move {
+        ranking.home(Requester::in_background(&user("ana")), RankedWalk::FROM_THE_TOP, 20).await
+    });
     let page = read.await.unwrap().unwrap().value;
     assert_eq!(page.items.len(), 6);
     (page.order, began.elapsed().as_millis())
@@ -128,9 +130,11 @@ fn one_readers_failures_leave_the_others_ranked() {
     with_rig(100, async |rig| {
         let read_as_bo = |rig: &Rig| {
             let ranking = rig.engine.ranking.clone();
-            tokio::spawn(
-                async move { ranking.home(&user("bo"), RankedWalk::FROM_THE_TOP, 20).await },
-            )
+            tokio::spawn(async move {
+                ranking
+                    .home(Requester::in_background(&user("bo")), RankedWalk::FROM_THE_TOP, 20)
+                    .await
+            })
         };
         for others_fail in [false, true] {
             for _ in 0..5 {

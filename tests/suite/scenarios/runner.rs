@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use fanline::feed::{HomePage, Path, Walk};
+use fanline::feed::{HomePage, Path, Requester, Walk};
 use fanline::model::{Edge, Edit, Position, PostId, PostRef, ProfileEdit, Route, Span};
 use fanline::settings::Settings;
 use fanline::store::{Action, Applied, ImportPart, Write};
@@ -268,7 +268,10 @@ impl Runner {
                 format!("{} likes, {} replies{liked}", post["like_count"], post["reply_count"])
             }
             ["read", reader, text] => {
-                let items = engine.feed.posts(&user(reader), &[PostRef::Id(self.ids[text])]).await;
+                let items = engine
+                    .feed
+                    .posts(Requester::in_background(&user(reader)), &[PostRef::Id(self.ids[text])])
+                    .await;
                 if items.unwrap().value.is_empty() { "hidden" } else { "shown" }.into()
             }
             ["try-post", author, text] => match engine.writer.write(post(author, text)).await {
@@ -337,12 +340,24 @@ impl Runner {
     fn spawn_home(&self, reader: &str, limit: usize) -> JoinHandle<HomePage> {
         let (engine, reader) = (self.rig.engine.clone(), user(reader));
         tokio::spawn(async move {
-            engine.feed.home(&reader, Walk::FROM_THE_TOP, limit).await.unwrap().value
+            engine
+                .feed
+                .home(Requester::in_background(&reader), Walk::FROM_THE_TOP, limit)
+                .await
+                .unwrap()
+                .value
         })
     }
 
     async fn home(&mut self, reader: &str, walk: Walk, limit: usize) -> String {
-        let page = self.rig.engine.feed.home(&user(reader), walk, limit).await.unwrap().value;
+        let page = self
+            .rig
+            .engine
+            .feed
+            .home(Requester::in_background(&user(reader)), walk, limit)
+            .await
+            .unwrap()
+            .value;
         describe(&self.last.insert((reader.into(), limit, page)).2)
     }
 

@@ -96,7 +96,7 @@ impl Rig {
     }
 
     pub fn store(&self) -> &dyn Store {
-        &*self.engine.feed.store
+        &**self.engine.feed.store.unguarded()
     }
 
     /// Commits behind the view's back, as another node would.
@@ -113,7 +113,7 @@ impl Rig {
     /// Starts a rebuild that this node's own rebuilder knows nothing of.
     pub async fn rebuild_elsewhere(&mut self, reader: &str) {
         let feed = &self.engine.feed;
-        let Some(key) = feed.store.user_key(&user(reader)).await.unwrap() else { return };
+        let Some(key) = self.store().user_key(&user(reader)).await.unwrap() else { return };
         let (view, store, timelines) =
             (feed.view.clone(), feed.store.clone(), feed.timelines.clone());
         let rebuilder = Arc::new(Rebuilder::new(

@@ -450,10 +450,18 @@ impl Simulation {
 
     /// For a call by the test itself, which on a shared store waits for a task at the barrier.
     async fn unhindered<T>(&mut self, call: impl Future<Output = T>) -> T {
+        // No task may be ready or parked during the call, not even one whose timer is due just now.
+        // It would race with the call, or hold a claim on a key that the call then waits for forever.
+        loop {
+            self.drain().await;
+            tokio::task::yield_now().await;
+            if self.rig.around.gate.parked.lock().is_empty() {
+                break;
+            }
+        }
         if self.rig.other.is_none() {
             return call.await;
         }
-        self.drain().await;
         *self.rig.around.gate.hold.lock() = Hold::Nothing;
         let answer = call.await;
         *self.rig.around.gate.hold.lock() = Hold::Everything;

@@ -11,7 +11,7 @@ use crate::fanout::{Duty, Fanout, Lease};
 use crate::feed::{Feed, Rebuilder};
 use crate::live::Hub;
 use crate::metrics::Metrics;
-use crate::model::{Lane, Position};
+use crate::model::Lane;
 use crate::overload::{GuardedStore, Ladder};
 use crate::ranking::{Ranker, Ranking};
 use crate::settings::{Erasure, Settings};
@@ -193,8 +193,10 @@ async fn erase(writer: Writer, view: Arc<View>, Erasure { rows, rest }: Erasure)
 }
 
 async fn trim_log(store: Arc<dyn Store>, clock: Clock, retention: Duration) -> store::Result<()> {
-    let below = |age| Position::at(clock.ago_ms(age));
-    while store.trim(below(retention), below(IDEMPOTENCY_WINDOW), ROWS_PER_TRIM).await? {}
+    let start_of = |period| store.period_start(clock.ago_ms(period), clock.now_ms());
+    let events_below = start_of(retention).await?.event;
+    let keys_below = start_of(IDEMPOTENCY_WINDOW).await?.post;
+    while store.trim(events_below, keys_below, ROWS_PER_TRIM).await? {}
     Ok(())
 }
 

@@ -19,6 +19,7 @@ pub mod fanout;
 pub mod feed;
 #[doc(hidden)]
 pub mod http;
+mod http_client;
 #[doc(hidden)]
 pub mod live;
 mod log_limiter;

@@ -1,33 +1,30 @@
 //! Keeps a fault that lasts from filling the log.
 
-use std::time::{Duration, Instant};
+use std::num::NonZeroU32;
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
-pub struct LogLimiter {
-    times: u32,
-    every: Duration,
-    /// When this period began, and how often it has been due since.
-    period: Mutex<Option<(Instant, u32)>>,
-}
+pub struct LogLimiter(DefaultDirectRateLimiter);
 
 impl Default for LogLimiter {
     fn default() -> Self {
-        Self::at_most(1, Duration::from_secs(10))
+        Self::once_every(Duration::from_secs(10))
     }
 }
 
 impl LogLimiter {
-    pub fn at_most(times: u32, every: Duration) -> Self {
-        Self { times, every, period: Mutex::default() }
+    pub fn per_second(lines: NonZeroU32) -> Self {
+        Self(RateLimiter::direct(Quota::per_second(lines)))
+    }
+
+    pub fn once_every(period: Duration) -> Self {
+        let unlimited = Quota::per_second(NonZeroU32::MAX);
+        Self(RateLimiter::direct(Quota::with_period(period).unwrap_or(unlimited)))
     }
 
     /// True at first, and then once in a while.
     pub fn is_due(&self) -> bool {
-        let mut period = self.period.lock();
-        period.take_if(|(began, _)| began.elapsed() >= self.every);
-        let (_, times) = period.get_or_insert_with(|| (Instant::now(), 0));
-        *times = times.saturating_add(1);
-        *times <= self.times
+        self.0.check().is_ok()
     }
 }

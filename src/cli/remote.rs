@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use reqwest::blocking::Client;
+use reqwest::{Method, StatusCode};
 use serde_json::Value;
-use ureq::Agent;
-use ureq::http::{Request, StatusCode};
 
 use super::data_folder::DataFolder;
 use super::settings::Sources;
@@ -17,7 +17,7 @@ use crate::settings::{Auth, Settings};
 const TIMEOUT: Duration = Duration::from_secs(30);
 const TRIES: usize = 600;
 const TRIES_PER_NOTE: usize = 30;
-const REST: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[group(id = "server")]
@@ -30,10 +30,15 @@ pub struct Args {
 }
 
 pub struct Remote {
-    agent: Agent,
+    client: Client,
     address: String,
     secret: String,
     auth: Auth,
+}
+
+struct Answer {
+    status: StatusCode,
+    body: String,
 }
 
 impl Args {
@@ -46,32 +51,32 @@ impl Args {
         })?;
         let announced = folder.address().map(|address| address.to_string());
         let address = self.listen.or(announced).unwrap_or_else(|| settings.http.listen.clone());
-        Ok((Remote::new(address, secret, settings.auth.clone()), settings))
+        Ok((Remote::new(address, secret, settings.auth.clone())?, settings))
     }
 }
 
 impl Remote {
-    pub fn new(address: String, secret: String, auth: Auth) -> Self {
-        let config = Agent::config_builder().proxy(None).http_status_as_error(false);
-        let agent =
-            config.timeout_global(Some(TIMEOUT)).max_idle_connections_per_host(8).build().into();
-        Self { agent, address, secret, auth }
+    /// It blocks, so it must be made and used outside async code.
+    pub fn new(address: String, secret: String, auth: Auth) -> Result<Self> {
+        // The server speaks plain HTTP, so there is no need to load certificates.
+        let client = Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?;
+        Ok(Self { client, address, secret, auth })
     }
 
     pub fn get(&self, path: &str, user: &UserId) -> Result<String> {
-        self.succeeded(self.send("GET", path, user, None)?)
+        self.succeeded(self.send(Method::GET, path, user, None)?)
     }
 
-    /// As an admin, whom no rate limit stops, and waiting out a server that is overloaded.
-    pub fn insist(&self, method: &str, path: &str, user: &UserId) -> Result<String> {
-        let send = || self.send(method, path, user, Some(http::ADMIN_SCOPE));
+    /// No rate limit stops an admin. While the server is overloaded, the call is tried again.
+    pub fn call_as_admin(&self, method: Method, path: &str, user: &UserId) -> Result<String> {
+        let send = || self.send(method.clone(), path, user, Some(http::ADMIN_SCOPE));
         let mut answer = send()?;
         for tries in 1..TRIES {
-            if answer.0 == StatusCode::SERVICE_UNAVAILABLE {
+            if answer.status == StatusCode::SERVICE_UNAVAILABLE {
                 if tries % TRIES_PER_NOTE == 5 {
                     terminal::note(format_args!("still trying: {}", self.refusal(&answer)));
                 }
-                std::thread::sleep(REST);
+                std::thread::sleep(RETRY_AFTER);
                 answer = send()?;
             }
         }
@@ -80,29 +85,28 @@ impl Remote {
 
     fn send(
         &self,
-        method: &str,
+        method: Method,
         path: &str,
         user: &UserId,
         scope: Option<&str>,
-    ) -> Result<(StatusCode, String)> {
-        let Self { agent, address, secret, auth } = self;
+    ) -> Result<Answer> {
+        let Self { client, address, secret, auth } = self;
         let token = http::mint(secret, auth, user, scope, TIMEOUT)?;
-        let request = Request::builder().method(method).uri(format!("http://{address}{path}"));
-        let request = request.header("Authorization", format!("Bearer {token}")).body("");
-        let answer = request.map_err(Into::into).and_then(|request| agent.run(request));
-        let mut answer =
-            answer.with_context(|| format!("no Fanline server answers at {address}"))?;
-        Ok((answer.status(), answer.body_mut().read_to_string()?))
+        let request = client.request(method, format!("http://{address}{path}")).bearer_auth(token);
+        let response = request.send().map_err(reqwest::Error::without_url);
+        let response =
+            response.with_context(|| format!("no Fanline server answers at {address}"))?;
+        Ok(Answer { status: response.status(), body: response.text()? })
     }
 
-    fn refusal(&self, (status, body): &(StatusCode, String)) -> String {
+    fn refusal(&self, Answer { status, body }: &Answer) -> String {
         let problem: Value = serde_json::from_str(body).unwrap_or_default();
         let detail = problem["detail"].as_str().unwrap_or("is it a Fanline server?");
         format!("{} answered {status}: {detail}", self.address)
     }
 
-    fn succeeded(&self, answer: (StatusCode, String)) -> Result<String> {
-        ensure!(answer.0.is_success(), self.refusal(&answer));
-        Ok(answer.1)
+    fn succeeded(&self, answer: Answer) -> Result<String> {
+        ensure!(answer.status.is_success(), self.refusal(&answer));
+        Ok(answer.body)
     }
 }

@@ -153,8 +153,8 @@ impl Verifier<'_> {
     fn served(&self, reader: &UserId, head: Position) -> Result<Feed> {
         let (mut feed, mut cursor) = (Feed::new(), String::new());
         while feed.len() < self.depth {
-            let page = self.remote.insist(
-                "GET",
+            let page = self.remote.call_as_admin(
+                reqwest::Method::GET,
                 &format!("/v1/feed/home?limit={PAGE}{cursor}"),
                 reader,
             )?;

@@ -1,11 +1,13 @@
 //! `fanline warm`.
 
 use std::num::NonZeroU32;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
-use parking_lot::Mutex;
+use governor::{Quota, RateLimiter};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Method;
 use serde_json::Value;
 
 use super::backends::Beside;
@@ -26,31 +28,28 @@ pub struct Args {
 
 pub fn run(Args { readers, rate, server }: Args) -> Result<()> {
     let (remote, settings) = server.load()?;
-    let (gap, next_turn) = (Duration::from_secs(1) / rate.get(), Mutex::new(Instant::now()));
-    let tally = Mutex::new([0; 3]);
+    // With a burst of one, time that a slow server has cost is not made up for.
+    let limiter = RateLimiter::direct(Quota::per_second(rate).allow_burst(NonZeroU32::MIN));
+    let [built, ready, unknown] = [0; 3].map(AtomicU64::new);
     readers.for_each(&Beside::live(&settings)?, |reader, _| {
-        // Time that a slow server has cost is not made up for.
-        let start = {
-            let mut next = next_turn.lock();
-            let start = Instant::now().max(*next);
-            *next = start + gap;
-            start
-        };
-        std::thread::sleep(start.saturating_duration_since(Instant::now()));
-        let path = format!(
-            "/v1/admin/timelines/{}",
-            utf8_percent_encode(reader.as_str(), NON_ALPHANUMERIC)
-        );
-        let answer: Value = serde_json::from_str(&remote.insist("PUT", &path, reader)?)?;
-        tally.lock()[match answer["timeline"].as_str() {
-            Some("built") => 0,
-            Some("ready") => 1,
-            Some("unknown_user") => 2,
+        while let Err(refusal) = limiter.check() {
+            std::thread::sleep(refusal.wait_time_from(Instant::now()));
+        }
+        // The id is not in the path, where a stored user named `..` would lead to another route.
+        let id = utf8_percent_encode(reader.as_str(), NON_ALPHANUMERIC);
+        let path = format!("/v1/admin/timelines/-?stored_id={id}");
+        let answer: Value =
+            serde_json::from_str(&remote.call_as_admin(Method::PUT, &path, reader)?)?;
+        let count = match answer["timeline"].as_str() {
+            Some("built") => &built,
+            Some("ready") => &ready,
+            Some("unknown_user") => &unknown,
             _ => bail!("the server's fanout.mode is pull, so it keeps no timelines"),
-        }] += 1;
+        };
+        count.fetch_add(1, Relaxed);
         Ok(())
     })?;
-    let [built, ready, unknown] = tally.into_inner();
+    let [built, ready, unknown] = [built, ready, unknown].map(AtomicU64::into_inner);
     let mut summary =
         format!("Built {}; {} had one.", counted(built, "timeline"), counted(ready, "reader"));
     if unknown > 0 {

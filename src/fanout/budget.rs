@@ -1,48 +1,66 @@
 //! Holds the large lane to so many timeline writes a second.
 
-use std::time::Duration;
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
 
+use governor::clock::Clock;
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::Fanout;
 
 /// How soon a waiting lane notices a pause or a new budget.
-const LOOK_EVERY: Duration = Duration::from_millis(100);
-/// What was not used lately can be made up for, since a sleep always ends late.
-const CARRIED_SECONDS: f64 = 0.05;
+const CHECK_EVERY: Duration = Duration::from_millis(100);
+/// A delivery may have more writes than the limiter admits at once, so it pays in parts that are each
+/// worth this much time. The limiter holds two parts, which makes up for sleeps that end late.
+const PART: Duration = Duration::from_millis(25);
 
-/// The writes that may still be made, as of a moment. A call may overdraw it.
-pub struct Budget(Mutex<(f64, Instant)>);
+type Limiter = RateLimiter<NotKeyed, InMemoryState, RuntimeClock, NoOpMiddleware<Instant>>;
 
-impl Default for Budget {
-    fn default() -> Self {
-        Self(Mutex::new((0.0, Instant::now())))
+/// The time of the runtime's timers, which tests simulate.
+struct RuntimeClock;
+
+impl Clock for RuntimeClock {
+    type Instant = Instant;
+
+    fn now(&self) -> Instant {
+        tokio::time::Instant::now().into_std()
     }
 }
 
+/// The limiter, and the quota that it was made with. It is replaced when the quota changes.
+#[derive(Default)]
+pub struct Budget(Mutex<Option<(Quota, Limiter)>>);
+
 impl Fanout {
-    /// Waits until earlier calls are paid for. False if fan-out has been paused meanwhile.
+    /// This node's share of the budget, or `None` if there is no limit.
+    fn quota(&self) -> Option<Quota> {
+        let workers = Duration::from_secs(self.duty().workers.max(1) as u64);
+        let per_write = workers.checked_div(self.policy().large_lane_writes.try_into().ok()?)?;
+        let part = PART.as_nanos().checked_div(per_write.as_nanos())?.max(1);
+        Some(Quota::with_period(per_write)?.allow_burst(NonZeroU32::new(2 * part as u32)?))
+    }
+
+    /// Waits until the budget allows so many writes. Returns false if fan-out has been paused meanwhile.
     pub(super) async fn spend(&self, writes: usize) -> bool {
-        let (balance, since) = &mut *self.budget.0.lock().await;
-        loop {
-            let rate = self.policy().large_lane_writes as f64 / self.duty().workers.max(1) as f64;
-            let earned = std::mem::replace(since, Instant::now()).elapsed().as_secs_f64() * rate;
-            *balance = (*balance + earned).min(rate * CARRIED_SECONDS);
-            if rate == 0.0 {
-                *balance = 0.0;
-                return true;
-            } else if *balance >= 0.0 {
-                *balance -= writes as f64;
-                return true;
-            } else if self.view.progress().paused {
-                return false;
+        let mut current = self.budget.0.lock().await;
+        let mut unpaid = u32::try_from(writes).unwrap_or(u32::MAX);
+        while let Some(quota) = self.quota()
+            && let Some(part) = NonZeroU32::new(unpaid.min(quota.burst_size().get() / 2))
+        {
+            current.take_if(|(old, _)| *old != quota);
+            let new = || (quota, Limiter::direct_with_clock(quota, RuntimeClock));
+            match current.get_or_insert_with(new).1.check_n(part) {
+                Ok(Err(_)) if self.view.progress().paused => return false,
+                Ok(Err(refusal)) => {
+                    sleep(refusal.wait_time_from(RuntimeClock.now()).min(CHECK_EVERY)).await;
+                }
+                _ => unpaid -= part.get(),
             }
-            sleep(
-                Duration::from_secs_f64(-*balance / rate)
-                    .clamp(Duration::from_millis(1), LOOK_EVERY),
-            )
-            .await;
         }
+        true
     }
 }

@@ -8,8 +8,8 @@ use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
 use super::Fanout;
-use crate::model::{Position, PostId, RATE_WINDOW, UserKey};
-use crate::store::Write;
+use crate::model::{PostId, RATE_WINDOW, UserKey};
+use crate::store::{self, Write};
 use crate::write::{WriteError, Writer};
 
 const AUTHORS_PER_READ: usize = 512;
@@ -73,10 +73,11 @@ impl Fanout {
         let reads = self.survey.lock().followed_authors / AUTHORS_PER_READ as u64;
         let rest = length.checked_div(reads as u32).unwrap_or_default();
         let mut survey = Survey::default();
-        let (policy, mut after) = (self.policy(), None);
+        let (policy, recent_above) = (self.policy(), self.recent_above().await?);
+        let mut after = None;
         loop {
             let authors =
-                self.store.followed_authors(after, self.recent_above(), AUTHORS_PER_READ).await?;
+                self.store.followed_authors(after, recent_above, AUTHORS_PER_READ).await?;
             let changes = authors.iter().filter_map(|author| {
                 let over = policy.is_over_threshold(author);
                 let write = Write::SetOverThreshold { author: author.key, over };
@@ -99,7 +100,8 @@ impl Fanout {
         }
     }
 
-    pub(super) fn recent_above(&self) -> PostId {
-        Position::at(self.clock.ago_ms(RATE_WINDOW))
+    pub(super) async fn recent_above(&self) -> store::Result<PostId> {
+        let since_ms = self.clock.ago_ms(RATE_WINDOW);
+        Ok(self.store.period_start(since_ms, self.clock.now_ms()).await?.post)
     }
 }

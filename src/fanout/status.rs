@@ -78,9 +78,12 @@ impl Fanout {
         })
     }
 
-    pub fn inserts_and_retries(&self, lane: Lane) -> [u64; 2] {
-        let counters = &self.counters[lane];
-        [counters.inserts.load(Relaxed), counters.retries.load(Relaxed)]
+    pub fn inserts(&self, lane: Lane) -> u64 {
+        self.counters[lane].inserts.load(Relaxed)
+    }
+
+    pub fn retries(&self, lane: Lane) -> u64 {
+        self.counters[lane].retries.load(Relaxed)
     }
 
     pub async fn author(&self, id: &UserId) -> Result<AuthorReport> {
@@ -107,7 +110,7 @@ impl Fanout {
         };
         Ok(self
             .store
-            .authors(authors, self.recent_above())
+            .authors(authors, self.recent_above().await?)
             .await?
             .into_iter()
             .map(report)
@@ -138,11 +141,12 @@ impl Fanout {
             None => self.store.log(span, EVENTS_SEARCHED).await?.value,
         };
         // If the search ends first, the last event searched is as old as a pending one can be.
-        let oldest = events.iter().find(|event| event.lane() == Some(lane));
-        let oldest_pending_ms = oldest
-            .or(events.get(EVENTS_SEARCHED - 1))
-            .map_or(0, |event| self.clock.now_ms().saturating_sub(event.position.unix_ms()).max(1));
-        let [inserts, retries] = self.inserts_and_retries(lane);
+        let pending = events.iter().filter(|event| event.lane() == Some(lane));
+        // The first is not the oldest if it was written while the clock was ahead.
+        let oldest_ms = pending.chain(events.get(EVENTS_SEARCHED - 1)).map(|it| it.unix_ms).min();
+        let oldest_pending_ms =
+            oldest_ms.map_or(0, |unix_ms| self.clock.now_ms().saturating_sub(unix_ms).max(1));
+        let (inserts, retries) = (self.inserts(lane), self.retries(lane));
         Ok(LaneStatus { mark, oldest_pending_ms, inserts, retries })
     }
 }

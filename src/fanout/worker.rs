@@ -115,9 +115,7 @@ impl Worker {
         let now_ms = self.fanout.clock.now_ms();
         for event in events.iter().take_while(|event| Some(event.position) <= reached) {
             if event.lane() == Some(self.lane) {
-                self.fanout
-                    .metrics
-                    .count_delivery(self.lane, now_ms.saturating_sub(event.position.unix_ms()));
+                self.fanout.metrics.count_delivery(self.lane, now_ms.saturating_sub(event.unix_ms));
             }
         }
     }

@@ -5,7 +5,7 @@ use super::merge::Newest;
 use super::page::{Filler, Page};
 use super::sourcing::Sourcing;
 use super::viewer::{Item, Read, Requester, Viewer};
-use crate::metrics::cost::{Stage, TimelineRead};
+use crate::metrics::{Stage, TimelineRead};
 use crate::model::{Facts, FanoutMode, Position, PostId, Reader, Relation, Span};
 use crate::store::Result;
 use crate::view::{RenderedPost, Source};

@@ -2,7 +2,7 @@
 
 use super::rebuild::Later;
 use super::{Feed, Filler, Item, Path, Walk};
-use crate::metrics::cost::TimelineRead;
+use crate::metrics::TimelineRead;
 use crate::model::{PostId, UserKey};
 use crate::overload::Context;
 

@@ -1,7 +1,5 @@
 //! Who is calling, and whether their token allows the request.
 
-use std::time::Instant;
-
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
@@ -84,11 +82,7 @@ impl Caller {
         let (user, Grant { is_admin, expires, .. }) = authenticate(token, request, api).await?;
         let user = user.ok_or_else(|| unauthorized("the token has no `sub`"))?;
         if !is_admin {
-            api.rates.count(
-                &user,
-                Class::of(&request.method, request.uri.path()),
-                Instant::now(),
-            )?;
+            api.rates.count(&user, Class::of(&request.method, request.uri.path()))?;
             Owner::of(&request.extensions).set_user(&user);
         }
         if !is_usable(&user, request, api).await? {

@@ -1,24 +1,31 @@
 //! The public keys at `auth.jwks_url`. The last good set stays in use for as long as its server is down.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyAlgorithm, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use parking_lot::RwLock;
+use reqwest::{Client, RequestBuilder, Response};
 use serde::Deserialize;
-use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::http_client;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 /// After a failed fetch, and between those that tokens prompt, since anyone can send a bad token.
 const PAUSE: Duration = Duration::from_secs(5);
-const MAX_BYTES: u64 = 256 << 10;
+const MAX_BYTES: usize = 256 << 10;
+
+struct PublicKey {
+    id: Option<String>,
+    algorithms: Vec<Algorithm>,
+    key: DecodingKey,
+}
 
 #[derive(Default)]
 pub struct KeySet {
     source: Vec<u8>,
-    keys: Vec<(Vec<Algorithm>, Option<String>, DecodingKey)>,
+    keys: Vec<PublicKey>,
     /// Rises whenever the keys change.
     pub version: u64,
 }
@@ -34,7 +41,11 @@ impl KeySet {
         let keys = keys.into_iter().filter_map(|key| {
             let key: Jwk = serde_json::from_value(key).ok()?;
             let algorithms = Some(algorithms(&key)).filter(|allowed| !allowed.is_empty())?;
-            Some((algorithms, key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok()?))
+            Some(PublicKey {
+                key: DecodingKey::from_jwk(&key).ok()?,
+                id: key.common.key_id,
+                algorithms,
+            })
         });
         Ok(Self { source, keys: keys.collect(), version })
     }
@@ -45,11 +56,11 @@ impl KeySet {
         used: Algorithm,
         id: Option<&str>,
     ) -> impl Iterator<Item = &DecodingKey> {
-        let keys = self.keys.iter().filter(move |(algorithms, key_id, _)| {
-            algorithms.contains(&used)
-                && id.zip(key_id.as_deref()).is_none_or(|(id, other)| id == other)
+        let keys = self.keys.iter().filter(move |key| {
+            key.algorithms.contains(&used)
+                && id.zip(key.id.as_deref()).is_none_or(|(id, other)| id == other)
         });
-        keys.map(|(.., key)| key)
+        keys.map(|public| &public.key)
     }
 
     pub fn was_fetched(&self) -> bool {
@@ -77,21 +88,20 @@ fn algorithms(key: &Jwk) -> Vec<Algorithm> {
 pub struct Jwks {
     url: String,
     refresh: Duration,
-    agent: ureq::Agent,
+    client: Client,
     keys: Arc<RwLock<Arc<KeySet>>>,
     /// Held during a fetch. It says when a token last prompted one.
     fetching: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Jwks {
-    pub fn new(url: String, refresh: Duration) -> Self {
-        let agent = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+    pub fn new(url: String, refresh: Duration) -> anyhow::Result<Self> {
+        let client = http_client::builder()?
             .https_only(!url.starts_with("http:"))
-            .timeout_global(Some(FETCH_TIMEOUT))
-            .max_idle_connections(0);
-        let (keys, fetching) = Default::default();
-        Self { url, refresh, agent: agent.build().into(), keys, fetching }
+            .timeout(FETCH_TIMEOUT)
+            .pool_max_idle_per_host(0)
+            .build()?;
+        Ok(Self { url, refresh, client, keys: Arc::default(), fetching: None.into() })
     }
 
     pub fn keys(&self) -> Arc<KeySet> {
@@ -102,9 +112,9 @@ impl Jwks {
     pub async fn keep_fresh(&self) {
         loop {
             let guard = self.fetching.lock().await;
-            let rest = if self.fetch().await { self.refresh } else { self.refresh.min(PAUSE) };
+            let interval = if self.fetch().await { self.refresh } else { self.refresh.min(PAUSE) };
             drop(guard);
-            tokio::time::sleep(rest).await;
+            tokio::time::sleep(interval).await;
         }
     }
 
@@ -122,21 +132,20 @@ impl Jwks {
 
     /// Runs to its end, and keeps what it got, even if the request that prompted it goes away.
     async fn fetch(&self) -> bool {
-        let (agent, url, keys) = (self.agent.clone(), self.url.clone(), self.keys.clone());
-        let fetch = move || {
-            download(&agent, &url, &keys)
-                .inspect_err(|error| tracing::warn!(%error, "could not fetch auth.jwks_url"))
+        let (request, keys) = (self.client.get(&self.url), self.keys.clone());
+        let fetch = async move {
+            let log = |error: &_| tracing::warn!(error = %format!("{error:#}"), "could not fetch auth.jwks_url");
+            download(request, &keys).await.inspect_err(log)
         };
-        matches!(tokio::task::spawn_blocking(fetch).await, Ok(Ok(())))
+        matches!(tokio::spawn(fetch).await, Ok(Ok(())))
     }
 }
 
-fn download(
-    agent: &ureq::Agent,
-    url: &str,
-    keys: &RwLock<Arc<KeySet>>,
-) -> Result<(), Box<dyn Error + Send + Sync>> {
-    let source = agent.get(url).call()?.body_mut().with_config().limit(MAX_BYTES).read_to_vec()?;
+async fn download(request: RequestBuilder, keys: &RwLock<Arc<KeySet>>) -> anyhow::Result<()> {
+    let response = request.send().await.and_then(Response::error_for_status);
+    let response = response.map_err(reqwest::Error::without_url)?;
+    let body = http_client::read_body(response, MAX_BYTES).await;
+    let source = Vec::from(body.map_err(anyhow::Error::from_boxed)?);
     let mut keys = keys.write();
     if !keys.was_fetched() || source != keys.source {
         *keys = Arc::new(KeySet::parse(source, keys.version + 1)?);

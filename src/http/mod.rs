@@ -80,7 +80,7 @@ pub async fn serve(
     secret: &str,
     settings: &Settings,
     shutdown: impl Future<Output = ()>,
-) -> Result<(), jsonwebtoken::errors::Error> {
+) -> anyhow::Result<()> {
     let role = settings.node.role;
     let (routes, missing) = match role {
         Role::Fanout => (routes::for_operators(), "a node with the role fanout has no such route"),
@@ -91,7 +91,7 @@ pub async fn serve(
         Observer::new(engine.feed.metrics.clone(), engine.feed.ladder.clone(), &settings.logging);
     let api = Arc::new(Api {
         verifier: Verifier::new(secret, &settings.auth)?,
-        rates: Rates::new(&settings.limits),
+        rates: Rates::new(&settings.limits, governor::clock::MonotonicClock),
         reads_in_progress: ReadsInProgress::default(),
         cursors: Cursors::new(engine.feed.store.unguarded().cursor_key()),
         limits: settings.limits.clone(),

@@ -1,5 +1,6 @@
 //! Gives each request an id and its context, and counts and logs it.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,15 +12,14 @@ use tracing::Level;
 use super::error::{Code, Failure};
 use super::wire::STALE;
 use crate::log_limiter::LogLimiter;
-use crate::metrics::cost::{Cost, Source};
-use crate::metrics::{Kind, Metrics};
+use crate::metrics::{Cost, Metrics, RequestKind};
 use crate::overload::{Context, Ladder};
 use crate::settings::{self, LoggedRequests};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_ID_BYTES: usize = 128;
 const MAX_PATH_BYTES: usize = 1_024;
-const LINES_PER_SECOND: u32 = 20;
+const LINES_PER_SECOND: NonZeroU32 = NonZeroU32::new(20).unwrap();
 
 pub struct Observer {
     metrics: Arc<Metrics>,
@@ -38,14 +38,14 @@ struct Asked {
     uri: Uri,
 }
 
-fn kind_of(method: &Method, path: &str) -> Kind {
+fn kind_of(method: &Method, path: &str) -> RequestKind {
     match path.strip_prefix("/v1/") {
-        None => Kind::Other,
-        Some(rest) if rest.starts_with("admin/") => Kind::Admin,
-        Some(_) if method == Method::OPTIONS => Kind::Other,
-        Some(_) if !method.is_safe() => Kind::Write,
-        Some("feed/home") => Kind::Feed,
-        Some(_) => Kind::Read,
+        None => RequestKind::Other,
+        Some(rest) if rest.starts_with("admin/") => RequestKind::Admin,
+        Some(_) if method == Method::OPTIONS => RequestKind::Other,
+        Some(_) if !method.is_safe() => RequestKind::Write,
+        Some("feed/home") => RequestKind::Feed,
+        Some(_) => RequestKind::Read,
     }
 }
 
@@ -70,10 +70,14 @@ pub fn context_of(request: &Parts) -> Arc<Context> {
 
 impl Observer {
     pub fn new(metrics: Arc<Metrics>, ladder: Arc<Ladder>, settings: &settings::Logging) -> Self {
-        let [failed_lines, slow_lines] =
-            [(); 2].map(|()| LogLimiter::at_most(LINES_PER_SECOND, Duration::from_secs(1)));
-        let (settings, shed_lines) = (settings.clone(), LogLimiter::default());
-        Self { metrics, ladder, settings, shed_lines, failed_lines, slow_lines }
+        Self {
+            metrics,
+            ladder,
+            settings: settings.clone(),
+            shed_lines: LogLimiter::default(),
+            failed_lines: LogLimiter::per_second(LINES_PER_SECOND),
+            slow_lines: LogLimiter::per_second(LINES_PER_SECOND),
+        }
     }
 
     pub async fn around<B, F: Future<Output = Response>>(
@@ -88,7 +92,7 @@ impl Observer {
             uri: request.uri().clone(),
         };
         let context = Arc::new(match kind {
-            Kind::Feed | Kind::Read => Context::for_read(&self.ladder),
+            RequestKind::Feed | RequestKind::Read => Context::for_read(&self.ladder),
             _ => Context::for_other_request(),
         });
         request.extensions_mut().insert(context.clone());
@@ -108,7 +112,8 @@ impl Observer {
         let notable = match status.is_server_error() {
             true => Some(if is_shed { &self.shed_lines } else { &self.failed_lines }),
             // An admin may ask to be kept waiting.
-            false => (took > self.settings.slow && kind != Kind::Admin).then_some(&self.slow_lines),
+            false => (took > self.settings.slow && kind != RequestKind::Admin)
+                .then_some(&self.slow_lines),
         };
         if self.settings.requests == LoggedRequests::All || notable.is_some_and(LogLimiter::is_due)
         {
@@ -139,7 +144,7 @@ fn log(
                 ms = took.as_micros() as f64 / 1e3,
                 code = failure.map(|it| it.code.name()),
                 cause = failure.and_then(|it| it.cause.as_deref()),
-                source = cost.source.map(|it| Source::ALL[it as usize]),
+                source = cost.source.map(<&str>::from),
                 following = cost.source.map(|_| cost.followees),
                 store_reads = cost.store_reads,
                 "request"

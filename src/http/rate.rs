@@ -1,19 +1,23 @@
-//! Counts each user's requests, in windows of a minute that open with their first request.
+//! Each user's rate limits. A user may make a minute's requests at once, and regains them evenly.
 
-use std::time::{Duration, Instant};
+use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use axum::http::Method;
-use parking_lot::Mutex;
+use governor::clock::{Clock, MonotonicClock};
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
+use quick_cache::sync::Cache;
 
 use super::error::{Code, Problem};
 use crate::model::UserId;
 use crate::settings::Limits;
 
-const WINDOW: Duration = Duration::from_secs(60);
-/// Past this, the least active are forgotten, and start a new window.
-const USERS_COUNTED: usize = 200_000;
+/// Past this, the least active are forgotten, and start afresh. A keyed limiter would have no bound.
+const LIMITERS_KEPT: usize = 300_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Posts,
     Edits,
@@ -23,7 +27,7 @@ pub enum Class {
 }
 
 impl Class {
-    /// Going by the request, no route can forget its limit.
+    /// The class follows from the request alone, so that no route can forget its limit.
     pub fn of(method: &Method, path: &str) -> Self {
         match *method {
             _ if method.is_safe() => Self::Reads,
@@ -35,68 +39,59 @@ impl Class {
     }
 }
 
-const CLASSES: usize = Class::Reads as usize + 1;
+type Limiter<C> = RateLimiter<NotKeyed, InMemoryState, C, NoOpMiddleware<<C as Clock>::Instant>>;
 
-/// When a window opened, and the requests in it.
-type Windows = [Option<(Instant, u32)>; CLASSES];
-
-pub struct Rates {
-    /// By class, with the setting's name.
-    limits: [(u32, &'static str); CLASSES],
-    users: Mutex<quick_cache::unsync::Cache<UserId, Windows>>,
+pub struct Rates<C: Clock = MonotonicClock> {
+    limits: Limits,
+    clock: C,
+    limiters: Cache<(UserId, Class), Arc<Limiter<C>>>,
 }
 
-impl Rates {
-    pub fn new(limits: &Limits) -> Self {
-        let limits = [
-            (limits.posts_per_minute, "posts"),
-            (limits.edits_per_minute, "edits"),
-            (limits.follows_per_minute, "follows"),
-            (limits.likes_per_minute, "likes"),
-            (limits.reads_per_minute, "reads"),
-        ];
-        Self { limits, users: quick_cache::unsync::Cache::new(USERS_COUNTED).into() }
+impl<C: Clock + Clone> Rates<C> {
+    pub fn new(limits: &Limits, clock: C) -> Self {
+        Self { limits: limits.clone(), clock, limiters: Cache::new(LIMITERS_KEPT) }
     }
 
-    pub fn count(&self, user: &UserId, class: Class, now: Instant) -> Result<(), Problem> {
-        let (limit, name) = self.limits[class as usize];
-        if limit == 0 {
-            return Ok(());
-        }
-        let (mut users, none) = (self.users.lock(), || Ok::<_, Problem>(Windows::default()));
-        let Some(mut windows) = users.get_mut_or_insert_with(user, none)? else { return Ok(()) };
-        let window = &mut windows[class as usize];
-        window.take_if(|(opened, _)| now >= *opened + WINDOW);
-        let (opened, requests) = window.get_or_insert((now, 0));
-        if *requests < limit {
-            *requests += 1;
-            return Ok(());
-        }
-        let detail = format_args!("the limit is {limit} a minute (limits.{name}_per_minute)");
-        Err(Problem::new(Code::RateLimited, detail).retry_after(*opened + WINDOW - now))
+    pub fn count(&self, user: &UserId, class: Class) -> Result<(), Problem> {
+        let (limit, setting) = match class {
+            Class::Posts => (self.limits.posts_per_minute, "posts_per_minute"),
+            Class::Edits => (self.limits.edits_per_minute, "edits_per_minute"),
+            Class::Follows => (self.limits.follows_per_minute, "follows_per_minute"),
+            Class::Likes => (self.limits.likes_per_minute, "likes_per_minute"),
+            Class::Reads => (self.limits.reads_per_minute, "reads_per_minute"),
+        };
+        let Some(quota) = NonZeroU32::new(limit).map(Quota::per_minute) else { return Ok(()) };
+        let new = || Ok::<_, Problem>(Limiter::direct_with_clock(quota, self.clock.clone()).into());
+        let limiter = self.limiters.get_or_insert_with(&(user.clone(), class), new)?;
+        limiter.check().map_err(|refusal| {
+            let detail = format_args!("the limit is {limit} a minute (limits.{setting})");
+            Problem::new(Code::RateLimited, detail)
+                .retry_after(refusal.wait_time_from(self.clock.now()))
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use axum::response::IntoResponse;
+    use governor::clock::FakeRelativeClock;
 
     use super::*;
 
     #[test]
-    fn a_window_admits_its_limit_and_says_when_it_ends() {
-        let rates = Rates::new(&Limits { posts_per_minute: 2, ..Limits::default() });
-        let (ana, start) = ("ana".parse().unwrap(), Instant::now());
-        let wait = |ms| {
-            let refusal =
-                rates.count(&ana, Class::Posts, start + Duration::from_millis(ms)).err()?;
-            Some(
-                refusal.into_response().headers()["retry-after"].to_str().unwrap().parse().unwrap(),
-            )
+    fn the_limit_is_admitted_at_once_and_a_refusal_says_when_the_next_request_is() {
+        let clock = FakeRelativeClock::default();
+        let rates = Rates::new(&Limits { posts_per_minute: 2, ..Limits::default() }, clock.clone());
+        let retry_after = |pause_ms| {
+            clock.advance(Duration::from_millis(pause_ms));
+            let refusal = rates.count(&"ana".parse().unwrap(), Class::Posts).err()?;
+            refusal.into_response().headers()["retry-after"].to_str().unwrap().parse().ok()
         };
         assert_eq!(
-            [0, 10, 20, 59_999, 60_000, 60_000, 60_000].map(wait),
-            [None, None, Some(60), Some(1), None, None, Some(60)]
+            [0, 0, 0, 29_999, 1, 0, 600_000, 0, 0].map(retry_after),
+            [None, None, Some(30), Some(1), None, Some(30), None, None, Some(30)]
         );
     }
 }

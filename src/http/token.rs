@@ -30,7 +30,7 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    pub fn new(secret: &str, auth: &Auth) -> Result<Self, Error> {
+    pub fn new(secret: &str, auth: &Auth) -> anyhow::Result<Self> {
         let mut validation = Validation::new(Algorithm::HS256);
         validation.validate_nbf = true;
         // The library has one leeway for `nbf` and `exp`. The second line takes it back from `exp`.
@@ -50,7 +50,7 @@ impl Verifier {
             previous_key,
             validation,
             audience: auth.audience.clone(),
-            jwks: auth.jwks_url.clone().map(|url| Jwks::new(url, auth.jwks_refresh)),
+            jwks: auth.jwks_url.clone().map(|url| Jwks::new(url, auth.jwks_refresh)).transpose()?,
             admin_subjects: auth.admin_subjects.clone(),
             verified: quick_cache::sync::Cache::new(TOKENS_REMEMBERED),
         })

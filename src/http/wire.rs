@@ -87,7 +87,7 @@ fn render_post(post: &model::Post) -> Vec<u8> {
             author_id: author.as_str(),
             root_id: parent.root.to_string(),
         }),
-        created_at: rfc_3339(post.id.unix_ms()),
+        created_at: rfc_3339(post.created_ms),
         edited_at: post.edited_ms.map(rfc_3339),
     };
     serde_json::to_vec(&wire).unwrap_or_default()

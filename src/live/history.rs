@@ -33,7 +33,7 @@ enum Entry {
 impl Entry {
     fn of(event: &Event) -> Option<(UserKey, Self)> {
         match event.change {
-            Change::EdgeRemoved { edge: Edge::Follow, from, to } => {
+            Change::EdgeRemoved { edge: Edge::Follow, from, to } if !event.is_imported => {
                 Some((from, Self::Unfollowed(to)))
             }
             _ => Note::of(event).map(|note| (note.author, Self::Note(note))),
@@ -54,7 +54,7 @@ impl History {
     }
 
     /// Above this position, every change to every feed has a note here. Below it, the notes were
-    /// dropped, or an import may have added posts that have no events.
+    /// dropped, or a large import may have added posts that have no events.
     pub fn complete_above(&self) -> Position {
         self.start.max(self.last_reset)
     }
@@ -123,7 +123,8 @@ impl History {
         });
         let withdrawals = unfollowed
             .filter_map(move |followee| self.notes_of(followee, above).find(Note::is_withdrawal));
-        authors.flat_map(move |author| self.notes_of(author, above)).chain(withdrawals)
+        let notes = authors.flat_map(move |author| self.notes_of(author, above));
+        notes.filter(move |note| note.is_for(reader)).chain(withdrawals)
     }
 
     fn notes_of(&self, author: UserKey, above: Position) -> impl Iterator<Item = Note> {
@@ -151,7 +152,7 @@ mod tests {
 
     fn post(ms: u64) -> Event {
         let change = Change::Post { author: author(), route: Route::Pulled, parent: None };
-        Event { position: Position::at(ms), change }
+        Event::new(Position::at(ms), change)
     }
 
     fn held(history: &History) -> Vec<u64> {

@@ -231,6 +231,7 @@ impl Subscription {
         reader: &Reader,
         loaded_after: Position,
         above: Position,
+        is_from_a_page: bool,
     ) -> Result<Option<Missed>, StreamError> {
         let hub = &*self.hub;
         hub.catch_up().await;
@@ -250,6 +251,7 @@ impl Subscription {
         let mut notes: Vec<_> = history
             .notes_for(reader.key, heard, above)
             .filter(|note| !reader.mutes(note.author))
+            .filter_map(|note| if is_from_a_page { note.after_page(above) } else { Some(note) })
             .take(hub.backlog + 1)
             .collect();
         listeners.start(self.id, reader.key, authors)?;

@@ -136,13 +136,19 @@ impl Listeners {
             Change::Reset => self.interrupt_all(Interruption::Reset),
             Change::EdgeAdded { edge: Edge::Follow, from, to } => self.follow(from, to),
             Change::EdgeRemoved { edge: Edge::Follow, from, to } => self.unfollow(from, to),
-            _ => Note::of(event).into_iter().for_each(|note| self.tell(note)),
+            _ => {}
+        }
+        if let Some(note) = Note::of(event) {
+            self.tell(note);
         }
     }
 
     fn tell(&mut self, note: Note) {
         for (_, id) in self.by_author.range(of_author(note.author)) {
             let Some(listener) = self.by_id.get_mut(id) else { continue };
+            if !listener.reader.is_some_and(|reader| note.is_for(reader)) {
+                continue;
+            }
             match &mut listener.inbox {
                 Ok(notes) if notes.len() < self.backlog => {
                     notes.push(note);

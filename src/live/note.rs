@@ -11,6 +11,8 @@ use crate::model::{
 pub struct Note {
     pub position: Position,
     pub author: UserKey,
+    /// Only the author's own streams get it.
+    is_private: bool,
     kind: Kind,
 }
 
@@ -25,7 +27,10 @@ enum Kind {
     Delete {
         post: PostId,
         parent: Option<Parent>,
-        was_private: bool,
+    },
+    /// An import has added a post in the past, or has changed whose posts the author's feed shows.
+    Import {
+        post: Option<PostId>,
     },
     /// All of the author's posts are hidden at once.
     Withdrawal {
@@ -35,18 +40,22 @@ enum Kind {
 
 impl Note {
     pub fn new_post(post: PostId, author: UserKey) -> Self {
-        Self { position: post, author, kind: Kind::Post }
+        Self { position: post, author, is_private: false, kind: Kind::Post }
     }
 
-    pub fn of(&Event { position, change }: &Event) -> Option<Self> {
+    pub fn of(&Event { position, change, is_imported, .. }: &Event) -> Option<Self> {
         let (author, kind) = match change {
             Change::Post { author, .. } => (author, Kind::Post),
             Change::Edit { author, post, parent, privacy } => {
                 let hides = privacy == Privacy::MadePrivate;
                 (author, Kind::Edit { post, parent, hides })
             }
-            Change::Delete { author, post, parent, was_private } => {
-                (author, Kind::Delete { post, parent, was_private })
+            Change::Delete { author, post, parent, .. } => (author, Kind::Delete { post, parent }),
+            Change::BackdatedPost { author, post, .. } => {
+                (author, Kind::Import { post: Some(post) })
+            }
+            Change::EdgeAdded { from, .. } | Change::EdgeRemoved { from, .. } if is_imported => {
+                (from, Kind::Import { post: None })
             }
             Change::Account {
                 user,
@@ -54,7 +63,28 @@ impl Note {
             } => (user, Kind::Withdrawal { is_erasure: change == AccountChange::Erase }),
             _ => return None,
         };
-        Some(Self { position, author, kind })
+        let is_private =
+            change.adds_or_deletes_private_post() || matches!(kind, Kind::Import { post: None });
+        Some(Self { position, author, is_private, kind })
+    }
+
+    pub fn is_for(&self, reader: UserKey) -> bool {
+        !self.is_private || self.author == reader
+    }
+
+    /// For a stream that begins after the newest post of a page. The page may well be newer than an
+    /// import, so only imported posts above that post are told, and as new posts.
+    pub fn after_page(self, newest_post: PostId) -> Option<Self> {
+        match self.kind {
+            Kind::Import { post } => post
+                .filter(|&post| post > newest_post)
+                .map(|post| Self::new_post(post, self.author)),
+            _ => Some(self),
+        }
+    }
+
+    pub fn is_import(&self) -> bool {
+        matches!(self.kind, Kind::Import { .. })
     }
 
     pub fn is_new_post(&self) -> bool {
@@ -70,7 +100,7 @@ impl Note {
         match self.kind {
             Kind::Post => Some(self.position),
             Kind::Edit { post, .. } => Some(post),
-            Kind::Delete { .. } | Kind::Withdrawal { .. } => None,
+            Kind::Delete { .. } | Kind::Import { .. } | Kind::Withdrawal { .. } => None,
         }
     }
 
@@ -96,20 +126,18 @@ impl Note {
         root: Option<Root>,
     ) -> Option<Message> {
         let relation = |user| reader.relation(user).unwrap_or(Relation::Blocked);
-        let removal = |post, parent: Option<Parent>, was_private| {
+        let removal = |post, parent: Option<Parent>| {
             let to_answered = parent.map(|parent| relation(parent.author));
-            hears_of_removal(relation(self.author), to_answered, root, was_private)
+            hears_of_removal(relation(self.author), to_answered, root, self.is_private)
                 .then_some(Message::Delete(post))
         };
         match self.kind {
             Kind::Post => item.map(Message::Post),
-            Kind::Edit { post, parent, hides: true } if item.is_none() => {
-                removal(post, parent, false)
-            }
+            Kind::Edit { post, parent, hides: true } if item.is_none() => removal(post, parent),
             Kind::Edit { .. } => item.map(Message::Update),
-            Kind::Delete { post, parent, was_private } => removal(post, parent, was_private),
+            Kind::Delete { post, parent } => removal(post, parent),
             // An erasure may have ended the follow by now.
-            Kind::Withdrawal { .. } => {
+            Kind::Import { .. } | Kind::Withdrawal { .. } => {
                 (relation(self.author) != Relation::Muting).then_some(Message::Reset)
             }
         }

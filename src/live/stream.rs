@@ -44,6 +44,8 @@ pub struct Stream {
     reached: Position,
     pending: VecDeque<Note>,
     owes_reset: bool,
+    /// The feed that the client loads after a reset has all that imports had added up to here.
+    last_reset_at: Position,
     is_from_a_page: bool,
     opened_at: Position,
     has_ended: bool,
@@ -65,6 +67,7 @@ impl Stream {
             reached: asked.min(now),
             pending: VecDeque::new(),
             owes_reset: asked > now,
+            last_reset_at: Position::ZERO,
             is_from_a_page: matches!(start, Start::Since(_)),
             opened_at: now,
             has_ended: false,
@@ -97,6 +100,7 @@ impl Stream {
             self.take_from_hub(context).await?;
         }
         if std::mem::take(&mut self.owes_reset) {
+            self.last_reset_at = self.feed.view.progress().position;
             return Ok(vec![(self.reached, Message::Reset)]);
         }
         self.tell_pending(context).await
@@ -139,7 +143,14 @@ impl Stream {
             bytes += item.as_ref().map_or(0, |item| item.post.json.len());
             let Some(reader) = &viewer.reader else { continue };
             let root = roots.iter().find(|root| Some(root.id) == note.root_of_removed()).copied();
-            told.extend(note.message(reader, item, root).map(|message| (note.position, message)));
+            if note.is_import() && note.position <= self.last_reset_at {
+                continue;
+            }
+            let message = note.message(reader, item, root);
+            if matches!(message, Some(Message::Reset)) {
+                self.last_reset_at = viewer.now;
+            }
+            told.extend(message.map(|message| (note.position, message)));
             // A stream that is opened later, and only makes up for the erasure, goes on.
             if note.is_erasure_of(reader.key) && note.position > self.opened_at {
                 self.has_ended = true;
@@ -164,8 +175,10 @@ impl Stream {
                 self.is_from_a_page = false;
                 return Ok(());
             };
-            if let Some(missed) =
-                self.subscription.listen(context, reader, viewer.now, above).await?
+            if let Some(missed) = self
+                .subscription
+                .listen(context, reader, viewer.now, above, self.is_from_a_page)
+                .await?
             {
                 break missed;
             }

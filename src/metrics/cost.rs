@@ -2,14 +2,9 @@
 
 use std::time::Duration;
 
-use super::labels;
+use strum::VariantArray;
 
-labels!(Stage { Timeline: "timeline", Merge: "merge", Rank: "rank", Hydrate: "hydrate" });
-labels!(Source { Precomputed: "precomputed", Merged: "merged" });
-labels!(
-    /// Why a timeline did not serve all of a page, if it did not. A page has the greatest of its parts'.
-    TimelineRead { Hit: "hit", PastFloor: "past_floor", Behind: "behind", Missing: "missing", Unreachable: "unreachable" }
-);
+use super::{Source, Stage, TimelineRead};
 
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
@@ -17,7 +12,7 @@ pub struct Cost {
     pub source: Option<Source>,
     pub followees: usize,
     pub timeline: Option<TimelineRead>,
-    pub stages: [Duration; Stage::ALL.len()],
+    pub stages: [Duration; Stage::VARIANTS.len()],
     /// Authors' lists of posts that were merged in.
     pub lists: usize,
     pub store_reads: usize,

@@ -6,6 +6,10 @@ use super::{Edge, Parent, Position, PostId, UserKey};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
     pub position: Position,
+    /// When it happened. That is its position's time, unless the position was ahead of the clock.
+    pub unix_ms: u64,
+    /// An import logs its rows so that caches and timelines stay current. Applications never see those events.
+    pub is_imported: bool,
     pub change: Change,
 }
 
@@ -16,6 +20,13 @@ pub enum Change {
         author: UserKey,
         route: Route,
         parent: Option<Parent>,
+    },
+    /// A post whose id comes from a past date. No timeline gets it, so it counts as pulled.
+    BackdatedPost {
+        author: UserKey,
+        post: PostId,
+        parent: Option<Parent>,
+        is_private: bool,
     },
     Edit {
         author: UserKey,
@@ -59,6 +70,8 @@ pub enum Change {
     Rollout,
     /// The tuning of fan-out has changed. The log's state says to what.
     Tuning,
+    /// Ends the events of one step of an import. Applications see it as a reset, but it voids nothing.
+    ImportStep,
     /// Voids everything derived from the log before it.
     Reset,
 }
@@ -86,7 +99,7 @@ impl Change {
     /// It is stored and published, so it never changes.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Post { .. } => "post",
+            Self::Post { .. } | Self::BackdatedPost { .. } => "post",
             Self::Edit { .. } => "edit",
             Self::Delete { .. } => "delete",
             Self::Like { .. } => "like",
@@ -108,7 +121,7 @@ impl Change {
             Self::Resume => "resume",
             Self::Rollout => "rollout",
             Self::Tuning => "tuning",
-            Self::Reset => "reset",
+            Self::ImportStep | Self::Reset => "reset",
         }
     }
 
@@ -128,11 +141,26 @@ impl Change {
         }
     }
 
+    pub fn adds_post(self) -> bool {
+        matches!(self, Self::Post { .. } | Self::BackdatedPost { .. })
+    }
+
+    pub fn adds_or_deletes_private_post(self) -> bool {
+        matches!(
+            self,
+            Self::Post { route: Route::Private, .. }
+                | Self::BackdatedPost { is_private: true, .. }
+                | Self::Delete { was_private: true, .. }
+        )
+    }
+
     /// What it adds to the number of posts that are neither deleted nor private.
     pub fn counted_posts(self) -> i64 {
         match self {
-            Self::Post { route: Route::Private, .. } | Self::Delete { was_private: true, .. } => 0,
-            Self::Post { .. } | Self::Edit { privacy: Privacy::NoLongerPrivate, .. } => 1,
+            _ if self.adds_or_deletes_private_post() => 0,
+            Self::Post { .. }
+            | Self::BackdatedPost { .. }
+            | Self::Edit { privacy: Privacy::NoLongerPrivate, .. } => 1,
             Self::Delete { .. } | Self::Edit { privacy: Privacy::MadePrivate, .. } => -1,
             _ => 0,
         }
@@ -152,6 +180,16 @@ pub struct Subjects {
 }
 
 impl Event {
+    /// An event of a live write under a correct clock.
+    pub fn new(position: Position, change: Change) -> Self {
+        Self { position, unix_ms: position.unix_ms(), is_imported: false, change }
+    }
+
+    /// The time that must be stored beside the position, because the position does not tell it.
+    pub fn clock_ms(&self) -> Option<u64> {
+        (self.unix_ms != self.position.unix_ms()).then_some(self.unix_ms)
+    }
+
     pub fn subjects(&self) -> Subjects {
         let of_post = |author, post, parent: Option<Parent>| {
             let root = parent.map(|parent| parent.root);
@@ -162,7 +200,8 @@ impl Event {
             |user, target, post| Subjects { user: Some(user), target, post, ..Subjects::default() };
         match self.change {
             Change::Post { author, parent, .. } => of_post(author, self.position, parent),
-            Change::Edit { author, post, parent, .. }
+            Change::BackdatedPost { author, post, parent, .. }
+            | Change::Edit { author, post, parent, .. }
             | Change::Delete { author, post, parent, .. } => of_post(author, post, parent),
             Change::Like { user, post, author } | Change::Unlike { user, post, author } => {
                 between(user, Some(author), Some(post))
@@ -171,9 +210,12 @@ impl Event {
                 between(from, Some(to), None)
             }
             Change::Account { user, .. } => between(user, None, None),
-            Change::Pause | Change::Resume | Change::Rollout | Change::Tuning | Change::Reset => {
-                Subjects::default()
-            }
+            Change::Pause
+            | Change::Resume
+            | Change::Rollout
+            | Change::Tuning
+            | Change::ImportStep
+            | Change::Reset => Subjects::default(),
         }
     }
 
@@ -196,7 +238,8 @@ pub enum Route {
     Private,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Lane {
     Small,
     Large,

@@ -14,6 +14,8 @@ pub type PostId = Position;
 const TIME_SHIFT: u32 = 21;
 const LIVE_PER_MS: u64 = 1 << 16;
 const FIRST_IMPORTED: u64 = 1 << 20;
+/// A position may be so far ahead of a correct clock, as after a small step or a wait for the write lock.
+const CLOCK_TOLERANCE_MS: u64 = 60_000;
 
 impl Position {
     /// Before every event and post.
@@ -60,6 +62,12 @@ impl Position {
 
     pub fn unix_ms(self) -> u64 {
         self.0 >> TIME_SHIFT
+    }
+
+    /// Positions never fall. So after one write under a clock that was ahead, they stay ahead of the
+    /// corrected clock until it catches up, and their own time is then no use as a date.
+    pub fn is_ahead_of_clock(self, now_ms: u64) -> bool {
+        self.unix_ms() > now_ms.saturating_add(CLOCK_TOLERANCE_MS)
     }
 
     pub fn get(self) -> u64 {

@@ -16,6 +16,7 @@ pub struct Post {
     pub visibility: Visibility,
     /// With the id of the parent's author.
     pub reply_to: Option<(Parent, UserId)>,
+    pub created_ms: u64,
     pub edited_ms: Option<u64>,
     pub counts: PostCounts,
 }

@@ -69,19 +69,25 @@ pub struct RolloutEdit {
 }
 
 /// How the rollout treats a reader. Only `ranked` is served anything but time order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    ToSchema,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Cohort {
     Ranked,
     Shadow,
     Control,
     Holdout,
     Off,
-}
-
-impl Cohort {
-    pub const ALL: [Self; 5] =
-        [Self::Ranked, Self::Shadow, Self::Control, Self::Holdout, Self::Off];
 }
 
 impl Rollout {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Gate, Ladder, Step};
-use crate::metrics::cost::{Cost, Stage};
+use crate::metrics::{Cost, Stage};
 use crate::store::{self, Shed, Store};
 
 /// It is handed down to whatever reads the store for a request.

@@ -11,30 +11,36 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use strum::{IntoStaticStr, VariantArray};
 use tokio::sync::Semaphore;
 
 pub use self::context::{Context, GuardedStore};
 use self::gate::Gate;
+use crate::metrics::Label;
 use crate::settings::{self, Settings};
 pub use crate::store::Shed;
 
 const TICK: Duration = Duration::from_millis(100);
 const SMALL_PAGE: usize = 10;
 
-/// Each keeps the measures of those below it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Each step keeps the measures of those below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
 pub enum Step {
+    #[strum(serialize = "0")]
     Normal,
+    #[strum(serialize = "1")]
     NoRanking,
     /// Rebuilds wait, and deep merges queue apart from first pages.
+    #[strum(serialize = "2")]
     LessWork,
+    #[strum(serialize = "3")]
     SmallPages,
+    #[strum(serialize = "4")]
     Refusing,
 }
 
-impl Step {
-    pub const ALL: [Self; 5] =
-        [Self::Normal, Self::NoRanking, Self::LessWork, Self::SmallPages, Self::Refusing];
+impl Label for Step {
+    const NAME: &str = "step";
 }
 
 pub struct Ladder {
@@ -46,7 +52,7 @@ pub struct Ladder {
     streams: Arc<Semaphore>,
     /// How many reads may still be refused in this tick, to shorten the wait for a core.
     refusals: AtomicUsize,
-    ticks_at: [AtomicU64; Step::ALL.len()],
+    ticks_at: [AtomicU64; Step::VARIANTS.len()],
 }
 
 impl Ladder {
@@ -65,7 +71,7 @@ impl Ladder {
     }
 
     pub fn step(&self) -> Step {
-        Step::ALL[usize::from(self.step.load(Relaxed))]
+        Step::VARIANTS[usize::from(self.step.load(Relaxed))]
     }
 
     pub fn time_at(&self, step: Step) -> Duration {

@@ -25,9 +25,9 @@ impl Ranker for BuiltIn {
     async fn rank(&self, window: &Window<'_>, _: Duration) -> Result<Ranked, Failure> {
         let Self(settings) = self;
         // Age counts from the window's top, so that recency matters in an old window too.
-        let top_ms = window.items.first().map_or(0, |item| item.post.id.unix_ms());
+        let top_ms = window.items.first().map_or(0, |item| item.post.created_ms);
         let score = |(Item { post, .. }, affinity): (&Item, &f64)| {
-            let age_ms = top_ms.saturating_sub(post.id.unix_ms());
+            let age_ms = top_ms.saturating_sub(post.created_ms);
             settings.recency_weight * decay(age_ms, settings.recency_half_life)
                 + settings.affinity_weight * affinity
                 + settings.engagement_weight * engagement(post.counts)

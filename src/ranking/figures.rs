@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use parking_lot::{Mutex, MutexGuard};
+use strum::VariantArray;
 
 use super::{Failure, Order, Ranked, RankedPage};
 use crate::model::Cohort;
@@ -38,7 +39,7 @@ impl Figures {
 }
 
 #[derive(Default)]
-pub struct AllFigures([Mutex<Figures>; Cohort::ALL.len()]);
+pub struct AllFigures([Mutex<Figures>; Cohort::VARIANTS.len()]);
 
 impl AllFigures {
     pub fn of(&self, cohort: Cohort) -> MutexGuard<'_, Figures> {

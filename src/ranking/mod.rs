@@ -14,7 +14,6 @@ mod shadow_log;
 mod walk;
 mod window;
 
-use std::io;
 use std::sync::Arc;
 
 use self::background::Queue;
@@ -45,7 +44,7 @@ pub struct Ranking {
 }
 
 /// The one that the settings name.
-pub fn ranker(settings: &settings::Ranking) -> io::Result<Arc<dyn Ranker>> {
+pub fn ranker(settings: &settings::Ranking) -> anyhow::Result<Arc<dyn Ranker>> {
     Ok(match &settings.url {
         Some(url) => Arc::new(Outside::new(url, settings)?),
         None => Arc::new(BuiltIn(settings.clone())),

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::background::Job;
 use super::{Order, RankedWalk, Ranking, Rest, Window};
 use crate::feed::{Filler, HomePage, Item, Page, Path, Read, Requester, Viewer, Walk};
-use crate::metrics::cost::Stage;
+use crate::metrics::Stage;
 use crate::model::{Cohort, Facts, PostId};
 use crate::store::Result;
 

@@ -12,6 +12,9 @@ pub fn kind(change: Change) -> &'static str {
         Change::Post { route: Route::Pushed(Lane::Small), .. } => "post_small",
         Change::Post { route: Route::Pushed(Lane::Large), .. } => "post_large",
         Change::Post { route: Route::Private, .. } => "post_private",
+        Change::BackdatedPost { is_private: false, .. } => "backdated",
+        Change::BackdatedPost { is_private: true, .. } => "backdated_private",
+        Change::ImportStep => "import_step",
         Change::Edit { privacy: Privacy::MadePrivate, .. } => "edit_hiding",
         Change::Edit { privacy: Privacy::NoLongerPrivate, .. } => "edit_showing",
         Change::Delete { was_private: true, .. } => "delete_private",
@@ -28,6 +31,8 @@ pub fn change(kind: &str, subjects: Subjects) -> Option<Change> {
     };
     let edited = |privacy| Some(Change::Edit { author: user?, post: post?, parent, privacy });
     let posted = |route| Some(Change::Post { author: user?, route, parent });
+    let backdated =
+        |is_private| Some(Change::BackdatedPost { author: user?, post: post?, parent, is_private });
     let added = |edge| Some(Change::EdgeAdded { edge, from: user?, to: target? });
     let removed = |edge| Some(Change::EdgeRemoved { edge, from: user?, to: target? });
     let account = |change| Some(Change::Account { user: user?, change });
@@ -36,6 +41,8 @@ pub fn change(kind: &str, subjects: Subjects) -> Option<Change> {
         "post_small" => posted(Route::Pushed(Lane::Small)),
         "post_large" => posted(Route::Pushed(Lane::Large)),
         "post_private" => posted(Route::Private),
+        "backdated" => backdated(false),
+        "backdated_private" => backdated(true),
         "edit" => edited(Privacy::Unchanged),
         "edit_hiding" => edited(Privacy::MadePrivate),
         "edit_showing" => edited(Privacy::NoLongerPrivate),
@@ -64,6 +71,7 @@ pub fn change(kind: &str, subjects: Subjects) -> Option<Change> {
         "resume" => Some(Change::Resume),
         "rollout" => Some(Change::Rollout),
         "tuning" => Some(Change::Tuning),
+        "import_step" => Some(Change::ImportStep),
         "reset" => Some(Change::Reset),
         _ => None,
     }

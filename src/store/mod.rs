@@ -137,6 +137,13 @@ impl<T> Seen<Vec<T>> {
     }
 }
 
+/// All events, and all posts, below these positions are from before the period.
+#[derive(Clone, Copy, Debug)]
+pub struct PeriodStart {
+    pub event: Position,
+    pub post: PostId,
+}
+
 /// How much of a reader's likes and blocks is loaded.
 #[derive(Clone, Copy, Debug)]
 pub struct Depths {
@@ -173,14 +180,17 @@ pub trait Store: Send + Sync {
     /// once, however many of the writes concern it.
     async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed>;
 
-    /// Adds what is not there yet, and appends a reset if that is anything. Writes nothing unless
+    /// Adds what is not there yet, and logs that as events or as a reset. Writes nothing unless
     /// the parts close with [`ImportPart::End`] and no report fails. It may commit in several steps,
-    /// each with its reset; after any of them, importing the same parts gives the same data.
+    /// each of them logged; after any of them, importing the same parts gives the same data.
     async fn import(&self, import: Import) -> Result<Imported>;
 
     /// Forgets up to `limit` events below `events_below`, and as many idempotency keys of posts
     /// below `keys_below`. Returns whether there may be more.
     async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool>;
+
+    /// Where a period that began at `since_ms` begins among the events and among the posts.
+    async fn period_start(&self, since_ms: u64, now_ms: u64) -> Result<PeriodStart>;
 
     /// The first `limit` events in the span that have not been trimmed.
     async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>>;

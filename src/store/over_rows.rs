@@ -4,13 +4,14 @@ use async_trait::async_trait;
 
 use super::archive::{self, Archive, Entry, Head, Restored, Sink};
 use super::backend::{Backend, SessionPurpose, Urgency};
-use super::queries::{self, authors, defined_feed, edges, log, posts, readers, users};
+use super::queries::{self, authors, dates, defined_feed, edges, log, posts, readers, users};
 use super::tables::{
     EVENTS, EVENTS_BACKWARDS, FOLLOWED_AUTHORS, Key, REPLIES_BY_PARENT, REPLIES_BY_ROOT, Rows,
     USERS_WHO_FOLLOW, UserRow,
 };
 use super::{
-    Committed, Depths, Import, Imported, Names, Result, Rules, Seen, Store, Write, import, rules,
+    Committed, Depths, Import, Imported, Names, PeriodStart, Result, Rules, Seen, Store, Write,
+    import, rules,
 };
 use crate::model::{
     Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
@@ -72,6 +73,14 @@ impl<B: Backend> Store for B {
             self.compact().await?;
         }
         Ok(more)
+    }
+
+    async fn period_start(&self, since_ms: u64, now_ms: u64) -> Result<PeriodStart> {
+        ask(self, move |rows| PeriodStart {
+            event: dates::first_event_since(rows, since_ms, now_ms),
+            post: dates::first_post_since(rows, since_ms, now_ms),
+        })
+        .await
     }
 
     async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>> {

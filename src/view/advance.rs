@@ -114,7 +114,8 @@ impl View {
                 Change::Post { author, route: Route::Pulled, .. } => {
                     state.pulled.record(author, event.position);
                 }
-                Change::Edit { author, post, privacy: Privacy::NoLongerPrivate, .. } => {
+                Change::BackdatedPost { author, post, is_private: false, .. }
+                | Change::Edit { author, post, privacy: Privacy::NoLongerPrivate, .. } => {
                     state.pulled.record(author, post);
                 }
                 Change::Account { change: AccountChange::Erase, .. } => self.erasures.notify_one(),

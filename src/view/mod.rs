@@ -31,7 +31,6 @@ pub use self::peers::Peers;
 use self::pulled::Pulled;
 use self::table::Table;
 use self::tail::Tail;
-pub use self::usage::CACHES;
 use self::usage::Lookups;
 use crate::model::{
     Affinities, Change, Event, PerLane, Position, PostId, PostList, Reader, Recent, Rollout, Span,

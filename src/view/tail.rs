@@ -150,7 +150,7 @@ mod tests {
     fn after_finds_every_later_event_and_no_other() {
         let mut tail = Tail::new(Position::ZERO, 40);
         for last in 1..=70 {
-            tail.push(Event { position: Position::at(last * 2), change: Change::Pause });
+            tail.push(Event::new(Position::at(last * 2), Change::Pause));
             for at in (0..=last * 2 + 1).map(Position::at) {
                 assert!(tail.after(at).eq(tail.events.iter().filter(|event| event.position > at)));
             }
@@ -170,7 +170,7 @@ mod tests {
                     to: UserKey::nth(0).unwrap(),
                 },
             };
-            tail.push(Event { position: Position::at(n.into()), change });
+            tail.push(Event::new(Position::at(n.into()), change));
         }
         assert_eq!((tail.events.len(), tail.pushed.len(), tail.follows.len()), (4, 2, 2));
         assert!(tail.reaches(Position::at(96)) && !tail.reaches(Position::at(96).previous()));

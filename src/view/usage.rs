@@ -3,20 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::View;
-use crate::metrics::Size;
-
-/// As their settings name them.
-pub const CACHES: [&str; 9] = [
-    "users",
-    "posts",
-    "roots",
-    "authors",
-    "profiles",
-    "readers",
-    "likes",
-    "affinities",
-    "followers",
-];
+use crate::metrics::{CacheName, Size};
 
 pub struct Usage {
     pub size: Size,
@@ -44,19 +31,17 @@ impl Lookups {
 }
 
 impl View {
-    /// In the order of [`CACHES`].
-    pub fn usage(&self) -> [Usage; CACHES.len()] {
-        let users = self.key_lookups.usage(self.keys.read().size());
-        [
-            users,
-            self.posts.usage(),
-            self.roots.usage(),
-            self.authors.usage(),
-            self.accounts.usage(),
-            self.readers.usage(),
-            self.old_likes.usage(),
-            self.affinities.usage(),
-            self.followers.usage(),
-        ]
+    pub fn usage(&self, cache: CacheName) -> Usage {
+        match cache {
+            CacheName::Users => self.key_lookups.usage(self.keys.read().size()),
+            CacheName::Posts => self.posts.usage(),
+            CacheName::Roots => self.roots.usage(),
+            CacheName::Authors => self.authors.usage(),
+            CacheName::Profiles => self.accounts.usage(),
+            CacheName::Readers => self.readers.usage(),
+            CacheName::Likes => self.old_likes.usage(),
+            CacheName::Affinities => self.affinities.usage(),
+            CacheName::Followers => self.followers.usage(),
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! Groups the waiting writes into batches that are bounded in number and in bytes.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use tokio::sync::mpsc::Receiver;
+use tokio::time::timeout;
 
 use crate::store::{Action, Write};
 
@@ -11,8 +13,9 @@ const MAX_WRITES: usize = 512;
 const SMALL_BYTES: usize = 8 << 10;
 /// A batch takes no further large write once those that it has hold so much text.
 const MAX_LARGE_BYTES: usize = 1 << 20;
+const LONGEST_LINGER: Duration = Duration::from_millis(5);
 
-/// Large writes that found their batch full. Small ones overtake them, so a burst of large posts
+/// Writes that have left the queue and are in no batch yet. Large ones may find a batch full. Small ones overtake them, so a burst of large posts
 /// delays other users by one batch. No order is promised among writes that are not answered yet.
 pub struct Waiting<T>(VecDeque<(Write, T)>);
 
@@ -23,6 +26,29 @@ impl<T> Default for Waiting<T> {
 }
 
 impl<T> Waiting<T> {
+    /// Under load, the clients of the last batch send their next writes just after the following
+    /// batch has begun, so there would be two half batches for every whole one. Where nodes compete
+    /// for one write lock, that halves what they can write. So a writer that finds others waiting
+    /// gives those clients a moment, at most a quarter of the time that their commit took.
+    pub async fn linger(
+        &mut self,
+        queue: &mut Receiver<(Write, T)>,
+        answered: usize,
+        took: Duration,
+    ) {
+        let wanted = (self.0.len() + queue.len() + answered).min(MAX_WRITES);
+        let gather = async {
+            while self.0.len() < wanted
+                && let Some(write) = queue.recv().await
+            {
+                self.0.push_back(write);
+            }
+        };
+        if wanted > answered {
+            drop(timeout(LONGEST_LINGER.min(took / 4), gather).await);
+        }
+    }
+
     /// Returns `None` once the queue is closed and nothing is left.
     pub async fn next_batch(
         &mut self,

@@ -6,21 +6,25 @@ mod fields;
 mod invalid;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 use self::batches::Waiting;
 pub use self::fields::{EditFields, PostFields, ProfileFields};
 pub use self::invalid::Invalid;
-use crate::clock::Clock;
+use crate::clock::{Clock, rfc_3339};
+use crate::log_limiter::LogLimiter;
 use crate::metrics::Metrics;
+use crate::model::Event;
 use crate::store::{Applied, Refusal, Rules, Store, StoreError, Write};
 use crate::view::{Progress, View};
 
 const MAX_WAITING: usize = 8_192;
 /// After so many answers to a large batch, the writer yields, so that reads can run.
 const ANSWERS_AT_ONCE: usize = 16;
+const CLOCK_WARNING_EVERY: Duration = Duration::from_hours(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -56,20 +60,24 @@ impl Writer {
         let writer = Self { queue: sender, view: view.clone() };
         let task = async move {
             let mut waiting = Waiting::default();
+            let clock_warnings = LogLimiter::once_every(CLOCK_WARNING_EVERY);
             while let Some(batch) = waiting.next_batch(&mut queue).await {
                 let (writes, replies): (_, Vec<Reply>) = batch.into_iter().unzip();
-                let batch = async {
-                    let (Progress { position: before, tuning, .. }, began) =
-                        (view.progress(), Instant::now());
+                let (began, count) = (Instant::now(), replies.len());
+                let outcomes = async {
+                    let Progress { position: before, tuning, .. } = view.progress();
                     let rules = Rules { policy: rules.policy.tuned(tuning), ..rules };
                     let commit = store.commit(writes, rules, clock.now_ms()).await;
-                    metrics.count_commit(replies.len(), began.elapsed(), commit.is_err());
+                    metrics.count_commit(count, began.elapsed(), commit.is_err());
                     let commit = commit?;
+                    warn_of_wrong_clock(&commit.events.value, &clock_warnings);
                     view.committed(before, &commit).await?;
                     Ok(commit.outcomes)
                 };
-                let batch = batch.await;
-                answer(replies, batch).await;
+                answer(replies, outcomes.await).await;
+                if store.is_shared() {
+                    waiting.linger(&mut queue, count, began.elapsed()).await;
+                }
             }
         };
         (writer, task)
@@ -82,6 +90,19 @@ impl Writer {
         let applied = outcome.await.map_err(|_| StoreError::new("the writer has stopped"))??;
         self.view.publish_position().await;
         Ok(applied)
+    }
+}
+
+fn warn_of_wrong_clock(events: &[Event], limiter: &LogLimiter) {
+    if let Some(event) = events.last().filter(|event| event.clock_ms().is_some())
+        && limiter.is_due()
+    {
+        tracing::warn!(
+            log = rfc_3339(event.position.unix_ms()),
+            clock = rfc_3339(event.unix_ms),
+            "the log is ahead of the clock, so either the clock is wrong now or it was ahead at an \
+             earlier write; ids go on rising, and dates follow the clock"
+        );
     }
 }
 

@@ -53,11 +53,13 @@ pub fn run(args: Args) -> Result<()> {
         };
         let (token, admin) = (mint(None)?, mint(Some(http::ADMIN_SCOPE))?);
         let (address, writer) = (server.address.to_string(), server.engine.writer.clone());
-        let remote = Remote::new(address.clone(), server.secret.clone(), settings.auth.clone());
+        let (secret, auth) = (server.secret.clone(), settings.auth.clone());
         let live = async {
             let data = settings.store.data.display().to_string();
-            let introduce =
-                move || introduce(&remote, &address, [&token, &admin], &data).map(|()| remote);
+            let introduce = move || {
+                let remote = Remote::new(address.clone(), secret, auth)?;
+                introduce(&remote, &address, [&token, &admin], &data).map(|()| remote)
+            };
             let (remote, readers) =
                 (tokio::task::spawn_blocking(introduce).await??, community.people.clone());
             std::thread::spawn(move || keep_reading(&remote, &readers));

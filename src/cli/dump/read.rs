@@ -159,7 +159,8 @@ fn post_row(post: Post<'_>, head: Position) -> Result<PostRow, String> {
     if !(Position::ZERO < id && id <= head) {
         return Err("post_id: must be above 0, and not above the dump's position".into());
     }
-    if post.created_at.0.0 != id.unix_ms() {
+    let Text(Time(created_ms)) = post.created_at;
+    if created_ms != id.unix_ms() && !id.is_ahead_of_clock(created_ms) {
         return Err("created_at: is not the time in post_id".into());
     }
     let media = post.media.map(|media| serde_json::from_str(media.get())).transpose();
@@ -177,6 +178,7 @@ fn post_row(post: Post<'_>, head: Position) -> Result<PostRow, String> {
         content: if post.deleted { Content::default() } else { content },
         visibility,
         parent: post.reply_to.map(|parent| (parent.post_id.0, parent.author_id.0)),
+        created_ms,
         edited_ms: post.edited_at.map(|Text(Time(ms))| ms),
         is_deleted: post.deleted,
         fingerprint: post.fingerprint.map(|Text(fingerprint)| fingerprint),

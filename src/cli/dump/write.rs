@@ -98,7 +98,7 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 kind: Kind::Post,
                 post_id: Text(post.id),
                 author: Text(post.author),
-                created_at: Text(Time(post.id.unix_ms())),
+                created_at: Text(Time(post.created_ms)),
                 external_id: post.external_id,
                 text: post.content.text,
                 media: raw(&post.content.media)?,

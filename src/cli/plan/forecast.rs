@@ -71,7 +71,8 @@ impl Basis {
             posts_per_second: 0.0,
             rows: policies.iter().map(row).collect(),
         };
-        let recent_above = Position::at(beside.clock.ago_ms(self.over));
+        let (since_ms, now_ms) = (beside.clock.ago_ms(self.over), beside.clock.now_ms());
+        let recent_above = beside.run(beside.store.period_start(since_ms, now_ms))?.post;
         self.add_authors(beside, recent_above, policies, &mut forecast)?;
         self.add_readers(beside, recent_above, policies, &mut forecast)?;
         Ok(forecast)

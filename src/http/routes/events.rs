@@ -70,7 +70,7 @@ impl Event {
         Self {
             position: event.position.to_string(),
             kind: event.change.name(),
-            created_at: rfc_3339(event.position.unix_ms()),
+            created_at: rfc_3339(event.unix_ms),
             user_id: user.and_then(name),
             target_id: target.and_then(name),
             post_id: post.map(|id| id.to_string()),

@@ -10,7 +10,7 @@ use crate::http::auth::Caller;
 use crate::http::cursor::{HomeWalk, List};
 use crate::http::extract::{Query, parse};
 use crate::http::wire::{Post, RawJson};
-use crate::metrics::cost;
+use crate::metrics;
 use crate::model::{Cohort, PostId};
 use crate::overload::Context;
 use crate::ranking::{self, RankedWalk};
@@ -57,8 +57,8 @@ impl HomeFeed<'_> {
         stale: bool,
     ) -> Self {
         let (source, label) = match path {
-            Path::Precomputed => (Source::Precomputed, cost::Source::Precomputed),
-            Path::Merged => (Source::Merged, cost::Source::Merged),
+            Path::Precomputed => (Source::Precomputed, metrics::Source::Precomputed),
+            Path::Merged => (Source::Merged, metrics::Source::Merged),
         };
         context.note_cost(|cost| cost.source = Some(label));
         Self {

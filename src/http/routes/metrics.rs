@@ -14,14 +14,12 @@ use crate::fanout::Status;
 use crate::http::auth::Admin;
 use crate::http::error::{Code, Problem};
 use crate::http::{Api, Shared};
-use crate::metrics::{COHORT, LANE, Sheet};
-use crate::model::{Cohort, Lane};
-use crate::overload::Step;
+use crate::metrics::{Lookup, MemoryPart, Registry, ThisVersion};
+use crate::model::Lane;
 use crate::ranking::Figures;
-use crate::view::CACHES;
 
 /// Well within Prometheus's own timeout, so that a silent store does not cost the other metrics.
-const STORE_PATIENCE: Duration = Duration::from_secs(3);
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Read the metrics
 ///
@@ -41,7 +39,7 @@ pub async fn get_metrics(
     if !api.has_public_metrics {
         admin?;
     }
-    let status = timeout(STORE_PATIENCE, api.engine.fanout.status()).await;
+    let status = timeout(STORE_TIMEOUT, api.engine.fanout.status()).await;
     let text = text(&api, status.ok().and_then(std::result::Result::ok));
     Ok((
         [(CONTENT_TYPE, TEXT_FORMAT)],
@@ -50,93 +48,65 @@ pub async fn get_metrics(
 }
 
 fn text(api: &Api, status: Option<Status>) -> Result<String> {
-    let (sheet, Engine { feed, .. }) = (Sheet::default(), &api.engine);
-    let version = ("version", &[env!("CARGO_PKG_VERSION")][..]);
-    sheet.readings("fanline_info", "Always 1.", &[version], [1.0])?;
-    sheet.reading(
-        "fanline_store_up",
-        "Whether the store answered for this scrape.",
-        status.is_some().into(),
-    )?;
-    sheet.reading(
-        "fanline_rebuilds_waiting",
-        "Timelines that wait to be rebuilt.",
-        feed.rebuilder.waiting() as f64,
-    )?;
-    sheet.reading(
-        "fanline_overload_step",
-        "Where the node is on the ladder.",
-        f64::from(feed.ladder.step() as u8),
-    )?;
-    let (steps, times) = (
-        ("step", &["0", "1", "2", "3", "4"][..]),
-        Step::ALL.map(|it| feed.ladder.time_at(it).as_secs_f64()),
-    );
-    sheet.readings(
-        "fanline_overload_seconds_total",
-        "The time spent on each step.",
-        &[steps],
-        times,
-    )?;
-    sheet.reading(
-        "fanline_open_streams",
-        "Live streams that are open.",
-        api.streams.taken() as f64,
-    )?;
-    fanout(&sheet, &api.engine, status)?;
-    ranking(&sheet, &api.engine)?;
-    memory(&sheet, api)?;
-    Ok(feed.metrics.sheet.text()? + &sheet.text()?)
+    let (registry, feed) = (Registry::default(), &api.engine.feed);
+    registry.gauge("fanline_info", "Always 1.", |ThisVersion| 1.0)?;
+    registry.gauge("fanline_store_up", "Whether the store answered for this scrape.", |()| {
+        status.is_some().into()
+    })?;
+    registry.gauge("fanline_rebuilds_waiting", "Timelines that wait to be rebuilt.", |()| {
+        feed.rebuilder.waiting() as f64
+    })?;
+    registry.gauge("fanline_overload_step", "Where the node is on the ladder.", |()| {
+        f64::from(feed.ladder.step() as u8)
+    })?;
+    registry.total("fanline_overload_seconds_total", "The time spent on each step.", |step| {
+        feed.ladder.time_at(step).as_secs_f64()
+    })?;
+    registry.gauge("fanline_open_streams", "Live streams that are open.", |()| {
+        api.streams.taken() as f64
+    })?;
+    fanout(&registry, &api.engine, status)?;
+    ranking(&registry, &api.engine)?;
+    memory(&registry, api)?;
+    Ok(feed.metrics.registry.text()? + &registry.text()?)
 }
 
 fn fanout(
-    sheet: &Sheet,
+    registry: &Registry,
     Engine { fanout, feed, .. }: &Engine,
     status: Option<Status>,
 ) -> Result<()> {
-    let counts = Lane::BOTH.map(|lane| fanout.inserts_and_retries(lane).map(|count| count as f64));
-    sheet.readings(
-        "fanline_fanout_inserts_total",
-        "Ids added to timelines.",
-        &[LANE],
-        counts.map(|it| it[0]),
-    )?;
-    sheet.readings(
+    registry.total("fanline_fanout_inserts_total", "Ids added to timelines.", |lane| {
+        fanout.inserts(lane) as f64
+    })?;
+    registry.total(
         "fanline_fanout_retries_total",
         "Deliveries that failed or were refused.",
-        &[LANE],
-        counts.map(|it| it[1]),
+        |lane| fanout.retries(lane) as f64,
     )?;
-    sheet.reading(
-        "fanline_fanout_paused",
-        "Whether fan-out is paused.",
-        feed.view.progress().paused.into(),
-    )?;
+    registry.gauge("fanline_fanout_paused", "Whether fan-out is paused.", |()| {
+        feed.view.progress().paused.into()
+    })?;
     let Some(status) = status else { return Ok(()) };
-    let ages = Lane::BOTH.map(|lane| status.lanes[lane].oldest_pending_ms as f64 / 1e3);
-    sheet.readings(
+    registry.gauge(
         "fanline_fanout_oldest_pending_seconds",
         "The age of the oldest undelivered event.",
-        &[LANE],
-        ages,
+        |lane: Lane| status.lanes[lane].oldest_pending_ms as f64 / 1e3,
     )?;
-    sheet.reading("fanline_fanout_workers", "Nodes that deliver.", status.workers as f64)?;
-    sheet.reading(
+    registry.gauge("fanline_fanout_workers", "Nodes that deliver.", |()| status.workers as f64)?;
+    registry.gauge(
         "fanline_unreachable_buckets",
         "Buckets whose Redis does not answer, or refuses a command.",
-        status.unreachable_buckets as f64,
+        |()| status.unreachable_buckets as f64,
     )?;
-    sheet.reading(
-        "fanline_pulled_authors",
-        "Authors whose next post will be pulled.",
-        status.pulled_authors as f64,
-    )
+    registry.gauge("fanline_pulled_authors", "Authors whose next post will be pulled.", |()| {
+        status.pulled_authors as f64
+    })
 }
 
-fn ranking(sheet: &Sheet, Engine { ranking, .. }: &Engine) -> Result<()> {
-    let figures = Cohort::ALL.map(|cohort| ranking.figures(cohort));
-    let by_cohort = |name, help, of: fn(&Figures) -> u64| {
-        sheet.readings(name, help, &[COHORT], figures.iter().map(|it| of(it) as f64))
+fn ranking(registry: &Registry, Engine { ranking, .. }: &Engine) -> Result<()> {
+    let by_cohort = |name, help, count: fn(&Figures) -> u64| {
+        registry.total(name, help, |cohort| count(&ranking.figures(cohort)) as f64)
     };
     by_cohort("fanline_ranker_timeouts_total", "Calls to the ranker that were late.", |it| {
         it.timeouts
@@ -155,48 +125,35 @@ fn ranking(sheet: &Sheet, Engine { ranking, .. }: &Engine) -> Result<()> {
         "The sum of those pages' distinct authors.",
         |it| it.authors,
     )?;
-    sheet.reading(
+    registry.gauge(
         "fanline_ranker_breaker_open",
         "Whether the ranker is left alone for failing.",
-        ranking.health().is_open.into(),
+        |()| ranking.health().is_open.into(),
     )
 }
 
-fn memory(sheet: &Sheet, api: &Api) -> Result<()> {
-    const PARTS: &[&str] = &{
-        let mut parts = ["timelines"; CACHES.len() + 3];
-        parts.split_at_mut(CACHES.len()).0.copy_from_slice(&CACHES);
-        parts[CACHES.len() + 1] = "buffers";
-        parts[CACHES.len() + 2] = "streams";
-        parts
+fn memory(registry: &Registry, api: &Api) -> Result<()> {
+    let feed = &api.engine.feed;
+    let lookups = |(cache, result)| match result {
+        Lookup::Hit => feed.view.usage(cache).hits as f64,
+        Lookup::Miss => feed.view.usage(cache).misses as f64,
     };
-    let (feed, parts) = (&api.engine.feed, [("part", PARTS)]);
-    let caches = feed.view.usage();
-    let lookups = caches.iter().flat_map(|cache| [cache.hits as f64, cache.misses as f64]);
-    let labels = [("cache", &CACHES[..]), ("result", &["hit", "miss"][..])];
-    sheet.readings(
+    registry.total(
         "fanline_cache_lookups_total",
         "Keys that were looked up in each cache.",
-        &labels,
         lookups,
     )?;
-    let sizes = caches.iter().map(|cache| cache.size).chain([
-        feed.timelines.size(),
-        api.buffers.size(),
-        api.engine.hub.size(),
-    ]);
-    sheet.readings(
-        "fanline_memory_bytes",
-        "What each part holds.",
-        &parts,
-        sizes.clone().map(|it| it.bytes as f64),
-    )?;
-    sheet.readings(
-        "fanline_memory_budget_bytes",
-        "What each part may hold.",
-        &parts,
-        sizes.map(|it| it.budget as f64),
-    )?;
+    let size = |part| match part {
+        MemoryPart::Cache(cache) => feed.view.usage(cache).size,
+        MemoryPart::Timelines => feed.timelines.size(),
+        MemoryPart::Buffers => api.buffers.size(),
+        MemoryPart::Streams => api.engine.hub.size(),
+    };
+    registry
+        .gauge("fanline_memory_bytes", "What each part holds.", |part| size(part).bytes as f64)?;
+    registry.gauge("fanline_memory_budget_bytes", "What each part may hold.", |part| {
+        size(part).budget as f64
+    })?;
     let resident = memory_stats::memory_stats().map_or(f64::NAN, |it| it.physical_mem as f64);
-    sheet.reading("process_resident_memory_bytes", "The process's resident memory.", resident)
+    registry.gauge("process_resident_memory_bytes", "The process's resident memory.", |()| resident)
 }

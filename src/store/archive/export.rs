@@ -187,6 +187,7 @@ impl Exporter<'_> {
                 this.send(posts.map(|((post, content), [author, answered])| {
                     Row::Post(PostRow {
                         id: post.id,
+                        created_ms: post.created_ms(),
                         author: author.clone(),
                         external_id: post.external_id,
                         content,

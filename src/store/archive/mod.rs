@@ -62,6 +62,7 @@ pub struct PostRow {
     pub visibility: Visibility,
     /// With its author.
     pub parent: Option<(PostId, UserId)>,
+    pub created_ms: u64,
     pub edited_ms: Option<u64>,
     pub is_deleted: bool,
     pub fingerprint: Option<i64>,

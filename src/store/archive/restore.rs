@@ -275,6 +275,7 @@ impl Step<'_, '_> {
             deleted: post.is_deleted,
             parent: post.parent.as_ref().map(|(parent, _)| *parent),
             parent_author: post.parent.as_ref().map(|(_, author)| self.key(author)),
+            clock_ms: Some(post.created_ms).filter(|&created_ms| created_ms != post.id.unix_ms()),
             edited_ms: post.edited_ms,
             fingerprint: post.fingerprint,
             external_id: post.external_id.clone(),

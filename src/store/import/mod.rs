@@ -16,13 +16,16 @@ use self::staging::Staging;
 use super::Result;
 use super::backend::Session;
 use super::rules::Batch;
-use crate::model::{PostId, UserId, UserKey};
+use crate::model::{Change, PostId, UserId, UserKey};
 
 /// Bounds what is held in memory of users, to about 100 MB.
 const USERS_HELD: usize = 900_000;
 /// A step in a shared store holds up live writes for about 100 ms.
 const ROWS_PER_SHARED_STEP: usize = 5_000;
 const ROWS_PER_ATOMIC_STEP: usize = 32_000;
+/// Until an import has added so many rows, it logs each, and so costs only the users whom they
+/// concern. Past that, a reset is cheaper than having every node apply them.
+const ROWS_LOGGED: u64 = 100_000;
 const BYTES_PER_STEP: usize = 8 << 20;
 
 struct Importer<'a> {
@@ -86,8 +89,8 @@ impl Importer<'_> {
         if self.session.is_atomic() { ROWS_PER_ATOMIC_STEP } else { ROWS_PER_SHARED_STEP }
     }
 
-    /// Adds so many rows by a rule. Where others can see the step, it ends with a reset, so that
-    /// feeds equal what is stored wherever the import stops.
+    /// Adds so many rows by a rule. Where others can see the step, it logs its rows or ends with a
+    /// reset, so that feeds equal what is stored wherever the import stops.
     fn step<T>(
         &mut self,
         rows: usize,
@@ -97,9 +100,15 @@ impl Importer<'_> {
         let is_atomic = self.session.is_atomic();
         let (result, imported) = self.session.write(self.import.clock.now_ms(), |batch| {
             let mut imported = before;
+            batch.logs_imported_rows = !is_atomic && before.added < ROWS_LOGGED;
             let result = rule(batch, &mut imported);
             if !is_atomic && imported.changed_rows() > before.changed_rows() {
-                batch.reset_above(newest_post);
+                batch.skip_past(newest_post);
+                batch.append(if batch.logs_imported_rows {
+                    Change::ImportStep
+                } else {
+                    Change::Reset
+                });
             }
             (result, imported)
         })?;

@@ -42,8 +42,9 @@ const WRITE_CONNECTIONS: usize = 2;
 const KEY_AND_TIME: &str =
     "SELECT cursor_key, (extract(epoch FROM clock_timestamp()) * 1000)::bigint FROM fanline.state";
 
-const HAS_RUNNING_NODES: &str =
-    "SELECT EXISTS (SELECT FROM fanline.nodes WHERE expires > clock_timestamp())";
+/// A lease that ends far ahead was taken under a wrong clock, and has not been renewed since.
+const HAS_RUNNING_NODES: &str = "SELECT EXISTS (SELECT FROM fanline.nodes
+    WHERE expires BETWEEN clock_timestamp() AND clock_timestamp() + interval '1 minute')";
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {

@@ -22,7 +22,7 @@ use crate::store::tables::{Changes, Source};
 use crate::store::{Busy, MAX_WAITING, Outage, Result, StoreError};
 
 /// Each try waits a second for the write lock.
-const LOCK_TRIES: usize = 10;
+const COMMIT_TRIES: usize = 10;
 /// A commit that holds the write lock while it waits for a synchronous standby.
 const WAITING_COMMIT: &str = "SELECT FROM fanline.fn_lock_holder() WHERE o_wait = 'SyncRep'";
 /// Lifts the role's timeouts for one transaction. The last one exists only from PostgreSQL 17.
@@ -41,7 +41,7 @@ pub enum Purpose {
 
 pub struct Pool {
     connections: managed::Pool<Opener>,
-    places: Semaphore,
+    permits: Semaphore,
     server: Arc<Server>,
     purpose: Purpose,
     /// What broke one connection has likely broken those from before then, perhaps without a sign.
@@ -124,8 +124,8 @@ impl Pool {
             .wait_timeout(Some(server.timeout))
             .build()
             .map_err(StoreError::new)?;
-        let places = Semaphore::new(size + MAX_WAITING);
-        Ok(Self { connections, places, server, purpose, broke: Instant::now().into() })
+        let permits = Semaphore::new(size + MAX_WAITING);
+        Ok(Self { connections, permits, server, purpose, broke: Instant::now().into() })
     }
 
     pub fn schema(&self) -> &Schema {
@@ -152,10 +152,10 @@ impl Pool {
         if self.purpose != Purpose::Log && self.server.is_out.load(Relaxed) {
             return Err(Failure::Other(StoreError::new(Outage)));
         }
-        let _place =
-            self.places.try_acquire().map_err(|_| Failure::Other(StoreError::new(Busy)))?;
+        let _permit =
+            self.permits.try_acquire().map_err(|_| Failure::Other(StoreError::new(Busy)))?;
         let db = self.connection().await.map_err(|error| self.unanswered(error))?;
-        Ok(Lent { db: Some(db), pool: self, _place })
+        Ok(Lent { db: Some(db), pool: self, _permit })
     }
 
     /// Takes a connection back, and draws the conclusions from what it did. `None` is a timeout.
@@ -180,8 +180,6 @@ impl Pool {
     }
 
     async fn refused(&self, db: Pooled, error: tokio_postgres::Error) -> Failure {
-        let is_session_alive =
-            error.as_db_error().is_some_and(|it| it.parsed_severity() == Some(Severity::Error));
         match error.code() {
             Some(&SqlState::LOCK_NOT_AVAILABLE) => Failure::LockedOut,
             // A session stays read-only when the setting is lifted, so it is closed. A pooler may
@@ -192,7 +190,7 @@ impl Pool {
                     _ => self.unanswered(StoreError::new("PostgreSQL is no longer the primary")),
                 }
             }
-            _ if is_session_alive => Failure::Other(error.into()),
+            _ if is_session_alive(&error) => Failure::Other(error.into()),
             _ => {
                 drop(Pooled::take(db));
                 self.unanswered(error.into())
@@ -249,15 +247,27 @@ impl Pool {
     }
 
     pub async fn commit<T>(&self, decide: &Code<'_, (T, Changes)>) -> Result<T> {
-        for _ in 0..LOCK_TRIES {
-            let lent = self.lend().await?;
-            let result = timeout(self.server.timeout, lent.link()?.commit("BEGIN", decide)).await;
+        for _ in 0..COMMIT_TRIES {
+            let (lent, mut sent) = (self.lend().await?, None);
+            let link = lent.link()?;
+            let result =
+                timeout(self.server.timeout, link.commit("BEGIN", &mut sent, decide)).await;
+            let has_ended =
+                matches!(&result, Ok(Err(Fault::Driver(error))) if !is_session_alive(error));
             match self.take_back(lent, result.ok()).await {
                 Err(Failure::LockedOut) => self.clear_the_way().await?,
+                // Another node ends this one's session if it is paused while it holds the lock.
+                Err(_) if has_ended && self.is_surely_not_committed(sent).await => {}
                 result => return Ok(result?),
             }
         }
-        Err(Failure::LockedOut.into())
+        Err(StoreError::new("the write lock stays taken, or PostgreSQL keeps ending the session"))
+    }
+
+    async fn is_surely_not_committed(&self, sent_transaction: Option<String>) -> bool {
+        let Some(id) = sent_transaction else { return true };
+        let sql = "SELECT pg_xact_status($1::xid8) = 'aborted'";
+        matches!(self.value(sql, params![id]).await, Ok(true))
     }
 
     /// Called when the write lock has stayed taken for a second.
@@ -280,7 +290,7 @@ pub type Code<'a, T> = dyn Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'a;
 struct Lent<'a> {
     db: Option<Pooled>,
     pool: &'a Pool,
-    _place: SemaphorePermit<'a>,
+    _permit: SemaphorePermit<'a>,
 }
 
 impl Lent<'_> {
@@ -302,6 +312,10 @@ impl Drop for Lent<'_> {
             drop(Pooled::take(db));
         }
     }
+}
+
+fn is_session_alive(error: &tokio_postgres::Error) -> bool {
+    error.as_db_error().is_some_and(|it| it.parsed_severity() == Some(Severity::Error))
 }
 
 fn late() -> StoreError {

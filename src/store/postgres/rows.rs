@@ -1,7 +1,7 @@
 //! Runs queries and rules on one connection, in as few round trips as it can.
 
 use futures_util::future::join;
-use tokio_postgres::{Client, Error, Row};
+use tokio_postgres::{Client, Error, Row, SimpleQueryMessage};
 
 use super::params::typed;
 use super::routines::{Arguments, Request};
@@ -106,20 +106,28 @@ impl Link<'_> {
     }
 
     /// A commit holds the write lock for two round trips: one locks and reads, and one writes and
-    /// commits. It needs more only if the rules ask for rows that the plan did not foresee.
+    /// commits. It needs more only if the rules ask for rows that the plan did not foresee. `sent` gets
+    /// the transaction's id just before the commit is sent.
     pub async fn commit<T>(
         &self,
         begin: &str,
+        sent: &mut Option<String>,
         mut decide: impl FnMut(&mut dyn Source) -> Result<(T, Changes)>,
     ) -> Exchange<T> {
         let request = self.plan(&mut decide).await?;
         let decided = async {
             let locking = self.call("fn_lock_and_read", &request);
-            let (begun, rows) = join(self.db.batch_execute(begin), locking).await;
+            let begin = format!("{begin}; SELECT pg_current_xact_id()");
+            let (begun, rows) = join(self.db.simple_query(&begin), locking).await;
+            let transaction_id = begun?.iter().rev().find_map(|message| match message {
+                SimpleQueryMessage::Row(row) => row.get(0).map(String::from),
+                _ => None,
+            });
             let mut fetched = Fetched::default();
-            begun?;
             fetched.add(request.answers(&rows?)?);
-            self.complete(&mut fetched, BetweenRounds::RowsStay, decide).await
+            let decided = self.complete(&mut fetched, BetweenRounds::RowsStay, decide).await?;
+            *sent = transaction_id;
+            Ok(decided)
         };
         let (result, changes) = match decided.await {
             Ok(decided) => decided,

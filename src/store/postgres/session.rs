@@ -65,7 +65,7 @@ impl PostgresSession {
     ) -> Result<()> {
         let (began, begin) = (Instant::now(), format!("BEGIN; {NO_TIMEOUTS}"));
         loop {
-            match self.link().commit(&begin, |source| Ok(((), decide(source)?))).await {
+            match self.link().commit(&begin, &mut None, |source| Ok(((), decide(source)?))).await {
                 Err(Fault::Driver(error))
                     if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) =>
                 {

@@ -1,6 +1,7 @@
 //! What the rows say, written once for every store. The rules ask here too.
 
 pub mod authors;
+pub mod dates;
 pub mod defined_feed;
 pub mod edges;
 pub mod log;

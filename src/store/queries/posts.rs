@@ -42,6 +42,7 @@ pub fn whole(rows: &mut Rows<'_>, id: PostId) -> Option<Post> {
         content,
         visibility: post.visibility,
         reply_to: post.parent().map(|parent| (parent, users::get(rows, parent.author).id)),
+        created_ms: post.created_ms(),
         edited_ms: post.edited_ms,
         counts: counts(&post),
         external_id: post.external_id,

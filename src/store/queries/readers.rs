@@ -57,7 +57,7 @@ pub fn signals(rows: &mut Rows<'_>, reader: UserKey, limit: usize) -> Vec<Signal
         signals.push(signal(post, false, liked_ms.unwrap_or(post.unix_ms())));
     }
     for reply in replies {
-        signals.extend(reply.parent.map(|parent| signal(parent, true, reply.id.unix_ms())));
+        signals.extend(reply.parent.map(|parent| signal(parent, true, reply.created_ms())));
     }
     signals
 }

@@ -5,9 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use crate::model::{
-    AccountState, Change, Event, Position, PostCounts, PostId, Subjects, UserId, UserKey,
-};
+use crate::model::{AccountState, Change, Event, PostCounts, PostId, Subjects, UserId, UserKey};
 use crate::store::queries::{posts, users};
 use crate::store::tables::{
     Changes, CounterRow, EventRow, Key, LOG, PostRow, Row, Rows, Source, USER_COUNTER, UserRow,
@@ -22,6 +20,7 @@ pub struct Batch<'a> {
     log: Option<(LogState, LogState)>,
     /// The counts that posts had before this batch changed them.
     pub(super) counts_before: HashMap<PostId, PostCounts>,
+    pub logs_imported_rows: bool,
     /// A restore sets it.
     pub cursor_key: Option<[u8; 32]>,
 }
@@ -41,6 +40,7 @@ impl<'a> Batch<'a> {
             events: Vec::new(),
             log: None,
             counts_before: HashMap::default(),
+            logs_imported_rows: false,
             cursor_key: None,
         }
     }
@@ -62,14 +62,22 @@ impl<'a> Batch<'a> {
         &mut self.log.get_or_insert_with(read).1
     }
 
-    /// The position that the next event will get.
-    pub(super) fn next_position(&mut self) -> Position {
-        let now_ms = self.now_ms;
-        self.log().head.next(now_ms)
+    pub fn append(&mut self, change: Change) -> Event {
+        self.append_event(change, false)
     }
 
-    pub fn append(&mut self, change: Change) -> Position {
-        let event = Event { position: self.next_position(), change };
+    /// Logs what an imported row has changed, unless the step ends with a reset instead.
+    pub(super) fn append_imported(&mut self, change: Change) {
+        if self.logs_imported_rows {
+            self.append_event(change, true);
+        }
+    }
+
+    fn append_event(&mut self, change: Change, is_imported: bool) -> Event {
+        let now_ms = self.now_ms;
+        let position = self.log().head.next(now_ms);
+        let unix_ms = if position.is_ahead_of_clock(now_ms) { now_ms } else { position.unix_ms() };
+        let event = Event { position, unix_ms, is_imported, change };
         let Subjects { user, target, post, parent, root } = event.subjects();
         let row = EventRow {
             position: event.position,
@@ -79,18 +87,24 @@ impl<'a> Batch<'a> {
             post: post.filter(|&post| post != event.position),
             parent,
             root,
+            clock_ms: event.clock_ms(),
+            imported: is_imported,
         };
         self.rows.append(&LOG, row.into_values());
         self.log().pass(&event);
         self.events.push(event);
-        event.position
+        event
     }
 
-    /// Voids all caches and timelines. The reset lies above `newest_post`, because readers look no
-    /// further than the log's head.
-    pub fn reset_above(&mut self, newest_post: PostId) {
+    /// Puts the next event above an imported post, because readers look no further than the log's head.
+    pub fn skip_past(&mut self, post: PostId) {
         let log = self.log();
-        log.head = log.head.max(newest_post);
+        log.head = log.head.max(post);
+    }
+
+    /// Voids all caches and timelines.
+    pub fn reset_above(&mut self, newest_post: PostId) {
+        self.skip_past(newest_post);
         self.append(Change::Reset);
     }
 

@@ -68,7 +68,7 @@ impl Batch<'_> {
         refuse_if(party.state.suspended && !even_if_suspended, Refusal::Suspended)?;
         // An id that was never seen gets a row too, because its history may be imported later.
         let user = self.key_of(&party);
-        let begun = self.append(Change::Account { user, change: AccountChange::Erase });
+        let begun = self.append(Change::Account { user, change: AccountChange::Erase }).position;
         if self.rows.has(&PROFILES, Key::one(user)) {
             self.rows.delete(&PROFILES, Key::one(user));
         }

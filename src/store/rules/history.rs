@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 
 use super::Batch;
-use crate::model::{Draft, Edge, PostId, UserId, UserKey, Visibility};
+use crate::model::{AccountChange, Change, Draft, Edge, PostId, UserId, UserKey, Visibility};
 use crate::store::queries::{edges, posts, users};
 use crate::store::tables::{
     BLOCKED, BLOCKERS, BODIES, BodyRow, ERASED_USERS, Key, LikeRow, Order, POSTS, PostRow,
@@ -95,7 +95,7 @@ impl Batch<'_> {
                     imported.removed += 1;
                 } else if !is_among(&stored) {
                     if is_among(&requested) {
-                        self.delete_edge_row(Edge::Request, from, to);
+                        self.displace_edge(Edge::Request, from, to);
                     }
                     self.import_edge(edge, from, to);
                     added.push((from, to));
@@ -111,11 +111,17 @@ impl Batch<'_> {
         if edge == Edge::Block {
             for (edge, from, to) in edges::ended_by_block(from, to) {
                 if edges::has(&mut self.rows, edge, from, to) {
-                    self.delete_edge_row(edge, from, to);
+                    self.displace_edge(edge, from, to);
                     self.record_ended_edge(edge, from, to);
                 }
             }
         }
+        self.append_imported(Change::EdgeAdded { edge, from, to });
+    }
+
+    fn displace_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+        self.delete_edge_row(edge, from, to);
+        self.append_imported(Change::EdgeRemoved { edge, from, to });
     }
 
     pub fn count_follows(&mut self, uncounted: &UncountedFollows) {
@@ -132,15 +138,19 @@ impl Batch<'_> {
         for &(user, post) in likes {
             let is_liked = posts::is_liked(&mut self.rows, user, post);
             let was_unliked = self.rows.has(UNLIKED.table, Key::two(user, post));
-            if posts::get(&mut self.rows, post).is_none_or(|post| post.deleted) {
+            let Some(PostRow { author, deleted: false, .. }) = posts::get(&mut self.rows, post)
+            else {
                 imported.moot += 1;
-            } else if has_erased && self.was_erased(user) {
+                continue;
+            };
+            if has_erased && self.was_erased(user) {
                 imported.of_erased_users += 1;
             } else if !is_liked && was_unliked {
                 imported.removed += 1;
             } else if !is_liked {
                 self.rows.put(LikeRow { actor: user, post, liked_ms: None });
                 self.update_post(post, |post| post.like_count += 1);
+                self.append_imported(Change::Like { user, post, author });
                 imported.added += 1;
             }
         }
@@ -157,6 +167,7 @@ impl Batch<'_> {
         let (set, edit) = (users::get(&mut self.rows, key).fields_set, profile.fields.clone());
         if codes::profile_fields(&edit) & !set != 0 {
             self.edit_profile(key, codes::only_profile_fields(edit, !set));
+            self.append_imported(Change::Account { user: key, change: AccountChange::Profile });
             imported.added += 1;
         }
         profile.fields.locked == Some(true) && !users::get(&mut self.rows, key).locked
@@ -197,6 +208,9 @@ impl Batch<'_> {
         } else {
             self.count_post(&post, 1);
         }
+        if self.logs_imported_rows {
+            self.log_imported_post(&post);
+        }
         self.rows.append(&BODIES, BodyRow::new(*id, draft.content.clone()).into_values());
         // A later reply of this batch may answer a reply, and must find it. Other posts come in
         // batches without replies, so they can take the cheaper way.
@@ -205,5 +219,14 @@ impl Batch<'_> {
             None => self.rows.append(&POSTS, post.into_values()),
         }
         imported.added += 1;
+    }
+
+    fn log_imported_post(&mut self, post: &PostRow) {
+        let (author, parent, is_private) = (post.author, post.parent(), post.is_private());
+        if !is_private {
+            self.mark_as_pulled(author, post.id);
+        }
+        self.skip_past(post.id);
+        self.append_imported(Change::BackdatedPost { author, post: post.id, parent, is_private });
     }
 }

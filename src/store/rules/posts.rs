@@ -4,10 +4,9 @@ use super::batch::add;
 use super::{Batch, Checked, Party, refuse_if};
 use crate::clock::millis;
 use crate::model::{
-    Change, Draft, Edit, Policy, Position, PostId, PostRef, Privacy, Route, Span, UserKey,
-    Visibility,
+    Change, Draft, Edit, Policy, PostId, PostRef, Privacy, Route, Span, UserKey, Visibility,
 };
-use crate::store::queries::{posts, users};
+use crate::store::queries::{dates, posts, users};
 use crate::store::tables::{
     BODIES, BodyRow, IDEMPOTENCY_KEYS, Key, KeyRow, LIKES, LikeRow, OLDEST_POSTS_BY_AUTHOR,
     PostRow, UNLIKED, UserRow,
@@ -44,8 +43,7 @@ impl Batch<'_> {
         let earlier = user.key.zip(idempotency_key);
         let earlier: Option<KeyRow> =
             earlier.and_then(|(author, key)| self.rows.find(Key::two(author, key.to_owned())));
-        let oldest = Position::at(self.now_ms.saturating_sub(millis(IDEMPOTENCY_WINDOW)));
-        if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.post >= oldest) {
+        if let Some(earlier) = earlier.as_ref().filter(|earlier| self.is_in_window(earlier)) {
             return self.answer_retry(earlier, draft);
         }
         if let Some(external_id) = &draft.external_id
@@ -70,6 +68,11 @@ impl Batch<'_> {
         self.posted(author, id)
     }
 
+    fn is_in_window(&mut self, key: &KeyRow) -> bool {
+        let since_ms = self.now_ms.saturating_sub(millis(IDEMPOTENCY_WINDOW));
+        key.post >= dates::first_post_since(&mut self.rows, since_ms, self.now_ms)
+    }
+
     fn answer_retry(&mut self, key: &KeyRow, draft: &Draft) -> Outcome {
         let is_same = posts::get(&mut self.rows, key.post).is_some_and(|post| {
             post.fingerprint == Some(draft.fingerprint) && post.external_id == draft.external_id
@@ -85,29 +88,35 @@ impl Batch<'_> {
         parent: Option<&PostRow>,
         policy: &Policy,
     ) -> PostId {
-        let id = self.next_position();
         let mut post = PostRow {
             fingerprint: Some(draft.fingerprint),
             external_id: draft.external_id.clone(),
-            ..PostRow::new(id, author, draft.visibility)
+            ..PostRow::new(PostId::ZERO, author, draft.visibility)
         };
         parent.inspect(|parent| post.answer(parent));
         let route = match post.is_private() {
             true => Route::Private,
             false => policy.route(users::get(&mut self.rows, author).standing()),
         };
-        self.append(Change::Post { author, route, parent: post.parent() });
+        let event = self.append(Change::Post { author, route, parent: post.parent() });
+        let id = event.position;
+        let post = PostRow { id, clock_ms: event.clock_ms(), ..post };
         self.count_post(&post, 1);
         self.rows.put(post);
         self.rows.put(BodyRow::new(id, draft.content.clone()));
         self.rows.assume_not_stored(&LIKES, Key::two(author, id));
         if route == Route::Pulled {
-            self.update_user(author, |author| author.last_pulled = Some(id));
+            self.mark_as_pulled(author, id);
         }
         if self.draw(COUNT_EVERY, (author, draft.fingerprint)) == 0 {
             self.settle_post_count(author);
         }
         id
+    }
+
+    /// No timeline has the post, so pages must merge it in.
+    pub(super) fn mark_as_pulled(&mut self, author: UserKey, post: PostId) {
+        self.update_user(author, |author| author.last_pulled = author.last_pulled.max(Some(post)));
     }
 
     /// Counts a post in or out: for its author, its parent and its thread. Private posts do not count.
@@ -162,7 +171,7 @@ impl Batch<'_> {
             let privacy = self.change_privacy(&old, &new);
             let (author, parent) = (old.author, old.parent());
             let edit = self.append(Change::Edit { author, post: old.id, parent, privacy });
-            self.rows.put(PostRow { edited_ms: Some(edit.unix_ms()), ..new });
+            self.rows.put(PostRow { edited_ms: Some(edit.unix_ms), ..new });
             self.rows.put(BodyRow::new(old.id, content));
         }
         self.posted(old.author, old.id)
@@ -176,10 +185,7 @@ impl Batch<'_> {
             }
             (true, false) => {
                 self.count_post(new, 1);
-                // No timeline has the post, so pages must merge it in.
-                self.update_user(new.author, |it| {
-                    it.last_pulled = it.last_pulled.max(Some(new.id))
-                });
+                self.mark_as_pulled(new.author, new.id);
                 Privacy::NoLongerPrivate
             }
             _ => Privacy::Unchanged,
@@ -221,7 +227,7 @@ impl Batch<'_> {
         if !is_liked {
             let user = self.key_of(user);
             let liked = self.append(Change::Like { user, post: post.id, author: post.author });
-            self.rows.put(LikeRow { actor: user, post: post.id, liked_ms: Some(liked.unix_ms()) });
+            self.rows.put(LikeRow { actor: user, post: post.id, liked_ms: Some(liked.unix_ms) });
             self.update_post(post.id, |post| post.like_count += 1);
         }
         Ok(())

@@ -24,6 +24,9 @@ table! {
         post: Option<PostId>,
         parent: Option<PostId>,
         root: Option<PostId>,
+        /// The clock's time, if the position [was ahead of it](Position::is_ahead_of_clock).
+        clock_ms: Option<u64>,
+        imported: bool,
     }
 }
 
@@ -96,6 +99,8 @@ table! {
         /// For a reply, the first post of its thread.
         root: Option<PostId>,
         root_author: Option<UserKey>,
+        /// As in the post's [event](EventRow::clock_ms).
+        clock_ms: Option<u64>,
         edited_ms: Option<u64>,
         like_count: u64,
         reply_count: u64,
@@ -214,6 +219,11 @@ orders! {
     EVENTS = Order::of(&LOG, &["position"]).whole_rows();
     EVENTS_BACKWARDS = Order::of(&LOG, &["position"]).descending().whole_rows();
     EVENT_POSITIONS = Order::of(&LOG, &["position"]);
+    /// This list and the next are empty unless a clock has been ahead.
+    EVENTS_BY_CLOCK = Order::of(&LOG, &["clock_ms", "position"]).descending()
+        .only(&[Present("clock_ms")]).index("log_by_clock").whole_rows();
+    POSTS_BY_CLOCK = Order::of(&POSTS, &["clock_ms", "id"]).descending()
+        .only(&[Present("clock_ms")]).index("posts_by_clock").whole_rows();
 
     POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).for_each("author").descending()
         .only(&[False("deleted"), IsNotNumber("visibility", PRIVATE)]).index("posts_by_author");
@@ -351,6 +361,7 @@ impl PostRow {
             parent_author: None,
             root: None,
             root_author: None,
+            clock_ms: None,
             edited_ms: None,
             like_count: 0,
             reply_count: 0,
@@ -362,6 +373,10 @@ impl PostRow {
 
     pub fn parent(&self) -> Option<Parent> {
         Some(Parent { post: self.parent?, author: self.parent_author?, root: self.root? })
+    }
+
+    pub fn created_ms(&self) -> u64 {
+        self.clock_ms.unwrap_or(self.id.unix_ms())
     }
 
     /// Makes this post a reply.

@@ -46,7 +46,7 @@ impl Script {
     fn new(server: &Server, own_text: &str) -> Self {
         let prelude = match server {
             Server::One(_) => include_str!("lua/on_one_server.lua"),
-            Server::Cluster(_) => include_str!("lua/on_a_cluster.lua"),
+            Server::Cluster { .. } => include_str!("lua/on_a_cluster.lua"),
         };
         let text = [prelude, include_str!("lua/common.lua"), own_text].concat();
         Self { hash: redis::Script::new(&text).get_hash().into(), text }
@@ -111,8 +111,11 @@ impl RedisTimelines {
         // not run is found by the probe script instead, and shows in the status.
         let deletes = probe_keys().map(|key| cmd("DEL").arg(key).to_owned());
         let reached = Link::new(server.clone(), patience, deletes).reconnect().await;
-        if let Some(refusal) = reached.err().and_then(OpenError::of_refusal) {
-            return Err(refusal);
+        if let Err(error) = reached
+            && let Some(lasting) =
+                OpenError::if_lasting(error).or(server.lasting_error_of_a_seed().await)
+        {
+            return Err(lasting);
         }
         let probe = script!(server, "probe").text;
         let probes = || probe_keys().map(|key| cmd("EVAL").arg(&probe).arg(1).arg(key).to_owned());

@@ -1,16 +1,22 @@
 //! Reads `timelines.url`, and connects to one server or to a cluster.
 
+use std::error::Error;
+use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
+use redis::ServerErrorKind::{Moved, NoPerm, ResponseError};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, IntoConnectionInfo, RedisError,
+    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, ErrorKind, IntoConnectionInfo, RedisError,
     RedisResult, TlsCertificates, Value,
 };
+use tokio::time::timeout;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Enough to follow a slot that is moving. A call's deadline cuts them short.
@@ -24,7 +30,7 @@ pub enum OpenError {
     )]
     Url,
     #[error("timelines.ca_file: cannot read it: {0}")]
-    CaFile(std::io::Error),
+    CaFile(io::Error),
     #[error("timelines.ca_file needs a URL that begins with rediss or valkeys")]
     CaFileWithoutTls,
     #[error("the server wants another user or password, as in redis://user:password@host")]
@@ -36,25 +42,22 @@ pub enum OpenError {
 }
 
 impl OpenError {
-    /// If the server was reached, and will never do as it is set up. The cluster client keeps only
-    /// the words of what went wrong.
-    pub fn of_refusal(error: RedisError) -> Option<Self> {
-        let words = format!("{} {error}", error.code().unwrap_or_default());
-        let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
-        if says(&["authentication failed", "NOAUTH", "WRONGPASS"]) {
-            Some(Self::Login)
-        } else if says(&["MOVED"]) {
-            Some(Self::OfCluster)
-        } else {
-            says(&[
-                "NOPERM",
-                "DB index is out of range",
-                "invalid peer certificate",
-                "cluster support disabled",
-            ])
-            .then(|| error.into())
+    /// Returns `None` for an error that may pass, such as that of a server that is down or loading.
+    pub fn if_lasting(error: RedisError) -> Option<Self> {
+        match (error.kind(), error.code()) {
+            (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH")) => Some(Self::Login),
+            (ErrorKind::Server(Moved), _) => Some(Self::OfCluster),
+            (ErrorKind::Server(NoPerm | ResponseError), _) => Some(error.into()),
+            _ => is_bad_certificate(&error).then(|| error.into()),
         }
     }
+}
+
+fn is_bad_certificate(error: &RedisError) -> bool {
+    let cause =
+        error.source().and_then(|cause| cause.downcast_ref::<Arc<dyn Error + Send + Sync>>());
+    let tls = cause.and_then(|cause| cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref());
+    matches!(tls, Some(rustls::Error::InvalidCertificate(_)))
 }
 
 impl From<RedisError> for OpenError {
@@ -66,7 +69,11 @@ impl From<RedisError> for OpenError {
 #[derive(Clone)]
 pub enum Server {
     One(Box<Client>),
-    Cluster(Box<ClusterClient>),
+    /// The seeds are the servers that the URL names.
+    Cluster {
+        client: Box<ClusterClient>,
+        seeds: Vec<Client>,
+    },
 }
 
 #[derive(Clone)]
@@ -100,7 +107,7 @@ impl Server {
         ca_file: Option<&Path>,
         deadline: Duration,
     ) -> Result<(Self, String), OpenError> {
-        let (mut servers, is_cluster) = parse(url).ok_or(OpenError::Url)?;
+        let (servers, is_cluster) = parse(url).ok_or(OpenError::Url)?;
         if ca_file.is_some() && !url.starts_with("rediss") && !url.starts_with("valkeys") {
             return Err(OpenError::CaFileWithoutTls);
         }
@@ -109,6 +116,11 @@ impl Server {
         let name = |it: &ConnectionInfo| format!("{}/{}", it.addr(), it.redis_settings().db());
         let mut names: Vec<_> = servers.iter().map(name).collect();
         names.sort();
+        let client = |server: &ConnectionInfo| match tls.clone() {
+            Some(tls) => Client::build_with_tls(server.clone(), tls),
+            None => Client::open(server.clone()),
+        };
+        let mut seeds = servers.iter().map(client).collect::<RedisResult<Vec<_>>>()?;
         let server = if is_cluster {
             let mut cluster = ClusterClient::builder(servers)
                 .tcp_settings(TcpSettings::default().set_nodelay(true))
@@ -120,15 +132,24 @@ impl Server {
             if let Some(tls) = tls {
                 cluster = cluster.certs(tls);
             }
-            Self::Cluster(cluster.build()?.into())
+            Self::Cluster { client: cluster.build()?.into(), seeds }
         } else {
-            let server = servers.pop().ok_or(OpenError::Url)?;
-            Self::One(Box::new(match tls {
-                Some(tls) => Client::build_with_tls(server, tls)?,
-                None => Client::open(server)?,
-            }))
+            Self::One(seeds.pop().ok_or(OpenError::Url)?.into())
         };
         Ok((server, names.join(",")))
+    }
+
+    /// The cluster client reports all its seeds' errors as one text. To learn their kinds, this asks
+    /// each seed directly.
+    pub async fn lasting_error_of_a_seed(&self) -> Option<OpenError> {
+        let Self::Cluster { seeds, .. } = self else { return None };
+        let ask = async |seed: &Client| {
+            let mut connection = Self::One(seed.clone().into()).connect().await?;
+            connection.send(redis::cmd("CLUSTER").arg("SLOTS")).await
+        };
+        let answers =
+            join_all(seeds.iter().map(|seed| timeout(2 * CONNECT_TIMEOUT, ask(seed)))).await;
+        answers.into_iter().find_map(|answer| OpenError::if_lasting(answer.ok()?.err()?))
     }
 
     pub async fn connect(&self) -> RedisResult<Connection> {
@@ -139,7 +160,9 @@ impl Server {
                     .set_response_timeout(None);
                 Connection::One(client.get_multiplexed_async_connection_with_config(&config).await?)
             }
-            Self::Cluster(client) => Connection::Cluster(client.get_async_connection().await?),
+            Self::Cluster { client, .. } => {
+                Connection::Cluster(client.get_async_connection().await?)
+            }
         })
     }
 }

@@ -20,6 +20,7 @@ impl Kind for ReaderAffinities {
             Change::Like { user, .. }
             | Change::Unlike { user, .. }
             | Change::Post { author: user, parent: Some(_), .. }
+            | Change::BackdatedPost { author: user, parent: Some(_), .. }
             | Change::Delete { author: user, parent: Some(_), .. }
             | Change::EdgeAdded { edge: Edge::Follow, from: user, .. } => [Some(user), None],
             _ => [None; 2],
@@ -27,7 +28,7 @@ impl Kind for ReaderAffinities {
     }
 
     fn apply(&self, reader: UserKey, old: Self::Value, event: &Event) -> Option<Self::Value> {
-        let (signals, unix_ms) = (old.signals(), event.position.unix_ms());
+        let (signals, unix_ms) = (old.signals(), event.unix_ms);
         let with = |post, is_reply, author| {
             [signals, &[Signal { post, is_reply, unix_ms, author: Some(author) }]].concat()
         };
@@ -38,12 +39,17 @@ impl Kind for ReaderAffinities {
             Some(index) => Some([&signals[..index], &signals[index + 1..]].concat()),
         };
         let signals = match event.change {
+            // Only the store knows the dates of imported likes and replies.
+            _ if event.is_imported => return None,
             Change::Like { post, author, .. } => with(post, false, author),
             Change::Post { parent: Some(parent), .. } => with(parent.post, true, parent.author),
             Change::Unlike { post, .. } => without(&|it| (it.post, it.is_reply) == (post, false))?,
-            Change::Delete { post: reply, parent: Some(parent), .. } => without(&|it| {
-                (it.post, it.is_reply, it.unix_ms) == (parent.post, true, reply.unix_ms())
-            })?,
+            // The reader may have answered the post several times, and the event does not say when.
+            Change::Delete { parent: Some(parent), .. }
+                if signals.iter().any(|it| it.is_reply && it.post == parent.post) =>
+            {
+                return None;
+            }
             // An erasure ends all follows of the id, so its posts reach a feed only after a new
             // one. That is when the signals from before must be found to be void.
             Change::EdgeAdded { to, .. } if signals.iter().any(|it| it.author == Some(to)) => {

@@ -27,7 +27,7 @@ impl Kind for Authors {
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<PostList>> {
         let author = event.subjects().user;
         let is_added_or_deleted =
-            matches!(event.change, Change::Post { .. } | Change::Delete { .. });
+            event.change.adds_post() || matches!(event.change, Change::Delete { .. });
         [
             author.filter(|_| is_added_or_deleted).map(PostList::own),
             author.filter(|_| event.change.counted_posts() != 0).map(PostList::for_others),
@@ -36,7 +36,7 @@ impl Kind for Authors {
 
     fn apply(&self, _: PostList, recent: Recent, event: &Event) -> Option<Recent> {
         let post = event.subjects().post?;
-        if matches!(event.change, Change::Post { .. }) || event.change.counted_posts() > 0 {
+        if event.change.adds_post() || event.change.counted_posts() > 0 {
             return Some(recent.with(post, self.depth));
         }
         let recent = recent.without(post);

@@ -10,6 +10,7 @@ use crate::view::cache::{Kind, Load};
 pub struct RenderedPost {
     pub id: PostId,
     pub author: UserKey,
+    pub created_ms: u64,
     pub parent: Option<Parent>,
     pub visibility: Visibility,
     pub counts: PostCounts,
@@ -18,10 +19,11 @@ pub struct RenderedPost {
 
 impl RenderedPost {
     pub fn new(post: &Post, render: Render) -> Self {
-        let &Post { id, author, visibility, counts, .. } = post;
+        let &Post { id, author, created_ms, visibility, counts, .. } = post;
         Self {
             id,
             author,
+            created_ms,
             parent: post.parent(),
             visibility,
             counts,
@@ -51,10 +53,13 @@ impl Kind for Posts {
     }
 
     fn apply(&self, id: PostId, value: Self::Value, event: &Event) -> Option<Self::Value> {
-        // Someone may have asked for this id before it was given out.
-        let Some(mut post) = value else { return (id != event.position).then_some(None) };
-        let PostCounts { likes, replies, thread } = &mut post.counts;
         let subjects = event.subjects();
+        let Some(mut post) = value else {
+            // Someone may have asked for this id before it was given out.
+            let is_given_out = event.change.adds_post() && subjects.post == Some(id);
+            return (!is_given_out).then_some(None);
+        };
+        let PostCounts { likes, replies, thread } = &mut post.counts;
         match event.change {
             reply if subjects.post != Some(id) => {
                 let added = |of| if of == Some(id) { reply.counted_posts() } else { 0 };

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::deployment::{Deployment, warm};
 use super::traffic::Traffic;
+use crate::server::client::fields;
 use crate::server::process::{Folder, Running, Server, error_line, eventually, stdout};
+use crate::server::streams::Listener;
 
 const PEOPLE: usize = 40;
 
@@ -109,7 +111,7 @@ fn an_invalid_row_stops_it_before_anything_is_written() {
 fn kill_halfway(deployment: &Deployment, line: &str, table: &str) {
     // Slow steps stay small, so there are many.
     let slow = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.5); RETURN NULL; END';
-        CREATE TRIGGER slow AFTER INSERT ON fanline.log FOR EACH ROW WHEN (new.kind = 'reset') EXECUTE FUNCTION slow()";
+        CREATE TRIGGER slow AFTER INSERT ON fanline.log FOR EACH ROW WHEN (new.kind IN ('import_step', 'reset')) EXECUTE FUNCTION slow()";
     deployment.postgres.sql(slow).unwrap();
     let count = || deployment.postgres.sql(&format!("SELECT count(*) FROM fanline.{table}"));
     let import = Running(
@@ -188,4 +190,80 @@ fn killed_and_run_again_it_gives_the_data_of_one_run() {
     stdout(deployment.command(line).output().unwrap());
     assert_eq!(digest(&deployment, "fanline"), digest(&deployment, "once"));
     assert_ne!(halfway, digest(&deployment, "once"));
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_small_one_costs_only_the_users_whom_it_concerns() {
+    let (deployment, _redis) = Deployment::with_redis();
+    let node = deployment.node();
+    let import = |kind: &str, rows: &str| {
+        deployment.folder.write("f.csv", rows);
+        stdout(deployment.command(&format!("import {kind} f.csv")).output().unwrap());
+    };
+    for (reader, author) in [("ana", "bo"), ("cy", "di"), ("cy", "ana")] {
+        node.user(reader).done(&format!("PUT /v1/me/following/{author}"));
+    }
+    node.user("ed").post("by ed");
+    let newest = node.user("bo").post("live");
+    ["ana", "cy"].iter().for_each(|reader| warm(&node, reader));
+    let [mut ana, mut cy] = ["ana", "cy"].map(|reader| Listener::open(&node, reader, "", ""));
+    ana.block();
+    let start = ana.last_id.clone();
+
+    let old_posts = (0..600).map(|n| format!("bo,2020-01-01,old,{n},public\n"));
+    let header = "author,created_at,text,external_id,visibility";
+    import(
+        "posts",
+        &format!("{header}\n{}di,2020-01-01,diary,d,private", String::from_iter(old_posts)),
+    );
+    assert_eq!(ana.event().name, "reset");
+    import("follows", "follower,followee\nana,ed");
+    assert_eq!(ana.event().name, "reset");
+    import("users", "id,name\nbo,Bo");
+    import("likes", "user,post\nana,599");
+
+    let page = node.user("ana").get("/v1/feed/home?limit=3");
+    assert_eq!(fields(&page, "text"), ["live", "by ed", "old"]);
+    let old = &page["items"][2];
+    assert_eq!(
+        [&old["like_count"], &old["liked"], &old["author"]["name"]],
+        [&json!(1), &json!(true), &json!("Bo")]
+    );
+    assert_eq!(page["source"], "precomputed");
+    assert_eq!(node.user("cy").get("/v1/feed/home")["source"], "precomputed");
+
+    let mut from_page = Listener::open(&node, "ana", &format!("since_id={newest}"), "");
+    assert_eq!(Listener::open(&node, "ana", "", &start).event().name, "reset");
+    node.user("ana").post("end");
+    for stream in [&mut ana, &mut cy, &mut from_page] {
+        assert_eq!(stream.until_end(), [""; 0]);
+    }
+    let first = node.admin().get(&format!("/v1/admin/events?after={start}&limit=1"));
+    assert_eq!(fields(&first, "type"), ["reset"]);
+    let all = node.admin().get(&format!("/v1/admin/events?after={start}&limit=1000"));
+    assert!(fields(&all, "type").iter().all(|kind| kind == "reset" || kind == "post"), "{all}");
+    assert_eq!(fields(&all, "type").iter().filter(|kind| *kind == "post").count(), 1);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_large_one_logs_only_its_first_rows_and_keeps_feeds_exact() {
+    const FANS: usize = 3_000;
+    let (deployment, _redis) = Deployment::with_redis();
+    let node = deployment.node();
+    (0..PEOPLE).for_each(|n| drop(node.user(&format!("p{n}")).post("hi")));
+    let some_fans = || (0..FANS).step_by(100).map(|n| format!("fan{n}"));
+    for fan in some_fans() {
+        node.user(&fan).done("PUT /v1/me/following/nobody");
+        warm(&node, &fan);
+    }
+    let follows = (0..FANS).flat_map(|fan| (0..PEOPLE).map(move |n| format!("fan{fan} p{n}\n")));
+    deployment.folder.write("follows.txt", follows.collect::<String>());
+    stdout(deployment.command("import follows follows.txt").output().unwrap());
+    let logged = deployment.postgres.sql("SELECT count(*) FROM fanline.log WHERE imported");
+    assert_eq!(logged.unwrap(), "100000");
+    for fan in some_fans() {
+        assert_eq!(node.user(&fan).walk("/v1/feed/home?limit=50", "post_id").len(), PEOPLE);
+    }
 }

@@ -137,7 +137,9 @@ fn a_node_frozen_in_the_middle_of_a_write_holds_nobody_up() {
         postgres.sql(&format!("SELECT count(*) FROM {locks} AND {state}")).unwrap() == "1"
     };
     let mut attempts = 0..10;
+    let mut tries = 0;
     let writing = loop {
+        tries += 1;
         attempts.next().expect("the node was never frozen in time");
         let hold =
             "SELECT pg_advisory_lock(x'46616e6c'::integer, 'fanline.log'::regclass::integer)";
@@ -175,7 +177,9 @@ fn a_node_frozen_in_the_middle_of_a_write_holds_nobody_up() {
     frozen.process.signal(Signal::CONT);
     let page = reading.join().unwrap();
     assert!(fields(&page, "text") == ["current"] && page["stale"] == false, "{page}");
-    assert_eq!(writing.join().unwrap().unwrap().status, 503);
+    assert_eq!(writing.join().unwrap().unwrap().status, 201);
+    let written = other.user("cy").walk("/v1/users/cy/posts?", "text");
+    assert_eq!(written.len(), tries);
 }
 
 #[test]

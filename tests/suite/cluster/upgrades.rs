@@ -47,7 +47,7 @@ fn it_is_not_upgraded_under_a_running_node_and_one_that_was_missed_can_do_nothin
     let routines = "SELECT string_agg(quote_literal(proname), ',') FROM pg_proc
         WHERE pronamespace = 'fanline'::regnamespace";
     let left = format!("SELECT count(*) FROM pg_proc WHERE proname IN ({})", sql(routines));
-    sql("INSERT INTO fanline.nodes VALUES (1, now() + '1h', true, 'x', '{}')");
+    sql("INSERT INTO fanline.nodes VALUES (1, now() + '50s', true, 'x', '{}')");
     check_refuses(&mut deployment.serve(), "stop all of them first");
     assert_eq!(sql("SELECT version FROM fanline.fanline_format"), "3");
 

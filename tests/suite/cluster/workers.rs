@@ -126,3 +126,14 @@ fn workers_share_the_buckets_and_answer_only_operators() {
     assert_eq!(deployment.postgres.sql("SELECT count(*) FROM fanline.nodes").unwrap(), "2");
     eventually(|| status(&workers[1])["node"]["buckets"] == 8);
 }
+
+#[test]
+#[ignore = "needs servers"]
+fn a_lease_that_was_taken_while_the_clock_was_ahead_does_not_keep_its_buckets() {
+    let (deployment, _redis) = Deployment::with_redis();
+    let [survivor, doomed] = deployment.two_nodes();
+    drop(doomed);
+    let moved = "UPDATE fanline.nodes SET expires = expires + interval '1 year'";
+    deployment.postgres.sql(moved).unwrap();
+    eventually(|| status(&survivor)["fanout"]["workers"] == 1);
+}

@@ -415,7 +415,7 @@ impl Simulation {
             check_user(&self.rig.engine, self.history.world(), reader, reader, 2).await;
             self.check_defined_feed(reader).await;
         }
-        let metrics = engine.feed.metrics.sheet.text().unwrap();
+        let metrics = engine.feed.metrics.registry.text().unwrap();
         assert!(metrics.contains("fanline_feed_checks_total{result=\"different\"} 0\n"));
     }
 

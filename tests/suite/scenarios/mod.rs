@@ -36,6 +36,8 @@ scenarios! {
     a_read_that_is_given_up_still_brings_a_timeline,
     deleted_before_its_fanout,
     the_clock_steps_back,
+    one_write_under_a_clock_that_is_a_year_ahead,
+    one_write_under_a_clock_that_is_a_year_behind,
     neighbouring_ids,
     one_key_sent_twenty_times,
     imported_history_takes_its_place,

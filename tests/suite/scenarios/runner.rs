@@ -229,6 +229,16 @@ impl Runner {
         Some(())
     }
 
+    async fn in_feed(&mut self, reader: &str, text: &str) -> serde_json::Value {
+        self.home(reader, Walk::FROM_THE_TOP, 50).await;
+        self.page().items.iter().map(as_json).find(|post| post["text"] == text).unwrap()
+    }
+
+    async fn pending_ms(&self) -> u64 {
+        let lanes = self.rig.engine.fanout.status().await.unwrap().lanes;
+        lanes.small.oldest_pending_ms.max(lanes.large.oldest_pending_ms)
+    }
+
     async fn query(&mut self, words: &[&str]) -> Option<String> {
         let engine = self.rig.engine.clone();
         Some(match *words {
@@ -256,14 +266,7 @@ impl Runner {
             }
             // A post as the reader's home feed has it.
             ["counts", reader, text] => {
-                self.home(reader, Walk::FROM_THE_TOP, 50).await;
-                let post = self
-                    .page()
-                    .items
-                    .iter()
-                    .map(as_json)
-                    .find(|post| post["text"] == text)
-                    .unwrap();
+                let post = self.in_feed(reader, text).await;
                 let liked = if post["liked"] == true { ", liked" } else { "" };
                 format!("{} likes, {} replies{liked}", post["like_count"], post["reply_count"])
             }
@@ -288,10 +291,24 @@ impl Runner {
                 seen.iter().map(|(page, count)| format!("{count} times {page}")).collect()
             }
             ["timeline", reader] => self.timeline(reader).await,
-            ["pending"] => {
-                let lanes = engine.fanout.status().await.unwrap().lanes;
-                let oldest = lanes.small.oldest_pending_ms.max(lanes.large.oldest_pending_ms);
-                if oldest > 0 { "yes" } else { "no" }.into()
+            ["pending"] => if self.pending_ms().await > 0 { "yes" } else { "no" }.into(),
+            ["pending-ms"] => self.pending_ms().await.to_string(),
+            ["age-ms", reader, text] => {
+                let post = self.in_feed(reader, text).await;
+                let created: jiff::Timestamp =
+                    post["created_at"].as_str().unwrap().parse().unwrap();
+                (self.rig.around.clock().now_ms() as i64 - created.as_millisecond()).to_string()
+            }
+            ["logged-posts"] => {
+                let events = engine.feed.events(None, 1_000).await.unwrap().unwrap().events;
+                events.iter().filter(|event| event.change.adds_post()).count().to_string()
+            }
+            // The text is the key too.
+            ["post-with-key", author, text] => {
+                let before = self.ids.get(text).copied();
+                let (draft, idempotency_key) = (draft(text, None), Some(text.into()));
+                self.commit(by(author, Action::Post { draft, idempotency_key })).await;
+                if before == Some(self.ids[text]) { "repeat" } else { "new" }.into()
             }
             ["effective", author] => {
                 let route = engine.fanout.author(&user(author)).await.unwrap().route;

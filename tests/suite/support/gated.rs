@@ -10,8 +10,8 @@ use fanline::model::{
 };
 use fanline::ranking::{Failure, Ranked, Ranker, Window};
 use fanline::store::{
-    self, Committed, Depths, Import, Imported, Names, Outcome, Rules, Seen, Store, StoreError,
-    Write,
+    self, Committed, Depths, Import, Imported, Names, Outcome, PeriodStart, Rules, Seen, Store,
+    StoreError, Write,
 };
 use fanline::timelines::{
     self, Bucket, BucketState, Buckets, Delivered, Delivery, RebuildToken, Slice, Timelines,
@@ -69,6 +69,7 @@ gated! {
     impl Store for GatedStore, store, StoreError::new, |this| this.real;
     Commit: fn import(import: Import) -> Imported;
     Trim: fn trim(events_below: Position, keys_below: PostId, limit: usize) -> bool;
+    Figures: fn period_start(since_ms: u64, now_ms: u64) -> PeriodStart;
     Log: fn log(span: Span, limit: usize) -> Seen<Vec<Event>>;
     Log: fn log_backwards(through: Position, limit: usize) -> Seen<Vec<Event>>;
     UserKey: fn user_key(id: &UserId) -> Option<UserKey>;

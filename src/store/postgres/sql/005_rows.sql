@@ -68,6 +68,7 @@ CREATE TABLE fanline.posts (
     reply_count   bigint NOT NULL,
     thread_count  bigint NOT NULL,
     fingerprint   bigint,
+    clock_ms      bigint,
     edited_ms     bigint,
     parent        bigint,
     root          bigint,
@@ -90,7 +91,7 @@ WITH RECURSIVE roots (reply, root, root_author, is_counted) AS (
     SELECT root AS post, count(*) AS replies FROM roots WHERE is_counted GROUP BY root
 )
 INSERT INTO fanline.posts
-SELECT id, like_count, reply_count, coalesce(threads.replies, 0), fingerprint, edited_ms, parent, root, parent_author,
+SELECT id, like_count, reply_count, coalesce(threads.replies, 0), fingerprint, NULL, edited_ms, parent, root, parent_author,
     root_author, author, visibility, deleted, external_id
 FROM fanline.old_posts LEFT JOIN roots ON reply = id LEFT JOIN threads ON post = id ORDER BY id;
 DROP TABLE fanline.old_posts;
@@ -102,6 +103,7 @@ CREATE INDEX posts_by_root ON fanline.posts (root, id) WHERE root IS NOT NULL AN
 CREATE INDEX posts_by_parent ON fanline.posts (parent, id) WHERE parent IS NOT NULL AND NOT deleted;
 CREATE INDEX posts_replies ON fanline.posts (author, parent, id) WHERE parent IS NOT NULL AND NOT deleted;
 CREATE INDEX posts_deleted ON fanline.posts (author, id) WHERE deleted AND fingerprint IS NOT NULL;
+CREATE INDEX posts_by_clock ON fanline.posts (clock_ms, id) WHERE clock_ms IS NOT NULL;
 CREATE UNIQUE INDEX posts_by_external_id ON fanline.posts (external_id) WHERE external_id IS NOT NULL;
 
 -- Counts no longer include private posts.
@@ -112,7 +114,8 @@ UPDATE fanline.users SET post_count = post_count - (
     SELECT count(*) FROM fanline.posts WHERE author = key AND NOT deleted AND visibility = 2 AND posts.id <= counted_through)
 WHERE key IN (SELECT author FROM fanline.posts WHERE NOT deleted AND visibility = 2);
 
-ALTER TABLE fanline.log ADD COLUMN root bigint;
+ALTER TABLE fanline.log ADD COLUMN root bigint, ADD COLUMN clock_ms bigint, ADD COLUMN imported boolean NOT NULL DEFAULT false;
+CREATE INDEX log_by_clock ON fanline.log (clock_ms, position) WHERE clock_ms IS NOT NULL;
 UPDATE fanline.log SET root = (SELECT coalesce(posts.root, id) FROM fanline.posts WHERE id = log.parent) WHERE parent IS NOT NULL;
 
 CREATE TABLE fanline.ended_follows (follower integer, followee integer, PRIMARY KEY (follower, followee));

@@ -76,8 +76,10 @@ BEGIN
     VALUES (_id, now() + _lease_ms * interval '1ms', _delivers, _timelines, _report)
     ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, report = excluded.report;
     -- A lease that has ended is kept for a while, because its node may still be serving stale answers.
+    -- One that ends far ahead was taken under a wrong clock, and its node has not renewed it since.
     DELETE FROM fanline.nodes WHERE id IN (
-        SELECT id FROM fanline.nodes WHERE expires < now() - interval '1 day' FOR UPDATE SKIP LOCKED);
+        SELECT id FROM fanline.nodes
+        WHERE expires NOT BETWEEN now() - interval '1 day' AND clock_timestamp() + interval '1 minute' FOR UPDATE SKIP LOCKED);
     RETURN QUERY SELECT id, timelines, delivers, report, (extract(epoch FROM clock_timestamp()) * 1000)::bigint, store.*
     FROM fanline.nodes, fanline.fn_identity(_store_id) AS store WHERE expires >= now() ORDER BY id;
 END $$;

@@ -46,6 +46,7 @@ CREATE TABLE posts (
     parent_author INTEGER,
     root          INTEGER,
     root_author   INTEGER,
+    clock_ms      INTEGER,
     edited_ms     INTEGER,
     like_count    INTEGER NOT NULL,
     reply_count   INTEGER NOT NULL,
@@ -65,7 +66,7 @@ WITH RECURSIVE below (reply, root, root_author) AS (
 INSERT INTO roots SELECT * FROM below;
 
 INSERT INTO posts
-SELECT id, author, deleted, visibility, parent, parent_author, root, root_author, edited_ms, like_count, reply_count, 0,
+SELECT id, author, deleted, visibility, parent, parent_author, root, root_author, NULL, edited_ms, like_count, reply_count, 0,
     fingerprint, external_id
 FROM old_posts LEFT JOIN roots ON reply = id ORDER BY id;
 DROP TABLE old_posts;
@@ -82,6 +83,7 @@ CREATE INDEX posts_by_root ON posts (root) WHERE root IS NOT NULL AND NOT delete
 CREATE INDEX posts_by_parent ON posts (parent) WHERE parent IS NOT NULL AND NOT deleted;
 CREATE INDEX posts_replies ON posts (author, parent) WHERE parent IS NOT NULL AND NOT deleted;
 CREATE INDEX posts_deleted ON posts (author) WHERE deleted AND fingerprint IS NOT NULL;
+CREATE INDEX posts_by_clock ON posts (clock_ms) WHERE clock_ms IS NOT NULL;
 CREATE UNIQUE INDEX posts_by_external_id ON posts (external_id) WHERE external_id IS NOT NULL;
 
 -- Counts no longer include private posts.
@@ -93,6 +95,9 @@ UPDATE users SET post_count = post_count - (
 WHERE key IN (SELECT author FROM posts WHERE NOT deleted AND visibility = 2);
 
 ALTER TABLE log ADD COLUMN root INTEGER;
+ALTER TABLE log ADD COLUMN clock_ms INTEGER;
+ALTER TABLE log ADD COLUMN imported INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX log_by_clock ON log (clock_ms) WHERE clock_ms IS NOT NULL;
 UPDATE log SET root = (SELECT coalesce(posts.root, id) FROM posts WHERE id = log.parent) WHERE parent IS NOT NULL;
 
 CREATE TABLE ended_follows (follower INTEGER, followee INTEGER, PRIMARY KEY (follower, followee)) STRICT, WITHOUT ROWID;

@@ -32,7 +32,9 @@ pub async fn an_import_places_posts_by_date_and_ends_with_a_reset(backend: &impl
     let seen =
         store.post_ids(vec![PostList::own(store.key("bo").await)], Span::ALL, 9).await.unwrap();
     assert_eq!((seen.value[0][0].unix_ms(), seen.value[0][3].unix_ms()), (START_MS, 5));
-    assert!(seen.log.last_reset == seen.log.head && seen.log.head > seen.value[0][0]);
+    let last = store.events().await.pop().unwrap();
+    assert!(last.change.name() == "reset" && last.position == seen.log.head);
+    assert!(seen.log.head > seen.value[0][0]);
 }
 
 pub async fn an_import_adds_only_what_is_not_there(backend: &impl Backend) {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use fanline::clock::rfc_3339;
+use fanline::clock::{Clock, rfc_3339};
 use fanline::model::Position;
 use serde_json::{Value, json};
 
@@ -297,6 +297,23 @@ pub fn a_dump_from_a_clock_that_was_a_year_ahead_is_restored() {
     server.user("ana").post("after the restore");
     let texts = server.user("ana").walk("/v1/feed/home?", "text");
     assert_eq!(texts, ["after the restore", "from the future"]);
+
+    let created = server.user("ana").walk("/v1/feed/home?", "created_at");
+    assert!(
+        dates[0] <= created[0] && created[0] <= rfc_3339(Clock::system().now_ms()),
+        "{created:?}"
+    );
+    assert_eq!(
+        fields(&server.admin().get("/v1/admin/events"), "created_at").last(),
+        Some(&created[0])
+    );
+    eventually(|| {
+        server.log.lock().iter().any(|line| line.contains("the log is ahead of the clock"))
+    });
+    let copy = Folder::new();
+    copy.write("dump", folder.run("export"));
+    copy.run("import dump dump");
+    assert_eq!(copy.serve().user("ana").walk("/v1/feed/home?", "created_at"), created);
 }
 
 #[test]

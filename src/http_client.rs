@@ -1,0 +1,53 @@
+//! What the server's outgoing HTTP calls have in common: those for a provider's keys and to the ranker.
+
+use std::net::ToSocketAddrs;
+use std::sync::Arc;
+
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Bytes;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Body, ClientBuilder, Response};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::sync::Mutex;
+
+/// The client trusts the system's certificates. A machine may have none, and `http` then still works.
+pub fn builder() -> anyhow::Result<ClientBuilder> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
+    let tls = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(ClientBuilder::new()
+        .user_agent(concat!("fanline/", env!("CARGO_PKG_VERSION")))
+        .tls_backend_preconfigured(tls)
+        .dns_resolver(OneLookupAtATime::default()))
+}
+
+/// A longer body fails with [`http_body_util::LengthLimitError`].
+pub async fn read_body(
+    response: Response,
+    max_bytes: usize,
+) -> Result<Bytes, Box<dyn std::error::Error + Send + Sync>> {
+    Ok(Limited::new(Body::from(response), max_bytes).collect().await?.to_bytes())
+}
+
+/// A DNS lookup cannot be cancelled, and runs on the few threads that SQLite's queries need too. If
+/// each new connection had its own, a silent name server would take them all.
+#[derive(Default)]
+struct OneLookupAtATime(Arc<Mutex<()>>);
+
+impl Resolve for OneLookupAtATime {
+    fn resolve(&self, host: Name) -> Resolving {
+        let lock = self.0.clone();
+        Box::pin(async move {
+            let guard = lock.lock_owned().await;
+            let look_up = move || {
+                let _guard = guard;
+                (host.as_str(), 0).to_socket_addrs()
+            };
+            Ok(Box::new(tokio::task::spawn_blocking(look_up).await??) as Addrs)
+        })
+    }
+}

@@ -26,10 +26,10 @@ impl<T> Default for Waiting<T> {
 }
 
 impl<T> Waiting<T> {
-    /// Under load, the clients of the last batch send their next writes just after the following
-    /// batch has begun, so there would be two half batches for every whole one. Where nodes compete
-    /// for one write lock, that halves what they can write. So a writer that finds others waiting
-    /// gives those clients a moment, at most a quarter of the time that their commit took.
+    /// Waits for as many further writes as the last batch has answered, for at most half of the time
+    /// that it took. Under load, its clients send their next writes a moment after the following batch
+    /// would have begun. Without this wait there would be two half batches for every whole one, which
+    /// halves what nodes can write when they compete for one write lock.
     pub async fn linger(
         &mut self,
         queue: &mut Receiver<(Write, T)>,
@@ -44,8 +44,8 @@ impl<T> Waiting<T> {
                 self.0.push_back(write);
             }
         };
-        if wanted > answered {
-            drop(timeout(LONGEST_LINGER.min(took / 4), gather).await);
+        if wanted > 1 {
+            drop(timeout(LONGEST_LINGER.min(took / 2), gather).await);
         }
     }
 

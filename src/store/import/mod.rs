@@ -57,7 +57,7 @@ pub fn run(session: &mut dyn Session, import: Import) -> Result<Imported> {
     importer.add_profiles(&staging)?;
     importer.add_edges(&staging)?;
     importer.add_likes(&staging)?;
-    importer.add_posts(&staging)?;
+    importer.add_posts(staging)?;
     importer.finish()
 }
 

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::staging::Staging;
+use super::staging::{StagedPost, Staging};
 use super::{DatedPost, Finding, Importer, USERS_HELD};
 use crate::model::{Position, PostId, Span, UserId, UserKey};
 use crate::store::queries::{posts, users};
@@ -109,15 +109,16 @@ impl Importer<'_> {
 
     /// Ids are given in the order of the dates. Replies then wait until all other posts are in place,
     /// because one may be dated before its parent.
-    pub(super) fn add_posts(&mut self, staging: &Staging) -> Result<()> {
+    pub(super) fn add_posts(&mut self, staging: Staging) -> Result<()> {
         self.session.expect_rows(&POSTS, staging.posts)?;
         let newest_stored_ms = self.newest_post.unix_ms();
         let has_stored = self.newest_post > PostId::ZERO;
         let mut current: Option<Millisecond> = None;
         let mut counts =
             PostCounts { settled_through: self.newest_post, unsettled: HashSet::default() };
+        let deferred = Staging::new(false)?;
         staging.posts_by_date(self.rows_per_step(), |rows| {
-            let mut dates: Vec<_> = rows.iter().map(|row| row.created_ms).collect();
+            let mut dates: Vec<_> = rows.iter().map(|row| row.post.created_ms).collect();
             dates.dedup();
             dates.retain(|&ms| has_stored && ms <= newest_stored_ms);
             dates.retain(|&ms| current.as_ref().is_none_or(|it| it.unix_ms != ms));
@@ -127,15 +128,15 @@ impl Importer<'_> {
 
             let (count, mut placed) = (rows.len(), Vec::new());
             let mut replies = 0;
-            for row in rows {
-                let unix_ms = row.created_ms;
+            for StagedPost { post, parent_depth } in rows {
+                let unix_ms = post.created_ms;
                 current.take_if(|current| current.unix_ms != unix_ms);
                 let empty = || Millisecond { unix_ms, ..Millisecond::default() };
                 let ms =
                     current.get_or_insert_with(|| stored.remove(&unix_ms).unwrap_or_else(empty));
-                match ms.place(row)? {
+                match ms.place(post)? {
                     Some(reply) if reply.draft.reply_to.is_some() => {
-                        staging.defer_reply(&reply)?;
+                        deferred.defer_reply(&reply, parent_depth)?;
                         replies += 1;
                     }
                     post => placed.extend(post),
@@ -144,7 +145,7 @@ impl Importer<'_> {
             self.advance(count - placed.len() - replies);
             self.add_placed(&placed, &mut counts)
         })?;
-        staging.replies_by_depth(self.rows_per_step(), |it| self.add_placed(&it, &mut counts))?;
+        deferred.replies_by_depth(self.rows_per_step(), |it| self.add_placed(&it, &mut counts))?;
         self.settle_post_counts(&mut counts)
     }
 

@@ -2,6 +2,9 @@
 //!
 //! It is a temporary SQLite database whatever the store, so it disappears however the process ends.
 
+use std::sync::mpsc::sync_channel;
+use std::thread;
+
 use rusqlite::{Connection, Params, Row, ToSql, params, params_from_iter};
 
 use super::posts::too_many;
@@ -17,6 +20,12 @@ pub struct Staging {
     pub posts: u64,
     may_have_orphans: bool,
     keep_orphans: bool,
+}
+
+pub struct StagedPost {
+    pub post: DatedPost,
+    /// How many staged posts lead down to this one.
+    pub parent_depth: i64,
 }
 
 fn field<T: Field>(row: &Row<'_>, column: usize) -> Result<T> {
@@ -194,24 +203,38 @@ impl Staging {
         })
     }
 
-    /// Posts of the same date come in the order in which they were added.
+    /// Posts of the same date come in the order in which they were added. Another thread sorts and
+    /// reads them while the last step is visited.
     pub fn posts_by_date(
-        &self,
+        self,
         limit: usize,
-        visit: impl FnMut(Vec<DatedPost>) -> Result<()>,
+        visit: impl FnMut(Vec<StagedPost>) -> Result<()>,
     ) -> Result<()> {
+        let sql = "SELECT *, iif(parent IS NULL, 0, (SELECT depth FROM depths WHERE external_id = parent))
+            FROM staged ORDER BY created_ms, rowid";
         let read = |row: &Row<'_>| {
             let (author, created_ms, line) = (field(row, 7)?, field(row, 8)?, field(row, 9)?);
-            Ok(DatedPost { line, author, created_ms, draft: draft(row)? })
+            let post = DatedPost { line, author, created_ms, draft: draft(row)? };
+            Ok(StagedPost { post, parent_depth: row.get::<_, Option<_>>(11)?.unwrap_or(0) })
         };
-        self.in_steps("SELECT * FROM staged ORDER BY created_ms, rowid", limit, read, visit)
+        let (sender, steps) = sync_channel(0);
+        let send =
+            move |step| sender.send(step).map_err(|_| StoreError::new("the import has ended"));
+        thread::scope(|scope| {
+            let reader = scope.spawn(move || self.in_steps(sql, limit, read, send));
+            steps.into_iter().try_for_each(visit)?;
+            reader.join().map_err(|_| StoreError::new("reading the staged posts has failed"))?
+        })
     }
 
-    pub fn defer_reply(&self, reply: &PlacedPost) -> Result<()> {
-        let more = [reply.author.clone().into_value(), reply.id.into_value()];
-        let sql = "INSERT INTO replies VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9,
-            coalesce((SELECT depth FROM depths WHERE external_id = ?3), 0))";
-        self.insert_draft(sql, &reply.draft, &more)
+    pub fn defer_reply(&self, reply: &PlacedPost, parent_depth: i64) -> Result<()> {
+        let more =
+            [reply.author.clone().into_value(), reply.id.into_value(), Value::Number(parent_depth)];
+        self.insert_draft(
+            "INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            &reply.draft,
+            &more,
+        )
     }
 
     /// Each reply comes after its parent.

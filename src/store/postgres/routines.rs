@@ -27,7 +27,7 @@ enum Branch {
     Write(&'static Table, Operation),
 }
 
-/// The number of each branch. They are tested in this order, so the barrier's two come first.
+/// The number of each branch.
 static BRANCHES: LazyLock<HashMap<Branch, i32>> = LazyLock::new(|| {
     let rows = TABLES.iter().flat_map(|&table| {
         let keys = [Some(false), (!table.alternate_key.is_empty()).then_some(true)];
@@ -38,24 +38,31 @@ static BRANCHES: LazyLock<HashMap<Branch, i32>> = LazyLock::new(|| {
         let operations = [Some(Operation::Insert), update, Some(Operation::Delete)];
         operations.into_iter().flatten().map(move |operation| Branch::Write(table, operation))
     });
-    let mut ranges = ORDERS.iter().copied().map(Branch::Range);
-    let first = [Branch::LogState].into_iter().chain(ranges.next());
-    first.chain(rows).chain(ranges).chain(writes).zip(0..).collect()
+    let ranges = ORDERS.iter().copied().map(Branch::Range);
+    [Branch::LogState].into_iter().chain(rows).chain(ranges).chain(writes).zip(0..).collect()
 });
 
 pub fn text() -> String {
-    let mut branches: Vec<_> = BRANCHES.iter().collect();
-    branches.sort_unstable_by_key(|(_, number)| **number);
-    let cases = |is_write| {
-        let wanted = branches.iter().filter(|(it, _)| matches!(it, Branch::Write(..)) == is_write);
-        joined(wanted, "\n", |(branch, number)| {
-            format!("WHEN {number} THEN {};", branch.statement())
-        })
-    };
+    let mut branches: Vec<_> = BRANCHES.iter().map(|(&branch, &number)| (number, branch)).collect();
+    branches.sort_unstable_by_key(|&(number, _)| number);
+    let (writes, reads): (Vec<_>, Vec<_>) =
+        branches.into_iter().partition(|(_, branch)| matches!(branch, Branch::Write(..)));
     include_str!("sql/rows.sql")
         .replace("READ_BODY", include_str!("sql/read_body.sql"))
-        .replace("READ_BRANCHES", &cases(false))
-        .replace("WRITE_BRANCHES", &cases(true))
+        .replace("READ_BRANCHES", &binary_search(&reads))
+        .replace("WRITE_BRANCHES", &binary_search(&writes))
+}
+
+/// Picks a branch by its number. A `CASE` would try them in turn, and PL/pgSQL prepares each of its
+/// conditions anew in every transaction.
+fn binary_search(branches: &[(i32, Branch)]) -> String {
+    match branches.split_at(branches.len() / 2) {
+        ([], only) => joined(only, "", |(_, branch)| format!("{};", branch.statement())),
+        (lower, upper) => {
+            let (middle, lower, upper) = (upper[0].0, binary_search(lower), binary_search(upper));
+            format!("IF _branch < {middle} THEN\n{lower}\nELSE\n{upper}\nEND IF;")
+        }
+    }
 }
 
 impl Branch {
@@ -129,9 +136,7 @@ impl Branch {
             )
         };
         match self {
-            Self::LogState => {
-                "RETURN QUERY SELECT _group, 1::bigint, fanline.fn_state(), NULL::text[]".into()
-            }
+            Self::LogState => include_str!("sql/read_state.sql").into(),
             Self::Row { table, is_alternate } => {
                 whole_rows(table, matches(sql::key_columns(table, is_alternate)))
             }

@@ -6,6 +6,8 @@ use crate::store::tables::{
     Key, POSTS_BY_AUTHOR, PROFILES, ProfileRow, Rows, USERS, UserRow, edges_at,
 };
 
+const NEWEST_LISTED: usize = 48;
+
 /// Returns `None` for someone who has never been mentioned.
 pub fn find(rows: &mut Rows<'_>, id: &UserId) -> Option<UserRow> {
     rows.find(Key::one(id.clone()))
@@ -39,7 +41,7 @@ pub fn account(rows: &mut Rows<'_>, key: UserKey) -> Account {
 pub fn profile(rows: &mut Rows<'_>, key: UserKey, viewer: Option<UserKey>) -> Profile {
     let user = get(rows, key);
     Profile {
-        post_count: post_count(rows, key),
+        post_count: post_count(rows, &user),
         account: account(rows, key),
         data: profile_row(rows, key).data,
         follower_count: user.follower_count,
@@ -48,10 +50,16 @@ pub fn profile(rows: &mut Rows<'_>, key: UserKey, viewer: Option<UserKey>) -> Pr
     }
 }
 
-fn post_count(rows: &mut Rows<'_>, key: UserKey) -> u64 {
-    let Some(user) = rows.get::<UserRow>(Key::one(key)) else { return 0 };
-    let later = POSTS_BY_AUTHOR.under(key).within(Span::ALL.above(user.counted_through));
-    user.post_count + rows.list::<PostId>(later).len() as u64
+/// The newest posts are listed without regard to the user's row, so that a remote store can fetch
+/// both in one round. That nearly always covers all posts that the row does not count yet.
+fn post_count(rows: &mut Rows<'_>, user: &UserRow) -> u64 {
+    let mut later: Vec<PostId> = rows.list(POSTS_BY_AUTHOR.under(user.key).limit(NEWEST_LISTED));
+    later.retain(|&post| post > user.counted_through);
+    if later.len() == NEWEST_LISTED {
+        let span = Span::ALL.above(user.counted_through);
+        later = rows.list(POSTS_BY_AUTHOR.under(user.key).within(span));
+    }
+    user.post_count + later.len() as u64
 }
 
 /// The members of a user's list, whether or not the viewer may see them, in key order.

@@ -93,7 +93,7 @@ fn connect(path: &Path, cache_kib: i64) -> rusqlite::Result<Connection> {
     db.pragma_update(None, "cache_size", -cache_kib)?;
     // Otherwise SQLite plans `LIMIT ?` with the bound value, and compiles it anew on every call.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    db.set_prepared_statement_cache_capacity(128);
+    db.set_prepared_statement_cache_capacity(256);
     Ok(db)
 }
 
@@ -150,7 +150,7 @@ impl Backend for SqliteStore {
             // The cache's size also sets that of a sort's runs, and short runs sort faster.
             db.pragma_update(None, "cache_size", -IMPORT_CACHE_KIB)?;
             db.pragma_update(None, "threads", 2)?;
-            let result = work(&mut Transaction::for_writing(db)?);
+            let result = work(&mut Transaction::for_loading(db)?);
             db.pragma_update(None, "cache_size", -WRITER_CACHE_KIB)?;
             result
         };

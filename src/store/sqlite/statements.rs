@@ -19,7 +19,6 @@ struct TableStatements {
     by_key: String,
     by_alternate_key: String,
     insert: String,
-    update: String,
     delete: String,
 }
 
@@ -35,24 +34,28 @@ static STATEMENTS: LazyLock<Statements> = LazyLock::new(|| Statements {
     read_state: format!("SELECT {STATE} FROM state"),
 });
 
+fn key_condition(table: &'static Table, is_alternate: bool) -> String {
+    let key = sql::key_columns(table, is_alternate).into_iter().zip(1..);
+    joined(key, " AND ", |(column, place)| format!("{} = ?{place}", column.name))
+}
+
 fn table_statements(table: &'static Table) -> TableStatements {
     let (name, columns) = (table.name, names(table.columns));
-    let matches = |is_alternate| {
-        let key = sql::key_columns(table, is_alternate).into_iter().zip(1..);
-        joined(key, " AND ", |(column, place)| format!("{} = ?{place}", column.name))
-    };
-    // Unique keys never change, and setting one would make SQLite rewrite its index entry.
-    let others = table.columns.iter().zip(1..).skip(table.key_length);
-    let others = others.filter(|(column, _)| !table.alternate_key.contains(&column.name));
-    let assignments = list(others, |(column, place)| format!("{} = ?{place}", column.name));
+    let [by_key, by_alternate_key] = [false, true].map(|it| key_condition(table, it));
     let places = list(table.columns, |_| "?".into());
     TableStatements {
-        by_key: format!("SELECT {columns} FROM {name} WHERE {}", matches(false)),
-        by_alternate_key: format!("SELECT {columns} FROM {name} WHERE {}", matches(true)),
+        by_key: format!("SELECT {columns} FROM {name} WHERE {by_key}"),
+        by_alternate_key: format!("SELECT {columns} FROM {name} WHERE {by_alternate_key}"),
         insert: format!("INSERT INTO {name} ({columns}) VALUES ({places})"),
-        update: format!("UPDATE {name} SET {assignments} WHERE {}", matches(false)),
-        delete: format!("DELETE FROM {name} WHERE {}", matches(false)),
+        delete: format!("DELETE FROM {name} WHERE {by_key}"),
     }
+}
+
+/// SQLite rewrites a row's entry in each index that has a column which is set, even to its old value.
+fn update_statement(table: &'static Table, changed_columns: u64) -> String {
+    let changed = table.columns.iter().zip(0..).filter(|(_, n)| changed_columns >> n & 1 == 1);
+    let assignments = list(changed, |(column, n)| format!("{} = ?{}", column.name, n + 1));
+    format!("UPDATE {} SET {assignments} WHERE {}", table.name, key_condition(table, false))
 }
 
 fn range_statement(order: &Order) -> String {
@@ -105,13 +108,12 @@ fn whole_rows(db: &Connection, sql: &str, params: impl Params) -> Result<Answer>
 }
 
 pub fn apply(db: &Connection, changes: &Changes) -> Result<()> {
-    for change @ Change { table, operation, values } in &changes.rows {
-        let statements = &STATEMENTS.tables[table];
-        let mut statement = db.prepare_cached(match operation {
-            Operation::Delete => &statements.delete,
-            Operation::Update => &statements.update,
-            Operation::Insert => &statements.insert,
-        })?;
+    for change @ Change { table, values, changed_columns, .. } in &changes.rows {
+        let mut statement = match change.operation {
+            Operation::Delete => db.prepare_cached(&STATEMENTS.tables[table].delete)?,
+            Operation::Update => db.prepare_cached(&update_statement(table, *changed_columns))?,
+            Operation::Insert => db.prepare_cached(&STATEMENTS.tables[table].insert)?,
+        };
         let used = statement.parameter_count();
         for row in values.chunks(change.values_per_row()) {
             statement.execute(params_from_iter(row.iter().take(used)))?;

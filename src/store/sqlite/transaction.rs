@@ -5,13 +5,15 @@ use rusqlite::Connection;
 use super::statements;
 use crate::store::Result;
 use crate::store::backend::Session;
-use crate::store::tables::{Answer, Changes, Lookup, Source, Table};
+use crate::store::tables::{Answer, Changes, Lookup, Source, TABLES, Table};
 
 /// It is rolled back unless it is [finished](Session::finish).
 pub struct Transaction<'a> {
     db: &'a Connection,
     /// Each index that was dropped for a bulk load, with the statement that builds it again.
     dropped_indexes: Vec<(&'static Table, String)>,
+    /// Tables that are known to have no rows. An import would otherwise search several for each user.
+    empty_tables: Vec<&'static Table>,
 }
 
 impl<'a> Transaction<'a> {
@@ -23,12 +25,28 @@ impl<'a> Transaction<'a> {
         Self::begin(db, "BEGIN IMMEDIATE")
     }
 
-    fn begin(db: &'a Connection, sql: &str) -> Result<Self> {
-        db.prepare_cached(sql)?.execute([])?;
-        Ok(Self { db, dropped_indexes: Vec::new() })
+    pub fn for_loading(db: &'a Connection) -> Result<Self> {
+        let mut transaction = Self::for_writing(db)?;
+        for &table in TABLES {
+            if !transaction.has_more_rows_than(table, 0)? {
+                transaction.empty_tables.push(table);
+            }
+        }
+        Ok(transaction)
     }
 
-    pub fn apply(&self, changes: &Changes) -> Result<()> {
+    fn has_more_rows_than(&self, table: &Table, rows: u64) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM {} LIMIT 1 OFFSET ?", table.name);
+        Ok(self.db.prepare(&sql)?.exists([rows.cast_signed()])?)
+    }
+
+    fn begin(db: &'a Connection, sql: &str) -> Result<Self> {
+        db.prepare_cached(sql)?.execute([])?;
+        Ok(Self { db, dropped_indexes: Vec::new(), empty_tables: Vec::new() })
+    }
+
+    pub fn apply(&mut self, changes: &Changes) -> Result<()> {
+        self.empty_tables.retain(|&table| changes.rows.iter().all(|change| change.table != table));
         Ok(statements::apply(self.db, changes)?)
     }
 
@@ -42,6 +60,10 @@ impl<'a> Transaction<'a> {
 
 impl Source for Transaction<'_> {
     fn fetch(&mut self, lookup: Lookup) -> Result<Answer> {
+        if matches!(lookup, Lookup::Range(range) if self.empty_tables.contains(&range.order.table))
+        {
+            return Ok(Answer::default());
+        }
         let indexed = match &lookup {
             Lookup::ByAlternateKey(table, _) => Some(*table),
             Lookup::Range(range) => range.order.index.and(Some(range.order.table)),
@@ -81,11 +103,7 @@ impl Session for Transaction<'_> {
         let indexes: Vec<(String, String)> = (self.db.prepare(indexes)?)
             .query_map([table.name], |row| row.try_into())?
             .collect::<rusqlite::Result<_>>()?;
-        let is_larger = format!("SELECT 1 FROM {} LIMIT 1 OFFSET ?", table.name);
-        if rows == 0
-            || indexes.is_empty()
-            || self.db.prepare(&is_larger)?.exists([rows.cast_signed()])?
-        {
+        if rows == 0 || indexes.is_empty() || self.has_more_rows_than(table, rows)? {
             return Ok(());
         }
         for (name, sql) in indexes {

@@ -113,6 +113,9 @@ pub struct Change {
     pub operation: Operation,
     /// Whole rows one after the other, or only their keys for a delete.
     pub values: Vec<Value>,
+    /// For an update, bit `n` is set if any of the rows differs from the stored one in column `n`.
+    /// A store may leave the other columns and their indexes alone.
+    pub changed_columns: u64,
 }
 
 impl Change {

@@ -23,6 +23,8 @@ struct TableRows {
     /// The primary keys of the rows in `held`, by their alternate keys.
     primary_keys: HashMap<Key, Key>,
     changed: Vec<Key>,
+    /// As in [`Change`].
+    changed_columns: u64,
     appended: Vec<Value>,
 }
 
@@ -210,6 +212,11 @@ impl<'a> Rows<'a> {
         let unread =
             HeldRow { values: Vec::new(), is_stored: values.is_empty(), is_changed: false };
         let held = rows.held.entry(key.clone()).or_insert(unread);
+        if held.is_stored {
+            let differs = |&column: &usize| held.values.get(column) != values.get(column);
+            rows.changed_columns |=
+                (0..values.len()).filter(differs).map(|it| 1 << it).sum::<u64>();
+        }
         held.values = values;
         if !std::mem::replace(&mut held.is_changed, true) {
             rows.changed.push(key);
@@ -225,13 +232,16 @@ impl<'a> Rows<'a> {
     pub fn finish(self) -> Result<Vec<Change>> {
         self.fault.map_or(Ok(()), Err)?;
         let mut changes = Vec::new();
-        for (table, TableRows { mut held, mut changed, appended, .. }) in self.tables {
+        for (table, TableRows { mut held, mut changed, changed_columns, appended, .. }) in
+            self.tables
+        {
             let (mut deleted, mut updated, mut inserted) = (Vec::new(), Vec::new(), appended);
             // A B-tree takes rows fastest in the order of their keys.
             changed.sort_unstable();
             for (key, row) in changed.iter().filter_map(|key| held.remove_entry(key)) {
                 match (row.is_stored, row.values.is_empty()) {
                     (true, true) => deleted.extend(key.0.into_iter().take(table.key_length)),
+                    (true, false) if changed_columns == 0 => {}
                     (true, false) => updated.extend(row.values),
                     (false, _) => inserted.extend(row.values),
                 }
@@ -239,7 +249,7 @@ impl<'a> Rows<'a> {
             let operations = [Operation::Delete, Operation::Update, Operation::Insert];
             for (operation, values) in operations.into_iter().zip([deleted, updated, inserted]) {
                 if !values.is_empty() {
-                    changes.push(Change { table, operation, values });
+                    changes.push(Change { table, operation, values, changed_columns });
                 }
             }
         }

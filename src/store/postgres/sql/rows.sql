@@ -1,14 +1,6 @@
 -- The routines through which every row is read and written. routines.rs fills in their branches from
 -- the declared tables, and explains how the arguments are packed.
 
--- As codes::StateNumbers. The head is not stored, so that the state's row is seldom written.
-CREATE FUNCTION fanline.fn_state() RETURNS bigint[] STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT ARRAY[greatest((SELECT max(position) FROM fanline.log), trimmed_through),
-                         trimmed_through, last_reset, paused::integer, ranking, ranking_share, ranking_holdout] || tuning
-            FROM fanline.state WHERE one);
-END $$;
-
 -- Because it is STABLE, all its queries see one snapshot. `o_place` counts a group's lookups from 1.
 CREATE FUNCTION fanline.fn_read(_groups integer[], _numbers bigint[], _texts text[])
 RETURNS TABLE (o_group integer, o_place bigint, o_numbers bigint[], o_texts text[]) STABLE BY_INDEX AS $$
@@ -27,21 +19,21 @@ BEGIN
     RETURN QUERY SELECT * FROM fanline.fn_read(_groups, _numbers, _texts);
 END $$;
 
--- `_state` is as fn_state gives it. It and `_cursor_key` are null if they stay as they are.
+-- `_state` is as read_state.sql gives it. It and `_cursor_key` are null if they stay as they are.
 CREATE FUNCTION fanline.fn_write(_groups integer[], _numbers bigint[], _texts text[], _state bigint[], _cursor_key bytea)
 RETURNS void BY_INDEX AS $$
 DECLARE
+    _branch integer;
     _rows integer;
     _number integer;
     _text integer;
 BEGIN
     FOR _group IN 0 .. cardinality(_groups) / 4 - 1 LOOP
+        _branch := _groups[_group * 4 + 1];
         _rows := _groups[_group * 4 + 2];
         _number := _groups[_group * 4 + 3];
         _text := _groups[_group * 4 + 4];
-        CASE _groups[_group * 4 + 1]
-WRITE_BRANCHES
-        END CASE;
+        WRITE_BRANCHES
     END LOOP;
     IF _state IS NOT NULL THEN
         UPDATE fanline.state SET trimmed_through = _state[2], last_reset = _state[3], paused = _state[4] > 0,

@@ -7,21 +7,15 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Bytes;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Body, ClientBuilder, Response};
-use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::Mutex;
+
+use crate::tls::Tls;
 
 /// The client trusts the system's certificates. A machine may have none, and `http` then still works.
 pub fn builder() -> anyhow::Result<ClientBuilder> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let provider = rustls::crypto::aws_lc_rs::default_provider();
-    let tls = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
     Ok(ClientBuilder::new()
         .user_agent(concat!("fanline/", env!("CARGO_PKG_VERSION")))
-        .tls_backend_preconfigured(tls)
+        .tls_backend_preconfigured(Tls::default().client_config()?)
         .dns_resolver(OneLookupAtATime::default()))
 }
 

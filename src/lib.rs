@@ -38,6 +38,7 @@ pub mod settings;
 pub mod store;
 #[doc(hidden)]
 pub mod timelines;
+mod tls;
 #[doc(hidden)]
 pub mod view;
 #[doc(hidden)]

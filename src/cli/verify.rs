@@ -12,7 +12,7 @@ use super::remote::{self, Remote};
 use super::terminal::{self, counted};
 use crate::clock::rfc_3339;
 use crate::model::{AccountChange, Change, Event, Position, PostId, Span, UserId, UserKey};
-use crate::store::Seen;
+use crate::store::WithLogState;
 
 const PAGE: usize = 50;
 /// For a feed that changes while it is read.
@@ -102,7 +102,7 @@ impl Verifier<'_> {
         let key = self.beside.run(self.beside.store.user_key(reader))?;
         let define = |through| -> Result<(Position, Feed)> {
             let Some(key) = key else { return Ok((through, Feed::new())) };
-            let Seen { log, value } =
+            let WithLogState { log, value } =
                 self.beside.run(self.beside.store.defined_feed(key, through, self.depth))?;
             let feed = value.into_iter().map(|(id, edited_ms)| (id, edited_ms.map(rfc_3339)));
             Ok((log.head, feed.collect()))

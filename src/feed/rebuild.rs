@@ -34,13 +34,13 @@ pub struct Rebuilder {
 
 /// Requests a rebuild when it is dropped. That is after the page, so the rebuild finds the caches
 /// filled and does not compete with it, and also when the read fails or its client leaves.
-pub struct Later<'a> {
+pub struct PendingRebuild<'a> {
     rebuilder: &'a Rebuilder,
     reader: UserKey,
     pub is_needed: bool,
 }
 
-impl Drop for Later<'_> {
+impl Drop for PendingRebuild<'_> {
     fn drop(&mut self) {
         if self.is_needed {
             self.rebuilder.request(self.reader);
@@ -73,8 +73,8 @@ impl Rebuilder {
         }
     }
 
-    pub fn after_this_read(&self, reader: UserKey) -> Later<'_> {
-        Later { rebuilder: self, reader, is_needed: false }
+    pub fn after_this_read(&self, reader: UserKey) -> PendingRebuild<'_> {
+        PendingRebuild { rebuilder: self, reader, is_needed: false }
     }
 
     pub fn request(&self, reader: UserKey) {

@@ -1,6 +1,6 @@
 //! Keeps track of how well a reader's timeline served a page, and has it rebuilt if need be.
 
-use super::rebuild::Later;
+use super::rebuild::PendingRebuild;
 use super::{Feed, Filler, Item, Path, Walk};
 use crate::metrics::TimelineRead;
 use crate::model::{PostId, UserKey};
@@ -13,7 +13,7 @@ pub struct Sourcing<'a> {
     feed: &'a Feed,
     context: &'a Context,
     reader: UserKey,
-    rebuild: Later<'a>,
+    rebuild: PendingRebuild<'a>,
     page_path: Path,
     dead_ids: usize,
 }

@@ -8,7 +8,7 @@ use std::ops::Bound::{Excluded, Included};
 
 use super::note::Note;
 use crate::model::{Change, Edge, Event, Position, UserKey};
-use crate::store::Seen;
+use crate::store::WithLogState;
 
 pub struct History {
     /// Everything above this position is here.
@@ -78,7 +78,12 @@ impl History {
     }
 
     /// Takes the answer to a backward read of up to `limit` events from `through`.
-    pub fn extend_backwards(&mut self, through: Position, limit: usize, read: &Seen<Vec<Event>>) {
+    pub fn extend_backwards(
+        &mut self,
+        through: Position,
+        limit: usize,
+        read: &WithLogState<Vec<Event>>,
+    ) {
         // Newer events have pushed the start on during the read, so these no longer join up.
         if through != self.start {
             return;
@@ -161,7 +166,7 @@ mod tests {
 
     #[test]
     fn it_grows_both_ways_up_to_its_capacity_and_knows_where_it_is_complete() {
-        let read = |times: &[u64]| Seen {
+        let read = |times: &[u64]| WithLogState {
             log: LogState { trimmed_through: Position::at(2), ..LogState::default() },
             value: times.iter().copied().map(post).collect(),
         };

@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod backend;
+mod clock;
 mod codes;
 mod import;
 mod over_rows;
@@ -126,14 +127,14 @@ impl LogState {
 
 /// An answer, and the log's state in the same snapshot: it reflects exactly the events up to the head.
 #[derive(Debug)]
-pub struct Seen<T> {
+pub struct WithLogState<T> {
     pub log: LogState,
     pub value: T,
 }
 
-impl<T> Seen<Vec<T>> {
-    pub fn map_each<U>(self, change: impl FnMut(T) -> U) -> Seen<Vec<U>> {
-        Seen { log: self.log, value: self.value.into_iter().map(change).collect() }
+impl<T> WithLogState<Vec<T>> {
+    pub fn map_each<U>(self, change: impl FnMut(T) -> U) -> WithLogState<Vec<U>> {
+        WithLogState { log: self.log, value: self.value.into_iter().map(change).collect() }
     }
 }
 
@@ -193,10 +194,14 @@ pub trait Store: Send + Sync {
     async fn period_start(&self, since_ms: u64, now_ms: u64) -> Result<PeriodStart>;
 
     /// The first `limit` events in the span that have not been trimmed.
-    async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>>;
+    async fn log(&self, span: Span, limit: usize) -> Result<WithLogState<Vec<Event>>>;
 
     /// The last `limit` events up to and including `through` that have not been trimmed, newest first.
-    async fn log_backwards(&self, through: Position, limit: usize) -> Result<Seen<Vec<Event>>>;
+    async fn log_backwards(
+        &self,
+        through: Position,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<Event>>>;
 
     async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>>;
 
@@ -207,7 +212,7 @@ pub trait Store: Send + Sync {
     async fn find_posts(&self, external_ids: Vec<String>) -> Result<Vec<Option<PostId>>>;
 
     /// `None` for a post that is deleted or unknown.
-    async fn posts(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<Post>>>>;
+    async fn posts(&self, ids: Vec<PostId>) -> Result<WithLogState<Vec<Option<Post>>>>;
 
     /// Those of the posts that are not deleted, whether or not the viewer may see them.
     async fn posts_with_viewer(
@@ -221,7 +226,10 @@ pub trait Store: Send + Sync {
     async fn facts(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Option<Facts>>>;
 
     /// The author and the visibility of each post, deleted or not.
-    async fn roots(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<(UserKey, Visibility)>>>>;
+    async fn roots(
+        &self,
+        ids: Vec<PostId>,
+    ) -> Result<WithLogState<Vec<Option<(UserKey, Visibility)>>>>;
 
     /// The post that this one answers, whether or not either is deleted.
     async fn parent_of(&self, post: PostId) -> Result<Option<PostId>>;
@@ -233,9 +241,9 @@ pub trait Store: Send + Sync {
     async fn thread_ids(&self, root: PostId, span: Span, limit: usize) -> Result<Vec<PostId>>;
 
     /// Whether each user likes each post.
-    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<Seen<Vec<bool>>>;
+    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<WithLogState<Vec<bool>>>;
 
-    async fn accounts(&self, users: Vec<UserKey>) -> Result<Seen<Vec<Account>>>;
+    async fn accounts(&self, users: Vec<UserKey>) -> Result<WithLogState<Vec<Account>>>;
 
     /// The newest `limit` posts of each list that are in the span, newest first.
     async fn post_ids(
@@ -243,13 +251,21 @@ pub trait Store: Send + Sync {
         lists: Vec<PostList>,
         span: Span,
         limit: usize,
-    ) -> Result<Seen<Vec<Vec<PostId>>>>;
+    ) -> Result<WithLogState<Vec<Vec<PostId>>>>;
 
-    async fn readers(&self, users: Vec<UserKey>, depths: Depths) -> Result<Seen<Vec<Reader>>>;
+    async fn readers(
+        &self,
+        users: Vec<UserKey>,
+        depths: Depths,
+    ) -> Result<WithLogState<Vec<Reader>>>;
 
     /// Each reader's `limit` likes of the newest posts, and as many replies to the newest posts,
     /// in any order. An imported like was given when its post was written.
-    async fn signals(&self, readers: Vec<UserKey>, limit: usize) -> Result<Seen<Vec<Vec<Signal>>>>;
+    async fn signals(
+        &self,
+        readers: Vec<UserKey>,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<Vec<Signal>>>>;
 
     /// Each author's followers in key order, those of the first author from above `after`. Stops at
     /// `limit` followers in all: then the last list may be cut short, and later authors have none.
@@ -258,10 +274,10 @@ pub trait Store: Send + Sync {
         authors: Vec<UserKey>,
         after: Option<UserKey>,
         limit: usize,
-    ) -> Result<Seen<Vec<Vec<UserKey>>>>;
+    ) -> Result<WithLogState<Vec<Vec<UserKey>>>>;
 
     /// The `limit` authors who most recently had a post pulled, each with that post, newest first.
-    async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>>;
+    async fn last_pulled(&self, limit: usize) -> Result<WithLogState<Vec<(UserKey, PostId)>>>;
 
     async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Profile>;
 

@@ -10,8 +10,8 @@ use super::tables::{
     USERS_WHO_FOLLOW, UserRow,
 };
 use super::{
-    Committed, Depths, Import, Imported, Names, PeriodStart, Result, Rules, Seen, Store, Write,
-    import, rules,
+    Committed, Depths, Import, Imported, Names, PeriodStart, Result, Rules, Store, WithLogState,
+    Write, import, rules,
 };
 use crate::model::{
     Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
@@ -37,8 +37,8 @@ async fn ask<T: Send + 'static>(store: &impl Backend, query: impl Query<T>) -> R
 }
 
 /// Adds the log's state of the same snapshot to a query's answer.
-fn seen<T>(query: impl Query<T>) -> impl Query<Seen<T>> {
-    move |rows: &mut Rows<'_>| Seen { log: rows.log_state(), value: query(rows) }
+fn seen<T>(query: impl Query<T>) -> impl Query<WithLogState<T>> {
+    move |rows: &mut Rows<'_>| WithLogState { log: rows.log_state(), value: query(rows) }
 }
 
 /// A query that answers for each key, in order.
@@ -83,12 +83,16 @@ impl<B: Backend> Store for B {
         .await
     }
 
-    async fn log(&self, span: Span, limit: usize) -> Result<Seen<Vec<Event>>> {
+    async fn log(&self, span: Span, limit: usize) -> Result<WithLogState<Vec<Event>>> {
         let range = EVENTS.all().within(span).limit(limit);
         ask_with(self, Urgency::FollowingTheLog, seen(move |rows| log::events(rows, range))).await
     }
 
-    async fn log_backwards(&self, through: Position, limit: usize) -> Result<Seen<Vec<Event>>> {
+    async fn log_backwards(
+        &self,
+        through: Position,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<Event>>> {
         let range = EVENTS_BACKWARDS.all().within(Span::ALL.through(through)).limit(limit);
         ask(self, seen(move |rows| log::events(rows, range))).await
     }
@@ -113,7 +117,7 @@ impl<B: Backend> Store for B {
             .await
     }
 
-    async fn posts(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<Post>>>> {
+    async fn posts(&self, ids: Vec<PostId>) -> Result<WithLogState<Vec<Option<Post>>>> {
         ask(self, seen(for_each(ids, |rows, &id| posts::whole(rows, id)))).await
     }
 
@@ -150,7 +154,10 @@ impl<B: Backend> Store for B {
         ask(self, query).await
     }
 
-    async fn roots(&self, ids: Vec<PostId>) -> Result<Seen<Vec<Option<(UserKey, Visibility)>>>> {
+    async fn roots(
+        &self,
+        ids: Vec<PostId>,
+    ) -> Result<WithLogState<Vec<Option<(UserKey, Visibility)>>>> {
         let query =
             for_each(ids, |rows, &id| posts::get(rows, id).map(|it| (it.author, it.visibility)));
         ask(self, seen(query)).await
@@ -160,11 +167,11 @@ impl<B: Backend> Store for B {
         ask(self, move |rows| posts::get(rows, post)?.parent).await
     }
 
-    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<Seen<Vec<bool>>> {
+    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<WithLogState<Vec<bool>>> {
         ask(self, seen(for_each(pairs, |rows, &(user, id)| posts::is_liked(rows, user, id)))).await
     }
 
-    async fn accounts(&self, users: Vec<UserKey>) -> Result<Seen<Vec<Account>>> {
+    async fn accounts(&self, users: Vec<UserKey>) -> Result<WithLogState<Vec<Account>>> {
         ask(self, seen(for_each(users, |rows, &key| users::account(rows, key)))).await
     }
 
@@ -173,16 +180,24 @@ impl<B: Backend> Store for B {
         lists: Vec<PostList>,
         span: Span,
         limit: usize,
-    ) -> Result<Seen<Vec<Vec<PostId>>>> {
+    ) -> Result<WithLogState<Vec<Vec<PostId>>>> {
         ask(self, seen(for_each(lists, move |rows, &list| posts::ids(rows, list, span, limit))))
             .await
     }
 
-    async fn readers(&self, users: Vec<UserKey>, depths: Depths) -> Result<Seen<Vec<Reader>>> {
+    async fn readers(
+        &self,
+        users: Vec<UserKey>,
+        depths: Depths,
+    ) -> Result<WithLogState<Vec<Reader>>> {
         ask(self, seen(for_each(users, move |rows, &key| readers::reader(rows, key, depths)))).await
     }
 
-    async fn signals(&self, readers: Vec<UserKey>, limit: usize) -> Result<Seen<Vec<Vec<Signal>>>> {
+    async fn signals(
+        &self,
+        readers: Vec<UserKey>,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<Vec<Signal>>>> {
         let query = for_each(readers, move |rows, &key| readers::signals(rows, key, limit));
         ask(self, seen(query)).await
     }
@@ -192,11 +207,11 @@ impl<B: Backend> Store for B {
         authors: Vec<UserKey>,
         after: Option<UserKey>,
         limit: usize,
-    ) -> Result<Seen<Vec<Vec<UserKey>>>> {
+    ) -> Result<WithLogState<Vec<Vec<UserKey>>>> {
         ask(self, seen(move |rows| edges::followers(rows, &authors, after, limit))).await
     }
 
-    async fn last_pulled(&self, limit: usize) -> Result<Seen<Vec<(UserKey, PostId)>>> {
+    async fn last_pulled(&self, limit: usize) -> Result<WithLogState<Vec<(UserKey, PostId)>>> {
         let query = seen(move |rows| authors::last_pulled(rows, limit));
         ask_with(self, Urgency::FollowingTheLog, query).await
     }
@@ -283,7 +298,7 @@ impl<B: Backend> Archive for B {
         reader: UserKey,
         through: Position,
         limit: usize,
-    ) -> Result<Seen<Vec<Entry>>> {
+    ) -> Result<WithLogState<Vec<Entry>>> {
         let span = Span::ALL.through(through);
         ask(self, seen(move |rows| defined_feed::newest(rows, reader, span, limit))).await
     }

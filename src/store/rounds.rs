@@ -2,11 +2,66 @@
 
 use foldhash::HashMap;
 
-use super::Result;
 use super::tables::{Answer, Lookup, Source};
+use super::{Busy, Result, StoreError};
 
 /// No query goes nearly so deep. One that needs more rounds is chasing rows that keep changing.
-pub const MAX_ROUNDS: usize = 32;
+const MAX_ROUNDS: usize = 32;
+
+#[derive(Clone, Copy)]
+pub enum BetweenRounds {
+    /// Each round then fetches everything again, so that the last run sees one snapshot.
+    RowsMayChange,
+    /// The transaction holds the write lock or a snapshot.
+    RowsStay,
+}
+
+pub trait Remote {
+    type Error: From<StoreError>;
+
+    /// Answers the lookups from one snapshot, in one round trip.
+    async fn fetch(
+        &self,
+        lookups: Vec<Lookup>,
+    ) -> std::result::Result<impl Iterator<Item = (Lookup, Answer)>, Self::Error>;
+
+    /// Runs a query or a batch of rules until it has all that it asks for.
+    async fn complete<T>(
+        &self,
+        fetched: &mut Fetched,
+        between_rounds: BetweenRounds,
+        mut code: impl FnMut(&mut dyn Source) -> Result<T>,
+    ) -> std::result::Result<T, Self::Error> {
+        for _ in 0..MAX_ROUNDS {
+            if let Some(result) = fetched.run(&mut code) {
+                return Ok(result?);
+            }
+            let lookups = match between_rounds {
+                BetweenRounds::RowsMayChange => fetched.start_over().collect(),
+                BetweenRounds::RowsStay => fetched.missing().collect(),
+            };
+            fetched.add(self.fetch(lookups).await?);
+        }
+        Err(StoreError::new(Busy).into())
+    }
+
+    /// Finds out, without the write lock, which rows the rules will ask for.
+    async fn plan<T>(
+        &self,
+        mut decide: impl FnMut(&mut dyn Source) -> Result<T>,
+    ) -> std::result::Result<Vec<Lookup>, Self::Error> {
+        let mut fetched = Fetched::default();
+        for _ in 0..MAX_ROUNDS {
+            drop(fetched.run(&mut decide));
+            let leads: Vec<_> = fetched.missing().filter(Lookup::leads_to_other_rows).collect();
+            if leads.is_empty() {
+                break;
+            }
+            fetched.add(self.fetch(leads).await?);
+        }
+        Ok(fetched.start_over().collect())
+    }
+}
 
 #[derive(Default)]
 pub struct Fetched {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Seen;
+use super::WithLogState;
 use crate::model::{
     AuthorMode, Change, Draft, Edit, Event, Policy, Position, PostId, PostRef, PostWithViewer,
     ProfileEdit, RolloutEdit, TuningEdit, UserId, UserKey,
@@ -149,5 +149,5 @@ pub struct Committed {
     pub outcomes: Vec<Outcome>,
     /// The log's head before the commit. It tells a node whether it has missed another's events.
     pub after: Position,
-    pub events: Seen<Vec<Event>>,
+    pub events: WithLogState<Vec<Event>>,
 }

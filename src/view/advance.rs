@@ -2,7 +2,7 @@
 
 use super::{RenderedAuthor, RenderedPost, State, View};
 use crate::model::{AccountChange, Change, Event, Position, Privacy, Route, Span};
-use crate::store::{Applied, Committed, Result, Seen, StoreError};
+use crate::store::{Applied, Committed, Result, StoreError, WithLogState};
 
 const EVENTS_PER_READ: usize = 4_096;
 
@@ -57,7 +57,7 @@ impl View {
     }
 
     /// Takes events that continue from the view's position or from before it.
-    async fn advance(&self, events: &Seen<Vec<Event>>) -> Result<()> {
+    async fn advance(&self, events: &WithLogState<Vec<Event>>) -> Result<()> {
         if self.progress().position < events.log.void_below() {
             self.start_over(events.log.void_below()).await?;
             self.advanced.send_replace(());
@@ -97,7 +97,7 @@ impl View {
         Ok(())
     }
 
-    fn apply(&self, Seen { log, value: events }: &Seen<Vec<Event>>) {
+    fn apply(&self, WithLogState { log, value: events }: &WithLogState<Vec<Event>>) {
         let state = &mut *self.state.write();
         let applied = state.progress.position;
         let events = &events[events.partition_point(|event| event.position <= applied)..];

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use super::table::Table;
 use super::usage::{Lookups, Usage};
 use crate::model::Event;
-use crate::store::{Result, Seen, Store};
+use crate::store::{Result, Store, WithLogState};
 
 /// One kind of cached value: what it weighs, and how events change it.
 pub trait Kind: Send + Sync {
@@ -37,7 +37,7 @@ pub trait Load: Kind {
         &self,
         store: &dyn Store,
         keys: Vec<Self::Key>,
-    ) -> impl Future<Output = Result<Seen<Vec<Self::Value>>>> + Send;
+    ) -> impl Future<Output = Result<WithLogState<Vec<Self::Value>>>> + Send;
 }
 
 /// A load in progress. It has no permits, and is closed when the load is over.

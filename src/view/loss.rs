@@ -3,7 +3,7 @@
 
 use super::View;
 use crate::model::{Event, Position, Span};
-use crate::store::{Result, Seen, StoreError};
+use crate::store::{Result, StoreError, WithLogState};
 
 impl View {
     /// A position above which the log needs a reset.
@@ -26,7 +26,7 @@ impl View {
     }
 
     /// For a read of the log from the view's own last event.
-    pub(super) fn check_begins_with(&self, event: Position, events: &Seen<Vec<Event>>) {
+    pub(super) fn check_begins_with(&self, event: Position, events: &WithLogState<Vec<Event>>) {
         if !begins_with(event, events) {
             self.note_loss(event);
         }
@@ -49,7 +49,7 @@ impl View {
 }
 
 /// An event that is trimmed, or lies before a reset, no longer matters.
-fn begins_with(event: Position, events: &Seen<Vec<Event>>) -> bool {
+fn begins_with(event: Position, events: &WithLogState<Vec<Event>>) -> bool {
     event <= events.log.void_below()
         || events.value.first().is_some_and(|first| first.position == event)
 }

@@ -38,7 +38,7 @@ use crate::model::{
 };
 use crate::overload::{Context, GuardedStore};
 use crate::settings::{self, Settings};
-use crate::store::{Depths, LogState, Result, Seen, Store};
+use crate::store::{Depths, LogState, Result, Store, WithLogState};
 
 pub struct View {
     pub render: Render,
@@ -113,7 +113,7 @@ pub struct Gaps {
 }
 
 impl State {
-    fn new(pulled: Seen<Vec<(UserKey, PostId)>>, settings: &settings::Cache) -> Self {
+    fn new(pulled: WithLogState<Vec<(UserKey, PostId)>>, settings: &settings::Cache) -> Self {
         let LogState { head, paused, rollout, tuning, .. } = pulled.log;
         Self {
             progress: Progress { position: head, paused, rollout, tuning },

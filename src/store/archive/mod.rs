@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 pub(super) use self::export::export;
 pub(super) use self::restore::restore;
-use super::{LogState, Result, Seen, Store};
+use super::{LogState, Result, Store, WithLogState};
 use crate::model::{
     AccountState, AuthorMode, Content, Edge, Position, PostId, UserId, UserKey, Visibility,
 };
@@ -116,5 +116,5 @@ pub trait Archive: Store {
         reader: UserKey,
         through: Position,
         limit: usize,
-    ) -> Result<Seen<Vec<Entry>>>;
+    ) -> Result<WithLogState<Vec<Entry>>>;
 }

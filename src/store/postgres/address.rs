@@ -8,8 +8,8 @@ use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres::config::{self, ChannelBinding, SslMode};
 
-use super::tls::{Check, Tls};
 use super::{OpenError, explain};
+use crate::tls::{Check, Identity, PemFile, Tls};
 
 /// Providers put these in their URLs for other clients, and they change nothing here.
 const FOR_OTHERS: [&str; 7] = [
@@ -151,13 +151,14 @@ fn meet(demands: &Demands, config: &mut Config) -> Result<Tls, OpenError> {
         }
     };
     config.ssl_mode(use_tls);
-    Ok(Tls {
-        check,
-        needs_tls_1_3,
-        roots: roots.filter(|&roots| roots != "system").map(Into::into),
-        certificate: demand("sslcert").map(Into::into),
-        key: demand("sslkey").map(Into::into),
-    })
+    let file = |setting| Some(PemFile { setting, path: demand(setting)?.into() });
+    let identity = match (file("sslcert"), file("sslkey")) {
+        (None, None) => None,
+        (Some(certificate), Some(key)) => Some(Identity { certificate, key }),
+        _ => return refuse("sslcert and sslkey go together"),
+    };
+    let roots = file("sslrootcert").filter(|_| roots != Some("system"));
+    Ok(Tls { check, needs_tls_1_3, roots, identity })
 }
 
 /// The driver would try the hosts one after the other, and wait without end for one that is frozen.
@@ -244,7 +245,11 @@ mod tests {
             let Address { hosts, tls } = Address::parse(&url, |_| None).unwrap();
             let config = &hosts[0].config;
             let expected = (mode, check, roots.map(Into::into));
-            assert_eq!((config.get_ssl_mode(), tls.check, tls.roots), expected, "{query}");
+            assert_eq!(
+                (config.get_ssl_mode(), tls.check, tls.roots.map(|it| it.path)),
+                expected,
+                "{query}"
+            );
             assert_eq!(config.get_password(), Some(&b"p@s?s"[..]));
         }
     }

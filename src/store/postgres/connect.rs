@@ -82,7 +82,9 @@ enum Found {
 
 impl Connector {
     pub fn new(address: Address, timeout: Duration) -> std::result::Result<Self, OpenError> {
-        let (tls, hosts) = (address.tls.connector()?, address.hosts);
+        let mut tls = address.tls.client_config().map_err(|it| OpenError::Url(it.to_string()))?;
+        tls.alpn_protocols = vec![b"postgresql".into()];
+        let (tls, hosts) = (MakeRustlsConnect::new(tls), address.hosts);
         Ok(Self { tls, hosts, timeout, primary: Mutex::default() })
     }
 

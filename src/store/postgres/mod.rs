@@ -4,7 +4,6 @@
 mod params;
 
 mod address;
-mod clock;
 mod connect;
 mod identity;
 mod pool;
@@ -13,7 +12,6 @@ mod routines;
 mod rows;
 mod schema;
 mod session;
-mod tls;
 
 use std::error::Error;
 use std::sync::Arc;
@@ -22,13 +20,13 @@ use std::time::Instant;
 use tokio_postgres::error::SqlState;
 
 use self::address::Address;
-use self::clock::StoreClock;
 use self::connect::Connector;
 use self::identity::Identity;
 use self::pool::{Pool, Purpose, Server};
 use self::schema::{Permission, Schema};
 use self::session::PostgresSession;
 use super::backend::{Backend, Session, SessionPurpose, Urgency};
+use super::clock::StoreClock;
 use super::tables::{Changes, Source};
 use super::{DiskFull, LEASE, ReadOnly, Result, Rules, Store, StoreError, Write};
 use crate::clock::Clock;

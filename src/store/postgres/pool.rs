@@ -15,9 +15,9 @@ use tokio_postgres::types::FromSqlOwned;
 
 use super::connect::{Connection, Connector};
 use super::params::{Param, typed};
-use super::rows::{BetweenRounds, Exchange, Fault, Link};
+use super::rows::{Exchange, Fault, Link};
 use super::schema::Schema;
-use crate::store::rounds::Fetched;
+use crate::store::rounds::{BetweenRounds, Fetched, Remote};
 use crate::store::tables::{Changes, Source};
 use crate::store::{Busy, MAX_WAITING, Outage, Result, StoreError};
 

@@ -6,9 +6,9 @@ use tokio_postgres::{Client, Error, Row, SimpleQueryMessage};
 use super::params::typed;
 use super::routines::{Arguments, Request};
 use super::schema::Schema;
-use crate::store::rounds::{Fetched, MAX_ROUNDS};
-use crate::store::tables::{Changes, Lookup, Source};
-use crate::store::{Busy, LogState, Result, StoreError, codes};
+use crate::store::rounds::{BetweenRounds, Fetched, Remote};
+use crate::store::tables::{Answer, Changes, Lookup, Source};
+use crate::store::{LogState, Result, StoreError, codes};
 
 pub enum Fault {
     /// The server refused a statement, or the connection broke.
@@ -40,14 +40,6 @@ impl From<Fault> for StoreError {
 
 pub type Exchange<T> = std::result::Result<T, Fault>;
 
-#[derive(Clone, Copy)]
-pub enum BetweenRounds {
-    /// Each round then fetches everything again, so that the last run sees one snapshot.
-    RowsMayChange,
-    /// The transaction holds the write lock or a snapshot.
-    RowsStay,
-}
-
 pub struct Link<'a> {
     pub db: &'a Client,
     pub schema: &'a Schema,
@@ -55,54 +47,24 @@ pub struct Link<'a> {
     pub read_routine: &'static str,
 }
 
+impl Remote for Link<'_> {
+    type Error = Fault;
+
+    async fn fetch(
+        &self,
+        lookups: Vec<Lookup>,
+    ) -> Exchange<impl Iterator<Item = (Lookup, Answer)>> {
+        let request = Request::new(lookups);
+        let rows = self.call(self.read_routine, &request).await?;
+        Ok(request.answers(&rows)?)
+    }
+}
+
 impl Link<'_> {
     async fn call(&self, routine: &str, request: &Request) -> Exchange<Vec<Row>> {
         let sql = self.schema.qualify(&format!("SELECT * FROM fanline.{routine}($1, $2, $3)"));
         let Arguments { groups, numbers, texts } = request.arguments();
         Ok(self.db.query_typed(&sql, &typed(params![groups, numbers, texts])).await?)
-    }
-
-    async fn fetch(&self, fetched: &mut Fetched, request: Request) -> Exchange<()> {
-        let rows = self.call(self.read_routine, &request).await?;
-        fetched.add(request.answers(&rows)?);
-        Ok(())
-    }
-
-    /// Runs the code until it has all that it asks for.
-    pub async fn complete<T>(
-        &self,
-        fetched: &mut Fetched,
-        between_rounds: BetweenRounds,
-        mut code: impl FnMut(&mut dyn Source) -> Result<T>,
-    ) -> Exchange<T> {
-        for _ in 0..MAX_ROUNDS {
-            if let Some(result) = fetched.run(&mut code) {
-                return Ok(result?);
-            }
-            let request = match between_rounds {
-                BetweenRounds::RowsMayChange => Request::new(fetched.start_over()),
-                BetweenRounds::RowsStay => Request::new(fetched.missing()),
-            };
-            self.fetch(fetched, request).await?;
-        }
-        Err(StoreError::new(Busy).into())
-    }
-
-    /// Finds out, without the write lock, which rows the rules will ask for.
-    async fn plan<T>(
-        &self,
-        mut decide: impl FnMut(&mut dyn Source) -> Result<T>,
-    ) -> Exchange<Request> {
-        let mut fetched = Fetched::default();
-        for _ in 0..MAX_ROUNDS {
-            drop(fetched.run(&mut decide));
-            let leads: Vec<_> = fetched.missing().filter(Lookup::leads_to_other_rows).collect();
-            if leads.is_empty() {
-                break;
-            }
-            self.fetch(&mut fetched, Request::new(leads)).await?;
-        }
-        Ok(Request::new(fetched.start_over()))
     }
 
     /// A commit holds the write lock for two round trips: one locks and reads, and one writes and
@@ -114,7 +76,7 @@ impl Link<'_> {
         sent: &mut Option<String>,
         mut decide: impl FnMut(&mut dyn Source) -> Result<(T, Changes)>,
     ) -> Exchange<T> {
-        let request = self.plan(&mut decide).await?;
+        let request = Request::new(self.plan(&mut decide).await?);
         let decided = async {
             let locking = self.call("fn_lock_and_read", &request);
             let begin = format!("{begin}; SELECT pg_current_xact_id()");

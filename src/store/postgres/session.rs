@@ -9,10 +9,10 @@ use tokio_postgres::error::SqlState;
 use super::HAS_RUNNING_NODES;
 use super::connect::Connection;
 use super::pool::{NO_TIMEOUTS, Pool};
-use super::rows::{BetweenRounds, Fault, Link};
+use super::rows::{Fault, Link};
 use super::schema::Schema;
 use crate::store::backend::{Session, SessionPurpose};
-use crate::store::rounds::Fetched;
+use crate::store::rounds::{BetweenRounds, Fetched, Remote};
 use crate::store::tables::{Changes, Source};
 use crate::store::{Result, StoreError};
 

@@ -18,7 +18,7 @@ use self::batch::Party;
 use super::tables::{
     ALL_KEYS, Changes, EVENT_POSITIONS, IDEMPOTENCY_KEYS, Key, KeyRow, LOG, Source,
 };
-use super::{Action, Applied, Committed, Outcome, Refusal, Result, Rules, Seen, Write};
+use super::{Action, Applied, Committed, Outcome, Refusal, Result, Rules, WithLogState, Write};
 use crate::model::{Change, Edge, Position, PostId, Span};
 
 /// The end of a write that answers with nothing but success.
@@ -37,7 +37,7 @@ pub fn decide(
     let mut batch = Batch::new(source, now_ms);
     let after = batch.log().head;
     let outcomes = writes.iter().map(|write| batch.apply(write, &rules)).collect();
-    let events = Seen { log: *batch.log(), value: batch.events.clone() };
+    let events = WithLogState { log: *batch.log(), value: batch.events.clone() };
     let is_acknowledged = writes.iter().any(|write| !matches!(write, Write::Sweep { .. }));
     Ok((Committed { outcomes, after, events }, Changes { is_acknowledged, ..batch.finish()? }))
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::model::{Affinities, Change, Edge, Event, Memory, Signal, UserKey};
-use crate::store::{Result, Seen, Store};
+use crate::store::{Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
 /// Each reader's affinities. A read only looks them up: it is events that work them out anew.
@@ -62,9 +62,13 @@ impl Kind for ReaderAffinities {
 }
 
 impl Load for ReaderAffinities {
-    async fn load(&self, store: &dyn Store, keys: Vec<UserKey>) -> Result<Seen<Vec<Self::Value>>> {
-        let Seen { log, value } = store.signals(keys.clone(), self.0.signals).await?;
+    async fn load(
+        &self,
+        store: &dyn Store,
+        keys: Vec<UserKey>,
+    ) -> Result<WithLogState<Vec<Self::Value>>> {
+        let WithLogState { log, value } = store.signals(keys.clone(), self.0.signals).await?;
         let of = |(reader, signals)| Affinities::new(reader, signals, self.0).into();
-        Ok(Seen { log, value: keys.into_iter().zip(value).map(of).collect() })
+        Ok(WithLogState { log, value: keys.into_iter().zip(value).map(of).collect() })
     }
 }

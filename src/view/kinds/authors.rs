@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::Render;
 use crate::model::{Account, AccountState, Change, Event, PostId, PostList, Recent, Span, UserKey};
 use crate::prefetch;
-use crate::store::{Result, Seen, Store};
+use crate::store::{Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
 /// The newest `depth` posts of each author's list.
@@ -47,7 +47,11 @@ impl Kind for Authors {
 }
 
 impl Load for Authors {
-    async fn load(&self, store: &dyn Store, lists: Vec<PostList>) -> Result<Seen<Vec<Recent>>> {
+    async fn load(
+        &self,
+        store: &dyn Store,
+        lists: Vec<PostList>,
+    ) -> Result<WithLogState<Vec<Recent>>> {
         let lists = store.post_ids(lists, Span::ALL, self.depth + 1).await?;
         Ok(lists.map_each(|ids| Recent::new(ids, self.depth)))
     }
@@ -93,7 +97,11 @@ impl Kind for Accounts {
 }
 
 impl Load for Accounts {
-    async fn load(&self, store: &dyn Store, keys: Vec<UserKey>) -> Result<Seen<Vec<Self::Value>>> {
+    async fn load(
+        &self,
+        store: &dyn Store,
+        keys: Vec<UserKey>,
+    ) -> Result<WithLogState<Vec<Self::Value>>> {
         Ok(store.accounts(keys).await?.map_each(|account| RenderedAuthor::new(&account, self.0)))
     }
 }

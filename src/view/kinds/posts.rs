@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::Render;
 use crate::model::{Change, Event, Parent, Post, PostCounts, PostId, UserKey, Visibility};
 use crate::prefetch;
-use crate::store::{Result, Seen, Store};
+use crate::store::{Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
 #[derive(Clone, Debug)]
@@ -77,7 +77,11 @@ impl Kind for Posts {
 }
 
 impl Load for Posts {
-    async fn load(&self, store: &dyn Store, ids: Vec<PostId>) -> Result<Seen<Vec<Self::Value>>> {
+    async fn load(
+        &self,
+        store: &dyn Store,
+        ids: Vec<PostId>,
+    ) -> Result<WithLogState<Vec<Self::Value>>> {
         let render = |post: Option<Post>| post.map(|post| RenderedPost::new(&post, self.0));
         Ok(store.posts(ids).await?.map_each(render))
     }
@@ -104,7 +108,11 @@ impl Kind for Roots {
 }
 
 impl Load for Roots {
-    async fn load(&self, store: &dyn Store, ids: Vec<PostId>) -> Result<Seen<Vec<Self::Value>>> {
+    async fn load(
+        &self,
+        store: &dyn Store,
+        ids: Vec<PostId>,
+    ) -> Result<WithLogState<Vec<Self::Value>>> {
         store.roots(ids).await
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::model::{Change, Edge, Event, PostId, Reader, UserKey};
 use crate::prefetch;
-use crate::store::{Depths, Result, Seen, Store};
+use crate::store::{Depths, Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
 pub struct Readers(pub Depths);
@@ -51,7 +51,11 @@ impl Kind for Readers {
 }
 
 impl Load for Readers {
-    async fn load(&self, store: &dyn Store, keys: Vec<UserKey>) -> Result<Seen<Vec<Arc<Reader>>>> {
+    async fn load(
+        &self,
+        store: &dyn Store,
+        keys: Vec<UserKey>,
+    ) -> Result<WithLogState<Vec<Arc<Reader>>>> {
         Ok(store.readers(keys, self.0).await?.map_each(Arc::new))
     }
 }
@@ -82,7 +86,11 @@ impl Kind for OldLikes {
 }
 
 impl Load for OldLikes {
-    async fn load(&self, store: &dyn Store, pairs: Vec<Self::Key>) -> Result<Seen<Vec<bool>>> {
+    async fn load(
+        &self,
+        store: &dyn Store,
+        pairs: Vec<Self::Key>,
+    ) -> Result<WithLogState<Vec<bool>>> {
         store.liked(pairs).await
     }
 }

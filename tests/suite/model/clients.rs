@@ -7,7 +7,7 @@ use fanline::feed::{Feed, Path, ProfileWalk, Read, Replies, Requester, Walk};
 use fanline::http::wire;
 use fanline::model::{Affinities, Memory, Position, PostRef, UserList};
 use fanline::overload::Context;
-use fanline::store::Seen;
+use fanline::store::WithLogState;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
@@ -165,7 +165,7 @@ pub async fn affinity_check(
     for author in USERS.into_iter().filter(|&author| world.hears(reader, author)) {
         authors.extend(store.user_key(&user(author)).await.unwrap());
     }
-    let Seen { log, value } = store.signals(vec![key], memory.signals).await.unwrap();
+    let WithLogState { log, value } = store.signals(vec![key], memory.signals).await.unwrap();
     Some(move || {
         let is_current = view.progress().position == log.head;
         let Some(Ok(cached)) =

@@ -10,8 +10,8 @@ use fanline::model::{
 };
 use fanline::ranking::{Failure, Ranked, Ranker, Window};
 use fanline::store::{
-    self, Committed, Depths, Import, Imported, Names, Outcome, PeriodStart, Rules, Seen, Store,
-    StoreError, Write,
+    self, Committed, Depths, Import, Imported, Names, Outcome, PeriodStart, Rules, Store,
+    StoreError, WithLogState, Write,
 };
 use fanline::timelines::{
     self, Bucket, BucketState, Buckets, Delivered, Delivery, RebuildToken, Slice, Timelines,
@@ -70,25 +70,25 @@ gated! {
     Commit: fn import(import: Import) -> Imported;
     Trim: fn trim(events_below: Position, keys_below: PostId, limit: usize) -> bool;
     Figures: fn period_start(since_ms: u64, now_ms: u64) -> PeriodStart;
-    Log: fn log(span: Span, limit: usize) -> Seen<Vec<Event>>;
-    Log: fn log_backwards(through: Position, limit: usize) -> Seen<Vec<Event>>;
+    Log: fn log(span: Span, limit: usize) -> WithLogState<Vec<Event>>;
+    Log: fn log_backwards(through: Position, limit: usize) -> WithLogState<Vec<Event>>;
     UserKey: fn user_key(id: &UserId) -> Option<UserKey>;
-    Posts: fn posts(ids: Vec<PostId>) -> Seen<Vec<Option<Post>>>;
-    PostIds: fn post_ids(lists: Vec<PostList>, span: Span, limit: usize) -> Seen<Vec<Vec<PostId>>>;
-    Readers: fn readers(users: Vec<UserKey>, depths: Depths) -> Seen<Vec<Reader>>;
-    Accounts: fn accounts(users: Vec<UserKey>) -> Seen<Vec<Account>>;
-    Liked: fn liked(pairs: Vec<(UserKey, PostId)>) -> Seen<Vec<bool>>;
+    Posts: fn posts(ids: Vec<PostId>) -> WithLogState<Vec<Option<Post>>>;
+    PostIds: fn post_ids(lists: Vec<PostList>, span: Span, limit: usize) -> WithLogState<Vec<Vec<PostId>>>;
+    Readers: fn readers(users: Vec<UserKey>, depths: Depths) -> WithLogState<Vec<Reader>>;
+    Accounts: fn accounts(users: Vec<UserKey>) -> WithLogState<Vec<Account>>;
+    Liked: fn liked(pairs: Vec<(UserKey, PostId)>) -> WithLogState<Vec<bool>>;
     PostsWithViewer: fn posts_with_viewer(viewer: &UserId, ids: Vec<PostId>) -> Vec<PostWithViewer>;
-    Signals: fn signals(readers: Vec<UserKey>, limit: usize) -> Seen<Vec<Vec<Signal>>>;
+    Signals: fn signals(readers: Vec<UserKey>, limit: usize) -> WithLogState<Vec<Vec<Signal>>>;
     Figures: fn names(users: Vec<UserKey>, posts: Vec<PostId>) -> Names;
     Figures: fn find_posts(external_ids: Vec<String>) -> Vec<Option<PostId>>;
     Figures: fn reply_ids(parent: PostId, span: Span, limit: usize) -> Vec<PostId>;
     Figures: fn thread_ids(root: PostId, span: Span, limit: usize) -> Vec<PostId>;
     Figures: fn parent_of(post: PostId) -> Option<PostId>;
     PostsWithViewer: fn facts(viewer: &UserId, ids: Vec<PostId>) -> Vec<Option<Facts>>;
-    Accounts: fn roots(ids: Vec<PostId>) -> Seen<Vec<Option<(UserKey, Visibility)>>>;
-    Followers: fn followers(authors: Vec<UserKey>, after: Option<UserKey>, limit: usize) -> Seen<Vec<Vec<UserKey>>>;
-    LastPulled: fn last_pulled(limit: usize) -> Seen<Vec<(UserKey, PostId)>>;
+    Accounts: fn roots(ids: Vec<PostId>) -> WithLogState<Vec<Option<(UserKey, Visibility)>>>;
+    Followers: fn followers(authors: Vec<UserKey>, after: Option<UserKey>, limit: usize) -> WithLogState<Vec<Vec<UserKey>>>;
+    LastPulled: fn last_pulled(limit: usize) -> WithLogState<Vec<(UserKey, PostId)>>;
     Figures: fn profile(user: UserKey, viewer: Option<UserKey>) -> Profile;
     Figures: fn neighbours(user: UserKey, list: UserList, viewer: Option<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<(UserKey, Profile)>;
     Figures: fn authors(keys: Vec<UserKey>, above: PostId) -> Vec<AuthorFigures>;

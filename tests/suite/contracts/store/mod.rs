@@ -10,7 +10,7 @@ use fanline::clock::Clock;
 use fanline::model::{Draft, Edge, Event, Post, PostId, PostList, Rollout, Span, UserKey};
 use fanline::settings::Settings;
 use fanline::store::{
-    Action, Applied, DatedPost, ImportPart, Imported, Outcome, Rules, Seen, Store, Write,
+    Action, Applied, DatedPost, ImportPart, Imported, Outcome, Rules, Store, WithLogState, Write,
 };
 
 use crate::support::{START_MS, by, edges, import, user};
@@ -72,7 +72,7 @@ pub const FORMAT_1_ROWS: &str = "
 pub async fn check_format_1_rows(backend: &impl Backend) {
     let store = Client::to(backend).await;
     assert_eq!([store.texts("bo").await, store.texts("ana").await], [["hi"], ["ho"]]);
-    let Seen { log, value } = store.signals(vec![store.key("ana").await], 9).await.unwrap();
+    let WithLogState { log, value } = store.signals(vec![store.key("ana").await], 9).await.unwrap();
     let mut signals: Vec<_> = value[0].iter().map(|it| (it.is_reply, it.unix_ms)).collect();
     signals.sort();
     assert_eq!((signals, log.rollout), (vec![(false, 5), (true, 7)], Rollout::default()));

@@ -1,8 +1,9 @@
-//! TLS with libpq's three levels of checking the server.
+//! The TLS settings of a connection that Fanline opens, with three levels of checking the server.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::{Result, anyhow, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
@@ -13,19 +14,16 @@ use rustls::version::TLS13;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
-use tokio_postgres_rustls::MakeRustlsConnect;
 use x509_cert::Certificate;
 use x509_cert::der::{Decode, Encode};
 use x509_cert::spki::SubjectPublicKeyInfoOwned;
 
-use super::OpenError;
-use crate::store::StoreError;
-
+/// What is checked of the server's certificate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Check {
-    #[default]
     Nothing,
     Issuer,
+    #[default]
     IssuerAndName,
 }
 
@@ -33,31 +31,41 @@ pub enum Check {
 pub struct Tls {
     pub check: Check,
     pub needs_tls_1_3: bool,
-    /// `None` for the system's.
-    pub roots: Option<PathBuf>,
-    pub certificate: Option<PathBuf>,
-    pub key: Option<PathBuf>,
+    /// Without this file, the system's certificates are trusted. A machine may have none.
+    pub roots: Option<PemFile>,
+    pub identity: Option<Identity>,
 }
 
-fn unusable(parameter: &str, path: &Path, cause: impl std::fmt::Display) -> OpenError {
-    OpenError::Url(format!("{parameter}: cannot use {}: {cause}", path.display()))
+/// What the client shows to the server.
+pub struct Identity {
+    pub certificate: PemFile,
+    pub key: PemFile,
 }
 
-fn certificates(parameter: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, OpenError> {
-    let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let all = all.map_err(|cause| unusable(parameter, path, cause))?;
-    if all.is_empty() {
-        Err(unusable(parameter, path, "it has no PEM certificate"))
-    } else {
+pub struct PemFile {
+    /// The setting that names the file, for errors.
+    pub setting: &'static str,
+    pub path: PathBuf,
+}
+
+impl PemFile {
+    fn unusable(&self, cause: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("{}: cannot use {}: {cause}", self.setting, self.path.display())
+    }
+
+    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let all = CertificateDer::pem_file_iter(&self.path).and_then(Iterator::collect);
+        let all: Vec<_> = all.map_err(|cause| self.unusable(cause))?;
+        ensure!(!all.is_empty(), self.unusable("it has no PEM certificate"));
         Ok(all)
     }
 }
 
 impl Tls {
-    pub fn connector(&self) -> Result<MakeRustlsConnect, OpenError> {
+    pub fn client_config(&self) -> Result<ClientConfig> {
         let roots = match (&self.roots, self.check) {
             (_, Check::Nothing) => Vec::new(),
-            (Some(path), _) => certificates("sslrootcert", path)?,
+            (Some(file), _) => file.certificates()?,
             (None, _) => rustls_native_certs::load_native_certs().certs,
         };
         let mut issuers = RootCertStore::empty();
@@ -66,21 +74,17 @@ impl Tls {
         let algorithms = provider.signature_verification_algorithms;
         let versions = if self.needs_tls_1_3 { &[&TLS13][..] } else { rustls::DEFAULT_VERSIONS };
         let builder = ClientConfig::builder_with_provider(provider.into());
-        let builder = builder.with_protocol_versions(versions).map_err(StoreError::new)?;
+        let builder = builder.with_protocol_versions(versions)?;
         let verifier = Verifier { check: self.check, roots, issuers, algorithms };
         let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-        let mut config = match (&self.certificate, &self.key) {
-            (None, None) => builder.with_no_client_auth(),
-            (Some(chain), Some(path)) => {
-                let key = PrivateKeyDer::from_pem_file(path);
-                let key = key.map_err(|cause| unusable("sslkey", path, cause))?;
-                let config = builder.with_client_auth_cert(certificates("sslcert", chain)?, key);
-                config.map_err(|cause| unusable("sslkey", path, cause))?
-            }
-            _ => return Err(OpenError::Url("sslcert and sslkey go together".into())),
+        let Some(Identity { certificate, key: key_file }) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
         };
-        config.alpn_protocols = vec![b"postgresql".into()];
-        Ok(MakeRustlsConnect::new(config))
+        let key = PrivateKeyDer::from_pem_file(&key_file.path)
+            .map_err(|cause| key_file.unusable(cause))?;
+        builder
+            .with_client_auth_cert(certificate.certificates()?, key)
+            .map_err(|cause| key_file.unusable(cause))
     }
 }
 

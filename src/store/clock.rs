@@ -1,4 +1,4 @@
-//! The store's time, which all nodes go by, so that their own clocks have no effect.
+//! A shared store's time, which all nodes go by, so that their own clocks have no effect.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

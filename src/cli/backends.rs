@@ -18,13 +18,14 @@ use crate::timelines::memory::MemoryTimelines;
 use crate::timelines::redis::RedisTimelines;
 use crate::view::Peers;
 
-pub enum Opened {
+pub enum WritableStore {
     Folder(Lock, Arc<dyn Archive>),
     Postgres(Arc<PostgresStore>),
 }
 
-impl Opened {
-    /// `niceness` is for the threads of an embedded store.
+impl WritableStore {
+    /// Opens the store for writing. `niceness` lowers the priority of the SQLite store's threads, and
+    /// has no effect on PostgreSQL.
     pub async fn new(settings: &Settings, niceness: u8) -> Result<Self> {
         let Some(url) = &settings.store.url else {
             let (lock, mut store) = DataFolder::of(settings).open()?;
@@ -79,7 +80,9 @@ impl Opened {
         let redis = Arc::new(redis.context("cannot use timelines.url")?);
         let lease = Lease::join(store.clone(), Some(redis.name().into()), delivers).await?;
         let peers = Peers::new(Some(redis.clone()), lease.node_id(), lease.first_nodes.clone());
-        // A node that is cut off from the store stops its stale answers only for writers it knows of.
+        // The other nodes must know of this one before it writes. A node that is cut off from the
+        // store watches only the writers that it knows of, so it would miss ours and go on serving
+        // stale answers.
         if !peers.announce().await {
             tracing::warn!(
                 "Redis does not answer, so this node waits until the others have seen it in the \
@@ -94,42 +97,45 @@ impl Opened {
     }
 }
 
-/// A store that exists and that a server may hold, for a command that only reads it.
-pub struct Beside {
+/// An existing store, opened for a command that only reads it. A server may be using it meanwhile.
+pub struct ReadOnlyStore {
     pub store: Arc<dyn Archive>,
     pub clock: Clock,
     runtime: Runtime,
-    _spare: Option<TempDir>,
+    _copy_dir: Option<TempDir>,
 }
 
-impl Beside {
-    /// For what must see a server's writes.
+impl ReadOnlyStore {
+    /// Opens the store itself and never a copy, for a command that must see a running server's
+    /// writes.
     pub fn live(settings: &Settings) -> Result<Self> {
         Self::open(settings, None)
     }
 
-    /// It may be a copy, if the data folder is an older release's.
-    pub fn as_of_now(settings: &Settings) -> Result<Self> {
+    /// Opens the store, or an upgraded temporary copy of it if an older release wrote the data
+    /// folder. A copy does not see later writes.
+    pub fn live_or_copy(settings: &Settings) -> Result<Self> {
         Self::open(settings, TempDir::new().ok())
     }
 
-    fn open(settings: &Settings, spare: Option<TempDir>) -> Result<Self> {
+    fn open(settings: &Settings, copy_dir: Option<TempDir>) -> Result<Self> {
         let runtime = Runtime::new()?;
         let Some(url) = &settings.store.url else {
-            let store = DataFolder::of(settings).open_beside(spare.as_ref().map(TempDir::path))?;
+            let store =
+                DataFolder::of(settings).open_read_only(copy_dir.as_ref().map(TempDir::path))?;
             return Ok(Self {
                 store: Arc::new(store),
                 clock: Clock::system(),
                 runtime,
-                _spare: spare,
+                _copy_dir: copy_dir,
             });
         };
         let store = runtime.block_on(PostgresStore::open_beside(url, &settings.store));
         let store = Arc::new(store.context("cannot open store.url")?);
-        Ok(Self { clock: store.clock(), store, runtime, _spare: None })
+        Ok(Self { clock: store.clock(), store, runtime, _copy_dir: None })
     }
 
-    pub fn run<T>(&self, call: impl Future<Output = T>) -> T {
+    pub fn block_on<T>(&self, call: impl Future<Output = T>) -> T {
         self.runtime.block_on(call)
     }
 }

@@ -20,13 +20,14 @@ const SECRET: &str = "secret";
 const LOCK: &str = "lock";
 const ADDRESS: &str = "address";
 const OWNER_ONLY: u32 = 0o600;
-/// SQLite's smallest page. It takes a shorter file for a new database, or for none.
+/// The size of SQLite's smallest page. SQLite treats a shorter file as a new database, or as no
+/// database at all.
 const SMALLEST_DATABASE_BYTES: u64 = 512;
 
 pub struct DataFolder<'a> {
     path: &'a Path,
     configured_secret: Option<&'a str>,
-    /// Each node would make a secret of its own, so a cluster takes none from a folder.
+    /// A cluster never takes its secret from a folder, because each node would make a different one.
     is_of_cluster: bool,
 }
 
@@ -81,8 +82,9 @@ impl<'a> DataFolder<'a> {
         Ok((lock, store))
     }
 
-    /// Refuses a database that was cut short or has left its write-ahead log behind. SQLite would
-    /// start an empty one in its place, and delete that log.
+    /// Returns whether the database exists. It is an error if the file was cut short, or is missing
+    /// while its write-ahead log is there, because SQLite would start an empty database in its place
+    /// and delete that log.
     fn has_database(&self) -> Result<bool> {
         let database = self.path.join(DATABASE);
         let shown = database.display();
@@ -100,8 +102,9 @@ impl<'a> DataFolder<'a> {
         bail!("{shown} {damage}; restore it from a backup, or delete {shown}* to start empty")
     }
 
-    /// The database appears whole, so a crash here leaves none that looks cut short. SQLite gives
-    /// its `-wal` and `-shm` files the permissions of the database, which are the owner's alone.
+    /// Builds the database under a temporary name and then renames it, so that a crash here leaves no
+    /// file that looks cut short. Only the owner can access it, and SQLite gives its `-wal` and
+    /// `-shm` files the same permissions.
     fn create_database(&self, database: &Path) -> Result<()> {
         let draft = NamedTempFile::with_prefix_in(DATABASE, self.path)?.into_temp_path();
         drop(SqliteStore::open(&draft)?);
@@ -109,8 +112,9 @@ impl<'a> DataFolder<'a> {
         Ok(File::open(self.path)?.sync_all()?)
     }
 
-    /// The folder may be open to others, as a container's volume often is, and its files may have
-    /// been copied there. Other programs' files are left alone, in case the folder is shared.
+    /// Removes other users' access to Fanline's files. The folder may be open to others, as a
+    /// container's volume often is, and the files may have been copied there with wider permissions.
+    /// Other programs' files are left alone, in case the folder is shared.
     fn make_files_private(&self) -> Result<()> {
         let listing = fs::read_dir(self.path)
             .with_context(|| format!("cannot list the data folder {}", self.path.display()))?;
@@ -134,16 +138,16 @@ impl<'a> DataFolder<'a> {
         Ok(())
     }
 
-    /// Takes no lock and changes nothing. With `spare`, an older release's database is upgraded in a
-    /// copy there.
-    pub fn open_beside(&self, spare: Option<&Path>) -> Result<SqliteStore> {
+    /// Opens the database without taking the lock or changing anything. If an older release wrote it
+    /// and `copy_dir` is given, this opens an upgraded copy in that folder instead.
+    pub fn open_read_only(&self, copy_dir: Option<&Path>) -> Result<SqliteStore> {
         let database = self.path.join(DATABASE);
         let shown = database.display();
         ensure!(self.has_database()?, "there is no {shown}; give the server's --data or --config");
-        match (SqliteStore::open_beside(&database), spare) {
-            (Err(OpenError::Older), Some(spare)) => {
-                SqliteStore::open_copy(&database, &spare.join(DATABASE)).with_context(|| {
-                    format!("cannot upgrade a copy of {shown} in {}", spare.display())
+        match (SqliteStore::open_beside(&database), copy_dir) {
+            (Err(OpenError::Older), Some(copy_dir)) => {
+                SqliteStore::open_copy(&database, &copy_dir.join(DATABASE)).with_context(|| {
+                    format!("cannot upgrade a copy of {shown} in {}", copy_dir.display())
                 })
             }
             (opened, _) => opened.with_context(|| format!("cannot open {shown}")),
@@ -196,7 +200,8 @@ pub fn random_secret() -> Result<String> {
     Ok(URL_SAFE_NO_PAD.encode(random))
 }
 
-/// The file appears whole and readable by its owner alone. Of two that race, the first wins.
+/// Writes a new secret atomically, readable by its owner alone. If two processes race, the first
+/// one's secret is kept.
 fn write_secret(folder: &Path, path: &Path) -> Result<()> {
     let mut file = NamedTempFile::new_in(folder)?;
     file.write_all(random_secret()?.as_bytes())?;
@@ -210,7 +215,8 @@ fn write_secret(folder: &Path, path: &Path) -> Result<()> {
 }
 
 impl Lock {
-    /// Lets `fanline feed` find this server from the folder alone.
+    /// Writes the server's address into the data folder, so that commands like `fanline feed` can
+    /// find the server from the folder alone.
     pub fn announce(&self, address: SocketAddr) -> Result<()> {
         create_private(&self.address_file)
             .and_then(|mut file| file.write_all(format!("{address}\n").as_bytes()))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::backends::Beside;
+use super::backends::ReadOnlyStore;
 use super::dump::write;
 use super::settings::Sources;
 use super::terminal;
@@ -23,18 +23,22 @@ pub struct Args {
     sources: Sources,
 }
 
+struct Output {
+    out: BufWriter<io::Stdout>,
+    rows: u64,
+}
+
 pub fn run(Args { user, sources }: Args) -> Result<()> {
-    let beside = Beside::as_of_now(&sources.load()?)?;
+    let db = ReadOnlyStore::live_or_copy(&sources.load()?)?;
     let key_of = |id| {
-        beside
-            .run(beside.store.user_key(id))?
-            .with_context(|| format!("the store has no user {id}"))
+        db.block_on(db.store.user_key(id))?.with_context(|| format!("the store has no user {id}"))
     };
     let key = user.as_ref().map(key_of).transpose()?;
-    let output = Arc::new(Mutex::new((BufWriter::with_capacity(1 << 16, io::stdout()), 0)));
+    let out = BufWriter::with_capacity(1 << 16, io::stdout());
+    let output = Arc::new(Mutex::new(Output { out, rows: 0 }));
     let shared = output.clone();
     let sink = move |part| {
-        let (out, rows) = &mut *shared.lock();
+        let Output { out, rows } = &mut *shared.lock();
         *rows += u64::from(matches!(part, Part::Row(_)));
         match part {
             Part::Head(head) => write::head(out, &head, user.as_ref()),
@@ -42,8 +46,8 @@ pub fn run(Args { user, sources }: Args) -> Result<()> {
         }
         .map_err(|error| StoreError::new(format!("standard output: {error}")))
     };
-    beside.run(beside.store.export(key, Box::new(sink))).context("the export is not complete")?;
-    let (out, rows) = &mut *output.lock();
+    db.block_on(db.store.export(key, Box::new(sink))).context("the export is not complete")?;
+    let Output { out, rows } = &mut *output.lock();
     let ended = write::end(out, *rows).and_then(|()| out.flush());
     ended.context("the export is not complete: standard output")?;
     terminal::note(format_args!("Exported {}.", terminal::counted(*rows, "row")));

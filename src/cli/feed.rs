@@ -25,7 +25,8 @@ pub struct Args {
 
 pub fn run(Args { user, limit, ranked, json, server }: Args) -> Result<()> {
     let mode = if ranked { "ranked" } else { "chronological" };
-    let page = server.load()?.0.get(&format!("/v1/feed/home?limit={limit}&mode={mode}"), &user)?;
+    let (remote, _) = server.load()?;
+    let page = remote.get(&format!("/v1/feed/home?limit={limit}&mode={mode}"), &user)?;
     Ok(terminal::print(if json { page } else { describe(&page)? })?)
 }
 

@@ -41,12 +41,12 @@ impl Lines {
         Ok(Self { input: Box::new(BufReader::with_capacity(1 << 16, text)), number: 0, max_row })
     }
 
-    /// Replaces `row` with the next line that is not blank. False at the end.
+    /// Replaces `row` with the next line that is not blank. Returns false at the end of the input.
     pub fn next(&mut self, row: &mut Vec<u8>) -> Result<bool, BadLine> {
         loop {
             row.clear();
             let has_line = self.append(row)?;
-            // Joined files have a byte order mark at each seam.
+            // Concatenated files have a byte order mark where each part begins.
             if row.starts_with(BOM) {
                 row.drain(..BOM.len());
             }
@@ -56,7 +56,7 @@ impl Lines {
         }
     }
 
-    /// Adds the next line to `row`, with its LF, CRLF or CR. False at the end.
+    /// Adds the next line to `row`, with its LF, CRLF or CR. Returns false at the end of the input.
     pub fn append(&mut self, row: &mut Vec<u8>) -> Result<bool, BadLine> {
         let before = row.len();
         self.read_line(row).map_err(|cause| BadLine::new(self.number + 1, cause))?;
@@ -64,7 +64,8 @@ impl Lines {
         Ok(row.len() > before)
     }
 
-    /// Skips blanks and line ends, and returns the next byte without taking it. None at the end.
+    /// Skips blanks and line ends, and returns the next byte without consuming it, or `None` at the
+    /// end of the input.
     pub fn peek(&mut self) -> Result<Option<u8>, BadLine> {
         loop {
             let next = self.input.fill_buf().map(|buffer| buffer.first().copied());

@@ -8,7 +8,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::settings::{LogFormat, LogLevel, Logging};
 
-/// Only the first call counts.
+/// Sets up logging for the process. Calls after the first have no effect.
 pub fn start(settings: &Logging) {
     let level = match settings.level {
         LogLevel::Error => LevelFilter::ERROR,
@@ -16,8 +16,9 @@ pub fn start(settings: &Logging) {
         LogLevel::Info => LevelFilter::INFO,
         LogLevel::Debug => LevelFilter::DEBUG,
     };
-    // Libraries may quote what passes through them, and the connection pool warns of each
-    // connection of an outage that the view reports once.
+    // Libraries log only warnings and errors, because their other lines may quote the data that
+    // passes through them. The connection pool is silenced: in an outage it warns about every
+    // connection, and the view already reports the outage once.
     let targets = Targets::new()
         .with_default(level.min(LevelFilter::WARN))
         .with_target("deadpool", LevelFilter::OFF)

@@ -9,13 +9,13 @@ use anyhow::{Context, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish};
 use parking_lot::Mutex;
 
-use super::backends::Beside;
+use super::backends::ReadOnlyStore;
 use super::lines::{BadLine, Lines, text};
 use super::terminal;
 use crate::model::{UserId, UserKey};
 
-const AT_ONCE: usize = 4;
-const READ_AT_ONCE: usize = 1_000;
+const THREADS: usize = 4;
+const READERS_PER_QUERY: usize = 1_000;
 const MAX_LINE: usize = 4_096;
 
 /// By default, everyone who follows anyone.
@@ -36,13 +36,14 @@ pub struct Choice {
 type Readers<'a> = Box<dyn Iterator<Item = Result<UserId>> + Send + 'a>;
 
 impl Choice {
-    /// Stops at the first error. The job gets the bar, to write around it.
+    /// Runs `job` for each chosen reader, and stops at the first error. The job gets the progress
+    /// bar, so that it can suspend the bar while it prints.
     pub fn for_each(
         self,
-        beside: &Beside,
+        db: &ReadOnlyStore,
         job: impl Fn(&UserId, &ProgressBar) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (readers, count) = self.readers(beside)?;
+        let (readers, count) = self.readers(db)?;
         let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
         match count {
             0 => terminal::show(&bar, 0, "{spinner} {human_pos} readers"),
@@ -60,36 +61,41 @@ impl Choice {
             done.inspect_err(|_| *readers.lock() = Box::new(iter::empty()))
         };
         thread::scope(|scope| {
-            let threads = [(); AT_ONCE].map(|()| scope.spawn(work));
+            let threads = [(); THREADS].map(|()| scope.spawn(work));
             threads
                 .into_iter()
                 .try_for_each(|it| it.join().map_err(|_| anyhow!("a thread panicked"))?)
         })
     }
 
-    /// With their number, or 0 if that is not known.
-    fn readers(self, beside: &Beside) -> Result<(Readers<'_>, u64)> {
+    /// Returns the chosen readers and their number, which is 0 if it is not known.
+    fn readers(self, db: &ReadOnlyStore) -> Result<(Readers<'_>, u64)> {
         if let Some(path) = &self.from {
             return Ok((listed_in(path)?, 0));
         }
         if let count @ 1.. = self.user.len() {
             return Ok((Box::new(self.user.into_iter().map(Ok)), count as u64));
         }
-        let all = beside.run(beside.store.count_readers())?;
+        let all = db.block_on(db.store.count_readers())?;
         let most = self.sample.map_or(u64::MAX, NonZeroU64::get);
-        let readers = from_anywhere(beside).take(most as usize).map(|reader| Ok(reader?.1));
+        let readers =
+            from_random_key(db).take(most as usize).map(|reader| reader.map(|(_, id)| id));
         Ok((Box::new(readers), all.min(most)))
     }
 }
 
-/// Every reader once, from a random key on. Keys are scattered, so the first so many are a sample.
-pub fn from_anywhere(beside: &Beside) -> impl Iterator<Item = Result<(UserKey, UserId)>> + Send {
+/// Yields every reader once, starting at a random key and wrapping around. Keys are scattered evenly,
+/// so the first readers of any number are a random sample.
+pub fn from_random_key(
+    db: &ReadOnlyStore,
+) -> impl Iterator<Item = Result<(UserKey, UserId)>> + Send {
     let above = |mut after: Option<UserKey>| {
         let pages = iter::from_fn(move || {
-            let page = beside.run(beside.store.readers_after(after, READ_AT_ONCE));
+            let page = db.block_on(db.store.readers_after(after, READERS_PER_QUERY));
             match page {
                 Ok(page) => {
-                    after = Some(page.last()?.0);
+                    let (last_key, _) = page.last()?;
+                    after = Some(*last_key);
                     Some(page.into_iter().map(Ok).collect())
                 }
                 Err(error) => Some(vec![Err(error.into())]),
@@ -98,9 +104,10 @@ pub fn from_anywhere(beside: &Beside) -> impl Iterator<Item = Result<(UserKey, U
         pages.flatten()
     };
     let start = UserKey::new(fastrand::u32(..1 << UserKey::BITS));
-    let is_left =
-        move |reader: &Result<(UserKey, _)>| !reader.as_ref().is_ok_and(|it| Some(it.0) > start);
-    above(start).chain(above(None).take_while(is_left))
+    let is_unvisited = move |reader: &Result<(UserKey, _)>| {
+        !reader.as_ref().is_ok_and(|(key, _)| Some(*key) > start)
+    };
+    above(start).chain(above(None).take_while(is_unvisited))
 }
 
 fn listed_in(path: &Path) -> Result<Readers<'static>> {

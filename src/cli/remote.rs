@@ -56,7 +56,7 @@ impl Args {
 }
 
 impl Remote {
-    /// It blocks, so it must be made and used outside async code.
+    /// The HTTP client blocks, so a `Remote` must be made and used outside async code.
     pub fn new(address: String, secret: String, auth: Auth) -> Result<Self> {
         // The server speaks plain HTTP, so there is no need to load certificates.
         let client = Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?;
@@ -67,7 +67,8 @@ impl Remote {
         self.succeeded(self.send(Method::GET, path, user, None)?)
     }
 
-    /// No rate limit stops an admin. While the server is overloaded, the call is tried again.
+    /// Calls with an admin token, to which no rate limit applies. While the server answers 503, as it
+    /// does when overloaded, the call is tried up to `TRIES` times.
     pub fn call_as_admin(&self, method: Method, path: &str, user: &UserId) -> Result<String> {
         let send = || self.send(method.clone(), path, user, Some(http::ADMIN_SCOPE));
         let mut answer = send()?;

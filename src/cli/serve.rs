@@ -7,7 +7,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::backends::Opened;
+use super::backends::WritableStore;
 use super::data_folder::{DataFolder, random_secret};
 use super::settings::Sources;
 use crate::engine::{Engine, Tasks};
@@ -17,8 +17,9 @@ use crate::settings::{Role, Settings};
 
 /// RFC 7518 asks for a key as long as the hash.
 const ADVISED_SECRET_BYTES: usize = 32;
-/// One for each of the store's connections, and a few to spare. Without a bound, a busy core
-/// gathers dozens, which take turns and so each start cold.
+/// There is one blocking thread for each of the store's connections, and a few to spare. Without a
+/// bound, dozens pile up on a busy core, and each runs so seldom that it finds the processor's caches
+/// cold.
 const BLOCKING_THREADS: usize = 10;
 
 #[derive(clap::Args)]
@@ -60,26 +61,27 @@ pub struct Server {
     pub address: SocketAddr,
     listener: TcpListener,
     settings: Settings,
-    stop: Stop,
+    stop: StopSignals,
     tasks: Tasks,
     lease: Option<Lease>,
-    opened: Opened,
+    opened: WritableStore,
 }
 
 impl Server {
     pub async fn start(settings: Settings, Listen { listen }: Listen) -> Result<Self> {
-        let lacks_secret = settings.has_no_secret();
+        let lacks_secret = settings.is_cluster_without_secret();
         if lacks_secret && settings.auth.jwks_url.is_none() {
             bail!(
                 "all nodes of a cluster must accept the same tokens; set auth.secret or auth.jwks_url"
             );
         }
-        let opened = Opened::new(&settings, settings.store.niceness.try_into()?).await?;
+        let opened = WritableStore::new(&settings, settings.store.niceness.try_into()?).await?;
         let listen = listen.as_ref().unwrap_or(&settings.http.listen);
         let listener = TcpListener::bind(listen)
             .await
             .with_context(|| format!("cannot listen on {listen} (--listen or http.listen)"))?;
-        // With a secret that nobody knows, only the keys of auth.jwks_url sign tokens.
+        // A cluster without auth.secret uses a random one that nobody knows, so no token can be
+        // signed with it. Its tokens come from the provider at auth.jwks_url.
         let secret =
             if lacks_secret { random_secret() } else { DataFolder::of(&settings).secret() }?;
         if secret.len() < ADVISED_SECRET_BYTES {
@@ -89,12 +91,12 @@ impl Server {
         }
 
         let backends = opened.backends(&settings).await?;
-        let (stop, lease) = (Stop::on_signals()?, backends.lease.clone());
+        let (stop, lease) = (StopSignals::on_signals()?, backends.lease.clone());
         let started = Engine::start(backends, http::wire::RENDER, &settings).await;
         let (engine, tasks) = started.context("cannot read the store")?;
         engine.feed.ladder.watch(runtime::Handle::current())?;
         let address = reachable(listener.local_addr()?);
-        if let Opened::Folder(lock, _) = &opened {
+        if let WritableStore::Folder(lock, _) = &opened {
             lock.announce(address)?;
         }
         Ok(Self { engine, secret, address, listener, settings, stop, tasks, lease, opened })
@@ -105,7 +107,8 @@ impl Server {
         let Self { engine, secret, listener, settings, stop, mut tasks, lease, opened, .. } = self;
         tokio::select! {
             served = http::serve(listener, engine, &secret, &settings, stop.wait()) => served?,
-            // Without its writer or a lane the server would limp on, so let it be restarted.
+            // The server cannot work properly without its writer or a lane, so it exits and lets its
+            // supervisor restart it.
             Some(Err(failure)) = tasks.join_next() => bail!("a background task failed: {failure}"),
         }
         tasks.shutdown().await;
@@ -126,16 +129,22 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
-/// SIGTERM and Ctrl-C, caught from the moment this is made.
-struct Stop([Signal; 2]);
+/// Catches SIGTERM and Ctrl-C from the moment it is made, even before anything waits for them.
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
 
-impl Stop {
+impl StopSignals {
     fn on_signals() -> Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
     }
 
     async fn wait(self) {
-        let [mut terminate, mut interrupt] = self.0;
+        let Self { mut terminate, mut interrupt } = self;
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}

@@ -29,7 +29,8 @@ impl Sources {
         })
     }
 
-    /// `flags` has the last word. The log begins here, as the settings say.
+    /// Loads the file and the variables over `defaults`, and then applies `flags`, which overrides
+    /// them all. It also starts logging, as the loaded settings say.
     pub fn load_over(self, defaults: &Settings, flags: impl Fn(&mut Settings)) -> Result<Settings> {
         let mut layers = Config::builder().add_source(Config::try_from(defaults)?);
         if let Some(path) = &self.config {
@@ -65,7 +66,8 @@ fn read_file(path: &Path) -> Result<Config> {
     let text = std::fs::read_to_string(path)
         .with_context(|| format!("cannot read the settings file {}", path.display()))?;
     Config::builder().add_source(File::from_str(&text, FileFormat::Toml)).build().map_err(|error| {
-        // Between its first and last line the parser quotes the file, which may hold a secret.
+        // Only the first and last lines of the parser's report are shown. Those between them quote
+        // the file, which may hold a secret.
         let report = error.to_string();
         let mut lines = report.lines();
         let (place, cause) = (lines.next().unwrap_or_default(), lines.last().unwrap_or_default());

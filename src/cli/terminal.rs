@@ -27,7 +27,7 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// Like `1 post` or `1,200 posts`.
+/// Formats a count with its noun, like `1 post` or `1,200 posts`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }

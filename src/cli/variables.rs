@@ -28,8 +28,9 @@ pub fn settings(defaults: &Settings) -> Result<Vec<(String, String)>> {
     Ok(found)
 }
 
-/// Names of one word, like `FANLINE_URL` and `FANLINE_TOKEN`, are left to the application, unless
-/// they are the name of a section, or say where the data is.
+/// Whether an unknown variable was probably meant as a setting. Names of one word, like `FANLINE_URL`
+/// and `FANLINE_TOKEN`, are left to the application, unless they are the name of a section or say
+/// where the data is.
 fn looks_like_a_setting(name: &str, value: &str, sections: &Value) -> bool {
     let is_database = matches!(value.split_once("://"), Some(("postgres" | "postgresql", _)));
     let names_the_data = is_database || matches!(name, "data" | "config");

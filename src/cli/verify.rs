@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::backends::Beside;
+use super::backends::ReadOnlyStore;
 use super::readers::Choice;
 use super::remote::{self, Remote};
 use super::terminal::{self, counted};
@@ -15,10 +15,10 @@ use crate::model::{AccountChange, Change, Event, Position, PostId, Span, UserId,
 use crate::store::WithLogState;
 
 const PAGE: usize = 50;
-/// For a feed that changes while it is read.
+/// How many times a feed is compared before it counts as changing too fast to judge.
 const TRIES: usize = 8;
 const EVENTS_AT_ONCE: usize = 4_096;
-const MAX_NAMED: u64 = 100;
+const MAX_REPORTED: u64 = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +52,7 @@ struct Item {
 struct Tally {
     equal: u64,
     different: u64,
-    restless: u64,
+    unstable: u64,
     posts: u64,
     pages: u64,
     precomputed: u64,
@@ -60,22 +60,22 @@ struct Tally {
 
 struct Verifier<'a> {
     remote: Remote,
-    beside: &'a Beside,
+    db: &'a ReadOnlyStore,
     depth: usize,
     tally: Mutex<Tally>,
 }
 
 pub fn run(Args { readers, depth, server }: Args) -> Result<()> {
     let (remote, settings) = server.load()?;
-    let beside = Beside::live(&settings)?;
+    let db = ReadOnlyStore::live(&settings)?;
     let depth = depth.map_or(settings.timelines.cap + PAGE, NonZeroUsize::get);
-    let verifier = Verifier { remote, beside: &beside, depth, tally: Mutex::default() };
-    readers.for_each(&beside, |reader, bar| match verifier.verify(reader)? {
+    let verifier = Verifier { remote, db: &db, depth, tally: Mutex::default() };
+    readers.for_each(&db, |reader, bar| match verifier.verify(reader)? {
         Some(finding) => Ok(bar.suspend(|| terminal::print(format_args!("{reader}: {finding}")))?),
         None => Ok(()),
     })?;
 
-    let Tally { equal, different, restless, posts, pages, precomputed } =
+    let Tally { equal, different, unstable, posts, pages, precomputed } =
         verifier.tally.into_inner();
     terminal::print(format_args!(
         "Equal to the definition: {} with {}. Timelines served {} of {}.",
@@ -84,10 +84,10 @@ pub fn run(Args { readers, depth, server }: Args) -> Result<()> {
         indicatif::HumanCount(precomputed),
         counted(pages, "page"),
     ))?;
-    if restless > 0 {
+    if unstable > 0 {
         terminal::print(format_args!(
             "Changing too fast to judge: {}.",
-            counted(restless, "feed")
+            counted(unstable, "feed")
         ))?;
     }
     ensure!(different == 0, "different from the definition: {}", counted(different, "feed"));
@@ -96,14 +96,15 @@ pub fn run(Args { readers, depth, server }: Args) -> Result<()> {
 }
 
 impl Verifier<'_> {
-    /// Returns what is worth telling. The server and the store cannot be read at one moment, so a
-    /// difference counts only if it shows twice, while the definition stands still.
+    /// Compares one reader's feed with its definition, and returns the difference if there is one to
+    /// print. The server and the store cannot be read at the same moment, so a difference counts only
+    /// if it shows twice in a row while the defined feed stays the same.
     fn verify(&self, reader: &UserId) -> Result<Option<String>> {
-        let key = self.beside.run(self.beside.store.user_key(reader))?;
+        let key = self.db.block_on(self.db.store.user_key(reader))?;
         let define = |through| -> Result<(Position, Feed)> {
             let Some(key) = key else { return Ok((through, Feed::new())) };
             let WithLogState { log, value } =
-                self.beside.run(self.beside.store.defined_feed(key, through, self.depth))?;
+                self.db.block_on(self.db.store.defined_feed(key, through, self.depth))?;
             let feed = value.into_iter().map(|(id, edited_ms)| (id, edited_ms.map(rfc_3339)));
             Ok((log.head, feed.collect()))
         };
@@ -113,43 +114,45 @@ impl Verifier<'_> {
             let served = self.served(reader, head)?;
             let Some(difference) = first_difference(&served, &defined) else {
                 let mut tally = self.tally.lock();
-                (tally.equal, tally.posts) = (tally.equal + 1, tally.posts + served.len() as u64);
+                tally.equal += 1;
+                tally.posts += served.len() as u64;
                 return Ok(None);
             };
             let (through, again) = define(head)?;
-            let is_different =
-                again == defined && !self.may_have_flickered(key, Span { above: head, through })?;
+            let is_different = again == defined
+                && !self.has_reversible_event(key, Span { above: head, through })?;
             if is_different && was_different {
                 let mut tally = self.tally.lock();
                 tally.different += 1;
-                return Ok((tally.different <= MAX_NAMED).then_some(difference));
+                return Ok((tally.different <= MAX_REPORTED).then_some(difference));
             }
             was_different = is_different;
             // An embedded server shows a commit a moment after its store does.
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
-        self.tally.lock().restless += 1;
+        self.tally.lock().unstable += 1;
         Ok(None)
     }
 
-    /// Whether the span has an event that another can undo, so that a feed differs only in between.
-    fn may_have_flickered(&self, reader: Option<UserKey>, mut span: Span) -> Result<bool> {
-        let flickers = |event: &Event| match event.change {
+    /// Whether the span has an event that a later one can undo. The feed may then have been different
+    /// while the server was read, although it was the same before and after.
+    fn has_reversible_event(&self, reader: Option<UserKey>, mut span: Span) -> Result<bool> {
+        let is_reversible = |event: &Event| match event.change {
             // A root's visibility and its author's lock decide who sees the replies.
             Change::Edit { .. } => true,
             Change::Account { change: AccountChange::Suspend | AccountChange::Profile, .. } => true,
             other => reader.is_some() && other.related_viewers().contains(&reader),
         };
         loop {
-            let events = self.beside.run(self.beside.store.log(span, EVENTS_AT_ONCE))?.value;
+            let events = self.db.block_on(self.db.store.log(span, EVENTS_AT_ONCE))?.value;
             match events.last() {
-                Some(last) if !events.iter().any(flickers) => span.above = last.position,
+                Some(last) if !events.iter().any(is_reversible) => span.above = last.position,
                 last => return Ok(last.is_some()),
             }
         }
     }
 
-    /// Without the posts that came after `head`.
+    /// Reads the feed from the server, leaving out the posts at its top that are newer than `head`.
     fn served(&self, reader: &UserId, head: Position) -> Result<Feed> {
         let (mut feed, mut cursor) = (Feed::new(), String::new());
         while feed.len() < self.depth {
@@ -165,7 +168,8 @@ impl Verifier<'_> {
             }
             for Item { post_id, edited_at } in page.items {
                 let id = post_id.parse().map_err(anyhow::Error::msg)?;
-                // Only the walk's beginning may be newer.
+                // Posts newer than `head` are skipped only at the top. Further down they are out of
+                // order, and must show as a difference.
                 feed.extend((id <= head || !feed.is_empty()).then_some((id, edited_at)));
             }
             let mut tally = self.tally.lock();

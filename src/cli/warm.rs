@@ -10,7 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 use serde_json::Value;
 
-use super::backends::Beside;
+use super::backends::ReadOnlyStore;
 use super::readers::Choice;
 use super::remote;
 use super::terminal::{self, counted};
@@ -28,10 +28,13 @@ pub struct Args {
 
 pub fn run(Args { readers, rate, server }: Args) -> Result<()> {
     let (remote, settings) = server.load()?;
-    // With a burst of one, time that a slow server has cost is not made up for.
+    // The burst is one, so that requests do not speed up to make up for time in which the server was
+    // slow.
     let limiter = RateLimiter::direct(Quota::per_second(rate).allow_burst(NonZeroU32::MIN));
-    let [built, ready, unknown] = [0; 3].map(AtomicU64::new);
-    readers.for_each(&Beside::live(&settings)?, |reader, _| {
+    let built = AtomicU64::new(0);
+    let ready = AtomicU64::new(0);
+    let unknown = AtomicU64::new(0);
+    readers.for_each(&ReadOnlyStore::live(&settings)?, |reader, _| {
         while let Err(refusal) = limiter.check() {
             std::thread::sleep(refusal.wait_time_from(Instant::now()));
         }

@@ -22,7 +22,7 @@ use crate::store::StoreError;
 
 const ACT_AS: &str = "Fanline-User";
 
-/// The user that a request acts as, within their rate limit.
+/// The user that a request acts as. Extracting it checks the token and the user's rate limit.
 pub struct Caller {
     pub user: UserId,
     pub is_admin: bool,
@@ -31,9 +31,9 @@ pub struct Caller {
     pub context: Arc<Context>,
 }
 
-/// A caller whose token may be in the query, since `EventSource` sends no headers. Streams are
-/// bounded apart from the user's other reads.
-pub struct Listening(pub Caller);
+/// The caller of a stream. Its token may be in the query, since `EventSource` cannot send headers. It
+/// takes no read permit, because streams have a limit of their own.
+pub struct StreamCaller(pub Caller);
 
 /// Proof that the token has the admin scope.
 pub struct Admin;
@@ -42,7 +42,7 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        let caller = Self::with(bearer(request)?, request, api).await?;
+        let caller = Self::from_token(bearer(request)?, request, api).await?;
         if request.method.is_safe() && !caller.is_admin {
             let permit = api.reads_in_progress.admit(&caller.user).await?;
             Owner::of(&request.extensions).keep(permit);
@@ -51,13 +51,13 @@ impl FromRequestParts<Shared> for Caller {
     }
 }
 
-impl FromRequestParts<Shared> for Listening {
+impl FromRequestParts<Shared> for StreamCaller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
         match query_parameter(request, "access_token") {
             Some(token) if !request.headers.contains_key("Authorization") => {
-                let caller = Caller::with(token.as_bytes(), request, api).await?;
+                let caller = Caller::from_token(token.as_bytes(), request, api).await?;
                 if caller.is_admin {
                     let detail = "access_token: cannot be an admin token, because proxies log \
                         addresses; use a short-lived token with the scope fanline:read";
@@ -65,7 +65,7 @@ impl FromRequestParts<Shared> for Listening {
                 }
                 Ok(Self(caller))
             }
-            _ => Caller::with(bearer(request)?, request, api).await.map(Self),
+            _ => Caller::from_token(bearer(request)?, request, api).await.map(Self),
         }
     }
 }
@@ -75,14 +75,14 @@ impl Caller {
         Requester { id: &self.user, context: &self.context }
     }
 
-    async fn with(token: &[u8], request: &Parts, api: &Api) -> Result<Self, Problem> {
+    async fn from_token(token: &[u8], request: &Parts, api: &Api) -> Result<Self, Problem> {
         if request.method.is_safe() {
             api.engine.feed.ladder.admit_read().map_err(StoreError::from)?;
         }
         let (user, Grant { is_admin, expires, .. }) = authenticate(token, request, api).await?;
         let user = user.ok_or_else(|| unauthorized("the token has no `sub`"))?;
         if !is_admin {
-            api.rates.count(&user, Class::of(&request.method, request.uri.path()))?;
+            api.rate_limits.check(&user, Class::of(&request.method, request.uri.path()))?;
             Owner::of(&request.extensions).set_user(&user);
         }
         if !is_usable(&user, request, api).await? {
@@ -131,7 +131,7 @@ async fn authenticate(
     let subject =
         subject.map_err(|cause| unauthorized(format_args!("the token's `sub`: {cause}")))?;
 
-    // Going by the method, no route can forget the check.
+    // The check goes by the HTTP method, so that no route can forget it.
     if grant.is_read_only && !request.method.is_safe() {
         let detail = format_args!("a token with the scope {READ_SCOPE} cannot write");
         return Err(Problem::new(Code::Forbidden, detail));

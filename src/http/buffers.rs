@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::error::{Code, Problem};
 use super::owner::Owner;
-use super::tally::Tally;
+use super::usage::Usage;
 use crate::metrics::Size;
 use crate::model::UserId;
 
@@ -24,12 +24,12 @@ const USER_SHARES: u64 = 32;
 #[derive(Clone)]
 pub struct Buffers {
     budget: u64,
-    held: Arc<Mutex<Tally>>,
+    held: Arc<Mutex<Usage>>,
 }
 
-/// Counts against the budget until it is dropped.
+/// A body's bytes, which count against the budget until this is dropped.
 pub struct Reservation {
-    held: Arc<Mutex<Tally>>,
+    held: Arc<Mutex<Usage>>,
     user: Option<UserId>,
     bytes: u64,
 }
@@ -60,6 +60,7 @@ impl Buffers {
         Size { bytes: self.held.lock().all() as usize, budget: self.budget as usize }
     }
 
+    /// Reserves `bytes` of the budget, or fails if the user's share or the whole budget is spent.
     /// Returns `None` for a body that is too small to count.
     pub(super) fn reserve(
         &self,
@@ -95,8 +96,8 @@ impl Buffers {
         let bytes = answer.body().size_hint().lower();
         if bytes > SMALL_BYTES {
             // A read from memory never waits, so one user's large pages would be made back to back,
-            // and other clients' sockets would go unread. This keeps the user's read permit until
-            // the runtime has looked at those.
+            // and other clients' sockets would go unread. Yielding here holds the user's read permit
+            // until the runtime has polled those sockets.
             tokio::task::yield_now().await;
         }
         match self.reserve(bytes, owner) {

@@ -40,7 +40,8 @@ fn subject<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Erro
     Option::deserialize(from).map_err(|_| de::Error::custom("`sub` must be a string"))
 }
 
-/// `scp` and `permissions` may hold anything, since an application may use them for its own ends.
+/// Checks the type of `scope`. The claims `scp` and `permissions` get no such check, since an
+/// application may use them for its own ends.
 fn scope<'de, D: Deserializer<'de>>(from: D) -> Result<Value, D::Error> {
     match Value::deserialize(from)? {
         scope @ (Value::Null | Value::String(_) | Value::Array(_)) => Ok(scope),

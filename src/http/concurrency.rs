@@ -15,12 +15,14 @@ use crate::model::UserId;
 const SERVED_AT_ONCE: usize = 4;
 const MAX_IN_PROGRESS: usize = 512;
 
-/// Holds only the users who have a read in progress.
+/// Each user's reads in progress. A user who has none has no entry.
 #[derive(Clone, Default)]
-pub struct ReadsInProgress(Arc<Mutex<HashMap<UserId, UserReads>>>);
+pub struct ReadsInProgress {
+    by_user: Arc<Mutex<HashMap<UserId, UserReads>>>,
+}
 
 struct UserReads {
-    /// Those that are being served, and those that wait.
+    /// The number of reads that are being served or are waiting.
     count: usize,
     permits: Arc<Semaphore>,
 }
@@ -34,15 +36,16 @@ pub struct ReadPermit {
 
 impl ReadsInProgress {
     pub async fn admit(&self, user: &UserId) -> Result<ReadPermit, Problem> {
-        let permits = self.count(user)?;
-        // It is made before the wait, so that a request which is given up is counted out again.
+        let permits = self.register(user)?;
+        // The guard is made before the wait, so that its `Drop` lowers the count even if the request
+        // is cancelled while it waits.
         let mut read = ReadPermit { reads: self.clone(), user: user.clone(), permit: None };
         read.permit = permits.acquire_owned().await.ok();
         Ok(read)
     }
 
-    fn count(&self, user: &UserId) -> Result<Arc<Semaphore>, Problem> {
-        let mut users = self.0.lock();
+    fn register(&self, user: &UserId) -> Result<Arc<Semaphore>, Problem> {
+        let mut users = self.by_user.lock();
         let none_yet = || UserReads { count: 0, permits: Semaphore::new(SERVED_AT_ONCE).into() };
         let reads = users.entry(user.clone()).or_insert_with(none_yet);
         if reads.count >= MAX_IN_PROGRESS {
@@ -56,7 +59,7 @@ impl ReadsInProgress {
 
 impl Drop for ReadPermit {
     fn drop(&mut self) {
-        let mut users = self.reads.0.lock();
+        let mut users = self.reads.by_user.lock();
         match users.get_mut(&self.user) {
             Some(reads) if reads.count > 1 => reads.count -= 1,
             _ => drop(users.remove(&self.user)),
@@ -85,6 +88,6 @@ mod tests {
         served.pop();
         assert!((&mut waiting[SERVED_AT_ONCE]).now_or_never().unwrap().is_ok());
         drop((waiting, served));
-        assert!(reads.0.lock().is_empty());
+        assert!(reads.by_user.lock().is_empty());
     }
 }

@@ -1,6 +1,7 @@
 //! Cursors: a version, some numbers and a signature, in base64url.
 //!
-//! The numbers are encrypted, because a page that stops among hidden posts ends at the id of one.
+//! The numbers are encrypted so that they reveal nothing hidden. A page that stops among hidden posts
+//! has the id of one of them in its cursor.
 //!
 //! The signature covers the list and the reader, so a cursor need not carry them. Clients keep
 //! cursors across upgrades, so the bytes of a version never change meaning.
@@ -15,7 +16,7 @@ use crate::model::{Position, PostRef, Span, UserId, UserKey, UserList};
 use crate::ranking::{Order, RankedWalk, Rest};
 
 const VERSION: u8 = 2;
-/// Its numbers are in the clear.
+/// The version whose numbers are not encrypted. It is accepted, but never issued.
 const PLAIN_VERSION: u8 = 1;
 const SIGNATURE_BYTES: usize = 16;
 
@@ -29,8 +30,8 @@ pub enum List<'a> {
     Users(&'a UserId, UserList),
 }
 
-/// A place in a list.
-pub trait Place: Sized {
+/// What a cursor remembers about how far a list has been read, convertible to and from numbers.
+pub trait CursorState: Sized {
     fn to_numbers(&self) -> Vec<u64>;
     fn from_numbers(numbers: &[u64]) -> Option<Self>;
 }
@@ -45,20 +46,20 @@ impl Cursors {
     }
 
     /// The cursors of one list, as one reader sees it.
-    pub fn of<'a>(&'a self, list: List<'a>, reader: &'a UserId) -> Bound<'a> {
-        Bound { key: &self.key, list, reader }
+    pub fn of<'a>(&'a self, list: List<'a>, reader: &'a UserId) -> ListCursors<'a> {
+        ListCursors { key: &self.key, list, reader }
     }
 }
 
-pub struct Bound<'a> {
+pub struct ListCursors<'a> {
     key: &'a [u8; 32],
     list: List<'a>,
     reader: &'a UserId,
 }
 
-impl Bound<'_> {
-    pub fn seal(&self, place: &impl Place) -> String {
-        let numbers = place.to_numbers();
+impl ListCursors<'_> {
+    pub fn seal(&self, state: &impl CursorState) -> String {
+        let numbers = state.to_numbers();
         let mut bytes = Vec::with_capacity(1 + size_of_val(&*numbers) + SIGNATURE_BYTES);
         bytes.push(VERSION);
         numbers.iter().for_each(|number| bytes.extend_from_slice(&number.to_be_bytes()));
@@ -68,14 +69,14 @@ impl Bound<'_> {
         URL_SAFE_NO_PAD.encode(bytes)
     }
 
-    pub fn open<P: Place>(&self, cursor: Option<&str>) -> Result<Option<P>, Problem> {
+    pub fn open<P: CursorState>(&self, cursor: Option<&str>) -> Result<Option<P>, Problem> {
         let refuse = || {
             Problem::new(Code::InvalidCursor, "cursor: is not one that this list gave to this user")
         };
         cursor.map(|cursor| self.decode(cursor).ok_or_else(refuse)).transpose()
     }
 
-    fn decode<P: Place>(&self, cursor: &str) -> Option<P> {
+    fn decode<P: CursorState>(&self, cursor: &str) -> Option<P> {
         let mut bytes = URL_SAFE_NO_PAD.decode(cursor).ok()?;
         let (signed, signature) = bytes.split_last_chunk_mut::<SIGNATURE_BYTES>()?;
         match signed.split_first_mut()? {
@@ -127,7 +128,7 @@ impl Bound<'_> {
     }
 }
 
-impl Place for Walk {
+impl CursorState for Walk {
     fn to_numbers(&self) -> Vec<u64> {
         let newest_id = self.newest_id.unwrap_or_default();
         vec![self.span.above.get(), self.span.through.get(), newest_id.get()]
@@ -139,7 +140,8 @@ impl Place for Walk {
     }
 }
 
-/// A walk through the home feed. Its cursor keeps its mode.
+/// A walk through the home feed. The cursor records whether it is ranked, so later pages keep the
+/// mode of the first.
 #[derive(Debug, PartialEq)]
 pub enum HomeWalk {
     Chronological(Walk),
@@ -150,8 +152,9 @@ const RANKED_REST: u64 = 1;
 const MERGED_REST: u64 = 2;
 const POLL: u64 = 4;
 
-/// A ranked one adds its flags to the three numbers of a chronological one, and then its ids.
-impl Place for HomeWalk {
+/// A ranked walk is encoded as the three numbers of a chronological one, then its flags, and then the
+/// ids that it has not shown yet.
+impl CursorState for HomeWalk {
     fn to_numbers(&self) -> Vec<u64> {
         let RankedWalk { rest, below, is_poll } = match self {
             Self::Chronological(walk) => return walk.to_numbers(),
@@ -182,7 +185,7 @@ impl Place for HomeWalk {
     }
 }
 
-impl Place for ProfileWalk {
+impl CursorState for ProfileWalk {
     fn to_numbers(&self) -> Vec<u64> {
         vec![self.last.unwrap_or(Position::MAX).get(), self.with_replies.into()]
     }
@@ -193,7 +196,7 @@ impl Place for ProfileWalk {
     }
 }
 
-impl Place for Position {
+impl CursorState for Position {
     fn to_numbers(&self) -> Vec<u64> {
         vec![self.get()]
     }
@@ -203,7 +206,7 @@ impl Place for Position {
     }
 }
 
-impl Place for UserKey {
+impl CursorState for UserKey {
     fn to_numbers(&self) -> Vec<u64> {
         vec![self.get().into()]
     }
@@ -277,17 +280,17 @@ mod tests {
         }
 
         let mut rng = fastrand::Rng::with_seed(1);
-        for (index, bound) in all.iter().enumerate() {
+        for (index, list_cursors) in all.iter().enumerate() {
             let mut position = || Position::new(rng.u64(..) >> rng.u32(1..64)).unwrap();
             let span = Span { above: position(), through: position() };
             let walk = Walk { span, newest_id: Some(position()) };
             let profile = ProfileWalk { last: Some(position()), with_replies: index % 2 == 0 };
             let key = UserKey::nth(index as u32).unwrap();
-            assert_eq!(bound.decode(&bound.seal(&profile)), Some(profile));
-            assert_eq!(bound.decode(&bound.seal(&span.above)), Some(span.above));
-            assert_eq!(bound.decode(&bound.seal(&key)), Some(key));
+            assert_eq!(list_cursors.decode(&list_cursors.seal(&profile)), Some(profile));
+            assert_eq!(list_cursors.decode(&list_cursors.seal(&span.above)), Some(span.above));
+            assert_eq!(list_cursors.decode(&list_cursors.seal(&key)), Some(key));
 
-            let cursor = bound.seal(&walk);
+            let cursor = list_cursors.seal(&walk);
             for (other, elsewhere) in all.iter().enumerate() {
                 assert_eq!(elsewhere.decode(&cursor), (other == index).then_some(walk));
             }
@@ -300,7 +303,7 @@ mod tests {
                     format!("{start}{letter}{}", &end[1..]),
                 ];
                 for changed in changed.iter().filter(|&changed| *changed != cursor) {
-                    assert_eq!(bound.decode::<Walk>(changed), None, "{changed}");
+                    assert_eq!(list_cursors.decode::<Walk>(changed), None, "{changed}");
                 }
             }
         }

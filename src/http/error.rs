@@ -73,11 +73,11 @@ pub struct Problem {
     cause: Option<String>,
 }
 
-/// What the log is told of a problem. It travels in the answer's extensions.
+/// The part of a problem that is logged. It reaches the observer in the response's extensions.
 #[derive(Clone)]
 pub struct Failure {
     pub code: Code,
-    /// Only for a fault of the server's own.
+    /// The underlying error. It is set only when the fault is the server's and not the client's.
     pub cause: Option<String>,
 }
 
@@ -108,7 +108,7 @@ impl Problem {
         Self { retry_after_secs: wait.as_secs() + u64::from(wait.subsec_nanos() > 0), ..self }
     }
 
-    /// Says the same whether the thing is missing or hidden.
+    /// A 404 that reads the same whether the thing is missing or hidden, so that it reveals neither.
     pub fn no_such(thing: &str) -> Self {
         Self::new(Code::NotFound, format_args!("id: there is no such {thing}"))
     }
@@ -162,7 +162,9 @@ impl From<StoreError> for Problem {
 impl From<WriteError> for Problem {
     fn from(error: WriteError) -> Self {
         let refusal = match error {
-            // It may have been committed, even if the store was only busy afterwards.
+            // The write may have been committed even though the store reported being busy. So the
+            // answer is `store_unavailable`, which says that the outcome is unknown, and not
+            // `overloaded`.
             WriteError::Store(error) if error.is_busy() => {
                 return StoreError::new(error.to_string()).into();
             }

@@ -52,7 +52,7 @@ impl<T: FromStr<Err: Display>> FromRequestParts<Shared> for Id<T> {
     }
 }
 
-/// Unknown parameters are ignored.
+/// The parsed query string. Unknown parameters are ignored.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequestParts<Shared> for Query<T> {
@@ -118,8 +118,8 @@ impl Body {
     }
 }
 
-/// Proof that a write which takes no fields was given none, since its caller would believe that
-/// they were saved. Some HTTP libraries always send `{}` or `null`, so those are accepted.
+/// Checks that a write which takes no fields was given none, since its caller would otherwise believe
+/// that they were saved. Some HTTP libraries always send `{}` or `null`, so those are accepted.
 pub struct NoBody;
 
 impl FromRequest<Shared> for NoBody {
@@ -140,7 +140,8 @@ impl FromRequest<Shared> for NoBody {
     }
 }
 
-/// For a field with `#[serde(default)]`: tells one that is given, even as null, from one left out.
+/// Deserializes a field that has `#[serde(default)]` so that it is `Some` when given, even as null,
+/// and `None` when left out.
 pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {

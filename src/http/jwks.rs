@@ -12,8 +12,9 @@ use serde::Deserialize;
 use crate::http_client;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-/// After a failed fetch, and between those that tokens prompt, since anyone can send a bad token.
-const PAUSE: Duration = Duration::from_secs(5);
+/// The wait after a failed fetch. It is also the least time between fetches that tokens prompt, since
+/// anyone can send a bad token.
+const REFETCH_DELAY: Duration = Duration::from_secs(5);
 const MAX_BYTES: usize = 256 << 10;
 
 struct PublicKey {
@@ -26,7 +27,7 @@ struct PublicKey {
 pub struct KeySet {
     source: Vec<u8>,
     keys: Vec<PublicKey>,
-    /// Rises whenever the keys change.
+    /// The version is 0 until the first fetch, and rises whenever the keys change.
     pub version: u64,
 }
 
@@ -90,7 +91,7 @@ pub struct Jwks {
     refresh: Duration,
     client: Client,
     keys: Arc<RwLock<Arc<KeySet>>>,
-    /// Held during a fetch. It says when a token last prompted one.
+    /// This lock is held during a fetch. Its value is the time when a token last prompted one.
     fetching: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -112,17 +113,23 @@ impl Jwks {
     pub async fn keep_fresh(&self) {
         loop {
             let guard = self.fetching.lock().await;
-            let interval = if self.fetch().await { self.refresh } else { self.refresh.min(PAUSE) };
+            let interval =
+                if self.fetch().await { self.refresh } else { self.refresh.min(REFETCH_DELAY) };
             drop(guard);
             tokio::time::sleep(interval).await;
         }
     }
 
-    /// For a token that `tried` has no key for, which may mean that the keys were rotated.
+    /// Called when no key in `tried` signed a token, which may mean that the keys were rotated. It
+    /// fetches them again, unless they have changed meanwhile or a token prompted a fetch a moment
+    /// ago, and returns the current set.
     pub async fn newer_than(&self, tried: &KeySet) -> Arc<KeySet> {
         let mut prompted = self.fetching.lock().await;
-        if self.keys().version == tried.version && prompted.is_none_or(|at| at.elapsed() >= PAUSE) {
-            // Before, in case the request goes away, and after, in case the fetch is slow.
+        if self.keys().version == tried.version
+            && prompted.is_none_or(|at| at.elapsed() >= REFETCH_DELAY)
+        {
+            // The time is noted before the fetch in case the request is cancelled, and again after it
+            // in case the fetch is slow.
             *prompted = Some(Instant::now());
             self.fetch().await;
             *prompted = Some(Instant::now());
@@ -130,7 +137,8 @@ impl Jwks {
         self.keys()
     }
 
-    /// Runs to its end, and keeps what it got, even if the request that prompted it goes away.
+    /// Returns whether the fetch succeeded. It runs in a task of its own, so that it finishes and
+    /// stores the keys even if the request that prompted it is cancelled.
     async fn fetch(&self) -> bool {
         let (request, keys) = (self.client.get(&self.url), self.keys.clone());
         let fetch = async move {

@@ -15,12 +15,12 @@ mod observer;
 mod openapi;
 mod outage;
 mod owner;
-mod places;
 mod rate;
 mod routes;
 mod server;
-mod tally;
+mod stream_limit;
 mod token;
+mod usage;
 pub mod wire;
 
 use std::sync::Arc;
@@ -39,9 +39,9 @@ use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
 pub use self::observer::Observer;
-use self::places::Places;
-use self::rate::Rates;
+use self::rate::RateLimits;
 pub use self::server::run as serve_router;
+use self::stream_limit::StreamLimit;
 use self::token::Verifier;
 pub use self::token::mint;
 use crate::engine::Engine;
@@ -53,7 +53,7 @@ struct Api {
     engine: Engine,
     role: Role,
     verifier: Verifier,
-    rates: Rates,
+    rate_limits: RateLimits,
     reads_in_progress: ReadsInProgress,
     cursors: Cursors,
     limits: Limits,
@@ -61,9 +61,10 @@ struct Api {
     buffers: Buffers,
     openapi: Bytes,
     has_public_metrics: bool,
-    /// No token gets in unless a key of `auth.jwks_url` has signed it.
+    /// Whether the node has no secret to check tokens with, and so accepts only those that a key of
+    /// `auth.jwks_url` has signed.
     needs_provider_keys: bool,
-    streams: Places,
+    streams: StreamLimit,
     stream_warnings: LogLimiter,
     heartbeat: Duration,
     /// Turns true when the server begins to drain, so that requests stop waiting.
@@ -91,19 +92,21 @@ pub async fn serve(
         Observer::new(engine.feed.metrics.clone(), engine.feed.ladder.clone(), &settings.logging);
     let api = Arc::new(Api {
         verifier: Verifier::new(secret, &settings.auth)?,
-        rates: Rates::new(&settings.limits, governor::clock::MonotonicClock),
+        rate_limits: RateLimits::new(&settings.limits, governor::clock::MonotonicClock),
         reads_in_progress: ReadsInProgress::default(),
         cursors: Cursors::new(engine.feed.store.unguarded().cursor_key()),
         limits: settings.limits.clone(),
         body_timeout: settings.http.body_timeout,
         buffers: Buffers::new(settings.http.buffers),
         openapi: openapi::complete(&document).into(),
-        streams: Places::new(&settings.stream),
+        streams: StreamLimit::new(&settings.stream),
         stream_warnings: LogLimiter::default(),
-        // A connection on which nothing is written counts as idle.
+        // Heartbeats must come within the idle timeout, because a stream on which nothing is written
+        // is closed as idle.
         heartbeat: settings.stream.heartbeat.min(settings.http.idle_timeout / 2),
         has_public_metrics: settings.metrics.public,
-        needs_provider_keys: settings.has_no_secret() && settings.auth.previous_secret.is_none(),
+        needs_provider_keys: settings.is_cluster_without_secret()
+            && settings.auth.previous_secret.is_none(),
         draining: watch::Sender::new(false),
         engine,
         role,
@@ -113,16 +116,24 @@ pub async fn serve(
         router =
             router.layer(from_fn_with_state(api.engine.feed.view.clone(), outage::cut_reads_short));
     }
-    let to_ranker = settings.ranking.url.as_ref().map_or(0, |_| settings.ranking.connections);
+    let ranker_sockets = settings.ranking.url.as_ref().map_or(0, |_| settings.ranking.connections);
     let shutdown = async {
         shutdown.await;
         api.draining.send_replace(true);
     };
     tokio::select! {
-        // The first fetch of keys begins before any request can ask for one.
+        // `biased` polls in order, so the first fetch of keys begins before any request can prompt
+        // one.
         biased;
         () = api.verifier.keep_keys_fresh() => {}
-        () = server::run(listener, router, (&api.buffers, observer), &settings.http, to_ranker, shutdown) => {}
+        () = server::run(
+            listener,
+            router,
+            (&api.buffers, observer),
+            &settings.http,
+            ranker_sockets,
+            shutdown,
+        ) => {}
     }
     Ok(())
 }

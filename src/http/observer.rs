@@ -25,14 +25,15 @@ pub struct Observer {
     metrics: Arc<Metrics>,
     ladder: Arc<Ladder>,
     settings: settings::Logging,
-    /// Apart, so that a flood of one kind hides none of another.
+    /// Shed, failed and slow requests each have their own limiter, so that a flood of one kind does
+    /// not hide the others.
     shed_lines: LogLimiter,
     failed_lines: LogLimiter,
     slow_lines: LogLimiter,
 }
 
-/// All of a request that is ever logged.
-struct Asked {
+/// The only parts of a request that are ever logged.
+struct LoggedRequest {
     id: HeaderValue,
     method: Method,
     uri: Uri,
@@ -49,7 +50,7 @@ fn kind_of(method: &Method, path: &str) -> RequestKind {
     }
 }
 
-/// The caller's own, if it is fit for a log.
+/// Returns the caller's `X-Request-Id` if it is safe to log, and otherwise a random id.
 fn id_of<B>(request: &Request<B>) -> HeaderValue {
     let is_fit = |id: &&HeaderValue| {
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=/+;".contains(byte);
@@ -86,7 +87,7 @@ impl Observer {
         answer: impl FnOnce(Request<B>) -> F,
     ) -> Response {
         let (began, kind) = (Instant::now(), kind_of(request.method(), request.uri().path()));
-        let asked = Asked {
+        let logged = LoggedRequest {
             id: id_of(&request),
             method: request.method().clone(),
             uri: request.uri().clone(),
@@ -111,22 +112,24 @@ impl Observer {
         self.metrics.count_page(&cost, took);
         let notable = match status.is_server_error() {
             true => Some(if is_shed { &self.shed_lines } else { &self.failed_lines }),
-            // An admin may ask to be kept waiting.
+            // Admin requests never count as slow, because some wait on purpose, like a long poll for
+            // events.
             false => (took > self.settings.slow && kind != RequestKind::Admin)
                 .then_some(&self.slow_lines),
         };
         if self.settings.requests == LoggedRequests::All || notable.is_some_and(LogLimiter::is_due)
         {
-            log(&asked, &answer, &cost, took, notable.is_some());
+            log(&logged, &answer, &cost, took, notable.is_some());
         }
-        answer.headers_mut().insert(REQUEST_ID, asked.id);
+        answer.headers_mut().insert(REQUEST_ID, logged.id);
         answer
     }
 }
 
-/// Never the query, a header or a problem's detail, which may hold a token or a user's text.
+/// Logs one request. It leaves out the query, the headers other than the request id, and a problem's
+/// detail, because they may hold a token or a user's text.
 fn log(
-    Asked { id, method, uri }: &Asked,
+    LoggedRequest { id, method, uri }: &LoggedRequest,
     answer: &Response,
     cost: &Cost,
     took: Duration,

@@ -77,8 +77,9 @@ fn common_codes(method: &str, operation: &Value, is_admin: bool) -> Vec<Code> {
         .collect()
 }
 
-/// A handler names its own codes in the description of their status. This describes those and the
-/// common ones from the table of codes.
+/// Writes the descriptions of a route's error responses, using the meanings in the table of codes. It
+/// covers the `common` codes and the handler's own, which the handler lists by name as the
+/// description of their status.
 fn add_problems(common: &[Code], responses: &mut Value) {
     for codes in Code::ALL.chunk_by(|one, other| one.status() == other.status()) {
         let status = codes[0].status();

@@ -1,4 +1,4 @@
-//! Whose share of the node a request uses.
+//! Records which user a request is charged to, for the limits on each user's buffers and reads.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,13 +7,13 @@ use axum::http::Extensions;
 use super::concurrency::ReadPermit;
 use crate::model::UserId;
 
-/// An extension of every request. It is filled in once the token has been checked, and never for an
-/// admin's, which has no share.
+/// An extension of every request. It is filled in once the token has been checked. It stays empty for
+/// an admin token, to which the limits on each user do not apply.
 #[derive(Clone, Default)]
-pub struct Owner(Arc<Share>);
+pub struct Owner(Arc<OwnerState>);
 
 #[derive(Default)]
-struct Share {
+struct OwnerState {
     user: OnceLock<UserId>,
     read_permit: OnceLock<ReadPermit>,
 }
@@ -31,7 +31,7 @@ impl Owner {
         self.0.user.get_or_init(|| user.clone());
     }
 
-    /// The permit is given back when the request has been answered.
+    /// Holds the permit until the request has been answered.
     pub fn keep(&self, permit: ReadPermit) {
         self.0.read_permit.get_or_init(|| permit);
     }

@@ -1,4 +1,5 @@
-//! Each user's rate limits. A user may make a minute's requests at once, and regains them evenly.
+//! Each user's rate limits. A user may spend a whole minute's allowance in one burst, and it refills
+//! at an even rate.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use super::error::{Code, Problem};
 use crate::model::UserId;
 use crate::settings::Limits;
 
-/// Past this, the least active are forgotten, and start afresh. A keyed limiter would have no bound.
+/// With more limiters than this, the least active are evicted, and their users start with a full
+/// allowance. Governor's own keyed limiter is not used, because its size has no bound.
 const LIMITERS_KEPT: usize = 300_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,18 +43,18 @@ impl Class {
 
 type Limiter<C> = RateLimiter<NotKeyed, InMemoryState, C, NoOpMiddleware<<C as Clock>::Instant>>;
 
-pub struct Rates<C: Clock = MonotonicClock> {
+pub struct RateLimits<C: Clock = MonotonicClock> {
     limits: Limits,
     clock: C,
     limiters: Cache<(UserId, Class), Arc<Limiter<C>>>,
 }
 
-impl<C: Clock + Clone> Rates<C> {
+impl<C: Clock + Clone> RateLimits<C> {
     pub fn new(limits: &Limits, clock: C) -> Self {
         Self { limits: limits.clone(), clock, limiters: Cache::new(LIMITERS_KEPT) }
     }
 
-    pub fn count(&self, user: &UserId, class: Class) -> Result<(), Problem> {
+    pub fn check(&self, user: &UserId, class: Class) -> Result<(), Problem> {
         let (limit, setting) = match class {
             Class::Posts => (self.limits.posts_per_minute, "posts_per_minute"),
             Class::Edits => (self.limits.edits_per_minute, "edits_per_minute"),
@@ -83,10 +85,11 @@ mod tests {
     #[test]
     fn the_limit_is_admitted_at_once_and_a_refusal_says_when_the_next_request_is() {
         let clock = FakeRelativeClock::default();
-        let rates = Rates::new(&Limits { posts_per_minute: 2, ..Limits::default() }, clock.clone());
+        let rate_limits =
+            RateLimits::new(&Limits { posts_per_minute: 2, ..Limits::default() }, clock.clone());
         let retry_after = |pause_ms| {
             clock.advance(Duration::from_millis(pause_ms));
-            let refusal = rates.count(&"ana".parse().unwrap(), Class::Posts).err()?;
+            let refusal = rate_limits.check(&"ana".parse().unwrap(), Class::Posts).err()?;
             refusal.into_response().headers()["retry-after"].to_str().unwrap().parse().ok()
         };
         assert_eq!(

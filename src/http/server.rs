@@ -19,7 +19,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::buffers::Buffers;
-use super::connection::{Patience, Watched};
+use super::connection::{ConnectionTimer, TimedSocket};
 use super::cors;
 use super::error::{Code, Problem};
 use super::extract::BodyWasRead;
@@ -31,19 +31,20 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 const NEVER_CACHED: HeaderValue = HeaderValue::from_static("private, no-store");
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
-/// Making room wakes every connection, so it is done at most this often.
-const MAKE_ROOM_EVERY: Duration = Duration::from_millis(250);
-const WAIT_FOR_ROOM: Duration = Duration::from_millis(50);
-/// So many connections past the bound are told why they are refused. Further ones are just closed.
-const REFUSALS: usize = 64;
+/// Evicting idle connections wakes every connection, so it is done at most this often.
+const EVICTION_INTERVAL: Duration = Duration::from_millis(250);
+const EVICTION_WAIT: Duration = Duration::from_millis(50);
+/// This many connections beyond the limit are told why they are refused. Further ones are just
+/// closed.
+const MAX_REFUSALS: usize = 64;
 /// File descriptors kept for the store, the runtime and refusals.
-const SPARE_FILES: usize = 64 + REFUSALS;
+const SPARE_FILES: usize = 64 + MAX_REFUSALS;
 
-/// A way in for so many connections at a time.
+/// Serves accepted connections, up to a fixed number at a time.
 struct Acceptor {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     is_full: Arc<Notify>,
-    next_making_room: Instant,
+    next_eviction: Instant,
     http: http1::Builder,
     routes: Arc<Routes>,
 }
@@ -54,7 +55,8 @@ struct Routes {
     observer: Arc<Observer>,
 }
 
-/// `other_sockets` is how many the process may open beside those of its clients.
+/// Serves connections until `shutdown`, and then drains them. `other_sockets` is how many sockets the
+/// process may open in addition to those of its clients.
 pub async fn run(
     listener: TcpListener,
     router: Router,
@@ -66,10 +68,10 @@ pub async fn run(
     let full =
         async || Problem::new(Code::Overloaded, "too many connections (http.max_connections)");
     let observer = Arc::new(observer);
-    let acceptor = |places, router| {
+    let acceptor = |permits, router| {
         let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
         Acceptor::new(
-            places,
+            permits,
             Routes { router, buffers: buffers.clone(), observer: observer.clone() },
         )
     };
@@ -77,7 +79,7 @@ pub async fn run(
         connections_allowed(settings.max_connections, SPARE_FILES + other_sockets),
         router,
     );
-    let mut refusing = acceptor(REFUSALS, Router::new().fallback(full));
+    let mut refusing = acceptor(MAX_REFUSALS, Router::new().fallback(full));
     refusing.http.keep_alive(false);
     let connections = GracefulShutdown::new();
     let mut shutdown = pin!(shutdown);
@@ -103,7 +105,8 @@ pub async fn run(
     }
 }
 
-/// Raises the limit on open files, which often starts at 1,024, and stays within what it gets.
+/// Raises the limit on open files, which often starts at 1,024, and returns how many connections fit
+/// within the limit that the system grants.
 fn connections_allowed(wanted: usize, spare: usize) -> usize {
     let needed = (wanted + spare) as u64;
     let files = rlimit::increase_nofile_limit(needed).map_or(needed, |files| files.min(needed));
@@ -115,38 +118,40 @@ fn connections_allowed(wanted: usize, spare: usize) -> usize {
 }
 
 impl Acceptor {
-    fn new(places: usize, routes: Routes) -> Self {
+    fn new(permits: usize, routes: Routes) -> Self {
         let mut http = http1::Builder::new();
         http.header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES);
         Self {
-            places: Arc::new(Semaphore::new(places)),
+            permits: Arc::new(Semaphore::new(permits)),
             is_full: Arc::default(),
-            next_making_room: Instant::now(),
+            next_eviction: Instant::now(),
             http,
             routes: Arc::new(routes),
         }
     }
 
-    /// If all places are taken, it closes the idle connections.
+    /// Returns whether a permit is free. If none is, it first closes the idle connections, unless it
+    /// has just done so.
     async fn has_or_makes_room(&mut self) -> bool {
-        if self.places.available_permits() == 0 && Instant::now() >= self.next_making_room {
-            self.next_making_room = Instant::now() + MAKE_ROOM_EVERY;
+        if self.permits.available_permits() == 0 && Instant::now() >= self.next_eviction {
+            self.next_eviction = Instant::now() + EVICTION_INTERVAL;
             self.is_full.notify_waiters();
-            drop(timeout(WAIT_FOR_ROOM, self.places.acquire()).await);
+            drop(timeout(EVICTION_WAIT, self.permits.acquire()).await);
         }
-        self.places.available_permits() > 0
+        self.permits.available_permits() > 0
     }
 
     fn admit(&self, stream: TcpStream, settings: &Http, connections: &GracefulShutdown) {
-        let Ok(place) = self.places.clone().try_acquire_owned() else { return };
+        let Ok(permit) = self.permits.clone().try_acquire_owned() else { return };
         // Failing here or below means that the client has gone, which concerns only them.
         drop(stream.set_nodelay(true));
-        let patience = Patience::new();
-        let socket = TokioIo::new(Watched(stream, patience.clone()));
+        let timer = ConnectionTimer::new();
+        let socket = TokioIo::new(TimedSocket { stream, timer: timer.clone() });
         let service = service_fn({
-            let (routes, patience) = (self.routes.clone(), patience.clone());
-            // Boxed, or hyper would keep its 6 KB for as long as the connection, a stream's too.
-            move |request| Box::pin(patience.clone().while_serving(routes.clone().answer(request)))
+            let (routes, timer) = (self.routes.clone(), timer.clone());
+            // The future is boxed, because hyper would otherwise keep its 6 KB for as long as the
+            // connection lasts, even for a stream.
+            move |request| Box::pin(timer.clone().while_serving(routes.clone().answer(request)))
         });
         let connection = connections.watch(self.http.serve_connection(socket, service));
         let (head, idle) = (settings.header_timeout, settings.idle_timeout);
@@ -154,10 +159,10 @@ impl Acceptor {
         tokio::spawn(async move {
             tokio::select! {
                 _ = connection => {}
-                () = patience.runs_out(head, idle) => {}
-                () = patience.must_make_room(&is_full) => {}
+                () = timer.until_timed_out(head, idle) => {}
+                () = timer.until_evicted(&is_full) => {}
             }
-            drop(place);
+            drop(permit);
         });
     }
 }
@@ -168,7 +173,8 @@ impl Routes {
     }
 
     async fn route(&self, mut request: Request<Incoming>) -> Response {
-        // A write's answer is no larger than a body, and other paths answer with shared bytes.
+        // Only the answers to API reads count against the buffer budget. A write's answer is no
+        // larger than a request body, and the paths outside `/v1/` answer with shared bytes.
         let is_read = request.method().is_safe() && request.uri().path().starts_with("/v1/");
         let was_read = (!request.body().is_end_stream()).then(BodyWasRead::default);
         if let Some(was_read) = &was_read {
@@ -180,10 +186,11 @@ impl Routes {
         if is_read {
             answer = self.buffers.hold(answer, &owner).await;
         }
-        // Otherwise a caching proxy may give one user's answer to the next. Only the files of the
-        // built-in pages, which hold no data, say something else.
+        // Answers are marked as not cacheable, or a proxy might give one user's answer to the next.
+        // Only the files of the built-in pages, which hold no data, set a header of their own.
         answer.headers_mut().entry(header::CACHE_CONTROL).or_insert(NEVER_CACHED);
-        // What is left of a body cannot be told from a slow head, so say that this is the end.
+        // If the handler did not read the whole body, the rest could not be told from the slow head
+        // of a next request. So the client is told that the connection closes.
         if was_read.is_some_and(|it| it.get().is_none()) {
             answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }

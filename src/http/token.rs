@@ -24,8 +24,8 @@ pub struct Verifier {
     audience: Option<String>,
     jwks: Option<Jwks>,
     admin_subjects: Vec<String>,
-    /// A public-key signature costs many times what a page does, so it is checked once for each
-    /// hash of a token and version of the keys.
+    /// The tokens that a public key has verified, by the token's hash and the version of the keys.
+    /// They are cached because checking such a signature costs many times what serving a page does.
     verified: quick_cache::sync::Cache<(blake3::Hash, u64), Grant>,
 }
 
@@ -33,10 +33,11 @@ impl Verifier {
     pub fn new(secret: &str, auth: &Auth) -> anyhow::Result<Self> {
         let mut validation = Validation::new(Algorithm::HS256);
         validation.validate_nbf = true;
-        // The library has one leeway for `nbf` and `exp`. The second line takes it back from `exp`.
+        // The library applies one leeway to both `nbf` and `exp`. The second assignment cancels it
+        // for `exp`, so that a token expires on time.
         validation.leeway = NOT_BEFORE_LEEWAY_SECS;
         validation.reject_tokens_expiring_in_less_than = NOT_BEFORE_LEEWAY_SECS;
-        // It compares `iss` only when a token has one, unless the claim is also required.
+        // The library lets a token without `iss` pass, unless the claim is also marked as required.
         if let Some(issuer) = &auth.issuer {
             validation.set_issuer(&[issuer]);
             validation.required_spec_claims.insert("iss".into());
@@ -61,7 +62,7 @@ impl Verifier {
         self.jwks.as_ref().is_some_and(|jwks| jwks.keys().was_fetched())
     }
 
-    /// Never returns.
+    /// Refreshes the keys of `auth.jwks_url`, if that is set. It never returns.
     pub async fn keep_keys_fresh(&self) {
         match &self.jwks {
             Some(jwks) => jwks.keep_fresh().await,
@@ -82,11 +83,11 @@ impl Verifier {
     async fn verify_by_jwks(&self, token: &[u8], jwks: &Jwks) -> Result<Grant, Problem> {
         let mut keys = jwks.keys();
         let mut verdict = self.verify_with(token, &keys);
-        if verdict.as_ref().is_err_and(is_signed_otherwise) {
+        if verdict.as_ref().is_err_and(is_wrong_signature) {
             keys = jwks.newer_than(&keys).await;
             verdict = self.verify_with(token, &keys);
         }
-        verdict.map_err(|error| match is_signed_otherwise(&error) {
+        verdict.map_err(|error| match is_wrong_signature(&error) {
             false => unauthorized(explain(&error)),
             true if keys.was_fetched() => unauthorized("no key of auth.jwks_url signed the token"),
             true => keys_unavailable(),
@@ -121,7 +122,7 @@ impl Verifier {
     ) -> Result<Grant, Error> {
         let claims: Claims = keys
             .map(|key| jsonwebtoken::decode(token, key, validation).map(|token| token.claims))
-            .find(|verdict| !verdict.as_ref().is_err_and(is_signed_otherwise))
+            .find(|verdict| !verdict.as_ref().is_err_and(is_wrong_signature))
             .unwrap_or_else(|| Err(ErrorKind::InvalidSignature.into()))?;
         match &self.audience {
             Some(audience) if !claims.is_meant_for(audience) => {
@@ -132,7 +133,7 @@ impl Verifier {
     }
 }
 
-fn is_signed_otherwise(error: &Error) -> bool {
+fn is_wrong_signature(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::InvalidSignature)
 }
 

@@ -72,7 +72,8 @@ struct Parent<'a> {
     root_id: String,
 }
 
-// The stored JSON was validated on its way in, and these types always serialize.
+// The fallbacks below are never used: the stored JSON was validated when it was written, and these
+// types always serialize.
 fn render_post(post: &model::Post) -> Vec<u8> {
     let raw = |json| serde_json::from_str::<&RawValue>(json).unwrap_or(RawValue::NULL);
     let wire = PostBody {
@@ -98,10 +99,11 @@ fn render_author(Account { id, name, avatar_url, .. }: &Account) -> Vec<u8> {
     serde_json::to_vec(&wire).unwrap_or_default()
 }
 
-/// At most what [`write_item`] adds to the cached parts of a post.
+/// An upper bound on the bytes that [`write_item`] adds to the cached parts of a post.
 const ADDED_BYTES: usize = 180;
 
-/// `more_fields` is JSON to add, beginning with a comma.
+/// Appends a post to `body`, by joining its cached JSON with its author and counts. `more_fields` is
+/// further JSON to add, beginning with a comma.
 pub fn write_item(body: &mut Vec<u8>, Item { post, author, liked, .. }: &Item, more_fields: &str) {
     let mut digits = itoa::Buffer::new();
     body.extend_from_slice(post.json.strip_suffix(b"}").unwrap_or_default());

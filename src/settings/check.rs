@@ -172,12 +172,14 @@ impl Settings {
 
 fn web_address(text: &str) -> Option<Uri> {
     let uri: Uri = text.parse().ok()?;
-    // A port that is out of range would be taken for none.
+    // `Uri` reports no port when the port is out of range, so a missing port is accepted only if
+    // nothing follows the host.
     let is_whole = uri.port().is_some() || uri.authority()?.as_str().ends_with(uri.host()?);
     (is_whole && matches!(uri.scheme_str(), Some("http" | "https"))).then_some(uri)
 }
 
-/// Any scheme will do, since apps in a web view send their own.
+/// Whether the text is an origin exactly as a browser sends it. Any scheme is allowed, since apps in
+/// a web view send their own.
 fn is_origin(text: &str) -> bool {
     let plain = |uri: Uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?).to_lowercase());
     let default_port = if text.starts_with("https:") { ":443" } else { ":80" };

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::model::strict::Name;
 
-/// A list, or one string with commas, as a variable gives it.
+/// Reads a list, or one string with commas, which is how an environment variable gives a list.
 pub fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a list of strings")]

@@ -280,33 +280,31 @@ pub enum LogLevel {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LoggedRequests {
-    /// Those that failed or were slow.
+    /// Only requests that failed or were slow are logged.
     Notable,
     All,
 }
 
 impl Settings {
-    /// A single server makes a token secret in its data folder, but the nodes of a cluster cannot.
-    pub fn has_no_secret(&self) -> bool {
+    /// Whether this is a node of a cluster without `auth.secret`. A single server would make a token
+    /// secret in its data folder, but the nodes of a cluster cannot.
+    pub fn is_cluster_without_secret(&self) -> bool {
         self.timelines.url.is_some() && self.auth.secret.is_none()
     }
 }
 
 impl Limits {
-    /// Admits whatever was stored under any settings.
+    /// Limits that admit any content that could have been stored, whatever the settings were then.
     pub fn of_stored_data() -> Self {
-        let (text, media, name) = (usize::MAX, usize::MAX, usize::MAX);
-        let (media_ref, data, external_id, avatar_url) = (u64::MAX, u64::MAX, u64::MAX, u64::MAX);
-        let data_depth = MAX_DATA_DEPTH;
         Self {
-            text,
-            media,
-            media_ref,
-            data,
-            data_depth,
-            external_id,
-            name,
-            avatar_url,
+            text: usize::MAX,
+            media: usize::MAX,
+            media_ref: u64::MAX,
+            data: u64::MAX,
+            data_depth: MAX_DATA_DEPTH,
+            external_id: u64::MAX,
+            name: usize::MAX,
+            avatar_url: u64::MAX,
             ..Self::default()
         }
     }

@@ -8,9 +8,10 @@ use crate::settings::Limits;
 use crate::store::DatedPost;
 use crate::write::PostFields;
 
-/// Followed by most, and so pulled.
+/// Most people follow these accounts, so their posts are pulled.
 pub const POPULAR: [&str; 3] = ["city_news", "weather_desk", "night_sky"];
-/// Lies between the popular accounts' followers and anyone else's.
+/// The demo's pull threshold. The popular accounts have more followers than this, and everyone else
+/// has fewer.
 pub const PULL_FOLLOWERS: u64 = 150;
 pub const READER: &str = NAMES[0];
 

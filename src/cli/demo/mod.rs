@@ -38,8 +38,10 @@ pub fn run(args: Args) -> Result<()> {
     defaults.fanout.pull_followers = PULL_FOLLOWERS;
     let settings = Sources::default().load_over(&defaults, |settings| {
         // The demo must not write to a real store, nor print a token that is good for a real server.
-        (settings.store.url, settings.timelines.url) = (None, None);
-        (settings.store.data, settings.node) = (folder.path().into(), defaults.node.clone());
+        settings.store.url = None;
+        settings.timelines.url = None;
+        settings.store.data = folder.path().into();
+        settings.node = defaults.node.clone();
         settings.auth = defaults.auth.clone();
     })?;
 
@@ -60,8 +62,8 @@ pub fn run(args: Args) -> Result<()> {
                 let remote = Remote::new(address.clone(), secret, auth)?;
                 introduce(&remote, &address, [&token, &admin], &data).map(|()| remote)
             };
-            let (remote, readers) =
-                (tokio::task::spawn_blocking(introduce).await??, community.people.clone());
+            let remote = tokio::task::spawn_blocking(introduce).await??;
+            let readers = community.people.clone();
             std::thread::spawn(move || keep_reading(&remote, &readers));
             keep_posting(community, writer).await
         };
@@ -113,7 +115,8 @@ async fn keep_posting(mut community: Community, writer: Writer) -> Result<()> {
     }
 }
 
-/// Over HTTP, so that the page's charts have something to show.
+/// Reads the feeds of random people forever. It goes through HTTP so that the web page's charts have
+/// something to show.
 fn keep_reading(remote: &Remote, readers: &[UserId]) {
     while let Some(reader) = fastrand::choice(readers) {
         std::thread::sleep(READ_EVERY);

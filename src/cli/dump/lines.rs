@@ -25,7 +25,7 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
     }
 }
 
-/// In Unix milliseconds.
+/// A time in Unix milliseconds, which the dump writes in RFC 3339 form.
 pub struct Time(pub u64);
 
 impl Display for Time {

@@ -1,4 +1,5 @@
-//! The dump: a store as JSON Lines. `docs/backup.md` describes it, and a released version stays readable.
+//! The dump is a whole store written as JSON Lines. `docs/backup.md` describes the format. Every
+//! version of it that was released must stay readable.
 
 mod lines;
 pub mod read;

@@ -17,7 +17,7 @@ use crate::store::archive::{Head, PostRow, Row, UserRow};
 use crate::store::{LogState, Refusal};
 use crate::write::{PostFields, ProfileFields};
 
-/// It leaves room for new users.
+/// The bound is below the largest possible number, so that a restored store has room for new users.
 const MAX_USER_NUMBER: u32 = 2_000_000_000;
 
 /// The bit of `fields_set` for the field `locked`.
@@ -30,7 +30,7 @@ pub enum Line {
 }
 
 fn parse<'a, T: Deserialize<'a>>(line: &'a str) -> Result<T, String> {
-    // Finding the path is slow, so it is left for a line that has a fault.
+    // Tracking the path to a bad field is slow, so only a line that fails is parsed again to find it.
     serde_json::from_str(line).map(|Fields(fields)| fields).map_err(|error| {
         if error.is_eof() {
             return "the line is cut off".into();
@@ -84,7 +84,7 @@ pub fn head(line: &str) -> Result<Head, String> {
     Ok(Head { log, cursor_key: key.ok_or("cursor_key: is missing or damaged")? })
 }
 
-/// `head` is the dump's position.
+/// Parses any line after the first. `head` is the log position at which the dump was taken.
 pub fn line(line: &str, head: Position) -> Result<Line, String> {
     #[derive(Deserialize)]
     struct Typed {
@@ -132,13 +132,19 @@ fn user_row(user: User<'_>) -> Result<UserRow, String> {
     };
     let ProfileEdit { name, avatar_url, data, .. } =
         fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
-    // Version 1 has only the time of an erasure. If the lock was ever set, it counts as on then.
+    // A dump of version 1 has only the time of an erasure, so both positions are derived from that.
+    // If the user ever set `locked`, the account counts as having been locked when it was erased.
     let erased_at = user.erased_at.map(|Text(Time(ms))| Position::last_live_at(ms));
-    let erased_through =
-        user.erased_through.as_ref().map(|it| it.0).or(erased_at).unwrap_or_default();
+    let erased_through = user
+        .erased_through
+        .as_ref()
+        .map(|Text(position)| *position)
+        .or(erased_at)
+        .unwrap_or_default();
     let may_have_been_locked = user.erased_through.is_none() && user.fields_set & LOCK_WAS_SET != 0;
     let locked_at = erased_at.filter(|_| may_have_been_locked);
-    let locked_through = user.locked_through.map(|it| it.0).or(locked_at).unwrap_or_default();
+    let locked_through =
+        user.locked_through.map(|Text(position)| position).or(locked_at).unwrap_or_default();
     Ok(UserRow {
         key: UserKey::nth(user.number)
             .filter(|_| user.number <= MAX_USER_NUMBER)

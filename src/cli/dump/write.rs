@@ -19,10 +19,11 @@ fn write_line(out: &mut impl Write, line: &impl serde::Serialize) -> io::Result<
     out.write_all(b"\n")
 }
 
-/// One user's copy says nothing of the deployment.
+/// Writes the dump's first line. The export of a single `user` leaves out what belongs to the
+/// deployment, such as the cursor key.
 pub fn head(out: &mut impl Write, head: &Head, user: Option<&UserId>) -> io::Result<()> {
-    let (LogState { head: position, paused, rollout, tuning, .. }, is_whole) =
-        (head.log, user.is_none());
+    let LogState { head: position, paused, rollout, tuning, .. } = head.log;
+    let is_whole = user.is_none();
     let (percent, holdout_percent) = (rollout.share.percent(), rollout.holdout.percent());
     let header = Header {
         kind: Kind::Dump,

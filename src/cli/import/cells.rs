@@ -49,7 +49,8 @@ enum MongoScalar {
     Integer(String),
 }
 
-/// Holds ISO 8601 text in `mongoexport`'s relaxed form, and Unix milliseconds in its canonical one.
+/// The object in which `mongoexport` wraps a date. It holds ISO 8601 text in the relaxed form, and
+/// Unix milliseconds in the canonical one.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct MongoDate<'a> {
@@ -57,25 +58,26 @@ struct MongoDate<'a> {
     date: &'a RawValue,
 }
 
-pub fn at<E: Display>(field: &str) -> impl Fn(E) -> String {
+pub fn in_field<E: Display>(field: &str) -> impl Fn(E) -> String {
     move |cause| format!("{field}: {cause}")
 }
 
 pub fn user(field: &str, cell: Option<Cell<'_>>) -> Result<UserId, String> {
-    let id = id(field, cell)?.ok_or("is missing").map_err(at(field))?;
+    let id = id(field, cell)?.ok_or("is missing").map_err(in_field(field))?;
     if has_dot_segment(&id) {
-        return Err(at(field)(DOT_SEGMENT));
+        return Err(in_field(field)(DOT_SEGMENT));
     }
-    id.parse().map_err(at(field))
+    id.parse().map_err(in_field(field))
 }
 
-/// A string, or a whole number as it is written. Blanks around a bare cell are layout.
+/// Reads a string, or a whole number as it is written. Blanks around an unquoted cell are only
+/// layout, so they are trimmed.
 pub fn scalar<'a>(field: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>>, String> {
     let text = match cell {
         None | Some(Cell::Bare(BACKSLASH_N)) => return Ok(None),
         Some(Cell::Bare(text)) => check_bare(field, text).map(|()| text.trim())?.into(),
         Some(Cell::Literal(text)) => text.into(),
-        Some(Cell::Json(json)) => json_scalar(json.get()).map_err(at(field))?,
+        Some(Cell::Json(json)) => json_scalar(json.get()).map_err(in_field(field))?,
     };
     Ok((!text.is_empty()).then_some(text))
 }
@@ -112,7 +114,8 @@ fn check_bare(field: &str, text: &str) -> Result<(), String> {
     }
 }
 
-/// An id. Some bare spellings show that the real id was lost when it was treated as a number.
+/// Reads an id. Unquoted spellings like `1.2E+18` and `12.0` are refused, because they show that a
+/// program treated the id as a number and may have changed it.
 pub fn id<'a>(field: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>>, String> {
     match (cell, scalar(field, cell)?) {
         (Some(Cell::Bare(_)), Some(id)) if is_scientific(&id) => Err(format!(
@@ -127,7 +130,8 @@ pub fn id<'a>(field: &str, cell: Option<Cell<'a>>) -> Result<Option<Cow<'a, str>
     }
 }
 
-/// Like `1.23457E+18` or R's `1e+05`. Without the sign, `12e45` may well be a hexadecimal id.
+/// Whether the id is in scientific notation, like `1.23457E+18` or R's `1e+05`. The plus sign is
+/// required, because `12e45` may well be a hexadecimal id.
 fn is_scientific(id: &str) -> bool {
     id.split_once(['E', 'e']).is_some_and(|(number, exponent)| {
         exponent.strip_prefix('+').is_some_and(is_digits)
@@ -145,10 +149,10 @@ pub fn date(field: &str, cell: Option<Cell<'_>>, dates: &Dates) -> Result<u64, S
         && json.get().starts_with('{')
         && let Ok(MongoDate { date }) = serde_json::from_str(json.get())
     {
-        return json_scalar(date.get()).and_then(|it| dates.mongo_ms(&it)).map_err(at(field));
+        return json_scalar(date.get()).and_then(|it| dates.mongo_ms(&it)).map_err(in_field(field));
     }
-    let text = scalar(field, cell)?.ok_or("is missing").map_err(at(field))?;
-    dates.unix_ms(text.trim()).map_err(at(field))
+    let text = scalar(field, cell)?.ok_or("is missing").map_err(in_field(field))?;
+    dates.unix_ms(text.trim()).map_err(in_field(field))
 }
 
 pub fn json<'a, T: Deserialize<'a>>(
@@ -169,15 +173,16 @@ pub fn json<'a, T: Deserialize<'a>>(
     serde_json::from_str(text).map_err(|cause| format!("{field}: {cause} of the cell"))
 }
 
-/// Free text, which keeps its blanks, and in which a bare `\N` may be just that.
-pub fn words(field: &str, cell: Option<Cell<'_>>) -> Result<Option<String>, String> {
+/// Reads free text, which keeps its blanks. An unquoted `\N` is refused as ambiguous and not read as
+/// null, because it may be the text itself.
+pub fn free_text(field: &str, cell: Option<Cell<'_>>) -> Result<Option<String>, String> {
     match cell {
         Some(Cell::Bare(text)) => check_bare(field, text).map(|()| Some(text.into())),
         _ => Ok(scalar(field, cell)?.map(Cow::into_owned)),
     }
 }
 
-pub fn truth(field: &str, cell: Option<Cell<'_>>) -> Result<Option<bool>, String> {
+pub fn boolean(field: &str, cell: Option<Cell<'_>>) -> Result<Option<bool>, String> {
     let text = match cell {
         Some(Cell::Json(json)) if !json.get().starts_with('"') => Some(json.get().into()),
         _ => scalar(field, cell)?,
@@ -186,6 +191,6 @@ pub fn truth(field: &str, cell: Option<Cell<'_>>) -> Result<Option<bool>, String
         "" => Ok(None),
         "true" | "t" | "yes" | "y" | "1" => Ok(Some(true)),
         "false" | "f" | "no" | "n" | "0" => Ok(Some(false)),
-        other => Err(at(field)(format!("{other:?} is neither true nor false"))),
+        other => Err(in_field(field)(format!("{other:?} is neither true nor false"))),
     }
 }

@@ -18,7 +18,7 @@ const MAX_NAME_SHOWN: usize = 60;
 /// The fields of one kind of import, and the options that say where they come from.
 pub struct Columns<'a> {
     kind: Kind,
-    /// Each with the index of its field.
+    /// The columns that `--map` names, each with the index of the field that it gives.
     mapped: Vec<(usize, &'a str)>,
     constants: Record<'a>,
     ignored: Vec<&'a str>,
@@ -32,11 +32,11 @@ pub struct Column {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// It gives the fields that are marked.
+    /// The column is read into each field whose entry is true.
     Read([bool; MAX_FIELDS]),
     LeftOut,
     Unknown,
-    /// It has the name of a field that `--map` or `--set` gives.
+    /// The column has the name of a field that `--map` or `--set` already gives.
     Replaced,
     /// An earlier column of the header has the same name.
     Repeated,
@@ -121,8 +121,9 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// The columns of a header. The second one named `Person.id` is called `Person.id#2`, so that
-    /// options can tell them apart. One without a name is a row number or a margin.
+    /// Returns the columns of a header. The second column named `Person.id` is called `Person.id#2`,
+    /// so that options can tell them apart. A column without a name is left out, because it is a row
+    /// number or a margin.
     pub fn header<'n>(&self, names: impl Iterator<Item = &'n str>) -> Vec<Column> {
         let mut counts = HashMap::<Vec<u8>, usize>::default();
         let column = |name: &str| {
@@ -159,7 +160,8 @@ impl<'a> Columns<'a> {
             && self.mapped().all(|name| found.iter().any(|it| same_name(&it.name, name)))
     }
 
-    /// The refusal of a file whose header, or the line most like one, has these columns.
+    /// The error message for a file without a usable header. `found` has the columns of the line that
+    /// is most like one.
     pub fn no_header(&self, found: &[Column]) -> String {
         let required = self.kind.required_fields().iter().enumerate();
         let unassigned = required.filter(|(field, _)| !self.is_assigned(*field));
@@ -170,7 +172,8 @@ impl<'a> Columns<'a> {
         self.refusal(&format!("expected a header that names {}", names.join(" and ")), found)
     }
 
-    /// Refuses columns that would be dropped unasked, or that lack a required field.
+    /// Fails if a column would be dropped without the user asking for that, or if no column gives a
+    /// required field.
     pub fn check(&self, found: &[Column]) -> Result<(), String> {
         let problem = match found.iter().find(|column| column.is_refused()) {
             Some(Column { name, role: Role::Replaced }) => {
@@ -189,7 +192,8 @@ impl<'a> Columns<'a> {
         Err(self.refusal(&problem, found))
     }
 
-    /// Adds to a problem all that is needed to write the options that solve it.
+    /// Builds an error message from `problem`, and adds what the user needs to solve it: the columns,
+    /// the fields and the options that connect them.
     pub fn refusal(&self, problem: &str, found: &[Column]) -> String {
         let refused = found.iter().filter(|it| it.is_refused()).take(MAX_LISTED);
         let refused = refused.map(|it| shown(&it.name)).collect::<Vec<_>>().join(",");
@@ -245,7 +249,7 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// Names for a message, in quotes.
+/// Quotes and joins names for an error message.
 pub fn list<'n>(names: impl Iterator<Item = &'n str>) -> String {
     let mut names = names.filter(|name| !name.is_empty());
     let quoted = names.by_ref().take(MAX_LISTED).map(|name| format!("{:?}", shown(name)));
@@ -262,7 +266,8 @@ pub fn shown(name: &str) -> &str {
     &name[..name.floor_char_boundary(MAX_NAME_SHOWN)]
 }
 
-/// `Created At` is `created_at`.
+/// Compares names regardless of ASCII case, and treats blanks and hyphens as underscores. So
+/// `Created At` matches `created_at`.
 pub fn same_name(one: &str, other: &str) -> bool {
     one == other || folded(one).eq(folded(other))
 }

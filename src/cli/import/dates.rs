@@ -8,7 +8,7 @@ use jiff::tz::{Offset, TimeZone};
 
 use crate::clock::Clock;
 
-/// Forms beside ISO 8601 that have one reading, as spreadsheets and databases write them.
+/// Forms other than ISO 8601 that have only one reading, as spreadsheets and databases write them.
 const YEAR_FIRST: [&str; 6] = [
     "%Y-%m-%d %H:%M:%S%.f %z",
     "%Y-%m-%d %H:%M:%S%.f %:z",
@@ -18,8 +18,8 @@ const YEAR_FIRST: [&str; 6] = [
     "%Y-%m-%d",
 ];
 
-/// A date in March 1973 as milliseconds, and in the year 5138 as seconds. A smaller number is
-/// therefore seconds, whatever the option says.
+/// This is a date in March 1973 as milliseconds, and in the year 5138 as seconds. A smaller positive
+/// number is almost certainly seconds, so `--date-format ms` refuses it.
 const MIN_UNIX_MS: i64 = 100_000_000_000;
 
 pub struct Dates {
@@ -44,7 +44,8 @@ impl Dates {
         self.in_range(time, text)
     }
 
-    /// What MongoDB's `$date` holds. It has one meaning, so `--date-format` does not apply.
+    /// Reads the value of MongoDB's `$date`. It has only one meaning, so `--date-format` does not
+    /// apply.
     pub fn mongo_ms(&self, text: &str) -> Result<u64, String> {
         let time = text.parse().map_or_else(|_| text.parse(), Timestamp::from_millisecond);
         self.in_range(time.map_err(|cause| format!("{text:?} is not a $date: {cause}"))?, text)

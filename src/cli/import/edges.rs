@@ -2,7 +2,7 @@
 
 use super::cells::BACKSLASH_N;
 use super::columns::{Column, Columns, same_name};
-use super::record::{Place, Record, Take, empty_file};
+use super::record::{Location, Record, RowSink, empty_file};
 use super::table::Header;
 use crate::cli::lines::{self, BadLine, Lines};
 
@@ -11,17 +11,17 @@ const UNCLEAR_HEADER: &str =
 const NOT_AN_EDGE: &str = "expected two ids with only blanks between them; a file that is not \
     an edge list needs --format csv and a header, or --format json";
 
-/// Headers of other tools, which do not say who follows whom.
+/// Headers that other tools write. They are refused, because they do not say who follows whom.
 const UNCLEAR_NAMES: [[&str; 2]; 3] = [["source", "target"], ["src", "dst"], ["from", "to"]];
 
-pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<(), BadLine> {
+pub fn read(lines: &mut Lines, columns: &Columns<'_>, sink: RowSink<'_>) -> Result<(), BadLine> {
     let mut row = Vec::new();
     if !next_row(lines, &mut row)? {
         return Err(empty_file());
     }
     let table = Header::parse(&row, columns);
     if columns.is_header(&table.found) {
-        return table.read_rows(lines, columns, take);
+        return table.read_rows(lines, columns, sink);
     }
     let first_line = lines.number;
     let first = columns.header(String::from_utf8_lossy(&row).split_whitespace());
@@ -29,7 +29,7 @@ pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<
     if columns.is_header(&first) {
         columns.check(&first).or_else(refuse)?;
         while next_row(lines, &mut row)?
-            && take(Place::line(lines.number), record(&row, &first, columns))?
+            && sink(Location::line(lines.number), record(&row, &first, columns))?
         {}
         return Ok(());
     }
@@ -47,11 +47,12 @@ pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<
         return refuse(columns.refusal(UNCLEAR_HEADER, &first));
     }
 
-    // A first line of words is a header too if numbers follow it.
+    // If the first line has words and the second has only numbers, the first is a header with unknown
+    // names. It is refused, so that it is not imported as a follow.
     let mut follows_words = both(&row, |id| id.contains(char::is_alphabetic));
     let implied = columns.header(["follower", "followee"].into_iter());
     columns.check(&implied).or_else(refuse)?;
-    while take(Place::line(lines.number), record(&row, &implied, columns))?
+    while sink(Location::line(lines.number), record(&row, &implied, columns))?
         && next_row(lines, &mut row)?
     {
         if std::mem::take(&mut follows_words)
@@ -63,7 +64,7 @@ pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<
     Ok(())
 }
 
-/// Replaces `row` with the next line that is not a comment. False at the end.
+/// Replaces `row` with the next line that is not a comment. Returns false at the end of the file.
 fn next_row(lines: &mut Lines, row: &mut Vec<u8>) -> Result<bool, BadLine> {
     while lines.next(row)? {
         if !matches!(row.trim_ascii_start().first(), Some(b'#' | b'%')) {
@@ -73,14 +74,14 @@ fn next_row(lines: &mut Lines, row: &mut Vec<u8>) -> Result<bool, BadLine> {
     Ok(false)
 }
 
-/// Whether a line begins with two ids of which this holds.
+/// Whether the line begins with two ids that both satisfy `holds`.
 fn both(row: &[u8], holds: fn(&str) -> bool) -> bool {
     ids(row, 2).is_ok_and(|ids| ids.into_iter().all(holds))
 }
 
-/// The first `count` words of a line. Refuses whatever would silently become an id, or shift the
-/// ids by a column: other separators, quotes, nulls, and among tabs a cell that is empty or has
-/// blanks within.
+/// Returns the first `count` words of a line. It refuses whatever would silently become an id or
+/// shift the ids by a column: other separators, quotes, nulls, and, in a line with tabs, a cell that
+/// is empty or has blanks within.
 fn ids(row: &[u8], count: usize) -> Result<Vec<&str>, String> {
     let is_id = |word: &&str| {
         !word.contains([',', ';', '"', '|'])

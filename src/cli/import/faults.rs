@@ -16,12 +16,12 @@ const OTHER_TABLE: &str = "if the file is from another table, keep its ids apart
 pub struct Faults {
     pub file: String,
     skip_invalid: bool,
-    /// What to do about a reply that the store refuses for want of a parent.
+    /// The advice that is shown when the store refuses a reply because its parent is missing.
     orphan_advice: &'static str,
     kept_orphans: AtomicU64,
     pub reading: ProgressBar,
     pub writing: ProgressBar,
-    /// The row for which the store was told to stop.
+    /// The invalid row, found by the store, that stopped the import.
     pub fatal: OnceLock<BadLine>,
 }
 
@@ -46,7 +46,8 @@ impl Faults {
         }
     }
 
-    /// The error stops the import.
+    /// Handles an invalid row. With `--skip-invalid` it is only reported. Otherwise this returns an
+    /// error, which stops the import.
     pub fn invalid(&self, BadLine { line, cause }: BadLine) -> Result<(), BadLine> {
         if !self.skip_invalid {
             return Err(BadLine::new(
@@ -96,7 +97,8 @@ impl Faults {
             .map_err(|bad| StoreError::new(&*self.fatal.get_or_init(|| bad).cause))
     }
 
-    /// One line for all of them, because they can be a fifth of a file and the user expects them.
+    /// Reports the replies that were kept without a parent. One line covers them all, because they
+    /// can be a fifth of a file and the user expects them.
     pub fn note_orphans(&self) {
         let count = self.kept_orphans.load(Ordering::Relaxed);
         if count > 0 {

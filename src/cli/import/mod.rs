@@ -1,11 +1,11 @@
 //! `fanline import`.
 
+mod batcher;
 mod cells;
 mod columns;
 mod dates;
 mod edges;
 mod faults;
-mod feeder;
 mod json;
 mod options;
 mod record;
@@ -26,14 +26,14 @@ use indicatif::{ProgressBar, ProgressFinish};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
+use self::batcher::Batcher;
 use self::columns::Columns;
 use self::dates::Dates;
 use self::faults::Faults;
-use self::feeder::Feeder;
 use self::options::RowOptions;
-use self::record::{Place, Record};
+use self::record::{Location, Record};
 use self::rows::{Kind, Prefixes};
-use super::backends::Opened;
+use super::backends::WritableStore;
 use super::lines::{BadLine, Lines};
 use super::settings::Sources;
 use super::terminal::{self, show};
@@ -47,7 +47,7 @@ const BODIES_PER_ROW: usize = 8;
 #[derive(clap::Args)]
 pub struct Args {
     /// What the file holds
-    kind: Holds,
+    kind: FileContents,
     /// The file, gzipped or not, or - for standard input
     file: PathBuf,
     /// The file's format [default: by its name]
@@ -60,12 +60,12 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy)]
-enum Holds {
+enum FileContents {
     Rows(Kind),
     Dump,
 }
 
-impl ValueEnum for Holds {
+impl ValueEnum for FileContents {
     fn value_variants<'a>() -> &'a [Self] {
         use Kind::*;
         &[
@@ -111,7 +111,7 @@ pub fn run(args: Args) -> Result<()> {
     let is_stdin = file == Path::new("-");
     let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
     let (input, bar) = open(&file, is_stdin).with_context(|| format!("cannot read {name}"))?;
-    let Holds::Rows(kind) = kind else {
+    let FileContents::Rows(kind) = kind else {
         ensure!(
             options == RowOptions::default() && format.is_none_or(|it| it == Format::Json),
             "a dump is JSON Lines, and is restored whole or not at all; leave out the options for rows"
@@ -132,7 +132,7 @@ pub fn run(args: Args) -> Result<()> {
     Ok(terminal::print(import_rows(kind, format, lines, &options, &settings, &faults)?)?)
 }
 
-/// Returns the summary.
+/// Imports the file's rows, and returns the summary to print.
 fn import_rows(
     kind: Kind,
     format: Format,
@@ -143,7 +143,7 @@ fn import_rows(
 ) -> Result<String> {
     let columns = Columns::new(kind, options)?;
     let runtime = Runtime::new()?;
-    let opened = runtime.block_on(Opened::new(settings, 0))?;
+    let opened = runtime.block_on(WritableStore::new(settings, 0))?;
 
     let (store, clock) = (opened.store(), opened.clock());
     let (sender, parts) = mpsc::channel(PARTS_IN_FLIGHT);
@@ -158,19 +158,21 @@ fn import_rows(
     let storing = runtime.spawn(async move { store.import(import).await });
 
     let dates = Dates { format: options.date_format.clone(), clock };
-    let mut feeder =
-        Feeder::new(kind, sender, dates, Prefixes::new(options), settings.limits.clone());
-    let mut take = |place: Place, record: Result<Record<'_>, String>| {
-        feeder.add(place.line, record).or_else(|cause| faults.invalid(place.fault(&cause)))?;
-        Ok(feeder.is_heard())
+    let mut batcher =
+        Batcher::new(kind, sender, dates, Prefixes::new(options), settings.limits.clone());
+    let mut sink = |location: Location, record: Result<Record<'_>, String>| {
+        batcher
+            .add(location.line, record)
+            .or_else(|cause| faults.invalid(location.fault(&cause)))?;
+        Ok(batcher.is_store_listening())
     };
     let read = match format {
-        Format::Json => json::read(&mut lines, &columns, &mut take),
-        Format::Csv | Format::Tsv => table::read(&mut lines, &columns, &mut take),
-        Format::Edges => edges::read(&mut lines, &columns, &mut take),
+        Format::Json => json::read(&mut lines, &columns, &mut sink),
+        Format::Csv | Format::Tsv => table::read(&mut lines, &columns, &mut sink),
+        Format::Edges => edges::read(&mut lines, &columns, &mut sink),
     };
     faults.reading.finish_and_clear();
-    let tally = feeder.finish(read.is_ok());
+    let tally = batcher.finish(read.is_ok());
     show(&faults.writing, tally.valid, "writing {wide_bar} {human_pos}/{human_len} rows");
     let stored = runtime.block_on(storing)?;
     faults.writing.finish_and_clear();
@@ -179,8 +181,8 @@ fn import_rows(
         bail!("{}, line {line}: {cause}. Nothing was imported", faults.file);
     }
     let state = match opened {
-        Opened::Postgres(_) => "Run it again: it adds only what is missing",
-        Opened::Folder(..) => "Nothing was imported",
+        WritableStore::Postgres(_) => "Run it again: it adds only what is missing",
+        WritableStore::Folder(..) => "Nothing was imported",
     };
     let imported = stored.map_err(|cause| anyhow!("the store failed: {cause}. {state}"))?;
     ensure!(
@@ -212,7 +214,7 @@ fn choose_format(given: Option<Format>, kind: Kind, file: &Path, is_stdin: bool)
     })
 }
 
-/// The input, and a bar for reading it that shows only on a terminal.
+/// Opens the input, and makes a progress bar for it that shows only on a terminal.
 fn open(path: &Path, is_stdin: bool) -> io::Result<(Box<dyn Read + Send>, ProgressBar)> {
     let (input, size): (Box<dyn Read + Send>, _) = if is_stdin {
         (Box::new(io::stdin()), 0)

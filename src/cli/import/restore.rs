@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
-use crate::cli::backends::Opened;
+use crate::cli::backends::WritableStore;
 use crate::cli::dump::read::{self, Line};
 use crate::cli::dump::write;
 use crate::cli::lines::{BadLine, Lines, text};
@@ -63,7 +63,8 @@ fn rows_of(reader: Arc<Mutex<Reader>>, head: Position) -> Rows {
     Box::new(std::iter::from_fn(next).fuse())
 }
 
-/// Leaves `PerhapsBefore` standing only if the store has exactly the dump's rows.
+/// Checks whether this dump was already restored, by hashing its rows and the store's. Returns
+/// `PerhapsBefore` if they are exactly the same, and `NotEmpty` otherwise.
 async fn compare(
     store: &dyn Archive,
     reader: &Arc<Mutex<Reader>>,
@@ -90,7 +91,7 @@ pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
     let head = head.map_err(|cause| anyhow!("{name}, line 1: {cause}. Nothing was imported"))?;
 
     let runtime = Runtime::new()?;
-    let opened = runtime.block_on(Opened::new(settings, 0))?;
+    let opened = runtime.block_on(WritableStore::new(settings, 0))?;
     let (reader, position) = (Arc::new(Mutex::new(reader)), head.log.head);
     let (store, now_ms) = (opened.store(), opened.clock().now_ms());
     let restored = runtime.block_on(store.restore(head, rows_of(reader.clone(), position), now_ms));
@@ -108,13 +109,14 @@ pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
             "a dump needs an empty store, and this one has users; give another --data or store.schema"
         ),
         Err(cause) => {
-            // A store may take rows in batches, and judges some only when it has them all.
-            let place = match (has_fault, is_at_end) {
+            // An error from the store has no exact line, because the store may take rows in batches,
+            // and checks some only when it has them all.
+            let location = match (has_fault, is_at_end) {
                 (true, _) => format!(", line {}", lines.number),
                 (_, false) => format!(", by line {}", lines.number),
                 (_, true) => String::new(),
             };
-            bail!("{name}{place}: {cause}. Nothing was imported")
+            bail!("{name}{location}: {cause}. Nothing was imported")
         }
     }
 }

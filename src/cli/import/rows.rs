@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use super::cells::{at, date, id, json, scalar, truth, user, words};
+use super::cells::{boolean, date, free_text, id, in_field, json, scalar, user};
 use super::dates::Dates;
 use super::options::RowOptions;
 use super::record::{Cell, Record};
@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The required ones come first.
+    /// The names of this kind's fields. The required ones come first.
     pub fn fields(self) -> &'static [&'static str] {
         match self {
             Self::Users => &["id", "name", "avatar_url", "data", "locked"],
@@ -53,8 +53,8 @@ impl Kind {
         &self.fields()[..if self == Self::Users { 1 } else { 2 }]
     }
 
-    /// Columns that most tables have and that say nothing about a row, so they need no `--ignore`.
-    /// A post's `id` is not one, because replies and likes refer to it.
+    /// Columns that most tables have and that do not change what a row means, so they need no
+    /// `--ignore`. A post's `id` is not among them, because replies and likes refer to it.
     pub fn bookkeeping_columns(self) -> &'static [&'static str] {
         match self {
             Self::Posts => &["updated_at"],
@@ -100,10 +100,10 @@ pub fn like(line: u64, record: &Record<'_>, prefixes: &Prefixes) -> Result<PastL
 
 pub fn profile(line: u64, record: &Record<'_>, limits: &Limits) -> Result<PastProfile, String> {
     let &[id, name, avatar_url, data, locked, ..] = record;
-    let (user, locked) = (user("id", id)?, truth("locked", locked)?);
+    let (user, locked) = (user("id", id)?, boolean("locked", locked)?);
     let read = || {
         let fields = ProfileFields {
-            name: words("name", name)?.map(Some),
+            name: free_text("name", name)?.map(Some),
             avatar_url: scalar("avatar_url", avatar_url)?.map(|url| Some(url.into())),
             data: json("data", data)?.map(Some),
             locked,
@@ -126,7 +126,7 @@ pub fn post(
     let author = user("author", author)?;
     let created_ms = date("created_at", created_at, dates)?;
     let fields = PostFields {
-        text: words("text", text)?,
+        text: free_text("text", text)?,
         media: json("media", media)?.unwrap_or_default(),
         data: json("data", data)?,
         external_id: post_id("external_id", external_id, &prefixes.post)?,
@@ -151,6 +151,6 @@ fn visibility(cell: Option<Cell<'_>>) -> Result<Visibility, String> {
     match scalar("visibility", cell)?.unwrap_or_default().trim().to_lowercase().as_str() {
         "" => Ok(Visibility::Public),
         name => Visibility::deserialize(name.into_deserializer())
-            .map_err(at::<serde::de::value::Error>("visibility")),
+            .map_err(in_field::<serde::de::value::Error>("visibility")),
     }
 }

@@ -10,8 +10,9 @@ use crate::cli::lines::{BadLine, Lines};
 /// Holds the cells of one row at a time.
 pub struct Splitter {
     delimiter: u8,
-    /// Whether the header is written like `id, name`. Blanks around cells are then layout. In
-    /// other files they are part of the text, since `COPY` does not quote a text for its blanks.
+    /// Whether the header is written like `id, name`. Blanks around cells are then only layout. In
+    /// other files they are part of the text, since PostgreSQL's `COPY` does not quote a text just
+    /// because it begins or ends with a blank.
     is_padded: bool,
     parser: csv_core::Reader,
     /// The values of the row's cells, one after another.
@@ -23,14 +24,15 @@ pub struct Splitter {
 
 #[derive(Default)]
 struct Span {
-    /// In the row, with any quotes.
+    /// The cell's bytes in the row, including any quotes.
     written: Range<usize>,
-    /// In [`Splitter::values`].
+    /// The cell's unquoted value in [`Splitter::values`].
     value: Range<usize>,
 }
 
 impl Splitter {
-    /// A splitter for the rows below this header. Until the first, it holds the header's cells.
+    /// Makes a splitter for the rows below this header. It holds the header's cells until the first
+    /// row is split.
     pub fn for_header(line: &[u8], delimiter: u8) -> Self {
         let mut splitter = Self {
             delimiter,

@@ -2,16 +2,16 @@
 
 use super::cells::BACKSLASH_N;
 use super::columns::{Column, Columns};
-use super::record::{Cell, Place, Record, Take, empty_file};
+use super::record::{Cell, Location, Record, RowSink, empty_file};
 use super::splitter::Splitter;
 use crate::cli::lines::{self, BadLine, Lines};
 
-/// Spreadsheets choose by locale, so the header decides.
+/// Spreadsheets choose the delimiter by locale, so each of these is tried on the header.
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and comments may stand above the header.
 const MAX_PREAMBLE: usize = 20;
 
-pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<(), BadLine> {
+pub fn read(lines: &mut Lines, columns: &Columns<'_>, sink: RowSink<'_>) -> Result<(), BadLine> {
     let mut row = Vec::new();
     let mut closest: Option<(u64, Header)> = None;
     for _ in 0..=MAX_PREAMBLE {
@@ -20,9 +20,9 @@ pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<
         }
         let header = Header::parse(&row, columns);
         if columns.is_header(&header.found) {
-            return header.read_rows(lines, columns, take);
+            return header.read_rows(lines, columns, sink);
         }
-        if closest.as_ref().is_none_or(|(_, other)| header.likeness() > other.likeness()) {
+        if closest.as_ref().is_none_or(|(_, other)| header.header_score() > other.header_score()) {
             closest = Some((lines.number, header));
         }
     }
@@ -32,7 +32,7 @@ pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<
 
 pub struct Header {
     splitter: Splitter,
-    /// As they are written, to know the header when it is repeated.
+    /// The column names as they are written, which identify a repeated header further down the file.
     names: Vec<String>,
     pub found: Vec<Column>,
 }
@@ -47,13 +47,14 @@ impl Header {
             let found = columns.header(names.iter().map(String::as_str));
             Self { splitter, names, found }
         };
-        let fit = |it: &Self| (columns.is_header(&it.found), it.likeness(), it.found.len());
+        let fit = |it: &Self| (columns.is_header(&it.found), it.header_score(), it.found.len());
         let [first, others @ ..] = DELIMITERS.map(with);
         others.into_iter().fold(first, |best, it| if fit(&it) > fit(&best) { it } else { best })
     }
 
-    /// Greater for a line that is more like a header: it names more fields, or else has columns.
-    fn likeness(&self) -> (usize, bool) {
+    /// Scores how much the line looks like a header: first by how many fields it names, and then by
+    /// whether it has several columns.
+    fn header_score(&self) -> (usize, bool) {
         let fields = self.found.iter().filter(|column| column.is_read()).count();
         (fields, self.names.iter().filter(|name| !name.is_empty()).count() > 1)
     }
@@ -62,7 +63,7 @@ impl Header {
         mut self,
         lines: &mut Lines,
         columns: &Columns<'_>,
-        take: Take<'_>,
+        sink: RowSink<'_>,
     ) -> Result<(), BadLine> {
         columns.check(&self.found).map_err(|cause| BadLine::new(lines.number, cause))?;
         let mut row = Vec::new();
@@ -78,9 +79,9 @@ impl Header {
                 continue;
             }
             if self.splitter.is_tsv() {
-                escapes.look_at(line, self.splitter.values())?;
+                escapes.check(line, self.splitter.values())?;
             }
-            if !take(Place::line(line), self.record(&row, columns))? {
+            if !sink(Location::line(line), self.record(&row, columns))? {
                 break;
             }
         }
@@ -126,7 +127,9 @@ fn is_several_rows(row: &[u8], cells: usize) -> bool {
         && lines.all(|line| line.split(|&byte| byte == b'\t').count() == cells)
 }
 
-/// Tells PostgreSQL's and MySQL's text dumps from TSV, in which a backslash is only a backslash.
+/// Detects PostgreSQL's and MySQL's text dumps, by a `\N` cell together with any other backslash.
+/// They look like TSV, but their backslashes are escapes, whereas in TSV a backslash is ordinary
+/// text.
 #[derive(Default)]
 struct Escapes {
     has_null: bool,
@@ -134,7 +137,7 @@ struct Escapes {
 }
 
 impl Escapes {
-    fn look_at<'a>(
+    fn check<'a>(
         &mut self,
         line: u64,
         cells: impl Iterator<Item = &'a [u8]>,

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use indicatif::{HumanBytes, HumanCount};
 
-use self::forecast::{Basis, Forecast, Row};
-use super::backends::Beside;
+use self::forecast::{Assumptions, Forecast, Row};
+use super::backends::ReadOnlyStore;
 use super::settings::Sources;
 use super::terminal::{self, counted};
 use crate::model::{FanoutMode, Policy, Span};
@@ -50,8 +50,8 @@ pub fn run(args: Args) -> Result<()> {
     let Args { mut pull_followers, mut pull_daily_writes, over, active, json, sources } = args;
     ensure!(over >= Duration::from_secs(1), "--over must be at least 1s");
     let settings = sources.load()?;
-    let beside = Beside::as_of_now(&settings)?;
-    let tuning = beside.run(beside.store.log(Span::ALL, 0))?.log.tuning;
+    let db = ReadOnlyStore::live_or_copy(&settings)?;
+    let tuning = db.block_on(db.store.log(Span::ALL, 0))?.log.tuning;
     let now = Policy { mode: FanoutMode::Hybrid, ..settings.fanout.policy().tuned(tuning) };
     if pull_followers.is_empty() && pull_daily_writes.is_empty() {
         (pull_followers, pull_daily_writes) = (THRESHOLDS.into(), THRESHOLDS.into());
@@ -64,8 +64,9 @@ pub fn run(args: Args) -> Result<()> {
         )
         .collect();
 
-    let basis = Basis { over, active: f64::from(active) / 100.0, cap: settings.timelines.cap };
-    let forecast = basis.forecast(&beside, &policies)?;
+    let assumptions =
+        Assumptions { over, active: f64::from(active) / 100.0, cap: settings.timelines.cap };
+    let forecast = assumptions.forecast(&db, &policies)?;
     ensure!(forecast.follows > 0, "the store has no follows, so there is nothing to plan");
     if forecast.posts_per_second == 0.0 {
         let over = humantime::format_duration(over);
@@ -81,7 +82,8 @@ pub fn run(args: Args) -> Result<()> {
     Ok(terminal::print(text)?)
 }
 
-/// The row of the thresholds in force, then so many that vary the first, then those that vary the second.
+/// Formats the forecast. The first row has the thresholds in force, the next `by_followers` rows vary
+/// `pull_followers`, and the others vary `pull_daily_writes`.
 fn table(forecast: &Forecast, by_followers: usize) -> String {
     let line = |cells: [String; 7]| {
         let cells = cells.iter().zip(COLUMNS).map(|(cell, name)| format!("{cell:>0$}", name.len()));
@@ -116,7 +118,7 @@ fn cells(row: &Row) -> [String; 7] {
     ]
 }
 
-/// To three digits that matter, or to a whole number.
+/// Rounds to three significant digits, or to a whole number from 100 on.
 fn rounded(value: f64) -> String {
     if value >= 100.0 || value == 0.0 {
         return HumanCount(value.round() as u64).to_string();

@@ -14,7 +14,8 @@ use crate::http::extract::Id;
 const POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; \
     frame-ancestors 'none'";
 
-/// What the page loads. The library's own pages would run without the policy.
+/// The only files of the library that are served, which are those that our page loads. The library's
+/// own HTML pages would run without `POLICY`.
 const FILES: [&str; 5] = [
     "swagger-ui.css",
     "swagger-ui-bundle.js",

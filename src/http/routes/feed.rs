@@ -72,7 +72,7 @@ impl HomeFeed<'_> {
         }
     }
 
-    fn with(&self, items: &[Item]) -> RawJson {
+    fn to_json(&self, items: &[Item]) -> RawJson {
         RawJson::list(self, items, reason_field)
     }
 }
@@ -157,11 +157,11 @@ pub async fn home_feed(
             read.map(|page| {
                 let next_cursor = page.next.map(|next| cursors.seal(&next));
                 HomeFeed::new(user.context, next_cursor, page.newest_id, page.path, is_stale)
-                    .with(&page.items)
+                    .to_json(&page.items)
             })
         }
         HomeWalk::Ranked(walk) => {
-            // Boxed, so that a chronological read does not carry this future's state.
+            // The future is boxed so that a chronological read does not hold memory for its state.
             let walk = since.into_iter().fold(walk, RankedWalk::since);
             let read = Box::pin(ranking.home(user, walk, limit)).await?;
             let is_stale = read.is_stale;
@@ -170,7 +170,7 @@ pub async fn home_feed(
                 let list =
                     HomeFeed::new(user.context, next_cursor, page.newest_id, page.path, is_stale);
                 HomeFeed { order: page.order.into(), cohort: Some(page.cohort), ..list }
-                    .with(&page.items)
+                    .to_json(&page.items)
             })
         }
     })

@@ -18,7 +18,8 @@ use crate::metrics::{Lookup, MemoryPart, Registry, ThisVersion};
 use crate::model::Lane;
 use crate::ranking::Figures;
 
-/// Well within Prometheus's own timeout, so that a silent store does not cost the other metrics.
+/// This is well within Prometheus's scrape timeout, so that the other metrics still arrive when the
+/// store does not answer.
 const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Read the metrics
@@ -63,7 +64,7 @@ fn text(api: &Api, status: Option<Status>) -> Result<String> {
         feed.ladder.time_at(step).as_secs_f64()
     })?;
     registry.gauge("fanline_open_streams", "Live streams that are open.", |()| {
-        api.streams.taken() as f64
+        api.streams.open_count() as f64
     })?;
     fanout(&registry, &api.engine, status)?;
     ranking(&registry, &api.engine)?;

@@ -63,7 +63,7 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
         .route("/web/{file}", get(web::file))
 }
 
-/// All that a node which only delivers answers.
+/// The routes for operators. A node with the role `fanout` serves only these.
 pub(super) fn for_operators() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
         .routes(routes!(events::list_events))

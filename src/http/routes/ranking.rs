@@ -129,7 +129,8 @@ pub async fn get_ranking(State(api): State<Shared>, _: Admin) -> Answer<Json<Ran
     let Engine { feed, ranking, .. } = &api.engine;
     feed.view.fresh_position().await?;
     let (rollout, health) = (feed.view.progress().rollout, ranking.health());
-    let (of, shadow) = (|cohort| ranking.figures(cohort).into(), ranking.figures(Cohort::Shadow));
+    let figures_of = |cohort| ranking.figures(cohort).into();
+    let shadow = ranking.figures(Cohort::Shadow);
     Ok(Json(RankingStatus {
         mode: rollout.mode,
         percent: rollout.share.percent(),
@@ -141,11 +142,11 @@ pub async fn get_ranking(State(api): State<Shared>, _: Admin) -> Answer<Json<Ran
         },
         shadow_log: ShadowLogStatus { written: shadow.logged, skipped: shadow.unlogged },
         cohorts: Cohorts {
-            ranked: of(Cohort::Ranked),
+            ranked: figures_of(Cohort::Ranked),
             shadow: shadow.into(),
-            control: of(Cohort::Control),
-            holdout: of(Cohort::Holdout),
-            off: of(Cohort::Off),
+            control: figures_of(Cohort::Control),
+            holdout: figures_of(Cohort::Holdout),
+            off: figures_of(Cohort::Off),
         },
     }))
 }

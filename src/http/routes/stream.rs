@@ -19,10 +19,10 @@ use super::feed::reason_field;
 use crate::engine::Engine;
 use crate::feed::Item;
 use crate::http::Shared;
-use crate::http::auth::Listening;
+use crate::http::auth::StreamCaller;
 use crate::http::extract::{Query, parse, single_header};
 use crate::http::owner::Owner;
-use crate::http::places::Place;
+use crate::http::stream_limit::StreamPermit;
 use crate::http::wire::write_item;
 use crate::live::{Message, Start, Stream, StreamError};
 use crate::metrics::StreamFailure;
@@ -51,7 +51,7 @@ pub struct StreamQuery {
 )]
 pub async fn stream_home_feed(
     State(api): State<Shared>,
-    Listening(caller): Listening,
+    StreamCaller(caller): StreamCaller,
     Query(query): Query<StreamQuery>,
     Extension(owner): Extension<Owner>,
     headers: HeaderMap,
@@ -63,40 +63,42 @@ pub async fn stream_home_feed(
             (None, Some(id)) => Start::Since(parse("since_id", &id)?),
             (None, None) => Start::Now,
         };
-    let place = api.streams.take(&caller)?;
+    let permit = api.streams.acquire(&caller)?;
     let Engine { feed, hub, .. } = &api.engine;
     let sender = Sender {
         stream: Stream::open(feed.clone(), hub.clone(), caller.user, start).await?,
-        next_beat: Instant::now(),
+        next_heartbeat: Instant::now(),
         expires: caller.expires,
         draining: api.draining.subscribe(),
         owner,
-        _place: place,
+        _permit: permit,
         api,
     };
     let chunks = unfold(sender, |mut sender| async {
         let chunk = sender.next_chunk().await?;
         Some((Ok::<_, Infallible>(chunk), sender))
     });
-    // The last tells nginx to pass each event on at once.
+    // `x-accel-buffering` tells nginx to pass each event on at once.
     let headers =
         [(header::CONTENT_TYPE.as_str(), "text/event-stream"), ("x-accel-buffering", "no")];
     Ok((headers, Body::from_stream(chunks)))
 }
 
-/// It is asked for more only as the client takes it, so what a slow one has yet to get waits in the hub.
+/// Produces the body of a stream. It is asked for a chunk only when the client has taken the earlier
+/// ones, so a slow client's backlog waits in the hub.
 struct Sender {
     stream: Stream,
     api: Shared,
     owner: Owner,
-    next_beat: Instant,
+    next_heartbeat: Instant,
     expires: f64,
     draining: watch::Receiver<bool>,
-    _place: Place,
+    _permit: StreamPermit,
 }
 
 impl Sender {
-    /// Of the token, up to a heartbeat. `None` once it has ended.
+    /// The time until the token expires, capped at one heartbeat interval. Returns `None` once it has
+    /// expired.
     fn time_left(&self) -> Option<Duration> {
         let left = self.expires - SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs_f64();
         Duration::try_from_secs_f64(left.min(self.api.heartbeat.as_secs_f64())).ok()
@@ -110,21 +112,21 @@ impl Sender {
         }
     }
 
-    /// `None` ends the stream.
+    /// Waits for the next events or heartbeat. Returning `None` ends the stream.
     async fn next_chunk(&mut self) -> Option<Bytes> {
         let mut chunk = Vec::new();
         while chunk.is_empty() {
             if self.stream.has_ended() {
                 return None;
             }
-            let until = self.next_beat.min(Instant::now() + self.time_left()?);
+            let until = self.next_heartbeat.min(Instant::now() + self.time_left()?);
             tokio::select! {
                 biased;
                 _ = self.draining.wait_for(|&is_draining| is_draining) => return None,
                 () = self.stream.wait() => {}
                 () = sleep_until(until) => {}
             }
-            // Boxed, so that a stream at rest does not carry this future's state.
+            // The future is boxed so that an idle stream does not hold memory for its state.
             let messages = Box::pin(self.stream.next()).await;
             let messages = messages
                 .map_err(|error| match error {
@@ -134,12 +136,13 @@ impl Sender {
                 .ok()?;
             self.time_left()?;
             messages.iter().for_each(|(position, message)| write(&mut chunk, *position, message));
-            if Instant::now() >= self.next_beat
+            if Instant::now() >= self.next_heartbeat
                 && let Some(position) = self.stream.position()
             {
-                // An id without data moves a client's Last-Event-ID, and is no event.
+                // An id without data advances the client's Last-Event-ID without dispatching an
+                // event.
                 drop(write!(chunk, ": heartbeat\nid: {position}\n\n"));
-                self.next_beat = Instant::now() + self.api.heartbeat;
+                self.next_heartbeat = Instant::now() + self.api.heartbeat;
             }
         }
         let held = self.api.buffers.hold_part(chunk, &self.owner);

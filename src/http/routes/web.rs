@@ -9,7 +9,8 @@ use super::Answer;
 use crate::http::error::{Code, Problem};
 use crate::http::extract::Id;
 
-/// Nothing inline, nothing from elsewhere, and no way for a script to turn a string into markup.
+/// The content security policy. It forbids inline code, anything from another origin, and any way for
+/// a script to turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";

@@ -3,17 +3,18 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::TakeObject;
-use crate::cli::import::record::Place;
+use super::ObjectSink;
+use crate::cli::import::record::Location;
 use crate::cli::lines::{BadLine, Lines};
 
 const CUT_OFF: &str = "the file ends before the array does";
 
-/// Returns whether it read to the end. Joined files have several arrays, one after another.
+/// Passes each item to `sink`, and returns whether it read to the end of the file. Several arrays may
+/// follow one another, as they do in concatenated files.
 ///
 /// A syntax error stops the import even with `--skip-invalid`, because nothing tells where the
 /// next item begins.
-pub fn read(lines: &mut Lines, take: TakeObject<'_>) -> Result<bool, BadLine> {
+pub fn read(lines: &mut Lines, sink: ObjectSink<'_>) -> Result<bool, BadLine> {
     let mut count = 0;
     while lines.peek()?.is_some() {
         expect(lines, b"[", "something follows the end of the array")?;
@@ -23,8 +24,8 @@ pub fn read(lines: &mut Lines, take: TakeObject<'_>) -> Result<bool, BadLine> {
         }
         while has_item {
             count += 1;
-            let (place, json) = item(lines, count)?;
-            if !take(place, Ok(json.get()))? {
+            let (location, json) = item(lines, count)?;
+            if !sink(location, Ok(json.get()))? {
                 return Ok(false);
             }
             has_item = expect(lines, b",]", "expected , or ] after an item of the array")? == b',';
@@ -42,19 +43,21 @@ fn expect(lines: &mut Lines, bytes: &[u8], otherwise: &str) -> Result<u8, BadLin
     }
 }
 
-fn item(lines: &mut Lines, number: u64) -> Result<(Place, Box<RawValue>), BadLine> {
+fn item(lines: &mut Lines, number: u64) -> Result<(Location, Box<RawValue>), BadLine> {
     let first = lines.peek()?;
-    let place = Place { line: lines.number + 1, item: Some(number) };
+    let location = Location { line: lines.number + 1, item: Some(number) };
     match first {
         Some(b'{') | None => {}
-        Some(b']') => return Err(BadLine::new(place.line, "remove the comma after the last item")),
-        Some(_) => return Err(place.fault("each item of the array must be a JSON object")),
+        Some(b']') => {
+            return Err(BadLine::new(location.line, "remove the comma after the last item"));
+        }
+        Some(_) => return Err(location.fault("each item of the array must be a JSON object")),
     }
     let json = Box::deserialize(&mut serde_json::Deserializer::from_reader(lines.row_reader()));
-    json.map(|json| (place, json)).map_err(|error| {
+    json.map(|json| (location, json)).map_err(|error| {
         // The parser counts lines from the start of the item, so its position would mislead.
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-        place.fault(if error.is_eof() { CUT_OFF } else { cause })
+        location.fault(if error.is_eof() { CUT_OFF } else { cause })
     })
 }

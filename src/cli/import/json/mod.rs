@@ -5,19 +5,20 @@ mod object;
 
 use self::object::Objects;
 use super::columns::Columns;
-use super::record::{Place, Take, empty_file};
+use super::record::{Location, RowSink, empty_file};
 use crate::cli::lines::{self, BadLine, Lines};
 
 const ROWS_INSIDE: &str =
     "if the rows are in an array inside one object, take them out with jq -c '.KEY[]'";
 
-pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<(), BadLine> {
+pub fn read(lines: &mut Lines, columns: &Columns<'_>, sink: RowSink<'_>) -> Result<(), BadLine> {
     let mut objects = Objects::new(columns);
-    let mut take_object =
-        |place, json: Result<&str, String>| take(place, json.and_then(|json| objects.record(json)));
+    let mut object_sink = |location, json: Result<&str, String>| {
+        sink(location, json.and_then(|json| objects.record(json)))
+    };
     let is_read_whole = match lines.peek()?.ok_or_else(empty_file)? {
-        b'[' => array::read(lines, &mut take_object)?,
-        _ => read_lines(lines, &mut take_object)?,
+        b'[' => array::read(lines, &mut object_sink)?,
+        _ => read_lines(lines, &mut object_sink)?,
     };
     match objects.unseen_column() {
         Some(name) if is_read_whole => {
@@ -27,11 +28,11 @@ pub fn read(lines: &mut Lines, columns: &Columns<'_>, take: Take<'_>) -> Result<
     }
 }
 
-/// Like [`Take`], for the text of a row.
-type TakeObject<'a> = &'a mut dyn FnMut(Place, Result<&str, String>) -> Result<bool, BadLine>;
+/// Like [`RowSink`], but it receives the JSON text of a row.
+type ObjectSink<'a> = &'a mut dyn FnMut(Location, Result<&str, String>) -> Result<bool, BadLine>;
 
-/// Returns whether it read to the end.
-fn read_lines(lines: &mut Lines, take: TakeObject<'_>) -> Result<bool, BadLine> {
+/// Passes each line to `sink`, and returns whether it read to the end of the file.
+fn read_lines(lines: &mut Lines, sink: ObjectSink<'_>) -> Result<bool, BadLine> {
     let mut row = Vec::new();
     // An export that is one large object on one line fails here, by its length.
     let mut has_row = lines
@@ -41,7 +42,7 @@ fn read_lines(lines: &mut Lines, take: TakeObject<'_>) -> Result<bool, BadLine> 
         return Err(BadLine::new(lines.number, advice));
     }
     while has_row {
-        if !take(Place::line(lines.number), lines::text(&row).map(str::trim))? {
+        if !sink(Location::line(lines.number), lines::text(&row).map(str::trim))? {
             return Ok(false);
         }
         has_row = lines.next(&mut row)?;

@@ -12,7 +12,7 @@ use crate::cli::import::record::{Cell, Record};
 pub struct Objects<'a> {
     columns: &'a Columns<'a>,
     /// The columns that `--map` names and no row has had so far. Any row may omit a key, so a
-    /// misspelt name shows only at the end. `None` before the first row.
+    /// misspelt name shows only at the end of the file. This is `None` before the first row.
     unseen: Option<Vec<&'a str>>,
 }
 
@@ -92,7 +92,8 @@ impl<'a> Objects<'a> {
             .any(|mapped| mapped.match_indices('.').any(|(dot, _)| same_name(&mapped[..dot], name)))
     }
 
-    /// Where the fields may be, for a refused row that lacks a required one.
+    /// For a refused row that lacks a required field, suggests nested objects or arrays that may hold
+    /// it.
     fn advice(&self, row: &Row<'_>) -> String {
         if self.columns.missing(&row.columns).next().is_none() {
             return String::new();

@@ -1,4 +1,4 @@
-//! Passes valid rows on to the store, and accounts for every row.
+//! Sends valid rows to the store in batches, and counts what became of every row.
 
 use std::mem;
 
@@ -15,7 +15,7 @@ use crate::store::{ImportPart, Imported};
 
 const ROWS_PER_PART: u64 = 512;
 
-pub struct Feeder {
+pub struct Batcher {
     kind: Kind,
     store: Sender<ImportPart>,
     dates: Dates,
@@ -27,7 +27,7 @@ pub struct Feeder {
 
 #[derive(Default)]
 pub struct Tally {
-    /// Those that were passed on.
+    /// The number of rows that were sent to the store.
     pub valid: u64,
     to_self: u64,
     invalid: u64,
@@ -44,7 +44,7 @@ fn empty_part(kind: Kind) -> ImportPart {
     }
 }
 
-impl Feeder {
+impl Batcher {
     pub fn new(
         kind: Kind,
         store: Sender<ImportPart>,
@@ -56,17 +56,18 @@ impl Feeder {
         Self { kind, store, dates, prefixes, limits, part, tally: Tally::default() }
     }
 
-    /// The error is why the row is invalid.
+    /// Validates a row and adds it to the current batch. An error says why the row is invalid.
     pub fn add(&mut self, line: u64, record: Result<Record<'_>, String>) -> Result<(), String> {
-        record.and_then(|record| self.hold(line, &record)).inspect_err(|_| self.tally.invalid += 1)
+        record.and_then(|record| self.push(line, &record)).inspect_err(|_| self.tally.invalid += 1)
     }
 
-    /// False once the store has stopped, after which there is no point in reading on.
-    pub fn is_heard(&self) -> bool {
+    /// Returns false once the store has stopped, after which there is no point in reading on.
+    pub fn is_store_listening(&self) -> bool {
         !self.store.is_closed()
     }
 
-    /// Has the store keep everything, or nothing.
+    /// Ends the import. With `keep`, it sends the last batch and the end marker. Otherwise the
+    /// channel closes without the marker, which tells the store to abandon the import.
     pub fn finish(mut self, keep: bool) -> Tally {
         if keep {
             self.flush();
@@ -75,7 +76,7 @@ impl Feeder {
         self.tally
     }
 
-    fn hold(&mut self, line: u64, record: &Record<'_>) -> Result<(), String> {
+    fn push(&mut self, line: u64, record: &Record<'_>) -> Result<(), String> {
         match &mut self.part {
             ImportPart::Edges(_, pairs) => match rows::edge(record, self.kind.fields())? {
                 (from, to) if from == to => {
@@ -105,7 +106,7 @@ impl Feeder {
         self.send(part);
     }
 
-    /// A store that has stopped listening reports why by itself.
+    /// A failed send is ignored, because a store that has stopped listening returns its own error.
     fn send(&self, part: ImportPart) {
         drop(self.store.blocking_send(part));
     }

@@ -5,13 +5,13 @@ use foldhash::HashMap;
 use crate::model::UserId;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Usage {
     all: u64,
-    /// It has only the users who hold something.
+    /// A user who holds nothing has no entry.
     by_user: HashMap<UserId, u64>,
 }
 
-impl Tally {
+impl Usage {
     pub fn all(&self) -> u64 {
         self.all
     }

@@ -21,7 +21,7 @@ use crate::view::{Peers, Render, View};
 use crate::write::Writer;
 
 const UPKEEP_EVERY: Duration = Duration::from_secs(60);
-/// Small enough that a write never waits long behind a trim.
+/// A trim deletes this many rows at a time, so that a write never waits long behind it.
 const ROWS_PER_TRIM: usize = 2_000;
 const SWEEP_RETRY_AFTER: Duration = Duration::from_secs(1);
 const LOSS_CHECK_EVERY: Duration = Duration::from_millis(100);
@@ -32,7 +32,7 @@ pub struct Backends {
     pub timelines: Arc<dyn Timelines>,
     pub ranker: Arc<dyn Ranker>,
     pub clock: Clock,
-    /// Without one, the node does all the work.
+    /// `None` if the node shares its work with no other, and so does all of it.
     pub lease: Option<Lease>,
     /// `None` if no other node can run on the store.
     pub peers: Option<Peers>,
@@ -62,8 +62,9 @@ impl Engine {
         if store.is_shared() {
             tasks.spawn(view.clone().follow());
             tasks.spawn(view.clone().keep_publishing());
-            let (with, rules) = ((store.clone(), view.clone(), clock.clone()), Rules::of(settings));
-            tasks.spawn(repeat("a reset", LOSS_CHECK_EVERY, with, move |(store, view, clock)| {
+            let parts = (store.clone(), view.clone(), clock.clone());
+            let rules = Rules::of(settings);
+            tasks.spawn(repeat("a reset", LOSS_CHECK_EVERY, parts, move |(store, view, clock)| {
                 reset_after_loss(store, view, rules, clock)
             }));
         }
@@ -90,13 +91,14 @@ impl Engine {
         );
         let fanout = Arc::new(fanout);
         if let Some(lease) = lease {
-            tasks.spawn(fanout.clone().keep(lease));
+            tasks.spawn(fanout.clone().keep_renewing(lease));
         }
         for lane in Lane::BOTH {
             tasks.spawn(fanout.clone().run_lane(lane));
         }
 
-        let (cap, ladder) = (settings.timelines.cap, Ladder::new(settings));
+        let cap = settings.timelines.cap;
+        let ladder = Ladder::new(settings);
         let store = GuardedStore::new(store);
         let rebuilder = Rebuilder::new(
             view.clone(),
@@ -111,7 +113,8 @@ impl Engine {
             tasks.spawn(rebuilder.clone().run(ladder.clone()));
         }
 
-        let (sampler, mode) = (Arc::default(), settings.fanout.mode);
+        let sampler = Arc::default();
+        let mode = settings.fanout.mode;
         let feed =
             Feed { view, store, timelines, rebuilder, sampler, ladder, metrics, clock, mode, cap };
         let (ranking, in_background) = Ranking::new(feed.clone(), ranker, &settings.ranking);
@@ -148,22 +151,23 @@ impl Engine {
     }
 }
 
-/// Runs a job at once, and then again after each rest.
+/// Runs a job at once, and then again `interval` after each run has ended.
 async fn repeat<T: Clone, E: Display, Job: Future<Output = Result<(), E>>>(
     name: &'static str,
-    rest: Duration,
-    with: T,
+    interval: Duration,
+    parts: T,
     job: impl Fn(T) -> Job,
 ) {
     loop {
-        if let Err(error) = job(with.clone()).await {
+        if let Err(error) = job(parts.clone()).await {
             tracing::warn!(%error, "{name} failed and will be tried again");
         }
-        tokio::time::sleep(rest).await;
+        tokio::time::sleep(interval).await;
     }
 }
 
-/// Views and timelines may hold events that the store has lost, so a reset must lie above them.
+/// Appends a reset if the store has lost writes. Views and timelines may still hold the lost events,
+/// so the reset's position must lie above them.
 async fn reset_after_loss(
     store: Arc<dyn Store>,
     view: Arc<View>,
@@ -178,7 +182,7 @@ async fn reset_after_loss(
 
 /// Finishes erasures, beginning with those that a crash interrupted. Each sweep queues behind the
 /// writes that wait, so a large account delays none of them for long.
-async fn erase(writer: Writer, view: Arc<View>, Erasure { rows, rest }: Erasure) {
+async fn erase(writer: Writer, view: Arc<View>, Erasure { rows, rest: delay }: Erasure) {
     loop {
         match writer.write(Write::Sweep { rows }).await {
             Ok(Applied::Swept(_)) => {}
@@ -188,7 +192,7 @@ async fn erase(writer: Writer, view: Arc<View>, Erasure { rows, rest }: Erasure)
                 tokio::time::sleep(SWEEP_RETRY_AFTER).await;
             }
         }
-        tokio::time::sleep(rest).await;
+        tokio::time::sleep(delay).await;
     }
 }
 

@@ -10,14 +10,15 @@ use hashbrown::HashTable;
 
 const CACHE_LINE_BYTES: usize = 64;
 
+/// Reads one item from each cache line of the list.
 pub fn list<T: Copy>(items: &[T]) {
     for &item in items.iter().step_by(CACHE_LINE_BYTES / size_of::<T>()).chain(items.last()) {
         black_box(item);
     }
 }
 
-/// For each hash, the first slot that may hold its key, which is nearly always the one that does.
-/// `None` if no slot can. `fields` reads the parts of a slot that are wanted.
+/// Returns, for each hash, the first slot that may hold its key, which is nearly always the one that
+/// does, or `None` if no slot can. `fields` reads the parts of a slot that the caller will need.
 pub fn slots<T, Fields>(
     table: &HashTable<T>,
     hashes: impl Iterator<Item = u64>,

@@ -1,4 +1,4 @@
-//! Holds the large lane to so many timeline writes a second.
+//! Limits how many timeline writes the large lane makes each second.
 
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
@@ -14,8 +14,9 @@ use super::Fanout;
 
 /// How soon a waiting lane notices a pause or a new budget.
 const CHECK_EVERY: Duration = Duration::from_millis(100);
-/// A delivery may have more writes than the limiter admits at once, so it pays in parts that are each
-/// worth this much time. The limiter holds two parts, which makes up for sleeps that end late.
+/// A delivery may have more writes than the limiter admits at once, so it takes them from the budget
+/// in parts, each as large as the budget allows in this time. The limiter's burst is two parts, which
+/// makes up for sleeps that end late.
 const PART: Duration = Duration::from_millis(25);
 
 type Limiter = RateLimiter<NotKeyed, InMemoryState, RuntimeClock, NoOpMiddleware<Instant>>;
@@ -31,9 +32,15 @@ impl Clock for RuntimeClock {
     }
 }
 
-/// The limiter, and the quota that it was made with. It is replaced when the quota changes.
+/// The large lane's rate limiter, once one is needed. It is replaced when the quota changes.
 #[derive(Default)]
-pub struct Budget(Mutex<Option<(Quota, Limiter)>>);
+pub struct Budget(Mutex<Option<QuotaLimiter>>);
+
+/// A limiter, and the quota that it was made with.
+struct QuotaLimiter {
+    quota: Quota,
+    limiter: Limiter,
+}
 
 impl Fanout {
     /// This node's share of the budget, or `None` if there is no limit.
@@ -44,16 +51,17 @@ impl Fanout {
         Some(Quota::with_period(per_write)?.allow_burst(NonZeroU32::new(2 * part as u32)?))
     }
 
-    /// Waits until the budget allows so many writes. Returns false if fan-out has been paused meanwhile.
+    /// Waits until the budget allows this many writes. Returns false if fan-out was paused meanwhile.
     pub(super) async fn spend(&self, writes: usize) -> bool {
         let mut current = self.budget.0.lock().await;
         let mut unpaid = u32::try_from(writes).unwrap_or(u32::MAX);
         while let Some(quota) = self.quota()
             && let Some(part) = NonZeroU32::new(unpaid.min(quota.burst_size().get() / 2))
         {
-            current.take_if(|(old, _)| *old != quota);
-            let new = || (quota, Limiter::direct_with_clock(quota, RuntimeClock));
-            match current.get_or_insert_with(new).1.check_n(part) {
+            current.take_if(|old| old.quota != quota);
+            let new =
+                || QuotaLimiter { quota, limiter: Limiter::direct_with_clock(quota, RuntimeClock) };
+            match current.get_or_insert_with(new).limiter.check_n(part) {
                 Ok(Err(_)) if self.view.progress().paused => return false,
                 Ok(Err(refusal)) => {
                     sleep(refusal.wait_time_from(RuntimeClock.now()).min(CHECK_EVERY)).await;

@@ -1,4 +1,5 @@
-//! How the nodes of a cluster share out the work. Two that overlap for a moment only waste some.
+//! How the nodes of a cluster share out the work. If two nodes briefly do the same work, that wastes
+//! effort but does no harm.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,33 +16,34 @@ const RENEW_EVERY: Duration = Duration::from_secs(1);
 /// This node's part of the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Duty {
-    /// Its place among the workers, if it is one.
-    place: Option<usize>,
+    /// The node's index among the workers, or `None` if it delivers no posts.
+    worker_index: Option<usize>,
     /// How many nodes deliver to the same timelines.
     pub workers: usize,
-    /// It does what one node does for all: it applies the thresholds and trims the log.
+    /// Whether this node is the leader, which applies the thresholds and trims the log for all nodes.
     pub leads: bool,
 }
 
 impl Duty {
-    pub const ALONE: Self = Self { place: Some(0), workers: 1, leads: true };
+    pub const ALONE: Self = Self { worker_index: Some(0), workers: 1, leads: true };
 
     fn among(all: &[Node], node: &Node) -> Self {
         let shares = |other: &&Node| match node.timelines {
             Some(_) => other.timelines == node.timelines,
-            // A node that was frozen may find another in its place.
+            // Timelines in this process are never shared, even if another node has joined while this
+            // one was paused.
             None => other.id == node.id,
         };
         let workers = all.iter().filter(|other| other.delivers).filter(shares);
         Self {
-            place: workers.clone().position(|other| other.id == node.id),
+            worker_index: workers.clone().position(|other| other.id == node.id),
             workers: workers.count(),
             leads: leader(all).is_some_and(|leader| leader.id == node.id),
         }
     }
 
     pub fn covers(self, bucket: Bucket) -> bool {
-        self.place.is_some_and(|place| bucket.0 % self.workers == place)
+        self.worker_index.is_some_and(|index| bucket.0 % self.workers == index)
     }
 }
 
@@ -74,7 +76,9 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// If another node is in the way, waits until its lease would have ended, had it crashed.
+    /// Adds this node to the roster. Nodes cannot run together if either keeps its timelines in
+    /// process. The other node may have crashed, so this retries for the length of a lease before it
+    /// fails.
     pub async fn join(
         roster: Arc<dyn Roster>,
         timelines: Option<String>,
@@ -83,7 +87,8 @@ impl Lease {
         let node = Node { id: fastrand::i64(..), timelines, delivers, report: Vec::new() };
         let deadline = Instant::now() + LEASE + RENEW_EVERY;
         loop {
-            // Of two that join at once, at least one sees the other the second time.
+            // The lease is renewed twice, so that when two nodes join at the same moment, at least
+            // one sees the other.
             roster.renew_lease(&node).await?;
             let all = roster.renew_lease(&node).await?;
             let clashes = |other: &Node| node.timelines.is_none() || other.timelines.is_none();
@@ -131,11 +136,12 @@ impl Fanout {
     }
 
     /// Renews the lease, forever. The leader's survey of the authors travels with it.
-    pub async fn keep(self: Arc<Self>, Lease { roster, mut node, .. }: Lease) {
+    pub async fn keep_renewing(self: Arc<Self>, Lease { roster, mut node, .. }: Lease) {
         let mut workers = None;
         loop {
             node.report = self.survey.lock().to_numbers();
-            // Without the store no node can work, and the view says so.
+            // A failure is not logged here. No node can work without the store, and the view reports
+            // the outage.
             if let Ok(all) = roster.renew_lease(&node).await {
                 let duty = Duty::among(&all, &node);
                 *self.duty.lock() = duty;

@@ -32,15 +32,16 @@ pub struct Fanout {
     view: Arc<View>,
     clock: Clock,
     metrics: Arc<Metrics>,
-    /// As the settings give it.
+    /// The policy from the settings, without an admin's tuning. [`Self::policy`] applies that.
     policy: Policy,
     budget: Budget,
     sizes: Sizes,
-    rest: Duration,
+    /// How long a worker sleeps once it has delivered everything.
+    idle_delay: Duration,
     counters: PerLane<Counters>,
     survey: Mutex<Survey>,
     duty: Mutex<Duty>,
-    /// Each bucket's, as this node last saw them.
+    /// Each bucket's marks, as this node last saw them.
     last_marks: Mutex<Vec<PerLane<Position>>>,
 }
 
@@ -60,7 +61,6 @@ impl Fanout {
         duty: Duty,
         settings: &Settings,
     ) -> Self {
-        let (policy, rest) = (settings.fanout.policy(), settings.fanout.rest);
         let sizes = Sizes {
             cap: settings.timelines.cap,
             call_readers: settings.fanout.call_entries,
@@ -68,19 +68,19 @@ impl Fanout {
         };
         let start = PerLane::both(view.progress().position);
         let last_marks = Mutex::new(timelines.buckets().all().map(|_| start).collect());
-        let (budget, counters, survey) = Default::default();
+
         Self {
             store,
             timelines,
             view,
             clock,
             metrics,
-            policy,
-            budget,
+            policy: settings.fanout.policy(),
+            budget: Budget::default(),
             sizes,
-            rest,
-            counters,
-            survey,
+            idle_delay: settings.fanout.rest,
+            counters: PerLane::default(),
+            survey: Mutex::default(),
             duty: duty.into(),
             last_marks,
         }

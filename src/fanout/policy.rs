@@ -14,26 +14,35 @@ use crate::write::{WriteError, Writer};
 
 const AUTHORS_PER_READ: usize = 512;
 const COSTLIEST: usize = 10;
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const CHECK_EVERY: Duration = Duration::from_millis(250);
 
 /// What the last pass over the authors found.
 #[derive(Clone, Default)]
 pub struct Survey {
     pub followed_authors: u64,
-    /// With their daily writes, largest first.
-    pub costliest: Vec<(u64, UserKey)>,
+    /// The authors who cost the most timeline writes a day, the costliest first.
+    pub costliest: Vec<AuthorCost>,
+}
+
+/// Costs are ordered by their writes, and then by their authors.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AuthorCost {
+    pub daily_writes: u64,
+    pub author: UserKey,
 }
 
 impl Survey {
     pub fn to_numbers(&self) -> Vec<i64> {
-        let costs = self.costliest.iter().flat_map(|&(writes, key)| [writes, key.get().into()]);
+        let costs =
+            self.costliest.iter().flat_map(|cost| [cost.daily_writes, cost.author.get().into()]);
         [self.followed_authors].into_iter().chain(costs).map(u64::cast_signed).collect()
     }
 
     pub fn from_numbers(numbers: &[i64]) -> Option<Self> {
         let (followed_authors, costs) = numbers.split_first()?;
         let cost = |&[writes, key]: &[i64; 2]| {
-            Some((writes.cast_unsigned(), UserKey::new(key.try_into().ok()?)?))
+            let author = UserKey::new(key.try_into().ok()?)?;
+            Some(AuthorCost { daily_writes: writes.cast_unsigned(), author })
         };
         let costliest = costs.as_chunks().0.iter().map(cost).collect::<Option<_>>()?;
         Some(Self { followed_authors: followed_authors.cast_unsigned(), costliest })
@@ -41,37 +50,43 @@ impl Survey {
 }
 
 impl Fanout {
-    /// Applies the thresholds at once, after each rest, and when an admin changes them, forever.
-    pub async fn keep_applying_thresholds(self: Arc<Self>, writer: Writer, rest: Duration) {
+    /// Applies the thresholds forever: at once, `interval` after each pass, and whenever an admin
+    /// changes them.
+    pub async fn keep_applying_thresholds(self: Arc<Self>, writer: Writer, interval: Duration) {
         let thresholds = || (self.policy().pull_followers, self.policy().pull_daily_writes);
-        let mut length = Duration::ZERO;
+        let mut spread_over = Duration::ZERO;
         loop {
             let applied = thresholds();
             let pass = async {
                 if self.duty().leads
-                    && let Err(error) = self.apply_thresholds(&writer, length).await
+                    && let Err(error) = self.apply_thresholds(&writer, spread_over).await
                 {
                     tracing::warn!(%error, "applying the pull thresholds failed and will be tried again");
                 }
-                sleep(rest).await;
+                sleep(interval).await;
             };
             let change = async {
                 while thresholds() == applied {
-                    sleep(LOOK_EVERY).await;
+                    sleep(CHECK_EVERY).await;
                 }
             };
-            length = tokio::select! {
+            spread_over = tokio::select! {
                 biased;
                 () = change => Duration::ZERO,
-                () = pass => rest / 4,
+                () = pass => interval / 4,
             };
         }
     }
 
-    /// Spread over about `length`, going by the last pass, so that requests do not feel it.
-    async fn apply_thresholds(&self, writer: &Writer, length: Duration) -> Result<(), WriteError> {
+    /// Makes one pass over the authors. So as not to slow requests down, it spreads its reads over
+    /// about `spread_over`, judging their number by the last pass.
+    async fn apply_thresholds(
+        &self,
+        writer: &Writer,
+        spread_over: Duration,
+    ) -> Result<(), WriteError> {
         let reads = self.survey.lock().followed_authors / AUTHORS_PER_READ as u64;
-        let rest = length.checked_div(reads as u32).unwrap_or_default();
+        let delay = spread_over.checked_div(reads as u32).unwrap_or_default();
         let mut survey = Survey::default();
         let (policy, recent_above) = (self.policy(), self.recent_above().await?);
         let mut after = None;
@@ -87,7 +102,10 @@ impl Fanout {
 
             survey.followed_authors += authors.len() as u64;
             let costs = authors.iter().filter(|author| author.recent_posts > 0);
-            survey.costliest.extend(costs.map(|author| (author.daily_writes(), author.key)));
+            survey.costliest.extend(costs.map(|author| AuthorCost {
+                daily_writes: author.daily_writes(),
+                author: author.key,
+            }));
             survey.costliest.sort_unstable_by_key(|&cost| Reverse(cost));
             survey.costliest.truncate(COSTLIEST);
 
@@ -96,10 +114,11 @@ impl Fanout {
                 *self.survey.lock() = survey;
                 return Ok(());
             }
-            sleep(rest).await;
+            sleep(delay).await;
         }
     }
 
+    /// The id above which posts count towards an author's posting rate.
     pub(super) async fn recent_above(&self) -> store::Result<PostId> {
         let since_ms = self.clock.ago_ms(RATE_WINDOW);
         Ok(self.store.period_start(since_ms, self.clock.now_ms()).await?.post)

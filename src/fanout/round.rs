@@ -8,20 +8,20 @@ use crate::store::{Result, Store};
 use crate::timelines::{self, Bucket, BucketState, Buckets, Delivery, Mark};
 use crate::view::View;
 
-/// A round holds about this many calls' worth of followers, and as many follows.
+/// A round holds about this many calls' worth of followers, and at most this many follows.
 const CALLS_PER_ROUND: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Sizes {
     pub cap: usize,
-    /// A call is full with about so many entries, or with entries for so many readers.
+    /// A call is full once it has about `call_entries` entries, or entries for `call_readers` readers.
     pub call_entries: usize,
     pub call_readers: usize,
 }
 
 /// Everything that a lane owes anyone between two marks.
 pub struct Round {
-    /// In log order.
+    /// Each event's position and work, in log order.
     work: Vec<(Position, Work)>,
     to: Mark,
 }
@@ -34,8 +34,9 @@ enum Work {
 }
 
 impl Round {
-    /// `events` are all those after `from`, up to `through`. Followers and posts are read after
-    /// them, and so as of them or later. The round ends sooner if it would grow too large.
+    /// Loads what the events need for their delivery. `events` are all those after `from`, up to
+    /// `through`. Followers and posts are read after the events, so they are at least as new. The
+    /// round ends before `through` if it would grow too large.
     pub async fn gather(
         (view, store): (&View, &dyn Store),
         lane: Lane,
@@ -96,9 +97,16 @@ impl Round {
         let begin = |(bucket, state): (Bucket, &Option<BucketState>)| {
             let state = state.as_ref()?;
             let (generation, from) = (state.generation, state.marks[lane]);
-            let (inserts, floors) = Default::default();
-            let open = Delivery { bucket, lane, generation, from, to: from, inserts, floors };
-            Some(Calls { full: Vec::new(), open, readers: Readers::for_calls_of(sizes) })
+            let open = Delivery {
+                bucket,
+                lane,
+                generation,
+                from,
+                to: from,
+                inserts: Vec::new(),
+                floors: Vec::new(),
+            };
+            Some(Calls { full: Vec::new(), open, readers: ReaderCount::for_calls_of(sizes) })
         };
         let mut calls: Vec<_> = buckets.all().zip(states).map(begin).collect();
         for &(event, ref work) in &self.work {
@@ -106,7 +114,7 @@ impl Round {
                 Work::Post { followers } => {
                     for &reader in followers.iter() {
                         if let Some(calls) = &mut calls[buckets.of(reader).0]
-                            && let Some(call) = calls.up_to(event, reader, sizes)
+                            && let Some(call) = calls.call_for(event, reader, sizes)
                         {
                             call.inserts.push((reader, event));
                         }
@@ -114,7 +122,7 @@ impl Round {
                 }
                 &Work::Backfill { follower, ref posts } => {
                     if let Some(calls) = &mut calls[buckets.of(follower).0]
-                        && let Some(call) = calls.up_to(event, follower, sizes)
+                        && let Some(call) = calls.call_for(event, follower, sizes)
                     {
                         let (ids, floor) = timelines::fit(posts, sizes.cap);
                         call.inserts.extend(ids.iter().map(|&id| (follower, id)));
@@ -134,17 +142,17 @@ impl Round {
 struct Calls {
     full: Vec<Delivery>,
     open: Delivery,
-    readers: Option<Readers>,
+    readers: Option<ReaderCount>,
 }
 
-/// About how many readers a call has, by a bit for each.
-struct Readers {
+/// Estimates how many distinct readers a call has. Each reader sets one bit, which others may share.
+struct ReaderCount {
     bits: Vec<u64>,
     count: usize,
 }
 
-impl Readers {
-    /// `None` if the entries fill a call first anyway.
+impl ReaderCount {
+    /// Returns `None` if readers need no counting, because a call reaches its limit of entries first.
     fn for_calls_of(sizes: Sizes) -> Option<Self> {
         let words = (sizes.call_readers / 8).next_power_of_two();
         (sizes.call_readers < sizes.call_entries).then(|| Self { bits: vec![0; words], count: 0 })
@@ -159,8 +167,14 @@ impl Readers {
 }
 
 impl Calls {
-    /// The call that is to bring the event to the reader, unless the bucket is past that.
-    fn up_to(&mut self, event: Position, reader: UserKey, sizes: Sizes) -> Option<&mut Delivery> {
+    /// Returns the call that is to deliver the event to the reader, and begins a new one if the open
+    /// call is full. Returns `None` if the bucket's mark is already past that point.
+    fn call_for(
+        &mut self,
+        event: Position,
+        reader: UserKey,
+        sizes: Sizes,
+    ) -> Option<&mut Delivery> {
         let mark = Mark::within(event, reader);
         if mark <= self.open.to {
             return None;
@@ -168,9 +182,13 @@ impl Calls {
         let has_all_readers =
             self.readers.as_ref().is_some_and(|it| it.count >= sizes.call_readers);
         if has_all_readers || self.open.inserts.len() >= sizes.call_entries {
-            self.readers = Readers::for_calls_of(sizes);
-            let (inserts, floors) = Default::default();
-            let next = Delivery { from: self.open.to, inserts, floors, ..self.open };
+            self.readers = ReaderCount::for_calls_of(sizes);
+            let next = Delivery {
+                from: self.open.to,
+                inserts: Vec::new(),
+                floors: Vec::new(),
+                ..self.open
+            };
             self.full.push(mem::replace(&mut self.open, next));
         }
         self.readers.iter_mut().for_each(|readers| readers.add(reader));
@@ -194,7 +212,8 @@ mod tests {
     fn a_call_is_full_with_its_readers_or_its_entries() {
         let marks = PerLane::both(Mark::through(Position::ZERO));
         let states = [Some(BucketState { generation: Generation(1), marks })];
-        // Followers of each of 10 posts, the most entries, and the entries of the first call.
+        // Each case has the followers of each of 10 posts, the limit of entries in a call, and how
+        // many entries the first call should get.
         for (followers, call_entries, expected) in
             [(50, 100, 100..=100), (50, 400, 400..=400), (500, 400, 100..=120)]
         {

@@ -31,7 +31,8 @@ pub struct Status {
 pub struct LaneStatus {
     /// The lowest mark of any bucket.
     pub mark: Position,
-    /// 0 only when nothing waits. Far behind the head, it may count the other lane's events.
+    /// The age of the oldest undelivered event, which is 0 only when there is none. When the lane is
+    /// far behind the head, it may be the age of one of the other lane's events.
     pub oldest_pending_ms: u64,
     pub inserts: u64,
     pub retries: u64,
@@ -62,7 +63,7 @@ impl Fanout {
             FanoutMode::Pull => survey.followed_authors,
         };
         let mut costliest =
-            self.reports(survey.costliest.iter().map(|&(_, key)| key).collect()).await?;
+            self.reports(survey.costliest.iter().map(|cost| cost.author).collect()).await?;
         costliest.sort_by_key(|author| Reverse(author.daily_writes));
         let (duty, policy) = (self.duty(), self.policy());
         let own_buckets = self.timelines.buckets().all().filter(|&it| duty.covers(it)).count();
@@ -117,21 +118,23 @@ impl Fanout {
             .collect())
     }
 
-    /// Also returns how many buckets do not answer. Those count as they were last seen. A bucket
-    /// without a state has no timelines, so nothing is owed to it.
+    /// Returns each lane's lowest mark, and how many buckets do not answer. For those, it uses the
+    /// marks that it last saw. A bucket without a state has no timelines, so it counts as up to date.
     async fn lowest_marks(&self, head: Position) -> (PerLane<Position>, usize) {
         let states = self.timelines.buckets().all().map(|bucket| self.timelines.state(bucket));
-        let (states, mut lowest, mut silent) = (join_all(states).await, PerLane::both(head), 0);
+        let states = join_all(states).await;
+        let mut lowest = PerLane::both(head);
+        let mut unreachable = 0;
         for (state, marks) in states.into_iter().zip(self.last_marks.lock().iter_mut()) {
             match state {
                 Ok(state) => *marks = state.map_or(PerLane::both(head), |state| state.positions()),
-                Err(_) => silent += 1,
+                Err(_) => unreachable += 1,
             }
             for lane in Lane::BOTH {
                 lowest[lane] = lowest[lane].min(marks[lane]);
             }
         }
-        (lowest, silent)
+        (lowest, unreachable)
     }
 
     async fn lane_status(&self, lane: Lane, mark: Position, head: Position) -> Result<LaneStatus> {
@@ -140,9 +143,11 @@ impl Fanout {
             Some(events) => events,
             None => self.store.log(span, EVENTS_SEARCHED).await?.value,
         };
-        // If the search ends first, the last event searched is as old as a pending one can be.
+        // If the search stops short of the head, the last event searched counts too, because a
+        // pending event beyond it could be that old.
         let pending = events.iter().filter(|event| event.lane() == Some(lane));
-        // The first is not the oldest if it was written while the clock was ahead.
+        // This takes the minimum, because the first event is not the oldest if it was written while
+        // the clock was ahead.
         let oldest_ms = pending.chain(events.get(EVENTS_SEARCHED - 1)).map(|it| it.unix_ms).min();
         let oldest_pending_ms =
             oldest_ms.map_or(0, |unix_ms| self.clock.now_ms().saturating_sub(unix_ms).max(1));

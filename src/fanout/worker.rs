@@ -28,7 +28,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 struct Worker {
     fanout: Arc<Fanout>,
     lane: Lane,
-    /// What each bucket last said of itself. `None` for those that sit this round out.
+    /// Each bucket's last known state. `None` for the buckets that this round skips.
     states: Vec<Option<BucketState>>,
     /// When each bucket failed, until it is tried again. Meanwhile the others go on without it.
     failures: Vec<Option<Instant>>,
@@ -47,8 +47,15 @@ impl Fanout {
     pub async fn run_lane(self: Arc<Self>, lane: Lane) {
         let mut advanced = self.view.watch();
         let (states, failures) = self.timelines.buckets().all().map(|_| (None, None)).unzip();
-        let (void_below, warnings) = Default::default();
-        let mut worker = Worker { fanout: self, lane, states, failures, void_below, warnings };
+
+        let mut worker = Worker {
+            fanout: self,
+            lane,
+            states,
+            failures,
+            void_below: Position::ZERO,
+            warnings: LogLimiter::default(),
+        };
         let mut checked = Instant::now();
         loop {
             if checked.elapsed() >= RECHECK_EVERY {
@@ -59,10 +66,10 @@ impl Fanout {
             match worker.step().await {
                 Ok(Backlog::Unknown) => tokio::task::yield_now().await,
                 Ok(Backlog::Empty) => {
-                    sleep(worker.fanout.rest).await;
+                    sleep(worker.fanout.idle_delay).await;
                     let has_failures = worker.failures.iter().any(Option::is_some);
-                    let patience = if has_failures { RETRY_AFTER } else { RECHECK_EVERY };
-                    drop(timeout(patience, advanced.changed()).await);
+                    let max_wait = if has_failures { RETRY_AFTER } else { RECHECK_EVERY };
+                    drop(timeout(max_wait, advanced.changed()).await);
                 }
                 Err(error) => {
                     worker.note_failure(&*error);
@@ -74,13 +81,15 @@ impl Fanout {
 }
 
 impl Worker {
-    /// Goes no further than the view, whose cached followers must be as of the events or later.
+    /// Delivers one round. It goes no further than the view, because the view's cached followers must
+    /// be at least as new as the events that are delivered.
     async fn step(&mut self) -> Result<Backlog> {
         let Progress { position: head, paused, .. } = self.fanout.view.progress();
         self.open_buckets(head).await;
         let marks: BTreeSet<_> =
             self.states.iter().flatten().map(|it| it.marks[self.lane]).collect();
-        // Moving a mark on would hide that it is of a history which the store has lost.
+        // Check that the store still has each mark's event. Advancing a mark would hide that it
+        // belongs to writes which the store has lost.
         for mark in &marks {
             self.fanout.view.check_is_logged(mark.event()).await?;
         }
@@ -88,10 +97,11 @@ impl Worker {
             return Ok(Backlog::Empty);
         };
 
-        // A pause stops deliveries, but void buckets are still noticed and started over.
-        let most = EVENTS_PER_ROUND * self.fanout.timelines.entries_per_reader();
+        // A pause stops deliveries. The log is still asked for no events, so that buckets behind a
+        // reset or the trimmed log are noticed and started over.
+        let max_events = EVENTS_PER_ROUND * self.fanout.timelines.entries_per_reader();
         let span = Span { above: from.position(), through: head };
-        let Some(events) = self.events(span, if paused { 0 } else { most }).await? else {
+        let Some(events) = self.events(span, if paused { 0 } else { max_events }).await? else {
             return Ok(Backlog::Unknown);
         };
         if paused {
@@ -99,17 +109,17 @@ impl Worker {
         }
 
         let Fanout { view, store, sizes, .. } = &*self.fanout;
-        let through = events.get(most - 1).map_or(head, |last| last.position);
+        let through = events.get(max_events - 1).map_or(head, |last| last.position);
         let round =
             Round::gather((view, &**store), self.lane, from, (&events, through), *sizes).await?;
-        let is_steady = self.deliver(&round).await;
+        let has_kept_states = self.deliver(&round).await;
         self.count_lags(&events);
         let is_done = |state: &BucketState| state.marks[self.lane].position() >= head;
-        let is_empty = is_steady && self.states.iter().flatten().all(is_done);
+        let is_empty = has_kept_states && self.states.iter().flatten().all(is_done);
         Ok(if is_empty { Backlog::Empty } else { Backlog::Unknown })
     }
 
-    /// For those of a round's events that have now reached all of this worker's buckets.
+    /// Records the delivery lag of the round's events that have reached all of this worker's buckets.
     fn count_lags(&self, events: &[Event]) {
         let reached = self.states.iter().flatten().map(|it| it.marks[self.lane].position()).min();
         let now_ms = self.fanout.clock.now_ms();
@@ -167,9 +177,9 @@ impl Worker {
             .buffered(BUCKETS_AT_ONCE)
             .collect()
             .await;
-        let is_steady = !results.iter().any(|(_, result)| matches!(result, Ok(None)));
+        let has_kept_states = !results.iter().any(|(_, result)| matches!(result, Ok(None)));
         self.record(results);
-        is_steady
+        has_kept_states
     }
 
     fn record(&mut self, results: Vec<(usize, timelines::Result<Option<BucketState>>)>) {
@@ -218,8 +228,8 @@ impl Fanout {
                     return Ok(actual);
                 }
             }
-            // Timelines in this process answer without yielding, and a large post must not hold
-            // the thread against reads and the other lane.
+            // Timelines in this process answer without yielding. Yield here, so that a large post
+            // does not keep reads and the other lane off this thread.
             if call.inserts.len() >= self.sizes.call_entries / 8 {
                 tokio::task::yield_now().await;
             }

@@ -13,7 +13,8 @@ use crate::model::{FanoutMode, PostId, UserId};
 use crate::overload::Step;
 use crate::store::Result;
 
-/// The two pages are not of one moment, so a write between them can make them differ, but not this often.
+/// How many comparisons in a row must find the same difference. The two pages are read at slightly
+/// different times, so a write between them can make them differ once, but not this often.
 const CONFIRMATIONS: usize = 3;
 
 struct Sample {
@@ -22,24 +23,25 @@ struct Sample {
     limit: usize,
 }
 
+/// Hands the request of one precomputed page to the checking task, whenever that task waits for one.
 #[derive(Default)]
 pub struct Sampler {
     is_wanted: AtomicBool,
-    taker: Mutex<Option<oneshot::Sender<Sample>>>,
+    sender: Mutex<Option<oneshot::Sender<Sample>>>,
 }
 
 impl Sampler {
     pub(super) fn offer(&self, reader: &UserId, walk: Walk, limit: usize) {
         if self.is_wanted.load(Relaxed)
-            && let Some(taker) = self.taker.lock().take()
+            && let Some(sender) = self.sender.lock().take()
         {
-            drop(taker.send(Sample { reader: reader.clone(), walk, limit }));
+            drop(sender.send(Sample { reader: reader.clone(), walk, limit }));
         }
     }
 
     async fn next(&self) -> Option<Sample> {
-        let (taker, sample) = oneshot::channel();
-        *self.taker.lock() = Some(taker);
+        let (sender, sample) = oneshot::channel();
+        *self.sender.lock() = Some(sender);
         self.is_wanted.store(true, Relaxed);
         let sample = sample.await;
         self.is_wanted.store(false, Relaxed);
@@ -48,10 +50,10 @@ impl Sampler {
 }
 
 impl Feed {
-    /// Checks the next page that a timeline serves after each rest, forever.
-    pub async fn keep_checking(self, rest: Duration) {
+    /// Sleeps for `interval` and then checks the next page that a timeline serves, forever.
+    pub async fn keep_checking(self, interval: Duration) {
         loop {
-            tokio::time::sleep(rest).await;
+            tokio::time::sleep(interval).await;
             self.ladder.until_below(Step::NoRanking).await;
             let Some(sample) = self.sampler.next().await else { continue };
             if let Ok(Some(check)) = self.check(&sample).await {
@@ -60,9 +62,10 @@ impl Feed {
         }
     }
 
-    /// `None` if it cannot tell.
+    /// Compares the two pages. Returns `None` if the result is inconclusive.
     async fn check(&self, Sample { reader, walk, limit }: &Sample) -> Result<Option<Check>> {
-        let (merging, mut suspect) = (Self { mode: FanoutMode::Pull, ..self.clone() }, None);
+        let merging = Self { mode: FanoutMode::Pull, ..self.clone() };
+        let mut suspect = None;
         for _ in 0..CONFIRMATIONS {
             let viewer = self.viewer(Requester::in_background(reader)).await?;
             let precomputed = self.home_page(&viewer, *walk, *limit).await?;
@@ -89,9 +92,9 @@ impl Feed {
     }
 }
 
-/// The newest post that only one has, as far down as both reach.
+/// Returns the newest post that only one of the pages has, within the range that both cover.
 fn first_difference(one: &HomePage, other: &HomePage) -> Option<PostId> {
-    let end = |page: &HomePage| page.next.map_or(PostId::ZERO, |rest| rest.span.through);
+    let end = |page: &HomePage| page.next.map_or(PostId::ZERO, |next| next.span.through);
     let end = end(one).max(end(other));
     let at = |page: &HomePage, index: usize| {
         page.items.get(index).map(|it| it.post.id).filter(|&id| id > end)

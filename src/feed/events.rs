@@ -10,13 +10,14 @@ const IMPORTED_EVENTS_PER_READ: usize = 4_096;
 #[derive(Debug)]
 pub struct Events {
     pub events: Vec<Event>,
-    /// Of every user and post in the events.
+    /// The application's ids for the events' users, and for those of their posts that have one.
     pub names: Names,
-    /// Where to go on from.
+    /// The position after which the next read continues.
     pub position: Position,
 }
 
-/// Events after the position asked for are lost. The log begins after this one.
+/// Some events after the requested position have been trimmed. The log begins after the position that
+/// this holds.
 #[derive(Debug)]
 pub struct Trimmed(pub Position);
 
@@ -31,17 +32,18 @@ impl Feed {
         let through = self.view.fresh_position().await?;
         let store = self.store.admit(Context::background()).await?;
         let (mut after, mut read_limit) = (after, limit);
-        // A page of nothing but an import's own events would look like the end of the log.
+        // Applications never see imported events. If a read finds only those, the loop reads on,
+        // because an empty page would look like the end of the log.
         let (events, position) = loop {
             let span = Span { above: after.unwrap_or_default(), through };
-            let seen = store.log(span, read_limit).await?;
-            let trimmed = seen.log.trimmed_through;
+            let read = store.log(span, read_limit).await?;
+            let trimmed = read.log.trimmed_through;
             if after.is_some_and(|after| after < trimmed) {
                 return Ok(Err(Trimmed(trimmed)));
             }
-            let shown = seen.value.iter().filter(|event| !event.is_imported).take(limit);
+            let shown = read.value.iter().filter(|event| !event.is_imported).take(limit);
             let shown: Vec<_> = shown.copied().collect();
-            match (shown.last().map(|event| event.position), seen.value.last()) {
+            match (shown.last().map(|event| event.position), read.value.last()) {
                 (Some(position), _) => break (shown, position),
                 (None, None) => break (shown, span.above.max(trimmed)),
                 (None, Some(imported)) => after = Some(imported.position),

@@ -10,10 +10,10 @@ use crate::model::{Facts, FanoutMode, Position, PostId, Reader, Relation, Span};
 use crate::store::Result;
 use crate::view::{RenderedPost, Source};
 
-/// What a slice of a timeline is good for.
-struct Start {
+/// What a slice of a timeline contributes to a batch of candidates.
+struct TimelineStart {
     candidates: Newest,
-    /// Those whose posts the slice may lack.
+    /// The authors whose posts the slice may lack.
     sources: Vec<Source>,
 }
 
@@ -22,8 +22,8 @@ struct FilledPage {
     path: Path,
 }
 
-/// The candidates whose authors the reader follows and has not muted.
-struct Heard {
+/// The candidates that the reader wrote, or whose authors the reader follows and has not muted.
+struct FollowedPosts {
     posts: Vec<RenderedPost>,
     /// How many of the others are deleted or unfollowed. Posts that are hidden for any other reason
     /// may show again, so a rebuild would bring them back.
@@ -46,7 +46,7 @@ impl Walk {
     }
 }
 
-/// Which path served a page. A page of several parts has the greatest of theirs.
+/// Which path served a page. A page counts as `Merged` if any part of it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Path {
     /// The reader's timeline, with what it lacks merged in.
@@ -66,12 +66,13 @@ pub struct HomePage {
 
 impl HomePage {
     fn new(Page { items, last }: Page, path: Path, walk: Walk, now: Position) -> Self {
-        let rest = last.map(|_| walk.span.below(last));
-        // A first page that gave up before finding a post knows that none is above the log's head.
-        // How far it had looked must not show, since that is the id of a hidden post.
-        let first = items.first().map(|item| item.post.id).or(rest.map(|_| now));
+        let remaining = last.map(|_| walk.span.below(last));
+        // A first page that stopped before it found a post reports the log's head as the newest id,
+        // since no post is above that. It must not report how far it had looked, because that is the
+        // id of a hidden post.
+        let first = items.first().map(|item| item.post.id).or(remaining.map(|_| now));
         let newest_id = walk.newest_id.or(first).unwrap_or_default().max(walk.span.above);
-        let next = rest.map(|span| Walk { span, newest_id: Some(newest_id) });
+        let next = remaining.map(|span| Walk { span, newest_id: Some(newest_id) });
         Self { items, next, newest_id, path }
     }
 }
@@ -84,7 +85,7 @@ impl Feed {
         limit: usize,
     ) -> Result<Read<HomePage>> {
         let viewer = self.viewer(user).await?;
-        Ok(viewer.sees(self.home_page(&viewer, walk, limit).await?))
+        Ok(viewer.answer(self.home_page(&viewer, walk, limit).await?))
     }
 
     pub async fn home_page(
@@ -121,19 +122,19 @@ impl Feed {
         let mut sourcing = Sourcing::new(self, viewer.context, reader.key);
         let mut watch = viewer.context.stopwatch();
         while let Some(count) = filler.wanted() {
-            let rest = walk.span.below(filler.reached());
-            let start = self.start_from_timeline(reader, rest, count).await;
+            let remaining = walk.span.below(filler.reached());
+            let start = self.start_from_timeline(reader, remaining, count).await;
             let path = sourcing.note_timeline(start.as_ref().err().copied(), &filler, walk);
             watch.lap(Stage::Timeline);
 
-            let candidates = self.candidates(viewer, reader, start.ok(), rest, count).await?;
+            let candidates = self.candidates(viewer, reader, start.ok(), remaining, count).await?;
             watch.lap(Stage::Merge);
 
             let ids =
                 self.screen(viewer, candidates.ids(), Facts::is_in_home_feed, &filler).await?;
-            let heard = self.posts_of_the_heard(viewer, reader, &ids).await?;
-            sourcing.note_dead_ids(path, heard.dead_ids);
-            let shown = self.filter(viewer, heard.posts, Facts::is_in_home_feed).await?;
+            let followed = self.followed_posts(viewer, reader, &ids).await?;
+            sourcing.note_dead_ids(path, followed.dead_ids);
+            let shown = self.filter(viewer, followed.posts, Facts::is_in_home_feed).await?;
             filler.take(shown, candidates.ids().len(), candidates.reached_in(walk.span));
             watch.lap(Stage::Hydrate);
         }
@@ -141,20 +142,20 @@ impl Feed {
         Ok(FilledPage { path: sourcing.finish(page.items.len()).await, page })
     }
 
-    async fn posts_of_the_heard(
+    async fn followed_posts(
         &self,
         viewer: &Viewer<'_>,
         reader: &Reader,
         ids: &[PostId],
-    ) -> Result<Heard> {
-        let (mut heard, mut muted) = (Vec::with_capacity(ids.len()), 0);
+    ) -> Result<FollowedPosts> {
+        let (mut followed, mut muted) = (Vec::with_capacity(ids.len()), 0);
         for post in self.view.posts(viewer.context, ids).await?.into_iter().flatten() {
             match reader.relation(post.author) {
-                Some(relation) if relation.is_heard() => heard.push(post),
+                Some(relation) if relation.is_own_or_following() => followed.push(post),
                 relation => muted += usize::from(relation == Some(Relation::Muting)),
             }
         }
-        Ok(Heard { dead_ids: ids.len() - heard.len() - muted, posts: heard })
+        Ok(FollowedPosts { dead_ids: ids.len() - followed.len() - muted, posts: followed })
     }
 
     pub fn best_path(&self) -> Path {
@@ -166,7 +167,7 @@ impl Feed {
         &self,
         viewer: &Viewer<'_>,
         reader: &Reader,
-        start: Option<Start>,
+        start: Option<TimelineStart>,
         span: Span,
         count: usize,
     ) -> Result<Newest> {
@@ -174,9 +175,9 @@ impl Feed {
             let is_missed = |&author: &_| !self.view.has_recent(author) && !reader.mutes(author);
             viewer.context.refuse_if_queue_is_full(|| reader.followees.iter().any(is_missed))?;
         }
-        let Start { mut candidates, mut sources } = start.unwrap_or_else(|| {
+        let TimelineStart { mut candidates, mut sources } = start.unwrap_or_else(|| {
             let everyone = reader.followees.iter().copied().map(Source::any_post_of);
-            Start { candidates: Newest::new(span, count), sources: everyone.collect() }
+            TimelineStart { candidates: Newest::new(span, count), sources: everyone.collect() }
         });
         sources.retain(|source| !reader.mutes(source.list.author));
         sources.push(Source::own_posts_of(reader.key));
@@ -184,14 +185,16 @@ impl Feed {
         Ok(candidates)
     }
 
-    /// Each batch needs a slice of its own, because marks vouch only for the slice that they came
-    /// with. The error says why the timeline is of no use, unless the node keeps none.
+    /// Reads a slice of the reader's timeline, and finds the authors whose posts it may lack. Each
+    /// batch needs a slice of its own, because marks are valid only for the slice that they were read
+    /// with. The error says why the timeline is of no use, or is `None` if the node keeps no
+    /// timelines.
     async fn start_from_timeline(
         &self,
         reader: &Reader,
         span: Span,
         count: usize,
-    ) -> std::result::Result<Start, Option<TimelineRead>> {
+    ) -> std::result::Result<TimelineStart, Option<TimelineRead>> {
         if self.best_path() == Path::Merged {
             return Err(None);
         }
@@ -210,6 +213,6 @@ impl Feed {
         if candidates.covered().is_empty() {
             return Err(Some(TimelineRead::PastFloor));
         }
-        Ok(Start { candidates, sources: gaps.sources })
+        Ok(TimelineStart { candidates, sources: gaps.sources })
     }
 }

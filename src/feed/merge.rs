@@ -29,7 +29,8 @@ impl Newest {
         &self.ids
     }
 
-    /// The part of the span that the ids account for. Only an id within it can still get in.
+    /// The part of the span in which the ids are complete so far. Once there are `limit` ids, it ends
+    /// at the oldest of them, since no older id can still get in.
     pub fn covered(&self) -> Span {
         match self.ids.last() {
             Some(last) if self.ids.len() >= self.limit => self.span.above(last.previous()),
@@ -37,7 +38,8 @@ impl Newest {
         }
     }
 
-    /// The lowest id that the ids account for, unless they account for all of `whole`.
+    /// The lowest id of the [covered](Self::covered) part, or `None` if that reaches the bottom of
+    /// `whole`.
     pub fn reached_in(&self, whole: Span) -> Option<PostId> {
         let above = self.covered().above;
         PostId::new(above.get() + 1).filter(|_| above > whole.above)
@@ -61,14 +63,14 @@ impl Newest {
             let ids = newest_first[start..].iter().take(self.limit);
             self.ids.extend(ids.take_while(|&&id| id > covered.above));
             if self.ids.len() >= self.limit * 2 {
-                self.settle();
+                self.sort_and_truncate();
                 covered = self.covered();
             }
         }
-        self.settle();
+        self.sort_and_truncate();
     }
 
-    fn settle(&mut self) {
+    fn sort_and_truncate(&mut self) {
         self.ids.sort_unstable_by_key(|&id| Reverse(id));
         self.ids.dedup();
         self.ids.truncate(self.limit);
@@ -83,13 +85,15 @@ impl Newest {
         view: &View,
         store: &GuardedStore,
     ) -> Result<()> {
-        // The sources with the newest posts usually fill the page, and then the rest stay closed.
+        // The sources with the newest posts usually fill the page, and then the others' lists are
+        // never read. A source whose `newest` is above the span could have a post anywhere in it, so
+        // it is always in the first batch.
         sources.sort_unstable_by_key(|source| (Reverse(source.newest), source.list));
-        let unranked = sources.partition_point(|source| source.newest > self.span.through);
-        let (likely, rest) = sources.split_at(sources.len().min(unranked + self.limit));
+        let unbounded = sources.partition_point(|source| source.newest > self.span.through);
+        let (likely, others) = sources.split_at(sources.len().min(unbounded + self.limit));
 
         let mut floors = Vec::new();
-        for batch in [likely, rest] {
+        for batch in [likely, others] {
             let above = self.covered().above;
             let open = batch.iter().take_while(|source| source.newest > above);
             let authors: Vec<_> = open.map(|source| source.list).collect();

@@ -51,11 +51,11 @@ pub enum Warmed {
     /// The node merges every page.
     NotKept,
     UnknownUser,
-    /// Another rebuild has it, or no worker has opened its bucket yet.
+    /// Another rebuild of the timeline is under way, or no worker has opened its bucket yet.
     NotYet,
 }
 
-fn of_timelines(error: impl std::fmt::Display) -> StoreError {
+fn timelines_error(error: impl std::fmt::Display) -> StoreError {
     StoreError::new(format!("timelines.url: {error}"))
 }
 
@@ -73,12 +73,12 @@ impl Feed {
             return Ok(Warmed::Built);
         }
         let slice = self.timelines.read(key, Span::ALL, 1, self.clock.now_ms()).await;
-        Ok(slice.map_err(of_timelines)?.map_or(Warmed::NotYet, |_| Warmed::Ready))
+        Ok(slice.map_err(timelines_error)?.map_or(Warmed::NotYet, |_| Warmed::Ready))
     }
 
     pub async fn drop_timeline(&self, user: &UserId) -> Result<()> {
         match self.view.user_key(Context::background(), user).await? {
-            Some(key) => self.timelines.remove(key).await.map_err(of_timelines),
+            Some(key) => self.timelines.remove(key).await.map_err(timelines_error),
             None => Ok(()),
         }
     }

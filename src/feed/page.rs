@@ -5,6 +5,7 @@ use crate::model::PostId;
 
 /// A page may be cut short once this many hidden candidates have been passed over.
 const MAX_HIDDEN: usize = 5_000;
+/// A batch asks for at most this many candidates beyond those that the page still needs.
 const MAX_EXTRA: usize = 512;
 
 #[derive(Debug)]
@@ -20,7 +21,8 @@ impl<T, Key> Default for Page<T, Key> {
     }
 }
 
-/// Looks for one item more than the page holds, to know whether there is a next page.
+/// Collects a page's items. It looks for one more than the page holds, to know whether there is a
+/// next page.
 pub struct Filler<T, Key> {
     items: Vec<T>,
     key: fn(&T) -> Key,
@@ -36,8 +38,8 @@ impl<T, Key: Copy> Filler<T, Key> {
         Self { items: Vec::new(), key, limit, hidden: 0, reached: None, is_at_end: false }
     }
 
-    /// How many candidates to look at next, until the page is settled. The more were hidden so
-    /// far, the more it asks for.
+    /// How many candidates to look at next, or `None` once the page is finished. The more candidates
+    /// were hidden so far, the more it asks for.
     pub fn wanted(&self) -> Option<usize> {
         let missing = (self.limit + 1).saturating_sub(self.items.len());
         let is_open = missing > 0 && self.hidden < MAX_HIDDEN && !self.is_at_end;
@@ -58,8 +60,8 @@ impl<T, Key: Copy> Filler<T, Key> {
         self.items.len() >= self.limit
     }
 
-    /// Takes what is shown of so many candidates, which account for the list up to and including
-    /// `reached`, or to its end if that is `None`.
+    /// Adds the items that are `shown` from a batch of `candidates` candidates. The batch covers the
+    /// list up to and including `reached`, or to its end if that is `None`.
     pub fn take(&mut self, mut shown: Vec<T>, candidates: usize, reached: Option<Key>) {
         self.hidden += candidates.saturating_sub(shown.len());
         if self.items.is_empty() {

@@ -20,10 +20,14 @@ impl Feed {
     /// Those of the posts that the user may see, each once and in the order asked for.
     pub async fn posts(&self, user: Requester<'_>, posts: &[PostRef]) -> Result<Read<Vec<Item>>> {
         let viewer = self.viewer(user).await?;
-        Ok(viewer.sees(self.named(&viewer, posts).await?))
+        Ok(viewer.answer(self.show_by_ref(&viewer, posts).await?))
     }
 
-    pub(super) async fn named(&self, viewer: &Viewer<'_>, posts: &[PostRef]) -> Result<Vec<Item>> {
+    pub(super) async fn show_by_ref(
+        &self,
+        viewer: &Viewer<'_>,
+        posts: &[PostRef],
+    ) -> Result<Vec<Item>> {
         let external = posts.iter().filter_map(|post| match post {
             PostRef::External(id) => Some(id.clone()),
             PostRef::Id(_) => None,
@@ -45,7 +49,8 @@ impl Feed {
         self.show(viewer, &ids, Facts::is_visible).await
     }
 
-    /// Newest first. `None` if the user may not see the author.
+    /// Returns a page of the author's posts, newest first, or `None` if the user may not see the
+    /// author.
     pub async fn posts_of(
         &self,
         user: Requester<'_>,
@@ -56,7 +61,7 @@ impl Feed {
         let viewer = self.viewer(user).await?;
         let (key, profile) = self.stored_profile(user, author).await?;
         let Some(author) = key.filter(|_| profile.shows_posts()) else {
-            return Ok(viewer.sees(profile.shown().map(|_| Page::default())));
+            return Ok(viewer.answer(profile.shown().map(|_| Page::default())));
         };
         let rule: Rule = match walk.with_replies {
             true => Facts::is_visible,
@@ -76,6 +81,6 @@ impl Feed {
             let shown = self.show(&viewer, &ids, rule).await?;
             filler.take(shown, found.ids().len(), found.reached_in(span));
         }
-        Ok(viewer.sees(Some(filler.finish())))
+        Ok(viewer.answer(Some(filler.finish())))
     }
 }

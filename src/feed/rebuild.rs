@@ -32,8 +32,9 @@ pub struct Rebuilder {
     warnings: LogLimiter,
 }
 
-/// Requests a rebuild when it is dropped. That is after the page, so the rebuild finds the caches
-/// filled and does not compete with it, and also when the read fails or its client leaves.
+/// Requests a rebuild when it is dropped, if one is needed. That happens after the page is built, so
+/// the rebuild finds the caches filled and does not compete with the read. It also happens when the
+/// read fails or its client leaves.
 pub struct PendingRebuild<'a> {
     rebuilder: &'a Rebuilder,
     reader: UserKey,
@@ -58,7 +59,7 @@ impl Rebuilder {
         cap: usize,
     ) -> Self {
         let (requests, queue) = mpsc::channel(MAX_WAITING);
-        let (pending, queue) = (Default::default(), Mutex::new(queue));
+
         Self {
             view,
             store,
@@ -66,9 +67,9 @@ impl Rebuilder {
             clock,
             metrics,
             cap,
-            pending,
+            pending: parking_lot::Mutex::default(),
             requests,
-            queue,
+            queue: Mutex::new(queue),
             warnings: LogLimiter::default(),
         }
     }
@@ -92,7 +93,8 @@ impl Rebuilder {
         self.pending.lock().len()
     }
 
-    /// Rebuilds one timeline at a time, forever. Run it as many times as rebuilds may overlap.
+    /// Rebuilds one timeline at a time, forever. Spawn it once for each rebuild that may run
+    /// concurrently.
     pub async fn run(self: Arc<Self>, ladder: Arc<Ladder>) {
         loop {
             let Some(reader) = self.queue.lock().await.recv().await else { return };

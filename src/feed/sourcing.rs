@@ -6,7 +6,9 @@ use crate::metrics::TimelineRead;
 use crate::model::{PostId, UserKey};
 use crate::overload::Context;
 
-/// A timeline is rebuilt when one page finds this many of its ids dead, and more dead than alive.
+/// An id is dead if its post is deleted or its author is unfollowed. A timeline is rebuilt when one
+/// page finds more dead ids than this, or than half the cap if that is less, and also more dead ids
+/// than the page has items.
 const MIN_DEAD_IDS: usize = 64;
 
 pub struct Sourcing<'a> {
@@ -24,8 +26,8 @@ impl<'a> Sourcing<'a> {
         Self { feed, context, reader, rebuild, page_path: feed.best_path(), dead_ids: 0 }
     }
 
-    /// Returns the path of the next batch. `miss` is set if the timeline is of no use to it, and holds
-    /// the reason, unless the node keeps no timelines.
+    /// Records whether the timeline can serve the next batch, and returns that batch's path. `miss`
+    /// is `Some` if it cannot. It then holds the reason, or `None` if the node keeps no timelines.
     pub fn note_timeline(
         &mut self,
         miss: Option<Option<TimelineRead>>,
@@ -53,7 +55,8 @@ impl<'a> Sourcing<'a> {
         }
     }
 
-    /// Returns the path of the whole page.
+    /// Drops a timeline that has too many dead ids, so that it is rebuilt. Returns the whole page's
+    /// path.
     pub async fn finish(mut self, items: usize) -> Path {
         if self.dead_ids > MIN_DEAD_IDS.min(self.feed.cap / 2).max(items) {
             self.rebuild.is_needed |= self.feed.timelines.remove(self.reader).await.is_ok();

@@ -21,8 +21,8 @@ pub struct Ancestor {
 }
 
 impl Feed {
-    async fn one(&self, viewer: &Viewer<'_>, post: &PostRef) -> Result<Option<Item>> {
-        Ok(self.named(viewer, std::slice::from_ref(post)).await?.pop())
+    async fn show_one(&self, viewer: &Viewer<'_>, post: &PostRef) -> Result<Option<Item>> {
+        Ok(self.show_by_ref(viewer, std::slice::from_ref(post)).await?.pop())
     }
 
     /// Replies above `after`, oldest first. `None` if the user may not see the post.
@@ -35,8 +35,8 @@ impl Feed {
         limit: usize,
     ) -> Result<Read<Option<Page>>> {
         let viewer = self.viewer(user).await?;
-        let Some(Item { post, .. }) = self.one(&viewer, post).await? else {
-            return Ok(viewer.sees(None));
+        let Some(Item { post, .. }) = self.show_one(&viewer, post).await? else {
+            return Ok(viewer.answer(None));
         };
         let root = post.parent.map_or(post.id, |parent| parent.root);
         let mut filler = Filler::of_posts(limit);
@@ -55,10 +55,11 @@ impl Feed {
             let shown = self.show(&viewer, &ids, Facts::is_visible).await?;
             filler.take(shown, found.len(), found.get(count - 1).copied());
         }
-        Ok(viewer.sees(Some(filler.finish())))
+        Ok(viewer.answer(Some(filler.finish())))
     }
 
-    /// A deleted post still has its parent, which only the store knows.
+    /// Returns the post that this one answers. A deleted post still has a parent, but only the store
+    /// knows it.
     async fn parent_of(&self, viewer: &Viewer<'_>, id: PostId) -> Result<Option<PostId>> {
         if self.view.has_post(id)
             && let [Some(post)] = &*self.view.posts(viewer.context, &[id]).await?
@@ -78,8 +79,8 @@ impl Feed {
         limit: usize,
     ) -> Result<Read<Option<Page<Ancestor>>>> {
         let viewer = self.viewer(user).await?;
-        let Some(Item { post, .. }) = self.one(&viewer, post).await? else {
-            return Ok(viewer.sees(None));
+        let Some(Item { post, .. }) = self.show_one(&viewer, post).await? else {
+            return Ok(viewer.answer(None));
         };
         let mut next = match after {
             Some(last) => self.parent_of(&viewer, last).await?,
@@ -92,10 +93,10 @@ impl Feed {
         }
         let mut shown = self.show(&viewer, &ids, Facts::is_visible).await?;
         let ancestor = |&id| {
-            let place = shown.iter().position(|item| item.post.id == id);
-            Ancestor { id, item: place.map(|place| shown.swap_remove(place)) }
+            let index = shown.iter().position(|item| item.post.id == id);
+            Ancestor { id, item: index.map(|index| shown.swap_remove(index)) }
         };
         let last = next.and(ids.last().copied());
-        Ok(viewer.sees(Some(Page { items: ids.iter().map(ancestor).collect(), last })))
+        Ok(viewer.answer(Some(Page { items: ids.iter().map(ancestor).collect(), last })))
     }
 }

@@ -8,17 +8,19 @@ use crate::store::Result;
 impl Feed {
     /// `None` if the viewer may not see the user.
     pub async fn profile(&self, viewer: Requester<'_>, user: &UserId) -> Result<Option<Profile>> {
-        Ok(self.stored_profile(viewer, user).await?.1.shown())
+        let (_, profile) = self.stored_profile(viewer, user).await?;
+        Ok(profile.shown())
     }
 
-    /// Not yet judged. Someone who has never been mentioned has no key.
+    /// Returns the user's key and profile, without checking whether the viewer may see it. Someone
+    /// who has never been mentioned has no key.
     pub(super) async fn stored_profile(
         &self,
         viewer: Requester<'_>,
         user: &UserId,
     ) -> Result<(Option<UserKey>, Profile)> {
         let Some(key) = self.view.user_key(viewer.context, user).await? else {
-            return Ok((None, Profile::unseen(user.clone())));
+            return Ok((None, Profile::unknown(user.clone())));
         };
         Ok((
             Some(key),
@@ -30,7 +32,8 @@ impl Feed {
         ))
     }
 
-    /// In key order from above `after`. `None` if the viewer may not see the list.
+    /// Returns a page of one of the owner's lists, in key order from above `after`, or `None` if the
+    /// viewer may not see the list.
     pub async fn users(
         &self,
         viewer: Requester<'_>,

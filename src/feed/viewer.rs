@@ -1,4 +1,4 @@
-//! Turns posts into what one viewer is shown. No post reaches an answer to a read any other way.
+//! Turns posts into what one viewer is shown. Every post that a read returns passes through here.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use crate::overload::Context;
 use crate::store::{Result, StoreError};
 use crate::view::{Now, Render, RenderedAuthor, RenderedPost};
 
-/// Once a page has passed over so many candidates, it asks the store before it loads any more of them.
+/// Once a page has passed over this many hidden candidates, it asks the store which further ones are
+/// visible before it loads their content.
 const SCREEN_AFTER: usize = 128;
 
 /// The user who asks, with their request's context.
@@ -32,7 +33,7 @@ impl<'a> Requester<'a> {
 pub struct Viewer<'a> {
     pub id: &'a UserId,
     pub context: &'a Context,
-    /// The barrier that the read passed.
+    /// The position at which the read passed the barrier.
     pub now: Position,
     pub is_stale: bool,
     /// `None` for someone who has never been mentioned.
@@ -40,7 +41,7 @@ pub struct Viewer<'a> {
 }
 
 impl Viewer<'_> {
-    pub fn sees<T>(&self, value: T) -> Read<T> {
+    pub fn answer<T>(&self, value: T) -> Read<T> {
         Read { value, is_stale: self.is_stale }
     }
 }
@@ -49,7 +50,7 @@ impl Viewer<'_> {
 #[derive(Debug)]
 pub struct Read<T> {
     pub value: T,
-    /// The store did not answer, so it may lack the latest writes.
+    /// The store did not answer, so the value may lack the latest writes.
     pub is_stale: bool,
 }
 
@@ -69,14 +70,20 @@ pub struct Item {
 }
 
 impl Item {
-    pub fn new(seen: &PostWithViewer, render: Render) -> Self {
+    pub fn new(loaded: &PostWithViewer, render: Render) -> Self {
         Self {
-            post: RenderedPost::new(&seen.post, render),
-            author: RenderedAuthor::new(&seen.author, render),
-            liked: seen.liked,
-            is_own: seen.to_author == Relation::Own,
+            post: RenderedPost::new(&loaded.post, render),
+            author: RenderedAuthor::new(&loaded.author, render),
+            liked: loaded.liked,
+            is_own: loaded.to_author == Relation::Own,
         }
     }
+}
+
+/// The first posts of some threads. Both lists are in the order in which the roots were asked for.
+pub struct Roots {
+    pub facts: Vec<Root>,
+    pub authors: Vec<UserKey>,
 }
 
 pub type Rule = fn(Facts) -> bool;
@@ -121,24 +128,25 @@ impl Feed {
         Ok(ids.iter().copied().filter(|id| hidden.binary_search(id).is_err()).collect())
     }
 
-    /// How the reader stands to each of these threads, and the authors of their first posts.
+    /// Returns the visibility facts of each of these roots for the reader, and the roots' authors.
     pub async fn roots(
         &self,
         viewer: &Viewer<'_>,
         reader: &Reader,
         ids: &[PostId],
-    ) -> Result<(Vec<Root>, Vec<UserKey>)> {
+    ) -> Result<Roots> {
         let found =
             self.view.roots(viewer.context, ids).await?.into_iter().collect::<Option<Vec<_>>>();
         let found = found.ok_or_else(|| StoreError::new("a thread has no first post"))?;
         let authors: Vec<_> = found.iter().map(|&(author, _)| author).collect();
         let accounts = self.view.accounts(viewer.context, &authors).await?;
         let root = |((&id, (author, visibility)), account): ((_, _), RenderedAuthor)| {
-            // To a thread, it makes no difference whether a stranger is blocked.
+            // The relation is unknown only for a stranger who may be blocked. A block with the root's
+            // author does not hide the replies, so the difference does not matter here.
             let to_author = reader.relation(author).unwrap_or(Relation::Stranger);
             Root { id, visibility, author: account.state, to_author }
         };
-        Ok((ids.iter().zip(found).zip(accounts).map(root).collect(), authors))
+        Ok(Roots { facts: ids.iter().zip(found).zip(accounts).map(root).collect(), authors })
     }
 
     /// Those of the posts that exist and pass the rule, in order.
@@ -147,9 +155,10 @@ impl Feed {
         self.filter(viewer, posts, rule).await
     }
 
-    /// Judges each post by the facts of one moment. Mixing moments could show a follower who was
-    /// just removed an edit that was made afterwards. The caches are read at slightly different
-    /// times, so when they cannot vouch for one moment, one snapshot of the store decides instead.
+    /// Keeps the posts that pass the rule, judged by the facts of one moment. Mixing moments could
+    /// show a follower who was just removed an edit that was made afterwards. The caches are read at
+    /// slightly different times, so if any of the facts may have changed meanwhile, one snapshot of
+    /// the store decides instead.
     pub(super) async fn filter(
         &self,
         viewer: &Viewer<'_>,
@@ -168,9 +177,9 @@ impl Feed {
             let mut roots = Vec::new().into_iter();
             if !root_ids.is_empty() {
                 // Boxed, so that a page without replies does not carry this future's state.
-                let (found, authors) = Box::pin(self.roots(viewer, reader, &root_ids)).await?;
-                roots = found.into_iter();
-                keys.extend(authors);
+                let found = Box::pin(self.roots(viewer, reader, &root_ids)).await?;
+                roots = found.facts.into_iter();
+                keys.extend(found.authors);
             }
             if self.view.is_unchanged(viewer.now, reader.key, &keys, &root_ids) {
                 let mut items = Vec::with_capacity(posts.len());
@@ -186,14 +195,14 @@ impl Feed {
         if posts.is_empty() {
             return Ok(Vec::new());
         }
-        let seen = self
+        let loaded = self
             .store
             .admit(viewer.context)
             .await?
             .posts_with_viewer(viewer.id, posts.iter().map(|post| post.id).collect())
             .await?;
-        let shown = seen.iter().filter(|seen| rule(seen.facts()));
-        Ok(shown.map(|seen| Item::new(seen, self.view.render)).collect())
+        let shown = loaded.iter().filter(|post| rule(post.facts()));
+        Ok(shown.map(|post| Item::new(post, self.view.render)).collect())
     }
 }
 

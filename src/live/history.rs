@@ -11,7 +11,7 @@ use crate::model::{Change, Edge, Event, Position, UserKey};
 use crate::store::WithLogState;
 
 pub struct History {
-    /// Everything above this position is here.
+    /// The entries of all events above this position are here.
     start: Position,
     last_reset: Position,
     capacity: usize,
@@ -72,7 +72,8 @@ impl History {
         }
     }
 
-    /// Where to read the log backwards from, if that brings the history nearer to `wanted`.
+    /// Returns the position from which to read the log backwards, or `None` if the history already
+    /// reaches `wanted` or may grow no further.
     pub fn next_read_for(&self, wanted: Position) -> Option<Position> {
         (wanted < self.start && self.older_events_allowed > 0).then_some(self.start)
     }
@@ -84,7 +85,8 @@ impl History {
         limit: usize,
         read: &WithLogState<Vec<Event>>,
     ) {
-        // Newer events have pushed the start on during the read, so these no longer join up.
+        // Newer events have moved the start during the read, so the events that were read would leave
+        // a gap.
         if through != self.start {
             return;
         }
@@ -114,8 +116,9 @@ impl History {
         Some((user, event.position))
     }
 
-    /// The notes of these authors above a position, in no particular order. An erasure soon ends the
-    /// account's follows, so the withdrawals of those whom the reader has stopped following count too.
+    /// Returns the notes of these authors above a position, in no particular order. It adds the
+    /// withdrawals of accounts that the reader has stopped following, because an erasure soon ends
+    /// the account's follows, and the reader must still be told of it.
     pub fn notes_for(
         &self,
         reader: UserKey,

@@ -23,7 +23,7 @@ use crate::view::View;
 
 const EVENTS_PER_STEP: usize = 256;
 const EVENTS_PER_READ: usize = 4_096;
-/// The history holds so many entries more than the view's tail holds events.
+/// The history's capacity is that of the view's tail plus this many entries.
 const HISTORY_BEYOND_TAIL: usize = 16_384;
 const OUTAGE_CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -48,7 +48,7 @@ struct State {
     history: Option<History>,
 }
 
-/// A stream's place in the hub, until it is dropped.
+/// A stream's registration with the hub. Dropping it unsubscribes the stream.
 pub struct Subscription {
     hub: Arc<Hub>,
     id: ListenerId,
@@ -57,7 +57,7 @@ pub struct Subscription {
 
 /// What a stream had missed when it began to listen.
 pub struct Missed {
-    /// Oldest first. `None` if they are more than the backlog.
+    /// The missed notes, oldest first. `None` if there are more than the backlog allows.
     pub notes: Option<VecDeque<Note>>,
     /// At and below this position, notes may be lacking.
     pub complete_above: Position,
@@ -88,7 +88,8 @@ impl Hub {
         self.state.lock().listeners.size()
     }
 
-    /// Until it [listens](Subscription::listen), it is told only if the user is first mentioned.
+    /// Registers a stream. Until it [listens](Subscription::listen), the subscription gets no notes,
+    /// but it is woken if its user is mentioned for the first time.
     pub(super) fn subscribe(self: &Arc<Self>, user: &UserId) -> Subscription {
         let state = &mut *self.state.lock();
         state
@@ -100,7 +101,8 @@ impl Hub {
         Subscription { hub: self.clone(), id, wake }
     }
 
-    /// Runs forever. Looking up new users needs the store, so it must not hold up the events.
+    /// Runs forever. New users are looked up in a loop of their own, because that needs the store and
+    /// must not hold up the events.
     pub async fn run(self: Arc<Self>) {
         tokio::join!(self.follow_view(), self.keep_announcing_new_users());
     }
@@ -108,7 +110,7 @@ impl Hub {
     async fn follow_view(&self) {
         let mut view_advanced = self.view.watch();
         loop {
-            while let Some(span) = self.unseen() {
+            while let Some(span) = self.pending_span() {
                 self.step(span).await;
                 self.advanced.send_replace(());
                 tokio::task::yield_now().await;
@@ -122,7 +124,7 @@ impl Hub {
     }
 
     /// The events that the view has and the hub must still hand out.
-    fn unseen(&self) -> Option<Span> {
+    fn pending_span(&self) -> Option<Span> {
         let mut state = self.state.lock();
         let through = self.view.progress().position;
         if state.history.is_none() {
@@ -153,8 +155,9 @@ impl Hub {
         }
     }
 
-    /// For events that the view's tail lacks, as after a reset. Returns `None` if the log does not
-    /// continue from the hub's last event, because it was trimmed or the store went back in time.
+    /// Reads events that the view's tail lacks, as after a reset. Returns `None` if the read fails,
+    /// or if the log does not continue from the hub's last event because it was trimmed or the store
+    /// went back in time.
     async fn read_from_store(&self, span: Span) -> Option<Vec<Event>> {
         let with_last_event = Span { above: span.above.previous(), ..span };
         let read = self.store.unguarded().log(with_last_event, EVENTS_PER_READ).await.ok()?;
@@ -183,7 +186,8 @@ impl Hub {
             Some(keys) => self.store.unguarded().names(keys, Vec::new()).await.ok(),
             None => None,
         };
-        // Without their ids, any waiting stream's user may be among them.
+        // If the new users' ids are unknown, any waiting stream's user may be among them, so all are
+        // woken.
         let ids: Option<HashSet<_>> = names.map(|names| names.users.into_values().collect());
         let state = &mut *self.state.lock();
         for id in
@@ -247,9 +251,9 @@ impl Subscription {
         authors.sort_unstable();
         authors.dedup();
 
-        let heard = authors.iter().copied().filter(|&author| !reader.mutes(author));
+        let unmuted = authors.iter().copied().filter(|&author| !reader.mutes(author));
         let mut notes: Vec<_> = history
-            .notes_for(reader.key, heard, above)
+            .notes_for(reader.key, unmuted, above)
             .filter(|note| !reader.mutes(note.author))
             .filter_map(|note| if is_from_a_page { note.after_page(above) } else { Some(note) })
             .take(hub.backlog + 1)
@@ -264,11 +268,12 @@ impl Subscription {
         }))
     }
 
-    /// The notes since the last call, and the position up to which those are all.
+    /// Returns the notes since the last call, and the position up to which they are complete.
     pub fn take(&self) -> Result<(Vec<Note>, Position), Interruption> {
         let state = &mut *self.hub.state.lock();
         let notes = state.listeners.take(self.id)?;
-        // The hub looks new users up only after it has passed their first events.
+        // The hub looks new users up only after it has passed their first events. So a stream that
+        // waits for its user may have missed notes below the hub's position.
         let is_waiting = state.newcomers.is_waiting(self.id);
         Ok((notes, if is_waiting { Position::ZERO } else { state.position }))
     }

@@ -12,8 +12,8 @@ use crate::metrics::Size;
 use crate::model::{Change, Edge, Event, Position, UserKey};
 use crate::settings;
 
-/// What it takes for one stream to listen to one author: a key in the stream's list, and a pair in
-/// a tree whose nodes may be half empty.
+/// The memory that one stream needs to listen to one author: a key in the stream's list, and a pair
+/// in a tree whose nodes may be half empty.
 const BYTES_PER_AUTHOR: usize = 28;
 
 pub type ListenerId = u32;
@@ -38,11 +38,12 @@ struct Listener {
 /// Why a listener gets no more notes, so that its stream must subscribe again.
 #[derive(Clone, Copy)]
 pub enum Interruption {
-    /// It has missed some notes, which the history may still have.
+    /// The listener has missed some notes, which the history may still have.
     Missed,
     /// The log was reset, so the reader's feed and followees may have changed without events.
     Reset,
-    /// Its unknown user may exist now. Nothing had happened to them up to this position.
+    /// The listener's user, whom the store did not know, may exist now. Nothing had happened to them
+    /// up to this position.
     UserCreated(Position),
 }
 
@@ -139,11 +140,11 @@ impl Listeners {
             _ => {}
         }
         if let Some(note) = Note::of(event) {
-            self.tell(note);
+            self.enqueue(note);
         }
     }
 
-    fn tell(&mut self, note: Note) {
+    fn enqueue(&mut self, note: Note) {
         for (_, id) in self.by_author.range(of_author(note.author)) {
             let Some(listener) = self.by_id.get_mut(id) else { continue };
             if !listener.reader.is_some_and(|reader| note.is_for(reader)) {

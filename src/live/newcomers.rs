@@ -9,20 +9,21 @@ use foldhash::HashMap;
 use super::listeners::ListenerId;
 use crate::model::{Change, Event, Position, UserId, UserKey};
 
-/// With more new users than this, it is cheaper that each waiting stream looks for its own.
+/// With more new users than this, it is cheaper for each waiting stream to look up its own user.
 const MAX_LOOKED_UP: u32 = 1_024;
 
 #[derive(Default)]
 pub struct Newcomers {
     waiting: HashMap<ListenerId, UserId>,
     highest_number: u32,
-    /// The highest number and the position from before the new users who are not looked up yet.
+    /// The highest user number and the log's position just before the first new user who has not been
+    /// looked up yet.
     unchecked_above: Option<(u32, Position)>,
 }
 
 /// Users who may be those that streams wait for.
 pub struct NewUsers {
-    /// `None` if they are too many.
+    /// `None` if there are too many to look up.
     pub keys: Option<Vec<UserKey>>,
     /// No event up to this position names any of them.
     pub unseen_through: Position,
@@ -59,7 +60,8 @@ impl Newcomers {
         self.unchecked_above = None;
     }
 
-    /// Those who have appeared since the last call, if any stream waits.
+    /// Returns the users who have appeared since the last call, if there are any and a stream is
+    /// waiting.
     pub fn take_new_users(&mut self) -> Option<NewUsers> {
         let (above, unseen_through) =
             self.unchecked_above.take().filter(|_| !self.waiting.is_empty())?;

@@ -4,14 +4,14 @@ use super::Message;
 use crate::feed::Item;
 use crate::model::{
     AccountChange, Change, Event, Parent, Position, PostId, Privacy, Reader, Relation, Root,
-    UserKey, hears_of_removal,
+    UserKey, may_learn_of_removal,
 };
 
 #[derive(Clone, Copy)]
 pub struct Note {
     pub position: Position,
     pub author: UserKey,
-    /// Only the author's own streams get it.
+    /// Whether only the author's own streams get the note.
     is_private: bool,
     kind: Kind,
 }
@@ -72,8 +72,9 @@ impl Note {
         !self.is_private || self.author == reader
     }
 
-    /// For a stream that begins after the newest post of a page. The page may well be newer than an
-    /// import, so only imported posts above that post are told, and as new posts.
+    /// Adapts the note for a stream that begins after the newest post of a page. The page may have
+    /// been read after an import and so include it. The stream therefore sends only the imported
+    /// posts above `newest_post`, and sends them as new posts.
     pub fn after_page(self, newest_post: PostId) -> Option<Self> {
         match self.kind {
             Kind::Import { post } => post
@@ -95,7 +96,7 @@ impl Note {
         matches!(self.kind, Kind::Withdrawal { .. })
     }
 
-    /// The post that its message may show.
+    /// The post that the note's message may show.
     pub fn shows(&self) -> Option<PostId> {
         match self.kind {
             Kind::Post => Some(self.position),
@@ -104,7 +105,7 @@ impl Note {
         }
     }
 
-    /// The root of the reply whose removal its message may tell.
+    /// If the note's message may report the removal of a reply, returns that reply's root.
     pub fn root_of_removed(&self) -> Option<PostId> {
         match self.kind {
             Kind::Edit { parent, hides: true, .. } | Kind::Delete { parent, .. } => {
@@ -118,7 +119,8 @@ impl Note {
         self.author == user && matches!(self.kind, Kind::Withdrawal { is_erasure: true })
     }
 
-    /// `item` is the post that it shows, if that is in the reader's feed now.
+    /// Returns the message for this reader, if they get one. `item` is the post that the note
+    /// [shows](Self::shows), if that is in the reader's feed now.
     pub fn message(
         self,
         reader: &Reader,
@@ -128,7 +130,7 @@ impl Note {
         let relation = |user| reader.relation(user).unwrap_or(Relation::Blocked);
         let removal = |post, parent: Option<Parent>| {
             let to_answered = parent.map(|parent| relation(parent.author));
-            hears_of_removal(relation(self.author), to_answered, root, self.is_private)
+            may_learn_of_removal(relation(self.author), to_answered, root, self.is_private)
                 .then_some(Message::Delete(post))
         };
         match self.kind {
@@ -136,7 +138,8 @@ impl Note {
             Kind::Edit { post, parent, hides: true } if item.is_none() => removal(post, parent),
             Kind::Edit { .. } => item.map(Message::Update),
             Kind::Delete { post, parent } => removal(post, parent),
-            // An erasure may have ended the follow by now.
+            // The reader need not follow the author any more, because an erasure may have ended the
+            // follow by now.
             Kind::Import { .. } | Kind::Withdrawal { .. } => {
                 (relation(self.author) != Relation::Muting).then_some(Message::Reset)
             }

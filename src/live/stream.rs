@@ -1,4 +1,4 @@
-//! One reader's stream: it makes up for what it has missed, and then listens to the hub.
+//! One reader's stream. It catches up on what it has missed, and then listens to the hub.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,7 +13,8 @@ use crate::overload::Context;
 use crate::store::{Outage, StoreError};
 
 const NOTES_AT_ONCE: usize = 20;
-/// No post is added to so many bytes of them, since a client may never take them.
+/// A batch takes no further note once its posts have this many bytes. That bounds the memory held for
+/// a client that never reads them.
 const BYTES_AT_ONCE: usize = 16 << 10;
 
 type Result<T> = std::result::Result<T, StreamError>;
@@ -22,7 +23,8 @@ pub enum Message {
     Post(Item),
     Update(Item),
     Delete(PostId),
-    /// Too much was missed, or has gone at once. The stream goes on from here.
+    /// Too much was missed, or many posts changed at once, so the client must load its feed again.
+    /// The stream goes on from here.
     Reset,
 }
 
@@ -40,11 +42,12 @@ pub struct Stream {
     hub: Arc<Hub>,
     user: UserId,
     subscription: Subscription,
-    /// Every note up to here has been told, or is pending.
+    /// Every note up to here has been sent, or is pending.
     reached: Position,
     pending: VecDeque<Note>,
-    owes_reset: bool,
-    /// The feed that the client loads after a reset has all that imports had added up to here.
+    must_send_reset: bool,
+    /// The view's position when the last reset was sent. The feed that the client loads after a reset
+    /// includes all imports up to here, so they need no further reset.
     last_reset_at: Position,
     is_from_a_page: bool,
     opened_at: Position,
@@ -66,7 +69,7 @@ impl Stream {
             user,
             reached: asked.min(now),
             pending: VecDeque::new(),
-            owes_reset: asked > now,
+            must_send_reset: asked > now,
             last_reset_at: Position::ZERO,
             is_from_a_page: matches!(start, Start::Since(_)),
             opened_at: now,
@@ -76,34 +79,36 @@ impl Stream {
         Ok(stream)
     }
 
-    /// Whether its reader's account has been erased, which was the last that it had to tell.
+    /// Whether the stream has ended because its reader's account was erased.
     pub fn has_ended(&self) -> bool {
         self.has_ended
     }
 
-    /// Where to resume, once all that `next` has returned is told.
+    /// The position from which a client can resume once it has every message that `next` has
+    /// returned. `None` while more messages are pending.
     pub fn position(&self) -> Option<Position> {
-        (self.pending.is_empty() && !self.owes_reset).then_some(self.reached)
+        (self.pending.is_empty() && !self.must_send_reset).then_some(self.reached)
     }
 
-    /// Returns when `next` may have something. It can be cancelled.
+    /// Returns when `next` may have messages. It is safe to cancel.
     pub async fn wait(&self) {
         if self.position().is_some() {
             self.subscription.wake.notified().await;
         }
     }
 
-    /// What there is to tell now, oldest first. After an error the stream is of no further use.
+    /// Returns the messages that are ready, oldest first. After an error the stream is of no further
+    /// use.
     pub async fn next(&mut self) -> Result<Vec<(Position, Message)>> {
         let context = &Context::for_stream(&self.feed.ladder);
         if self.position().is_some() {
             self.take_from_hub(context).await?;
         }
-        if std::mem::take(&mut self.owes_reset) {
+        if std::mem::take(&mut self.must_send_reset) {
             self.last_reset_at = self.feed.view.progress().position;
             return Ok(vec![(self.reached, Message::Reset)]);
         }
-        self.tell_pending(context).await
+        self.next_pending_messages(context).await
     }
 
     async fn take_from_hub(&mut self, context: &Context) -> Result<()> {
@@ -114,16 +119,20 @@ impl Stream {
                 return Ok(());
             }
             Err(Interruption::Missed) => {}
-            Err(Interruption::Reset) => self.owes_reset = true,
+            Err(Interruption::Reset) => self.must_send_reset = true,
             Err(Interruption::UserCreated(unseen)) => self.reached = self.reached.max(unseen),
         }
         self.subscription = self.hub.subscribe(&self.user);
-        // Boxed, so that a stream with nothing to make up for does not carry this future's state.
+        // Boxed, so that a stream that has missed nothing does not carry this future's state.
         Box::pin(self.listen(context)).await
     }
 
-    /// Judges the first pending notes as a page would judge their posts now.
-    async fn tell_pending(&mut self, context: &Context) -> Result<Vec<(Position, Message)>> {
+    /// Turns the first pending notes into messages, by the rules that a page would apply to their
+    /// posts now.
+    async fn next_pending_messages(
+        &mut self,
+        context: &Context,
+    ) -> Result<Vec<(Position, Message)>> {
         if self.pending.is_empty() {
             return Ok(Vec::new());
         }
@@ -133,10 +142,10 @@ impl Stream {
         let root_ids = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::root_of_removed);
         let root_ids: Vec<_> = root_ids.collect();
         let roots = match &viewer.reader {
-            Some(reader) => self.feed.roots(&viewer, reader, &root_ids).await?.0,
+            Some(reader) => self.feed.roots(&viewer, reader, &root_ids).await?.facts,
             None => Vec::new(),
         };
-        let (mut told, mut bytes) = (Vec::new(), 0);
+        let (mut messages, mut bytes) = (Vec::new(), 0);
         for _ in 0..NOTES_AT_ONCE {
             let Some(note) = self.pending.pop_front_if(|_| bytes < BYTES_AT_ONCE) else { break };
             let item = items.iter().find(|item| Some(item.post.id) == note.shows()).cloned();
@@ -150,27 +159,30 @@ impl Stream {
             if matches!(message, Some(Message::Reset)) {
                 self.last_reset_at = viewer.now;
             }
-            told.extend(message.map(|message| (note.position, message)));
-            // A stream that is opened later, and only makes up for the erasure, goes on.
+            messages.extend(message.map(|message| (note.position, message)));
+            // Only a stream that was open during the erasure ends. One that was opened later, and
+            // finds the erasure among the notes that it missed, goes on.
             if note.is_erasure_of(reader.key) && note.position > self.opened_at {
                 self.has_ended = true;
                 break;
             }
         }
-        Ok(told)
+        Ok(messages)
     }
 
-    /// Has a new subscription listen to the reader's followees, and makes what was missed pending.
+    /// Makes a new subscription listen to the reader's followees, and queues the notes that were
+    /// missed.
     async fn listen(&mut self, context: &Context) -> Result<()> {
         // A client that is told to load its feed again needs nothing from before.
-        let above = if self.owes_reset { Position::MAX } else { self.reached };
+        let above = if self.must_send_reset { Position::MAX } else { self.reached };
         let missed = loop {
             let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
             if viewer.is_stale {
                 return Err(StoreError::new(Outage).into());
             }
             let Some(reader) = &viewer.reader else {
-                // Nothing can have happened to them yet. The hub will tell when it does.
+                // The store does not know the user, so nothing has happened to them yet. The hub
+                // interrupts the subscription when they are first mentioned.
                 self.reached = self.reached.max(viewer.now);
                 self.is_from_a_page = false;
                 return Ok(());
@@ -184,9 +196,9 @@ impl Stream {
             }
         };
         let through = missed.through;
-        match self.complete(context, missed, above).await? {
+        match self.all_missed_notes(context, missed, above).await? {
             Some(notes) => self.pending = with_one_withdrawal(notes),
-            None => self.owes_reset = true,
+            None => self.must_send_reset = true,
         }
         self.reached = self.reached.max(through);
         self.is_from_a_page = false;
@@ -194,7 +206,7 @@ impl Stream {
     }
 
     /// All the notes above `above`, or `None` if they are too many or cannot be known.
-    async fn complete(
+    async fn all_missed_notes(
         &self,
         context: &Context,
         missed: Missed,
@@ -208,8 +220,9 @@ impl Stream {
         if unknown.is_empty() {
             return Ok(Some(notes));
         }
-        // A quiet feed's newest post may be far older than the history, though its page was read a
-        // moment ago. So there is no reset, and a poll finds any new posts from before the history.
+        // The stream starts from a page's newest post. In a quiet feed that post may be far older
+        // than the history, although the page was read a moment ago. So instead of sending a reset,
+        // the stream reads the feed for any new posts from before the history.
         let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
         let walk = Walk { span: unknown, newest_id: None };
         let page = self.feed.home_page(&viewer, walk, self.hub.backlog).await?;
@@ -220,7 +233,8 @@ impl Stream {
     }
 }
 
-/// Each withdrawal is told as a reset, and the last reset makes the earlier ones needless.
+/// Keeps only the last withdrawal. Each one is sent as a reset, and the last reset makes the earlier
+/// ones needless.
 fn with_one_withdrawal(mut notes: VecDeque<Note>) -> VecDeque<Note> {
     let mut withdrawals = notes.iter().filter(|note| note.is_withdrawal()).count();
     notes.retain(|note| {

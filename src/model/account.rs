@@ -5,11 +5,11 @@ use super::{Edges, PostId, UserId};
 pub struct AccountState {
     pub locked: bool,
     pub suspended: bool,
-    /// Its erasure has begun and not ended.
+    /// The account's erasure has begun and not ended.
     pub erasing: bool,
-    /// Its posts up to this id are from before its last erasure.
+    /// The account's posts up to this id are from before its last erasure.
     pub erased_through: PostId,
-    /// The same, for the last erasure at which it was locked.
+    /// Like `erased_through`, but for the last erasure that began while the account was locked.
     pub locked_through: PostId,
 }
 
@@ -36,7 +36,7 @@ pub struct Profile {
 
 impl Profile {
     /// Someone who has never been mentioned.
-    pub fn unseen(id: UserId) -> Self {
+    pub fn unknown(id: UserId) -> Self {
         Self {
             account: Account { id, name: None, avatar_url: None, state: AccountState::default() },
             data: None,

@@ -1,48 +1,63 @@
 //! How much a reader cares for each author.
 //!
-//! It follows from the reader's likes and replies alone. So it is the same on every node, an import
-//! brings it, and whatever takes a like or a reply away takes its share with it.
+//! Affinity is computed from the reader's likes and replies alone. So it is the same on every node,
+//! imported likes and replies count, and removing a like or a reply also removes its contribution.
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::{PostId, UserKey};
 
-/// A reply counts as so many likes.
+/// A reply counts as this many likes.
 pub const REPLY_WEIGHT: f64 = 2.0;
-/// So many fresh likes make an affinity of one half.
+/// This many fresh likes make an affinity of one half.
 const HALF_STRENGTH: f64 = 4.0;
 
-/// A like of a post, or a reply to it. The order of the fields is that of [`Affinities`].
+/// A like of a post, or a reply to it. [`Affinities`] sorts signals by these fields, so their order
+/// matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Signal {
     pub post: PostId,
     pub is_reply: bool,
-    /// When it was given.
+    /// When the like or the reply was made.
     pub unix_ms: u64,
-    /// Of the post. `None` once they have been erased.
+    /// The post's author. `None` once they have been erased.
     pub author: Option<UserKey>,
 }
 
-/// Which signals count, and for how long.
+/// How many of a reader's signals are kept, and how fast they fade.
 #[derive(Clone, Copy, Debug)]
 pub struct Memory {
     pub signals: usize,
     pub half_life: Duration,
 }
 
-/// What is left after so many milliseconds.
+/// The fraction of a weight that is left after `age_ms` milliseconds.
 pub fn decay(age_ms: u64, half_life: Duration) -> f64 {
     (-(age_ms as f64) / (half_life.as_secs_f64() * 1e3)).exp2()
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Affinities {
-    /// Those about the newest posts, greatest first.
+    /// The signals about the newest posts, in descending order.
     signals: Box<[Signal]>,
-    /// Each author's signals, as they weighed when the last was given. In key order.
-    strengths: Box<[(UserKey, f32)]>,
+    /// The summed weight of each author's signals as of `last_ms`, in key order.
+    strengths: Box<[Strength]>,
+    /// The time of the latest signal.
     last_ms: u64,
+}
+
+/// What one signal adds to the reader's affinity to an author.
+struct Weight {
+    author: UserKey,
+    value: f64,
+}
+
+/// The sum of one author's weights.
+#[derive(Debug, PartialEq)]
+struct Strength {
+    author: UserKey,
+    value: f32,
 }
 
 impl Affinities {
@@ -53,12 +68,17 @@ impl Affinities {
         let weigh = |signal: &Signal| {
             let weight = if signal.is_reply { REPLY_WEIGHT } else { 1.0 };
             let author = signal.author.filter(|&author| author != reader)?;
-            Some((author, weight * decay(last_ms - signal.unix_ms, memory.half_life)))
+            let value = weight * decay(last_ms - signal.unix_ms, memory.half_life);
+            Some(Weight { author, value })
         };
         let mut weights: Vec<_> = signals.iter().filter_map(weigh).collect();
-        weights.sort_by_key(|&(author, _)| author);
-        let sum = |same: &[(_, f64)]| (same[0].0, same.iter().map(|it| it.1).sum::<f64>() as f32);
-        let strengths = weights.chunk_by(|one, other| one.0 == other.0).map(sum).collect();
+        weights.sort_by_key(|weight| weight.author);
+        let sum = |same: &[Weight]| Strength {
+            author: same[0].author,
+            value: same.iter().map(|weight| weight.value).sum::<f64>() as f32,
+        };
+        let strengths =
+            weights.chunk_by(|one, other| one.author == other.author).map(sum).collect();
         Self { signals: signals.into(), strengths, last_ms }
     }
 
@@ -70,12 +90,12 @@ impl Affinities {
         size_of_val(&*self.signals) + size_of_val(&*self.strengths)
     }
 
-    /// The affinity to any author, from 0 to 1.
+    /// Returns a function that gives the reader's affinity to any author at `now_ms`, from 0 to 1.
     pub fn at(&self, now_ms: u64, half_life: Duration) -> impl Fn(UserKey) -> f64 {
         let left = decay(now_ms.saturating_sub(self.last_ms), half_life);
         move |author| {
-            let found = self.strengths.binary_search_by_key(&author, |&(key, _)| key);
-            let strength = found.map_or(0.0, |index| f64::from(self.strengths[index].1) * left);
+            let found = self.strengths.binary_search_by_key(&author, |strength| strength.author);
+            let strength = found.map_or(0.0, |index| f64::from(self.strengths[index].value) * left);
             strength / (strength + HALF_STRENGTH)
         }
     }

@@ -1,5 +1,5 @@
-/// What one user can have towards another. A block ends follows and requests both ways and admits
-/// no new one, so neither ever stands beside it.
+/// A relation from one user to another. A block ends follows and requests in both directions and
+/// prevents new ones, so neither ever exists beside a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Edge {
     Follow,

@@ -6,9 +6,11 @@ use super::{Edge, Parent, Position, PostId, UserKey};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
     pub position: Position,
-    /// When it happened. That is its position's time, unless the position was ahead of the clock.
+    /// When the event happened. That is its position's time, unless the position was ahead of the
+    /// clock.
     pub unix_ms: u64,
-    /// An import logs its rows so that caches and timelines stay current. Applications never see those events.
+    /// Whether an import logged the event, which it does so that caches and timelines stay current.
+    /// Applications never see such events.
     pub is_imported: bool,
     pub change: Change,
 }
@@ -66,9 +68,9 @@ pub enum Change {
     },
     Pause,
     Resume,
-    /// The rollout of ranking has changed. The log's state says to what.
+    /// The rollout of ranking has changed. The new value is in the log's state.
     Rollout,
-    /// The tuning of fan-out has changed. The log's state says to what.
+    /// The tuning of fan-out has changed. The new value is in the log's state.
     Tuning,
     /// Ends the events of one step of an import. Applications see it as a reset, but it voids nothing.
     ImportStep,
@@ -76,7 +78,7 @@ pub enum Change {
     Reset,
 }
 
-/// Whether an edit made a private post of another, or the reverse.
+/// Whether an edit made a post private, or made a private post visible to others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Privacy {
     Unchanged,
@@ -96,7 +98,7 @@ pub enum AccountChange {
 }
 
 impl Change {
-    /// It is stored and published, so it never changes.
+    /// The name of the event's type. Names are stored and published, so they must never change.
     pub fn name(self) -> &'static str {
         match self {
             Self::Post { .. } | Self::BackdatedPost { .. } => "post",
@@ -125,7 +127,7 @@ impl Change {
         }
     }
 
-    /// The users whose relation to someone this may alter.
+    /// The users whose relation to another user this change may alter.
     pub fn related_viewers(self) -> [Option<UserKey>; 2] {
         match self {
             Self::EdgeAdded { edge, from, to } | Self::EdgeRemoved { edge, from, to } => match edge
@@ -154,7 +156,7 @@ impl Change {
         )
     }
 
-    /// What it adds to the number of posts that are neither deleted nor private.
+    /// What the change adds to the number of posts that are neither deleted nor private.
     pub fn counted_posts(self) -> i64 {
         match self {
             _ if self.adds_or_deletes_private_post() => 0,
@@ -234,7 +236,7 @@ impl Event {
 pub enum Route {
     Pulled,
     Pushed(Lane),
-    /// It has no reader but its author. If an edit changes that, it is pulled.
+    /// The post has no reader but its author. If an edit changes that, it counts as pulled.
     Private,
 }
 

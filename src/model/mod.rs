@@ -29,4 +29,4 @@ pub use recent::Recent;
 pub use rollout::{Cohort, RankingMode, Rollout, RolloutEdit, Share};
 pub use tuning::{Tuning, TuningEdit};
 pub use user::{DOT_SEGMENT, InvalidUserId, UserId, UserKey, has_dot_segment};
-pub use visibility::{Facts, Relation, Root, Visibility, hears_of_removal};
+pub use visibility::{Facts, Relation, Root, Visibility, may_learn_of_removal};

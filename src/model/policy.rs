@@ -64,7 +64,7 @@ pub struct Policy {
     pub pull_followers: u64,
     pub pull_daily_writes: u64,
     pub large_followers: u64,
-    /// Timeline writes a second, for all nodes together. 0 is no bound.
+    /// The large lane's limit of timeline writes a second, for all nodes together. 0 means no limit.
     pub large_lane_writes: u64,
 }
 
@@ -106,7 +106,8 @@ mod tests {
 
     #[test]
     fn thresholds_have_hysteresis() {
-        // Was over, followers, posts in the week, is over.
+        // Each case has whether the author was over the threshold, their followers, their posts in
+        // the week, and whether they are over it now.
         for (was, followers, recent_posts, is) in [
             (false, 99, 0, false),
             (false, 100, 0, true),

@@ -14,7 +14,8 @@ pub type PostId = Position;
 const TIME_SHIFT: u32 = 21;
 const LIVE_PER_MS: u64 = 1 << 16;
 const FIRST_IMPORTED: u64 = 1 << 20;
-/// A position may be so far ahead of a correct clock, as after a small step or a wait for the write lock.
+/// A position may be this far ahead of a correct clock, as after a small step of the clock or a wait
+/// for the write lock.
 const CLOCK_TOLERANCE_MS: u64 = 60_000;
 
 impl Position {
@@ -51,7 +52,8 @@ impl Position {
         (id.unix_ms() == unix_ms).then_some(id)
     }
 
-    /// A live post is dated when it arrives, so only an imported one has the application's own date.
+    /// Whether this is the id of an imported post. Only such a post has the application's own date,
+    /// because a live post is dated when it arrives.
     pub fn is_imported(self) -> bool {
         self.0 & FIRST_IMPORTED != 0
     }
@@ -110,7 +112,7 @@ impl Span {
         Self { through: self.through.min(position), ..self }
     }
 
-    /// What is left of it below the last post of a page, if there was one.
+    /// The part of the span below the last post of a page, or all of it if there is no such post.
     pub fn below(self, last: Option<Position>) -> Self {
         last.map_or(self, |last| self.through(last.previous()))
     }

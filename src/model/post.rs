@@ -14,7 +14,7 @@ pub struct Post {
     pub external_id: Option<String>,
     pub content: Content,
     pub visibility: Visibility,
-    /// With the id of the parent's author.
+    /// For a reply, its parent and the id of the parent's author.
     pub reply_to: Option<(Parent, UserId)>,
     pub created_ms: u64,
     pub edited_ms: Option<u64>,
@@ -45,11 +45,12 @@ pub struct PostCounts {
     pub likes: u64,
     /// Direct replies that are neither deleted nor private.
     pub replies: u64,
-    /// For a root, such replies at any depth.
+    /// For a root, the replies at any depth that are neither deleted nor private.
     pub thread: u64,
 }
 
-/// A post as one viewer would see it, all of it as of one moment. Whether they may is not decided.
+/// A post with its relation to one viewer, all read at one moment. Whether the viewer may see it has
+/// not been checked yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PostWithViewer {
     pub post: Post,
@@ -60,7 +61,7 @@ pub struct PostWithViewer {
     pub liked: bool,
 }
 
-/// What a delete erases.
+/// The parts of a post that deleting it erases.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Content {
     pub text: Option<String>,

@@ -9,7 +9,7 @@ pub struct Reader {
     pub key: UserKey,
     /// Their account is being erased. They count as following nobody, although rows may be left.
     pub is_erasing: bool,
-    /// In ascending order, like the other lists of users.
+    /// The users whom they follow. This list and the two below are in ascending order.
     pub followees: Arc<[UserKey]>,
     /// The followees whom they have muted. `None` if they have muted nobody, followed or not.
     pub muted: Option<Arc<[UserKey]>>,
@@ -23,18 +23,19 @@ impl Reader {
         self.followees.binary_search(&user).is_ok()
     }
 
-    /// [`Self::follows`], for asking it of about `count` users of whom few are followed.
+    /// Returns a faster form of [`Self::follows`], for testing about `count` users of whom few are
+    /// followed. A bitmap of the followees rules most users out without a search.
     pub fn follows_among(&self, count: usize) -> impl Fn(UserKey) -> bool {
         const WORDS: usize = 64;
-        let place = |user: UserKey| (user.get() as usize / 64 % WORDS, 1_u64 << (user.get() % 64));
+        let bit_of = |user: UserKey| (user.get() as usize / 64 % WORDS, 1_u64 << (user.get() % 64));
         let mut maybe = [u64::MAX; WORDS];
         // Setting a bit costs about an eighth of the search that it may save.
         if count * 8 > self.followees.len() {
             maybe = [0; WORDS];
-            self.followees.iter().copied().map(place).for_each(|(word, bit)| maybe[word] |= bit);
+            self.followees.iter().copied().map(bit_of).for_each(|(word, bit)| maybe[word] |= bit);
         }
         move |user| {
-            let (word, bit) = place(user);
+            let (word, bit) = bit_of(user);
             maybe[word] & bit != 0 && self.follows(user)
         }
     }
@@ -43,7 +44,8 @@ impl Reader {
         self.muted.as_ref().is_some_and(|muted| muted.binary_search(&followee).is_ok())
     }
 
-    /// `None` for a stranger who may be blocked.
+    /// The reader's relation to the user. `None` if the user is a stranger and the reader has too
+    /// many blocks to cache, so that the user may be blocked.
     pub fn relation(&self, user: UserKey) -> Option<Relation> {
         Some(if user == self.key {
             Relation::Own

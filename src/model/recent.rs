@@ -6,7 +6,7 @@ use super::PostId;
 /// The newest part of a set of post ids.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Recent {
-    /// Newest first: all that are above the floor.
+    /// All of the set's ids that are above the floor, newest first.
     pub ids: Arc<[PostId]>,
     pub floor: PostId,
 }
@@ -23,7 +23,7 @@ impl Recent {
         self.ids.binary_search_by_key(&Reverse(id), |&id| Reverse(id))
     }
 
-    /// `None` at and below the floor, where it cannot tell.
+    /// Whether the set has the id. `None` at and below the floor, where that is unknown.
     pub fn contains(&self, id: PostId) -> Option<bool> {
         (id > self.floor).then(|| self.search(id).is_ok())
     }

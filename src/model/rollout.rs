@@ -40,16 +40,17 @@ impl Share {
         self.0
     }
 
-    /// A larger share takes every lot that a smaller one does.
-    fn takes(self, lot: [u8; 8]) -> bool {
-        u64::from_be_bytes(lot) % u64::from(Self::ALL.0) < self.0.into()
+    /// Whether a reader with this hash is in the share. A larger share includes everyone whom a
+    /// smaller one does.
+    fn includes(self, hash: [u8; 8]) -> bool {
+        u64::from_be_bytes(hash) % u64::from(Self::ALL.0) < self.0.into()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rollout {
     pub mode: RankingMode,
-    /// Those whom the mode applies to, of the readers who are not held out.
+    /// The share of readers whom the mode applies to, among those who are not held out.
     pub share: Share,
     pub holdout: Share,
 }
@@ -99,15 +100,16 @@ impl Rollout {
         }
     }
 
-    /// Each share has a lot of its own, so changing one moves nobody across the other. The lots
-    /// follow from the id alone and never change, since a hold-out outlives releases and stores.
+    /// The hold-out and the share each use their own part of a hash of the reader's id, so changing
+    /// one moves nobody into or out of the other. The hash must never change, since a hold-out
+    /// outlives releases and stores.
     pub fn cohort(self, reader: &UserId) -> Cohort {
         let hash = blake3::hash(reader.as_str().as_bytes());
-        let (lots, _) = hash.as_bytes().as_chunks();
+        let (parts, _) = hash.as_bytes().as_chunks();
         match self.mode {
-            _ if self.holdout.takes(lots[0]) => Cohort::Holdout,
+            _ if self.holdout.includes(parts[0]) => Cohort::Holdout,
             RankingMode::Off => Cohort::Off,
-            _ if !self.share.takes(lots[1]) => Cohort::Control,
+            _ if !self.share.includes(parts[1]) => Cohort::Control,
             RankingMode::Shadow => Cohort::Shadow,
             RankingMode::On => Cohort::Ranked,
         }
@@ -141,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn the_lots_are_stable() {
+    fn the_cohorts_are_stable() {
         let first = |cohort| members(cohort, RankingMode::On, 100, 100)[..4].to_vec();
         assert_eq!(
             [Cohort::Holdout, Cohort::Ranked].map(first),

@@ -1,4 +1,5 @@
-//! Serde also reads a struct from an array and an enum from an object. These read one form only.
+//! Wrappers that accept only one form of a value. By default, Serde also reads a struct from an array
+//! and an enum from an object.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,7 +8,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// An enum from its name. The error lists the choices.
+/// Reads an enum only from its name. The error lists the choices.
 pub struct Name<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Name<T> {
@@ -16,7 +17,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Name<T> {
     }
 }
 
-/// A struct from an object.
+/// Reads a struct only from an object.
 pub struct Fields<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Fields<T> {

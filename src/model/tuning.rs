@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Policy;
 
-/// `None` leaves one to the node's settings.
+/// A field that is `None` takes its value from the node's settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tuning {
@@ -14,7 +14,8 @@ pub struct Tuning {
     large_lane_writes: Option<u64>,
 }
 
-/// In the order of [`Tuning::NAMES`]. `None` keeps a value, and `Some(None)` clears it.
+/// A change to each value, in the order of [`Tuning::NAMES`]. `None` keeps a value, and `Some(None)`
+/// clears it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TuningEdit(pub [Option<Option<u64>>; 4]);
 

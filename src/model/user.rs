@@ -25,7 +25,7 @@ pub fn has_dot_segment(id: &str) -> bool {
 }
 
 impl UserId {
-    /// It stands in for an id that could not be read, and is nobody's.
+    /// Returns a stand-in for an id that could not be read. No user has this id.
     pub(crate) fn placeholder() -> Self {
         Self(CompactString::default())
     }
@@ -75,7 +75,7 @@ impl UserKey {
         Self::new(n).map(|_| Self(n.wrapping_mul(1_327_217_885) % (1 << Self::BITS)))
     }
 
-    /// The `n` of [`Self::nth`], by the inverse of its factor.
+    /// The inverse of [`Self::nth`]. It multiplies by the modular inverse of that function's factor.
     pub fn number(self) -> u32 {
         self.0.wrapping_mul(828_308_341) % (1 << Self::BITS)
     }

@@ -20,12 +20,12 @@ pub enum Visibility {
     Thread,
 }
 
-/// How a viewer stands to a user.
+/// A viewer's relation to a user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
     Own,
     Following,
-    /// Follows them, and has muted them.
+    /// The viewer follows the user, and has muted them.
     Muting,
     Stranger,
     /// Either blocks the other.
@@ -34,7 +34,7 @@ pub enum Relation {
 
 impl Relation {
     /// Whether the user's posts, and replies to them, may be in the viewer's home feed.
-    pub fn is_heard(self) -> bool {
+    pub fn is_own_or_following(self) -> bool {
         matches!(self, Self::Own | Self::Following)
     }
 }
@@ -73,15 +73,16 @@ pub struct Root {
 }
 
 impl Root {
-    /// A block with the root's author hides the root alone, and so does that author's suspension.
+    /// Whether the viewer is in the thread's audience. A block with the root's author, or that
+    /// author's suspension, hides only the root and not the replies, so neither counts here.
     pub fn admits_viewer(self) -> bool {
         let Self { id, visibility, author, to_author } = self;
         let to_author = if to_author == Relation::Blocked { Relation::Stranger } else { to_author };
         if id > author.erased_through {
             return is_in_audience(visibility, author.locked, to_author);
         }
-        // An erasure ends the author's follows and lifts their lock. Whoever follows the id later was
-        // never let in to this thread.
+        // The root is from before its author's erasure, which ended their follows and lifted their
+        // lock. Whoever follows the same id later was never in this thread's audience.
         let to_author = if to_author == Relation::Own { to_author } else { Relation::Stranger };
         is_in_audience(visibility, id <= author.locked_through, to_author)
     }
@@ -107,17 +108,18 @@ impl Facts {
         is_allowed && !self.author.suspended && !self.author.erasing
     }
 
-    /// The definition of the home feed. A reply to its own author passes, since they are heard.
+    /// The definition of the home feed. A reply is shown if the viewer wrote it, or if it answers the
+    /// viewer or a followee who is not muted. So a followee's reply to their own post is shown.
     pub fn is_in_home_feed(self) -> bool {
-        let passes_reply_rule =
-            self.to_author == Relation::Own || self.to_answered.is_none_or(Relation::is_heard);
-        self.is_visible() && self.to_author.is_heard() && passes_reply_rule
+        let passes_reply_rule = self.to_author == Relation::Own
+            || self.to_answered.is_none_or(Relation::is_own_or_following);
+        self.is_visible() && self.to_author.is_own_or_following() && passes_reply_rule
     }
 }
 
-/// Whether the viewer may be told that a post has gone. Its author's state has no say, since the post
-/// may have been in their feed before that changed.
-pub fn hears_of_removal(
+/// Whether the viewer may be told that a post has gone. Its author's state is ignored, since the post
+/// may have been in the viewer's feed before that state changed.
+pub fn may_learn_of_removal(
     to_author: Relation,
     to_answered: Option<Relation>,
     root: Option<Root>,
@@ -145,16 +147,17 @@ impl Profile {
         self.account.state.erasing || self.edges.blocked_by
     }
 
-    /// Only the id, and what the viewer holds against it.
+    /// Strips the profile down to its id, and whether the viewer blocks or mutes the user.
     fn blank(self) -> Self {
         let Edges { blocking, muting, .. } = self.edges;
         Self {
             edges: Edges { blocking, muting, ..Edges::default() },
-            ..Self::unseen(self.account.id)
+            ..Self::unknown(self.account.id)
         }
     }
 
-    /// As the viewer may see it. Someone who is being erased looks as if they were never seen.
+    /// Returns the profile as the viewer may see it, or `None` if it is hidden. Someone who is being
+    /// erased looks as if they had never been mentioned.
     pub fn shown(self) -> Option<Self> {
         if self.account.state.erasing {
             Some(self.blank())
@@ -163,7 +166,8 @@ impl Profile {
         }
     }
 
-    /// As a member of a list. Viewers can always find their own blocks and mutes, to lift them.
+    /// Returns the profile as the viewer may see it in a list. Viewers can always find the users whom
+    /// they block or mute, so that they can undo that.
     pub fn shown_in(self, list: UserList) -> Option<Self> {
         if self.is_hidden() {
             matches!(list, UserList::Blocks | UserList::Mutes).then(|| self.blank())

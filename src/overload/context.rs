@@ -13,20 +13,20 @@ use super::{Gate, Ladder, Step};
 use crate::metrics::{Cost, Stage};
 use crate::store::{self, Shed, Store};
 
-/// It is handed down to whatever reads the store for a request.
+/// One request's permit and cost. It is passed to everything that reads the store for the request.
 pub struct Context {
     /// `None` for work that is never queued or refused: writes, admin routes and background work.
     admission: Option<Admission>,
-    /// `None` if nobody will ask for it.
+    /// `None` for work whose cost is not reported.
     cost: Option<Mutex<Cost>>,
 }
 
 struct Admission {
     ladder: Arc<Ladder>,
-    place: Mutex<Place>,
+    state: Mutex<PermitState>,
 }
 
-struct Place {
+struct PermitState {
     queue: Queue,
     permit: Option<OwnedSemaphorePermit>,
 }
@@ -41,13 +41,13 @@ enum Queue {
 
 impl Admission {
     fn new(ladder: &Arc<Ladder>, queue: Queue) -> Self {
-        Self { ladder: ladder.clone(), place: Place { queue, permit: None }.into() }
+        Self { ladder: ladder.clone(), state: PermitState { queue, permit: None }.into() }
     }
 
     /// `None` if the read has its permit already.
     fn queue_to_join(&self) -> Option<Queue> {
-        let place = self.place.lock();
-        place.permit.is_none().then_some(place.queue)
+        let state = self.state.lock();
+        state.permit.is_none().then_some(state.queue)
     }
 
     /// Streams have no gate, because they are never refused.
@@ -64,7 +64,7 @@ impl Admission {
             Some(gate) => gate.enter(self.ladder.settings.delay).await?,
             None => self.ladder.streams.clone().acquire_owned().await.map_err(|_| Shed)?,
         };
-        self.place.lock().permit = Some(permit);
+        self.state.lock().permit = Some(permit);
         Ok(())
     }
 }
@@ -100,23 +100,25 @@ impl Context {
         }
     }
 
-    /// Called before a long wait for something other than the store.
-    pub fn give_back_permit(&self) {
-        self.admission.iter().for_each(|admission| admission.place.lock().permit = None);
+    /// Releases the permit. Call it before a long wait for something other than the store.
+    pub fn release_permit(&self) {
+        self.admission.iter().for_each(|admission| admission.state.lock().permit = None);
     }
 
-    /// Called before work that would be wasted if the read then `needs_store` and is refused.
+    /// Refuses the read early if its queue is full and it `needs_store`. Call it before work that a
+    /// later refusal would waste.
     pub fn refuse_if_queue_is_full(&self, needs_store: impl FnOnce() -> bool) -> Result<(), Shed> {
         let gate = self.admission.as_ref().and_then(|it| it.gate(it.queue_to_join()?));
         gate.map_or(Ok(()), |gate| gate.refuse_if_full(needs_store))
     }
 
-    /// Under load, the read must from here on use one of the few permits for deep merges.
+    /// Marks the start of a deep merge, which merges all followees for a page after the first. Under
+    /// load, the read then gives up its permit, and must use one of the few that are for deep merges.
     pub fn begin_deep_merge(&self) {
-        let Some(Admission { ladder, place }) = &self.admission else { return };
-        let mut place = place.lock();
-        if place.queue == Queue::Requests && ladder.step() >= Step::LessWork {
-            *place = Place { queue: Queue::DeepMerges, permit: None };
+        let Some(Admission { ladder, state }) = &self.admission else { return };
+        let mut state = state.lock();
+        if state.queue == Queue::Requests && ladder.step() >= Step::LessWork {
+            *state = PermitState { queue: Queue::DeepMerges, permit: None };
         }
     }
 
@@ -142,14 +144,15 @@ pub struct Stopwatch<'a> {
 }
 
 impl Stopwatch<'_> {
-    /// The time since the last lap was this stage's.
+    /// Adds the time since the last lap to this stage.
     pub fn lap(&mut self, stage: Stage) {
         let began = std::mem::replace(&mut self.lap_began, Instant::now());
         self.context.note_cost(|cost| cost.stages[stage as usize] += self.lap_began - began);
     }
 }
 
-/// The store as the read path holds it. It cannot be read without saying for whom.
+/// The store as the read path holds it. A read must present its request's context, so that it is
+/// queued and counted.
 #[derive(Clone)]
 pub struct GuardedStore(Arc<dyn Store>);
 
@@ -165,7 +168,7 @@ impl GuardedStore {
         Ok(&*self.0)
     }
 
-    /// For the node's own work, such as following the log.
+    /// Returns the store without a permit, for the node's own work such as following the log.
     pub fn unguarded(&self) -> &Arc<dyn Store> {
         &self.0
     }

@@ -1,4 +1,5 @@
-//! Lets so many reads through at a time, and notes how the others fare.
+//! Limits how many reads use the store at a time, queues the others, and records whether they wait
+//! too long.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -14,14 +15,15 @@ const MAX_WAITING: usize = 2_048;
 
 pub struct Gate {
     size: usize,
-    /// Nobody waits much longer, on any step.
-    patience: Duration,
+    /// A read is refused once it has waited about this long, on any step of the ladder.
+    max_wait: Duration,
     permits: Arc<Semaphore>,
     waiting: AtomicUsize,
-    /// How many may wait. It is below the most only while the node refuses reads.
-    room: AtomicUsize,
-    /// These two are since the last look.
+    /// How many reads may wait. It is below `MAX_WAITING` only while the node refuses reads.
+    queue_limit: AtomicUsize,
+    /// How many reads got a permit since the last tick.
     passed: AtomicUsize,
+    /// Whether a read has waited too long, or was refused, since the last tick.
     was_slow: AtomicBool,
 }
 
@@ -34,16 +36,15 @@ impl Drop for Waiting<'_> {
 }
 
 impl Gate {
-    pub fn new(size: usize, patience: Duration) -> Self {
-        let (waiting, passed, was_slow) = Default::default();
+    pub fn new(size: usize, max_wait: Duration) -> Self {
         Self {
             size,
-            patience,
+            max_wait,
             permits: Semaphore::new(size).into(),
-            waiting,
-            room: MAX_WAITING.into(),
-            passed,
-            was_slow,
+            waiting: AtomicUsize::new(0),
+            queue_limit: MAX_WAITING.into(),
+            passed: AtomicUsize::new(0),
+            was_slow: AtomicBool::new(false),
         }
     }
 
@@ -61,9 +62,10 @@ impl Gate {
         Ok(permit)
     }
 
-    /// Refuses a read that `will_enter`, if the queue has no room for it. Only then is it asked.
+    /// Refuses a read if the queue is full and the read `will_enter` it. `will_enter` is called only
+    /// when the queue is full.
     pub fn refuse_if_full(&self, will_enter: impl FnOnce() -> bool) -> Result<(), Shed> {
-        if self.waiting.load(Relaxed) < self.room.load(Relaxed) || !will_enter() {
+        if self.waiting.load(Relaxed) < self.queue_limit.load(Relaxed) || !will_enter() {
             return Ok(());
         }
         self.was_slow.store(true, Relaxed);
@@ -71,30 +73,33 @@ impl Gate {
     }
 
     async fn queue(&self, delay: Duration) -> Result<OwnedSemaphorePermit, Shed> {
-        let (ahead, _waiting) = (self.waiting.fetch_add(1, Relaxed), Waiting(&self.waiting));
-        if ahead >= self.room.load(Relaxed) {
+        let ahead = self.waiting.fetch_add(1, Relaxed);
+        let _waiting = Waiting(&self.waiting);
+        if ahead >= self.queue_limit.load(Relaxed) {
             return Err(Shed);
         }
         let mut permit = pin!(self.permits.clone().acquire_owned());
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.max_wait;
         loop {
-            match timeout(self.patience.min(delay * 2), &mut permit).await {
+            match timeout(self.max_wait.min(delay * 2), &mut permit).await {
                 Ok(permit) => return permit.map_err(|_| Shed),
-                // It came before the queue was cut short, or the store has slowed since.
-                Err(_) if self.room.load(Relaxed) < MAX_WAITING => return Err(Shed),
+                // The node is refusing reads. This one joined before the queue was shortened, or the
+                // store has slowed since.
+                Err(_) if self.queue_limit.load(Relaxed) < MAX_WAITING => return Err(Shed),
                 Err(_) if Instant::now() >= deadline => return Err(Shed),
                 Err(_) => {}
             }
         }
     }
 
-    /// Whether reads have waited too long since the last look. With `looks_per_delay`, it lets only
-    /// as many wait from now on as have lately got through within the delay.
-    pub fn look(&self, looks_per_delay: Option<f64>) -> bool {
+    /// Returns whether reads have waited too long since the last tick. With `ticks_per_delay`, it
+    /// also shortens the queue to as many reads as get through within the delay, at the last tick's
+    /// rate.
+    pub fn tick(&self, ticks_per_delay: Option<f64>) -> bool {
         let passed = self.passed.swap(0, Relaxed);
-        let room =
-            |looks: f64| ((passed as f64 * looks) as usize).max(self.size).min(MAX_WAITING - 1);
-        self.room.store(looks_per_delay.map_or(MAX_WAITING, room), Relaxed);
+        let queue_limit =
+            |ticks: f64| ((passed as f64 * ticks) as usize).max(self.size).min(MAX_WAITING - 1);
+        self.queue_limit.store(ticks_per_delay.map_or(MAX_WAITING, queue_limit), Relaxed);
         self.was_slow.swap(false, Relaxed) || (passed == 0 && self.waiting.load(Relaxed) > 0)
     }
 }
@@ -118,17 +123,17 @@ mod tests {
         };
         let served =
             async |reads| join_all((0..reads).map(|_| read())).await.iter().flatten().count();
-        assert_eq!((served(4).await, gate.look(None)), (4, false));
-        assert_eq!((served(40).await, gate.look(None)), (40, true));
-        assert_eq!((served(3).await, gate.look(Some(1.0))), (3, false));
-        assert_eq!((served(40).await, gate.look(None)), (2 + 3, true));
+        assert_eq!((served(4).await, gate.tick(None)), (4, false));
+        assert_eq!((served(40).await, gate.tick(None)), (40, true));
+        assert_eq!((served(3).await, gate.tick(Some(1.0))), (3, false));
+        assert_eq!((served(40).await, gate.tick(None)), (2 + 3, true));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_full_queue_refuses_early_only_those_who_would_join_it() {
         let gate = Gate::new(1, DELAY * 25);
         let _taken = gate.enter(DELAY).await;
-        gate.look(Some(1.0));
+        gate.tick(Some(1.0));
         assert!(gate.refuse_if_full(|| unreachable!("the queue has room")).is_ok());
 
         let mut waiting = pin!(gate.enter(DELAY));
@@ -148,11 +153,11 @@ mod tests {
             .map(|_| Box::pin(tokio::task::unconstrained(gate.enter(DELAY))))
             .collect();
         assert!(waiting.iter_mut().all(|read| read.now_or_never().is_none()));
-        assert_eq!([gate.look(None), gate.look(None)], [false, true]);
+        assert_eq!([gate.tick(None), gate.tick(None)], [false, true]);
         assert!(gate.enter(DELAY).now_or_never().unwrap().is_err());
-        gate.look(Some(1.0));
+        gate.tick(Some(1.0));
         assert!(join_all(waiting).await.iter().all(Result::is_err));
-        assert_eq!([gate.look(None), gate.look(None)], [true, false]);
+        assert_eq!([gate.tick(None), gate.tick(None)], [true, false]);
 
         let began = Instant::now();
         assert!(gate.enter(DELAY).await.is_err());

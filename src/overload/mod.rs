@@ -1,7 +1,7 @@
 //! A ladder that a node climbs while reads have to wait, and comes down when they no longer do.
 //!
-//! Reads wait in two places: for the store, and for a core. A read that memory can answer costs
-//! little more than refusing it, so it is those that need the store which are queued and refused.
+//! Reads wait in two places: for the store, and for a core. Answering a read from memory costs little
+//! more than refusing it, so it is mainly the reads that need the store which are queued and refused.
 
 mod context;
 mod gate;
@@ -56,12 +56,13 @@ pub struct Ladder {
 }
 
 impl Ladder {
-    /// It stays where it is unless it is [watched](Self::watch).
+    /// The ladder stays on its lowest step unless it is [watched](Self::watch).
     pub fn new(Settings { overload, store, .. }: &Settings) -> Arc<Self> {
         Arc::new(Self {
             step: overload.lowest_step.into(),
             settings: overload.clone(),
-            // Twice the connections, so that each has its next query waiting.
+            // There are twice as many permits as connections, so that each connection has its next
+            // query waiting.
             store: Gate::new(store.connections * 2, store.timeout),
             deep: Gate::new(store.connections, store.timeout),
             streams: Semaphore::new(store.connections.div_ceil(4)).into(),

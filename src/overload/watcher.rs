@@ -1,4 +1,5 @@
-//! Moves the ladder. It has a thread of its own, so that it keeps time while the runtime cannot.
+//! Moves the ladder. The watcher has a thread of its own, so that it ticks on time even when the
+//! async runtime is overloaded.
 
 use std::io;
 use std::sync::Arc;
@@ -14,23 +15,24 @@ use crate::log_limiter::LogLimiter;
 /// How many ticks in a row it takes to go one step.
 const TICKS_UP: u32 = 3;
 const TICKS_DOWN: u32 = 7;
-/// For each core and tick. They take about a twentieth of it, so refusing never crowds out serving.
-const REFUSALS: usize = 400;
+/// How many reads may be refused for each core in one tick. That many refusals take about a twentieth
+/// of the tick, so refusing never crowds out serving.
+const REFUSALS_PER_CORE: usize = 400;
 
 #[derive(Default)]
 struct Streak {
-    is_pressed: bool,
+    is_overloaded: bool,
     ticks: u32,
 }
 
 impl Streak {
-    /// How many steps to go up after this tick.
-    fn add(&mut self, is_pressed: bool) -> i8 {
+    /// Counts a tick, and returns how the ladder moves: 1 for a step up, -1 for a step down, or 0.
+    fn add(&mut self, is_overloaded: bool) -> i8 {
         *self = Self {
-            is_pressed,
-            ticks: if is_pressed == self.is_pressed { self.ticks + 1 } else { 1 },
+            is_overloaded,
+            ticks: if is_overloaded == self.is_overloaded { self.ticks + 1 } else { 1 },
         };
-        let (needed, steps) = if is_pressed { (TICKS_UP, 1) } else { (TICKS_DOWN, -1) };
+        let (needed, steps) = if is_overloaded { (TICKS_UP, 1) } else { (TICKS_DOWN, -1) };
         self.ticks %= needed;
         if self.ticks == 0 { steps } else { 0 }
     }
@@ -43,19 +45,21 @@ async fn wait_for_a_core(since: Instant) -> Duration {
 }
 
 impl Ladder {
-    /// For as long as the ladder is in use.
+    /// Starts the thread that moves the ladder. The thread ends when the ladder is dropped.
     pub fn watch(self: &Arc<Self>, runtime: Handle) -> io::Result<()> {
         let (ladder, warnings) = (Arc::downgrade(self), LogLimiter::default());
         let watch = move || {
             let probe = || (Instant::now(), runtime.spawn(wait_for_a_core(Instant::now())));
-            let ((mut sent, mut task), mut lag, mut streak) =
-                (probe(), Duration::ZERO, Streak::default());
+            let (mut sent, mut task) = probe();
+            let mut lag = Duration::ZERO;
+            let mut streak = Streak::default();
             let mut has_warned = false;
             loop {
                 std::thread::sleep(TICK);
                 let Some(ladder) = ladder.upgrade() else { return };
                 if let Some(waited) = (&mut task).now_or_never() {
-                    (lag, (sent, task)) = (waited.unwrap_or_default(), probe());
+                    lag = waited.unwrap_or_default();
+                    (sent, task) = probe();
                 }
                 let before = ladder.step();
                 ladder.tick(lag.max(sent.elapsed()), runtime.metrics().num_workers(), &mut streak);
@@ -77,10 +81,11 @@ impl Ladder {
         let (settings, step) = (&self.settings, self.step());
         self.ticks_at[step as usize].fetch_add(1, Relaxed);
         let (refuses, lags) = (step == Step::Refusing, lag > settings.delay);
-        let looks_per_delay = refuses.then(|| settings.delay.div_duration_f64(TICK));
-        let is_pressed = self.store.look(looks_per_delay) | self.deep.look(looks_per_delay) | lags;
-        self.refusals.store(if refuses && lags { REFUSALS * cores } else { 0 }, Relaxed);
-        let next = (step as u8).saturating_add_signed(streak.add(is_pressed));
+        let ticks_per_delay = refuses.then(|| settings.delay.div_duration_f64(TICK));
+        let is_overloaded =
+            self.store.tick(ticks_per_delay) | self.deep.tick(ticks_per_delay) | lags;
+        self.refusals.store(if refuses && lags { REFUSALS_PER_CORE * cores } else { 0 }, Relaxed);
+        let next = (step as u8).saturating_add_signed(streak.add(is_overloaded));
         self.step.store(next.min(settings.highest_step).max(settings.lowest_step), Relaxed);
     }
 }
@@ -90,7 +95,7 @@ mod tests {
     use super::*;
     use crate::settings::Settings;
 
-    /// A tick that lags is `x`. Returns the step after each.
+    /// Runs one tick for each character, of which `x` is one that lags. Returns the step after each.
     fn steps(ladder: &Ladder, ticks: &str) -> String {
         let mut streak = Streak::default();
         let tick = |tick| {
@@ -107,7 +112,7 @@ mod tests {
         assert_eq!(steps(&ladder, "xxxxxxxxxxxx"), "001112223334");
         assert!(ladder.admit_read().is_ok());
         assert_eq!(steps(&ladder, "......x......x"), "44444444444444");
-        assert_eq!((0..1_000).filter(|_| ladder.admit_read().is_err()).count(), REFUSALS);
+        assert_eq!((0..1_000).filter(|_| ladder.admit_read().is_err()).count(), REFUSALS_PER_CORE);
         assert_eq!(steps(&ladder, &".".repeat(29)), "44444433333332222222111111100");
         assert!(ladder.admit_read().is_ok());
     }

@@ -23,47 +23,58 @@ pub struct Job {
 }
 
 impl Job {
-    /// For the window that the viewer would get now.
+    /// Makes a job for the window that the viewer would get now.
     pub fn of(viewer: &Viewer<'_>, walk: Walk, cohort: Cohort) -> Self {
         let walk = Walk { span: walk.span.through(viewer.now), ..walk };
         Self { reader: viewer.id.clone(), walk, cohort }
     }
 }
 
-/// Takes so many jobs each second, and holds no more than that.
+/// A queue that accepts a limited number of jobs each second, and holds no more than that number.
 pub struct Queue {
     jobs: mpsc::Sender<Job>,
-    /// When this second began, and how many jobs it has had.
-    second: Mutex<(Instant, usize)>,
+    /// The jobs that were offered in the current second.
+    second: Mutex<Second>,
+}
+
+struct Second {
+    began: Instant,
+    offered: usize,
+}
+
+impl Second {
+    fn starting_now() -> Self {
+        Self { began: Instant::now(), offered: 0 }
+    }
 }
 
 impl Queue {
     pub fn new(per_second: usize) -> (Self, mpsc::Receiver<Job>) {
         let (jobs, receiver) = mpsc::channel(per_second);
-        (Self { jobs, second: Mutex::new((Instant::now(), 0)) }, receiver)
+        (Self { jobs, second: Mutex::new(Second::starting_now()) }, receiver)
     }
 
-    fn takes(&self, job: Job) -> bool {
-        let (began, count) = &mut *self.second.lock();
-        if began.elapsed() >= SECOND {
-            (*began, *count) = (Instant::now(), 0);
+    fn try_push(&self, job: Job) -> bool {
+        let mut second = self.second.lock();
+        if second.began.elapsed() >= SECOND {
+            *second = Second::starting_now();
         }
-        *count += 1;
-        *count <= self.jobs.max_capacity() && self.jobs.try_send(job).is_ok()
+        second.offered += 1;
+        second.offered <= self.jobs.max_capacity() && self.jobs.try_send(job).is_ok()
     }
 }
 
 impl Ranking {
     pub(super) fn in_background(&self, job: Job) {
         let cohort = job.cohort;
-        if self.is_shed() || !self.queue.takes(job) {
+        if self.is_shed() || !self.queue.try_push(job) {
             self.count_lost(cohort);
         }
     }
 
-    pub(super) async fn work_off(self: Arc<Self>, mut jobs: mpsc::Receiver<Job>) {
+    pub(super) async fn run_jobs(self: Arc<Self>, mut jobs: mpsc::Receiver<Job>) {
         let work = async |job: Job| {
-            if self.rank_unseen(&job).await.is_err() {
+            if self.run_job(&job).await.is_err() {
                 self.count_lost(job.cohort);
             }
         };
@@ -74,7 +85,7 @@ impl Ranking {
         self.figures.of(cohort).unlogged += u64::from(cohort == Cohort::Shadow);
     }
 
-    async fn rank_unseen(&self, &Job { ref reader, walk, cohort }: &Job) -> Result<()> {
+    async fn run_job(&self, &Job { ref reader, walk, cohort }: &Job) -> Result<()> {
         let (found, affinities) =
             self.gather(&self.feed.viewer(Requester::in_background(reader)).await?, walk).await?;
         if found.items.is_empty() {

@@ -1,4 +1,5 @@
-//! Stops calling a ranker that keeps failing, but for a probe now and then.
+//! A circuit breaker. It stops the calls to a ranker that keeps failing, except for an occasional
+//! probe.
 
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use crate::log_limiter::LogLimiter;
 use crate::model::UserId;
 
 pub struct Breaker {
-    opens_at: u32,
-    rest: Duration,
+    failures_to_open: u32,
+    probe_interval: Duration,
     state: Mutex<State>,
     warnings: LogLimiter,
 }
@@ -19,9 +20,10 @@ pub struct Breaker {
 #[derive(Default)]
 struct State {
     failures_in_a_row: u32,
-    /// Set if all of those were one reader's. Then the fault may be in their feed, and others still get through.
+    /// Set if all of those failures were for one reader. The fault may then be in that reader's feed,
+    /// so calls for other readers still go through.
     sole_reader: Option<UserId>,
-    /// Set while it is open.
+    /// When the next probe is due. It is set only while the breaker is open.
     next_probe: Option<Instant>,
     last_failure: Option<Failure>,
 }
@@ -38,8 +40,13 @@ pub struct Health {
 }
 
 impl Breaker {
-    pub fn new(opens_at: u32, rest: Duration) -> Self {
-        Self { opens_at, rest, state: Mutex::default(), warnings: LogLimiter::default() }
+    pub fn new(failures_to_open: u32, probe_interval: Duration) -> Self {
+        Self {
+            failures_to_open,
+            probe_interval,
+            state: Mutex::default(),
+            warnings: LogLimiter::default(),
+        }
     }
 
     pub fn is_open(&self, reader: &UserId) -> bool {
@@ -50,8 +57,8 @@ impl Breaker {
         self.state.lock().next_probe.is_some_and(|due| due <= Instant::now())
     }
 
-    /// Whether a call that no reader waits for may be made. If it is the probe, the next is a rest
-    /// away however this one ends, so one that is lost cannot keep the breaker open.
+    /// Whether a background call may be made. If the call is the probe, the next probe is scheduled
+    /// at once, so that a probe which never reports back cannot keep the breaker open.
     pub fn admits_in_background(&self, reader: &UserId) -> bool {
         let mut state = self.state.lock();
         let stops = state.stops(reader);
@@ -59,7 +66,7 @@ impl Breaker {
             None => true,
             Some(due) if *due > Instant::now() => false,
             Some(due) => {
-                *due = Instant::now() + self.rest;
+                *due = Instant::now() + self.probe_interval;
                 true
             }
         }
@@ -78,16 +85,17 @@ impl Breaker {
     pub fn failed(&self, reader: &UserId, cause: &Failure) {
         let mut state = self.state.lock();
         state.last_failure = Some(cause.clone());
-        // A ranker that is merely asked too much at once still serves those who reach it.
+        // `Busy` does not count towards opening. It only means that all connections are in use, and
+        // the calls that get one are still served.
         if !matches!(cause, Failure::Busy) {
             let is_sole =
                 state.failures_in_a_row == 0 || state.sole_reader.as_ref() == Some(reader);
             state.sole_reader = is_sole.then(|| reader.clone());
             state.failures_in_a_row = state.failures_in_a_row.saturating_add(1);
         }
-        let opens = state.failures_in_a_row >= self.opens_at && state.next_probe.is_none();
+        let opens = state.failures_in_a_row >= self.failures_to_open && state.next_probe.is_none();
         if opens {
-            state.next_probe = Some(Instant::now() + self.rest);
+            state.next_probe = Some(Instant::now() + self.probe_interval);
         }
         drop(state);
         if opens {

@@ -14,7 +14,8 @@ const HALF_ENGAGEMENT: f64 = 3.0;
 
 pub struct BuiltIn(pub settings::Ranking);
 
-/// By the logarithm, so that it tells posts apart in a small community and in a large one.
+/// Grows with the logarithm of the counts, so that it tells posts apart both in a small community and
+/// in a large one.
 fn engagement(PostCounts { likes, replies, .. }: PostCounts) -> f64 {
     let magnitude = (likes as f64 + REPLY_WEIGHT * replies as f64).ln_1p();
     magnitude / (magnitude + HALF_ENGAGEMENT)
@@ -24,7 +25,7 @@ fn engagement(PostCounts { likes, replies, .. }: PostCounts) -> f64 {
 impl Ranker for BuiltIn {
     async fn rank(&self, window: &Window<'_>, _: Duration) -> Result<Ranked, Failure> {
         let Self(settings) = self;
-        // Age counts from the window's top, so that recency matters in an old window too.
+        // Age is measured from the window's newest post, so that recency matters in an old window too.
         let top_ms = window.items.first().map_or(0, |item| item.post.created_ms);
         let score = |(Item { post, .. }, affinity): (&Item, &f64)| {
             let age_ms = top_ms.saturating_sub(post.created_ms);

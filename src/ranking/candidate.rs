@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 use super::Window;
 use crate::feed::Item;
 
-/// The view holds posts only as the API shows them, so these fields are copied from there.
+/// One post of a window. The view holds posts only as the API's JSON, so the raw fields are copied
+/// from that.
 #[derive(Serialize)]
 pub struct Candidate<'a> {
     pub post_id: &'a RawValue,

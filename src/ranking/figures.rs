@@ -11,18 +11,18 @@ use crate::model::Cohort;
 
 #[derive(Clone, Default)]
 pub struct Figures {
-    /// Pages with posts. Polls are left out, since they are never ranked.
+    /// How many pages had posts. Polls are left out, since they are never ranked.
     pub pages: u64,
     pub ranked_pages: u64,
     /// The sum of each page's distinct authors.
     pub authors: u64,
-    /// Of every call to the ranker, in microseconds. `None` before the first.
+    /// The latency of every call to the ranker, in microseconds. `None` before the first call.
     latencies: Option<Histogram<u64>>,
     pub timeouts: u64,
     pub errors: u64,
     /// How often a window was due to be ranked, and was not.
     pub fallbacks: u64,
-    /// Lines of the shadow log.
+    /// How many lines were written to the shadow log.
     pub logged: u64,
     /// Walks that the shadow log has no line for, because of one of its bounds or a fault.
     pub unlogged: u64,
@@ -67,7 +67,8 @@ impl AllFigures {
         }
         figures.latencies =
             figures.latencies.take().or_else(|| Histogram::new(SIGNIFICANT_DIGITS).ok());
-        // It grows to take any value, by the logarithm.
+        // The error can be ignored, because the histogram grows to take any value. Its size grows
+        // only with the value's logarithm.
         figures.latencies.iter_mut().for_each(|all| _ = all.record(took.as_micros() as u64));
     }
 }

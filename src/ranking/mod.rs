@@ -43,7 +43,7 @@ pub struct Ranking {
     log: ShadowLog,
 }
 
-/// The one that the settings name.
+/// Returns the outside ranker if `ranking.url` is set, and otherwise the built-in one.
 pub fn ranker(settings: &settings::Ranking) -> anyhow::Result<Arc<dyn Ranker>> {
     Ok(match &settings.url {
         Some(url) => Arc::new(Outside::new(url, settings)?),
@@ -52,7 +52,7 @@ pub fn ranker(settings: &settings::Ranking) -> anyhow::Result<Arc<dyn Ranker>> {
 }
 
 impl Ranking {
-    /// Returns the task that ranks in the background too.
+    /// Also returns the task that ranks in the background, which the caller must spawn.
     pub fn new(
         feed: Feed,
         ranker: Arc<dyn Ranker>,
@@ -69,7 +69,7 @@ impl Ranking {
             figures,
             queue,
         });
-        (ranking.clone(), ranking.work_off(jobs))
+        (ranking.clone(), ranking.run_jobs(jobs))
     }
 
     pub fn is_outside(&self) -> bool {

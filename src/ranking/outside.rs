@@ -19,8 +19,8 @@ use crate::clock::millis;
 use crate::model::strict::Fields;
 use crate::{http_client, settings};
 
-/// A call goes on for this long after its reader has stopped waiting. So a late answer does not
-/// cost its connection, and one that takes longer than the budget to set up still gets made.
+/// A call goes on for this long after its reader has stopped waiting. That way a late answer does not
+/// close its connection, and a connection that takes longer than the budget to set up is still made.
 const GRACE: Duration = Duration::from_secs(1);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -41,7 +41,8 @@ struct Question<'a> {
 
 #[derive(Deserialize)]
 struct Answer {
-    /// JSON has no numbers but finite ones, and the parser refuses those that overflow.
+    /// Every score is finite, because JSON has no other numbers and the parser refuses those that
+    /// overflow.
     scores: Vec<f64>,
 }
 
@@ -89,7 +90,7 @@ impl Ranker for Outside {
 }
 
 async fn exchange(request: RequestBuilder, max_bytes: usize) -> Result<Bytes, Failure> {
-    // The address may hold a secret.
+    // The URL is left out of the error, because it may hold a secret.
     let response = request.send().await.map_err(|error| fault(error.without_url()))?;
     let status = response.status();
     if !status.is_success() {
@@ -117,7 +118,7 @@ fn scores(answer: &[u8], wanted: usize) -> Result<Vec<f64>, Failure> {
     }
 }
 
-/// With its chain of causes.
+/// Turns an error into a failure whose text includes the error's chain of causes.
 fn fault(error: impl Into<anyhow::Error>) -> Failure {
     Failure::Fault(format!("{:#}", error.into()))
 }

@@ -9,21 +9,21 @@ use crate::model::UserId;
 
 pub struct Window<'a> {
     pub reader: &'a UserId,
-    /// Newest first, and at least one.
+    /// The posts to rank, newest first. There is at least one.
     pub items: &'a [Item],
-    /// The reader's, to each item's author.
+    /// The reader's affinity to each item's author.
     pub affinities: Vec<f64>,
 }
 
 pub struct Ranked {
-    /// One for each of the window's items.
+    /// One score for each of the window's items.
     pub scores: Vec<f64>,
     /// Every index of the window once, the best first.
     pub order: Vec<usize>,
 }
 
 impl Ranked {
-    /// The highest score first, and of equal ones the newest post.
+    /// Orders the items by score, highest first. Among equal scores, the newest post comes first.
     pub fn by(scores: Vec<f64>) -> Self {
         let mut order = Vec::from_iter(0..scores.len());
         // Adding zero makes -0 equal to 0.
@@ -32,7 +32,7 @@ impl Ranked {
     }
 }
 
-/// Why a window stays in time order. No cause quotes the ranker, which may echo users' data.
+/// Why a window stays in time order. No message quotes the ranker's answer, which may echo users' data.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("no answer within ranking.budget")]

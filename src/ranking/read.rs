@@ -32,11 +32,11 @@ impl RankedPage {
     }
 }
 
-/// The next stretch of the feed: a window, or only what a page lacks.
+/// The next stretch of the feed: a whole window, or only as many posts as the page still lacks.
 struct Stretch {
     found: HomePage,
     asked: usize,
-    /// `None` for time order.
+    /// The indexes of the posts in ranked order, or `None` for time order.
     ranked: Option<Vec<usize>>,
 }
 
@@ -73,10 +73,11 @@ impl Ranking {
                 self.in_background(Job::of(&viewer, Walk::FROM_THE_TOP, cohort));
             }
         }
-        Ok(viewer.sees(page))
+        Ok(viewer.answer(page))
     }
 
-    /// The cursor gives only an order. Whether a post is shown is decided now.
+    /// Fills the page from the ids that the cursor carries. The cursor gives only their order, so
+    /// each post's visibility is checked again.
     async fn fill_from_rest(
         &self,
         viewer: &Viewer<'_>,
@@ -88,12 +89,12 @@ impl Ranking {
             return Ok(());
         }
         let mut watch = viewer.context.stopwatch();
-        let (mut filler, mut unseen) = (Filler::of_posts(limit), &rest.ids[..]);
+        let (mut filler, mut remaining) = (Filler::of_posts(limit), &rest.ids[..]);
         while let Some(count) = filler.wanted() {
             let ids;
-            (ids, unseen) = unseen.split_at(count.min(unseen.len()));
+            (ids, remaining) = remaining.split_at(count.min(remaining.len()));
             let shown = self.feed.show(viewer, ids, Facts::is_in_home_feed).await?;
-            filler.take(shown, ids.len(), ids.last().copied().filter(|_| !unseen.is_empty()));
+            filler.take(shown, ids.len(), ids.last().copied().filter(|_| !remaining.is_empty()));
         }
         watch.lap(Stage::Hydrate);
         let Page { items, last } = filler.finish();
@@ -103,7 +104,9 @@ impl Ranking {
         Ok(())
     }
 
-    /// However many windows a page spans, it waits one budget for the ranker, and meets one failure.
+    /// Fills the page from the feed below the cursor's window. However many windows the page spans,
+    /// they share one budget of time for the ranker, and after one failure the page goes on in time
+    /// order.
     async fn fill_from_below(
         &self,
         viewer: &Viewer<'_>,
@@ -139,14 +142,15 @@ impl Ranking {
                 (Rest { ids, order, path: found.path }, found.next.unwrap_or(end));
             ranks = order == Order::Ranked;
             if found.items.len() < asked {
-                // The end, or as many hidden posts as one page may pass over.
+                // The feed has ended, or the page has passed over as many hidden posts as it may.
                 break;
             }
         }
         Ok(())
     }
 
-    /// `None` if the reader is better served without one. Takes its wait from the budget.
+    /// Gathers and ranks the next window, and subtracts the time spent waiting for the ranker from
+    /// `budget`. Returns `None` if the page should be read in time order without a window.
     async fn next_window(
         &self,
         viewer: &Viewer<'_>,
@@ -154,7 +158,8 @@ impl Ranking {
         budget: &mut Duration,
     ) -> Option<Stretch> {
         let fall_back = || self.figures.of(Cohort::Ranked).fallbacks += 1;
-        // A window needs more of the store than a page does, and a stale node may have only the page.
+        // A window needs more posts than a page does, and a node that cannot reach the store may have
+        // only the page's posts in its caches.
         if viewer.is_stale || self.is_shed() || self.breaker.is_open(viewer.id) || budget.is_zero()
         {
             if self.breaker.is_probe_due() {
@@ -168,7 +173,7 @@ impl Ranking {
         let mut ranked = None;
         if !found.items.is_empty() {
             let window = Window { reader: viewer.id, items: &found.items, affinities };
-            viewer.context.give_back_permit();
+            viewer.context.release_permit();
             let (began, mut watch) = (Instant::now(), viewer.context.stopwatch());
             let outcome = self.call_ranker(&window, Cohort::Ranked, *budget).await;
             watch.lap(Stage::Rank);

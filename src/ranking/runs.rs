@@ -4,7 +4,8 @@ use std::hash::Hash;
 
 use foldhash::{HashMap, HashMapExt};
 
-/// A post moves up past no more than so many better ones, so flooding does not buy the top of a window.
+/// A post moves up past at most this many better ones, so that an author cannot reach the top of a
+/// window by posting a flood.
 const MAX_LIFT: usize = 10;
 
 /// Leaves the best post first, and changes the rest of the order only so that no author has more
@@ -21,22 +22,24 @@ pub fn break_up<A: Copy + Eq + Hash>(
         return;
     }
     let (mut last, mut run) = (None, 0);
-    for place in 0..order.len() {
-        let rest = &mut order[place..];
-        // Whoever cannot spare another's post as a divider must go now, if that is enough.
-        let room = |count: usize, spare| max_run * (rest.len().saturating_sub(count) + spare);
-        let is_pressed = |count| room(count, 0) < count && count <= room(count, 1);
+    for index in 0..order.len() {
+        let remaining = &mut order[index..];
+        // An author's remaining posts need other authors' posts between their runs. If there are just
+        // enough of those, and only if the author goes next, then the author is urgent and goes next.
+        // `room` is how many of an author's `count` posts fit between the others.
+        let room = |count: usize, spare| max_run * (remaining.len().saturating_sub(count) + spare);
+        let is_urgent = |count| room(count, 0) < count && count <= room(count, 1);
         let may_go = |author: A| Some(author) != last || run < max_run;
         let first = |within: usize, holds: &dyn Fn(A) -> bool| {
-            rest.iter().take(within).position(|&post| holds(author_of(post)))
+            remaining.iter().take(within).position(|&post| holds(author_of(post)))
         };
-        let pressed = match place > 0 && room(most, 0) < most {
-            true => first(MAX_LIFT + 1, &|author| may_go(author) && is_pressed(left[&author])),
+        let urgent = match index > 0 && room(most, 0) < most {
+            true => first(MAX_LIFT + 1, &|author| may_go(author) && is_urgent(left[&author])),
             false => None,
         };
-        let Some(next) = pressed.or_else(|| first(usize::MAX, &may_go)) else { return };
-        rest[..=next].rotate_right(1);
-        let author = author_of(rest[0]);
+        let Some(next) = urgent.or_else(|| first(usize::MAX, &may_go)) else { return };
+        remaining[..=next].rotate_right(1);
+        let author = author_of(remaining[0]);
         run = if last.replace(author) == Some(author) { run + 1 } else { 1 };
         left.entry(author).and_modify(|count| *count -= 1);
     }
@@ -46,7 +49,8 @@ pub fn break_up<A: Copy + Eq + Hash>(
 mod tests {
     use super::*;
 
-    /// A letter is a post's author. Every post comes once, and each author's keep their order.
+    /// Each letter is a post's author. This also checks that every post appears once, and that each
+    /// author's posts keep their order.
     fn broken_up(authors: &str, max_run: usize) -> String {
         let author_of = |post: usize| char::from(authors.as_bytes()[post]);
         let mut order = Vec::from_iter(0..authors.len());
@@ -87,7 +91,7 @@ mod tests {
 
     /// Tries every order of the posts from `placed` on.
     fn can_be_spread(authors: &mut [u8], placed: usize, max_run: usize) -> bool {
-        let mut rest = placed..authors.len();
+        let mut remaining = placed..authors.len();
         let with = |next| {
             authors.swap(placed, next);
             let can = !has_long_run(&authors[..=placed], max_run)
@@ -95,7 +99,7 @@ mod tests {
             authors.swap(placed, next);
             can
         };
-        rest.is_empty() || rest.any(with)
+        remaining.is_empty() || remaining.any(with)
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Both orders of each window that was ranked in the shadow, as JSON Lines.
+//! Logs the time order and the ranked order of each window of the shadow cohort, as JSON Lines.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -20,7 +20,7 @@ use crate::settings;
 
 const MAX_WAITING: usize = 256;
 
-/// `authors` and `scores` go with `chronological`.
+/// One line of the log. `authors` and `scores` are in the order of `chronological`.
 #[derive(Serialize)]
 struct Line<'a> {
     time: String,
@@ -53,12 +53,14 @@ pub fn line(
     Ok(serde_json::to_string(&line)? + "\n")
 }
 
-/// It tells who reads whom, so it is made for its owner alone.
+/// Opens the log for appending. The log reveals who reads whom, so a new file is readable only by its
+/// owner.
 pub fn open(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).mode(0o600).open(path)
 }
 
-/// It has a thread of its own, so a pipe that nobody reads holds up neither the store nor a shutdown.
+/// The log is written by a thread of its own, so that a pipe which nobody reads holds up neither the
+/// store nor a shutdown.
 pub struct ShadowLog {
     writer: Writer,
     lines: OnceLock<SyncSender<String>>,
@@ -80,7 +82,8 @@ impl ShadowLog {
 
     pub fn write(&self, line: serde_json::Result<String>) {
         let lines = self.lines.get_or_init(|| {
-            let ((sender, lines), writer) = (mpsc::sync_channel(MAX_WAITING), self.writer.clone());
+            let (sender, lines) = mpsc::sync_channel(MAX_WAITING);
+            let writer = self.writer.clone();
             // Without the thread, every line counts as unlogged.
             drop(std::thread::Builder::new().spawn(move || writer.run(lines)));
             sender

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use crate::feed::{Path, Walk};
 use crate::model::PostId;
 
-/// A page of several parts has the greatest of theirs.
+/// The order of a page. A page counts as `Ranked` if any part of it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Order {
     Chronological,
@@ -20,7 +20,7 @@ pub enum Order {
 pub struct Rest {
     pub ids: Vec<PostId>,
     pub order: Order,
-    /// The one that found them.
+    /// The path that found these ids.
     pub path: Path,
 }
 
@@ -39,7 +39,7 @@ pub struct RankedWalk {
     pub rest: Rest,
     /// The feed below the window. Its span is empty if the window reached the end.
     pub below: Walk,
-    /// It has been given a `since_id`, and so stays in time order.
+    /// Whether the walk was given a `since_id`. Such a walk stays in time order.
     pub is_poll: bool,
 }
 

@@ -36,7 +36,8 @@ impl Ranking {
         let call = timeout_at(began + within, self.ranker.rank(window, within));
         let outcome = call.await.unwrap_or(Err(Failure::Late));
         if matches!(outcome, Err(Failure::Late)) && within < self.settings.budget {
-            // An earlier window of the page had some of the budget, so this says nothing of the ranker.
+            // An earlier window of the page used some of the budget, so this timeout does not count
+            // against the ranker.
             return outcome;
         }
         self.figures.count_call(cohort, began.elapsed(), &outcome);

@@ -19,7 +19,8 @@ impl Buckets {
     }
 }
 
-/// Random, so that a bucket which starts over never repeats one, whatever it has forgotten.
+/// Identifies a bucket's state since it last started over. It is random, so that a bucket never
+/// repeats one, even if it has lost all its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Generation(pub u64);
 
@@ -63,7 +64,7 @@ impl Mark {
         Self { event, reader: reader.get() }
     }
 
-    /// The event that it stands at or within.
+    /// The event that the mark stands at or within.
     pub fn event(self) -> Position {
         self.event
     }

@@ -14,11 +14,11 @@ pub struct PublishedHead {
     pub age: Duration,
 }
 
-/// It lives beside shared timelines, and like them it may lose anything at any time.
+/// The published positions are stored beside shared timelines, and like them may be lost at any time.
 #[async_trait]
 pub trait Heads: Send + Sync {
     async fn publish_head(&self, node: i64, position: Position) -> Result<()>;
 
-    /// Each node's latest, also of nodes that have stopped within the last hour.
+    /// Returns each node's latest position, including those of nodes that stopped within the last hour.
     async fn published_heads(&self) -> Result<Vec<PublishedHead>>;
 }

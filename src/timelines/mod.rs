@@ -25,7 +25,7 @@ pub struct TimelinesError(pub Box<dyn Error + Send + Sync>);
 
 pub type Result<T> = std::result::Result<T, TimelinesError>;
 
-/// Part of a timeline, and the state that says what it is good for.
+/// Part of a timeline, with the floor and the marks that say how far it is complete.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slice {
     /// Newest first, all above the floor.
@@ -61,7 +61,7 @@ pub enum Delivered {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RebuildToken(pub u64);
 
-/// A home for timelines. With its callers, it keeps this invariant:
+/// A back end that stores timelines. With its callers, it keeps this invariant:
 ///
 /// > A timeline holds every pushed post of its reader's followees whose id is above the floor and
 /// > not above its lane's mark, except from follows newer than the small lane's mark. It may hold more.
@@ -74,11 +74,12 @@ pub struct RebuildToken(pub u64);
 pub trait Timelines: Send + Sync {
     fn buckets(&self) -> Buckets;
 
-    /// A delivery may carry so many times the usual entries, if they are for no more readers. Above 1
-    /// where its cost follows its readers.
+    /// A delivery may carry this many times the usual number of entries, as long as they are for no
+    /// more readers than usual. It is above 1 for a back end whose cost depends on the number of
+    /// readers rather than of entries.
     fn entries_per_reader(&self) -> usize;
 
-    /// In this process's memory.
+    /// How much of this process's memory the timelines take, and may take.
     fn size(&self) -> Size {
         Size::default()
     }

@@ -18,13 +18,15 @@ impl View {
 
         let (mut posts, mut authors) = (Vec::new(), Vec::new());
         for outcome in &commit.outcomes {
-            if let Ok(Applied::Posted(seen)) = outcome {
-                posts.push((seen.post.id, Some(RenderedPost::new(&seen.post, self.render))));
-                authors.push((seen.post.author, RenderedAuthor::new(&seen.author, self.render)));
+            if let Ok(Applied::Posted(posted)) = outcome {
+                posts.push((posted.post.id, Some(RenderedPost::new(&posted.post, self.render))));
+                authors
+                    .push((posted.post.author, RenderedAuthor::new(&posted.author, self.render)));
             }
         }
-        // They count as read before the batch, which their counts are. Replaying it over them adds
-        // its likes and replies, and drops whatever it edited or deleted.
+        // The posts' counts do not include this batch, so the values are cached as if they had been
+        // loaded just before it. Replaying the batch over them adds its likes and replies, and drops
+        // whatever it edited or deleted.
         self.install(&self.posts, &posts, commit.after);
         self.install(&self.accounts, &authors, commit.after);
         Ok(())
@@ -33,18 +35,19 @@ impl View {
     /// Reads the log until the view has reached a position that is known to be committed.
     pub async fn catch_up(&self, target: Position) -> Result<()> {
         while self.progress().position < target {
-            // Beside other nodes' writes nearly every load is ahead, and one read serves them all.
+            // While other nodes write, nearly every load is ahead of the view. The lock lets one read
+            // of the log serve all of those loads.
             let _guard = self.catching_up.lock().await;
-            if self.progress().position < target && self.read_on().await? < target {
+            if self.progress().position < target && self.read_next_events().await? < target {
                 return Err(StoreError::new(format!("the log ends before position {target}")));
             }
         }
         Ok(())
     }
 
-    /// Applies the next stretch of the log, and returns its head. It reads the view's last event
-    /// again, which is how a store that went back in time is found out.
-    pub(super) async fn read_on(&self) -> Result<Position> {
+    /// Reads and applies the next batch of events, and returns the log's head. It also asks for the
+    /// view's last event again, because a store that has gone back in time no longer has that event.
+    pub(super) async fn read_next_events(&self) -> Result<Position> {
         let position = self.progress().position;
         let events = self
             .store
@@ -56,7 +59,7 @@ impl View {
         Ok(events.log.head)
     }
 
-    /// Takes events that continue from the view's position or from before it.
+    /// Applies the events that the view lacks. They must begin at its position or before it.
     async fn advance(&self, events: &WithLogState<Vec<Event>>) -> Result<()> {
         if self.progress().position < events.log.void_below() {
             self.start_over(events.log.void_below()).await?;
@@ -70,10 +73,12 @@ impl View {
         Ok(())
     }
 
-    /// After a reset, or when the log was trimmed past the view. The new tail does not reach back to
-    /// the loads that are in flight, so none of them is cached.
+    /// Empties the caches and restarts the view at the log's head, after a reset or when the log was
+    /// trimmed past the view. The new tail does not reach back to the loads that are in flight, so
+    /// none of them is cached.
     async fn start_over(&self, void_below: Position) -> Result<()> {
-        // Every load notices at once, and the query may be large.
+        // Every load notices the reset at the same time, and the query may be large. The lock lets
+        // only the first of them run it.
         let _guard = self.starting_over.lock().await;
         if self.progress().position >= void_below {
             return Ok(());

@@ -15,12 +15,12 @@ use crate::settings::{self, Settings};
 use crate::store::{Outage, Result, StoreError};
 
 const RETRY_AFTER: Duration = Duration::from_millis(50);
-/// After a round that so many reads shared, the next begins no sooner than this after it did. So
-/// however busy a node is, it costs the store little.
-const CROWD: u64 = 4;
+/// A round is crowded if at least this many reads share it. The next round then begins no sooner than
+/// `CROWDED_ROUNDS_EVERY` after it began, so even a very busy node costs the store little.
+const CROWDED_ROUND_READS: u64 = 4;
 const CROWDED_ROUNDS_EVERY: Duration = Duration::from_millis(1);
 
-/// Where a read stands.
+/// The position at which a read has passed the barrier.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub position: Position,
@@ -28,10 +28,11 @@ pub struct Now {
     pub is_stale: bool,
 }
 
-/// For a store that others write to. Reads share rounds, each of which takes the view to the head.
+/// The barrier for a store that other processes write to. A round reads the log until the view is at
+/// its head, and all the reads that are waiting share one round.
 pub struct Rounds {
     begun: AtomicU64,
-    /// Reads since the last round began.
+    /// How many reads have arrived since the last round began.
     waiting: AtomicU64,
     asked: Notify,
     contact: watch::Sender<Contact>,
@@ -44,8 +45,8 @@ struct Contact {
     /// The last round that succeeded, and when it began.
     round: u64,
     began: Instant,
-    /// The store has failed to answer since.
-    is_lost: bool,
+    /// Whether the store has failed to answer since that round.
+    is_unreachable: bool,
 }
 
 impl Rounds {
@@ -57,34 +58,39 @@ impl Rounds {
             contact: watch::Sender::new(Contact {
                 round: 0,
                 began: Instant::now(),
-                is_lost: false,
+                is_unreachable: false,
             }),
             poll: settings.store.poll,
             settings: settings.feed.clone(),
         }
     }
 
-    /// Waits for a round that begins after the call. If the store is lost instead, returns how long
-    /// ago it last answered.
+    /// Waits for a round that begins after the call, and returns `None`. If the store is unreachable
+    /// instead, returns how long ago it last answered.
     async fn pass(&self) -> Result<Option<Duration>> {
         let earlier = self.begun.load(SeqCst);
         self.waiting.fetch_add(1, SeqCst);
         self.asked.notify_one();
         let mut contact = self.contact.subscribe();
-        let settled = contact.wait_for(|contact| contact.round > earlier || contact.is_lost);
+        let settled = contact.wait_for(|contact| contact.round > earlier || contact.is_unreachable);
         let Contact { round, began, .. } = *settled.await.map_err(StoreError::new)?;
         Ok((round <= earlier).then(|| began.elapsed()))
     }
 
     fn lose_contact(&self, cause: impl std::fmt::Display) {
-        if self.contact.send_if_modified(|contact| !std::mem::replace(&mut contact.is_lost, true)) {
+        if self
+            .contact
+            .send_if_modified(|contact| !std::mem::replace(&mut contact.is_unreachable, true))
+        {
             tracing::error!(%cause, "the store does not answer: writes fail, and reads are stale or fail");
         }
     }
 }
 
 impl View {
-    /// Alone on its store, a node need not wait: its writer applies events before it acknowledges them.
+    /// Waits until the view has every write that was acknowledged before the call. A node that is
+    /// alone on its store need not wait, because its writer applies events before it acknowledges
+    /// them.
     pub async fn barrier(&self) -> Result<Now> {
         let silence = match &self.rounds {
             Some(rounds) => rounds.pass().await?,
@@ -98,8 +104,9 @@ impl View {
         Ok(Now { position: self.progress().position, is_stale: silence.is_some() })
     }
 
-    /// If another node has written meanwhile, a stale answer could show a post that was deleted, or
-    /// show one to someone who was blocked.
+    /// Whether reads may be served from the caches although the store has not answered for `silence`.
+    /// They may not if another node has written meanwhile, because a stale answer could then show a
+    /// post that was deleted, or show one to someone who was blocked.
     async fn may_serve_stale(&self, silence: Duration) -> bool {
         let is_recent = self.rounds.as_ref().is_some_and(|it| silence <= it.settings.stale_limit);
         match &self.peers {
@@ -110,27 +117,29 @@ impl View {
         }
     }
 
-    /// Whether the store is lost, and the node may not answer from its caches either.
+    /// Whether the store is unreachable, and the node may not answer from its caches either.
     pub async fn refuses_reads(&self) -> bool {
-        let is_lost = self.rounds.as_ref().is_some_and(|rounds| rounds.contact.borrow().is_lost);
-        is_lost && self.barrier().await.is_err()
+        let is_unreachable =
+            self.rounds.as_ref().is_some_and(|rounds| rounds.contact.borrow().is_unreachable);
+        is_unreachable && self.barrier().await.is_err()
     }
 
-    /// Returns when the store is lost, but no sooner than a read that the caches can answer would
-    /// have found that out and finished.
+    /// Returns once the store is unreachable. It first sleeps for long enough that a read which the
+    /// caches can answer would have noticed the outage and finished.
     pub async fn until_waiting_is_hopeless(&self) {
         let Some(rounds) = &self.rounds else { return std::future::pending().await };
         sleep(rounds.settings.stale_after * 2).await;
-        drop(rounds.contact.subscribe().wait_for(|contact| contact.is_lost).await);
+        drop(rounds.contact.subscribe().wait_for(|contact| contact.is_unreachable).await);
     }
 
-    /// A barrier for what must not be done on a stale view.
+    /// Passes the barrier, but fails if the view is stale. It is for work that needs the latest writes.
     pub async fn fresh_position(&self) -> Result<Position> {
         let now = self.barrier().await?;
         if now.is_stale { Err(StoreError::new(Outage)) } else { Ok(now.position) }
     }
 
-    /// Follows a shared store's log, forever: whenever a read waits, and every so often.
+    /// Follows a shared store's log, forever. It runs a round whenever a read waits, and otherwise
+    /// every `store.poll`.
     pub async fn follow(self: Arc<Self>) {
         let Some(rounds) = &self.rounds else { return };
         loop {
@@ -138,11 +147,14 @@ impl View {
             // Requests that have already arrived get to share this round.
             yield_now().await;
             let (began, round) = (Instant::now(), rounds.begun.fetch_add(1, SeqCst) + 1);
-            let is_crowded = rounds.waiting.swap(0, SeqCst) >= CROWD;
+            let is_crowded = rounds.waiting.swap(0, SeqCst) >= CROWDED_ROUND_READS;
             if let Err(error) = self.reach_head(rounds).await {
                 rounds.lose_contact(error);
                 sleep(RETRY_AFTER).await;
-            } else if rounds.contact.send_replace(Contact { round, began, is_lost: false }).is_lost
+            } else if rounds
+                .contact
+                .send_replace(Contact { round, began, is_unreachable: false })
+                .is_unreachable
             {
                 tracing::info!("the store answers again");
             }
@@ -152,24 +164,26 @@ impl View {
         }
     }
 
-    /// Reads wait out any backlog, as long as the store keeps answering.
+    /// Takes the view to the log's head. However far behind the view is, reads wait for this as long
+    /// as the store keeps answering.
     async fn reach_head(&self, rounds: &Rounds) -> Result<()> {
-        let head = self.read_on_patiently(rounds).await?;
+        let head = self.read_next_events_with_retry(rounds).await?;
         while self.progress().position < head {
-            self.read_on_patiently(rounds).await?;
+            self.read_next_events_with_retry(rounds).await?;
         }
         Ok(())
     }
 
-    /// One miss proves nothing, since it may be this process that stood still. The second attempt
-    /// goes on past its deadline, so that a slow store is still followed.
-    async fn read_on_patiently(&self, rounds: &Rounds) -> Result<Position> {
-        let patience = rounds.settings.stale_after / 2;
-        if let Ok(Ok(head)) = timeout(patience, self.read_on()).await {
+    /// One missed deadline is not enough to report an outage, because it also happens when this
+    /// process was paused. The second attempt goes on past its deadline, so that the view still
+    /// follows a slow store.
+    async fn read_next_events_with_retry(&self, rounds: &Rounds) -> Result<Position> {
+        let attempt_timeout = rounds.settings.stale_after / 2;
+        if let Ok(Ok(head)) = timeout(attempt_timeout, self.read_next_events()).await {
             return Ok(head);
         }
-        let mut again = pin!(self.read_on());
-        if let Ok(result) = timeout(patience, &mut again).await {
+        let mut again = pin!(self.read_next_events());
+        if let Ok(result) = timeout(attempt_timeout, &mut again).await {
             return result;
         }
         rounds.lose_contact("it takes longer than feed.stale_after");

@@ -12,12 +12,12 @@ use super::usage::{Lookups, Usage};
 use crate::model::Event;
 use crate::store::{Result, Store, WithLogState};
 
-/// One kind of cached value: what it weighs, and how events change it.
+/// One kind of cached value: how much memory it takes, and how events change it.
 pub trait Kind: Send + Sync {
     type Key: Copy + Eq + Hash + Send + Sync;
     type Value: Clone + Send + Sync;
 
-    /// What it holds on the heap.
+    /// How many bytes the value holds on the heap.
     fn bytes(value: &Self::Value) -> usize;
 
     /// Reads the memory that the value's user is about to need.
@@ -32,7 +32,7 @@ pub trait Kind: Send + Sync {
 
 /// A kind that any read may load.
 pub trait Load: Kind {
-    /// One value for each key, in one call.
+    /// Loads one value for each key, in one call to the store.
     fn load(
         &self,
         store: &dyn Store,
@@ -40,7 +40,8 @@ pub trait Load: Kind {
     ) -> impl Future<Output = Result<WithLogState<Vec<Self::Value>>>> + Send;
 }
 
-/// A load in progress. It has no permits, and is closed when the load is over.
+/// A load in progress. The semaphore has no permits and is closed when the load is over, which wakes
+/// all who wait on it.
 type Flight = Arc<Semaphore>;
 
 pub struct Cache<K: Kind> {
@@ -64,7 +65,7 @@ impl<K: Kind> Cache<K> {
         self.entries.read().get(key).is_some()
     }
 
-    /// In the order of the keys.
+    /// Returns the cached value of each key, in the order of the keys.
     pub fn get_each(&self, keys: &[K::Key]) -> Vec<Option<K::Value>> {
         let entries = self.entries.read();
         let found = entries.get_each(keys);

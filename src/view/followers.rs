@@ -8,7 +8,7 @@ use crate::model::{Change, Edge, Event, UserKey};
 use crate::prefetch;
 use crate::store::Result;
 
-/// Whole lists, in key order.
+/// Each author's complete list of followers, in key order.
 pub struct Followers;
 
 impl Kind for Followers {
@@ -31,7 +31,8 @@ impl Kind for Followers {
         }
     }
 
-    /// Copying a long list for each new follower would cost more than loading it for each post.
+    /// Drops the list, because copying a long one for each new follower would cost more than loading
+    /// it for each post.
     fn apply(&self, _: UserKey, _: Self::Value, _: &Event) -> Option<Self::Value> {
         None
     }
@@ -46,7 +47,8 @@ impl View {
         limit: usize,
     ) -> Result<Vec<Arc<[UserKey]>>> {
         let mut cached = self.followers.get_each(authors);
-        // The rest of a list is never taken from the cache, nor put there.
+        // With `after`, only the end of the first author's list is wanted. The cache holds complete
+        // lists, so that part is neither taken from it nor put there.
         if let (Some(_), Some(first)) = (after, cached.first_mut()) {
             *first = None;
         }
@@ -75,19 +77,19 @@ impl View {
         if authors.is_empty() {
             return Ok(Vec::new());
         }
-        let seen = self
+        let read = self
             .store
             .unguarded()
             .followers(authors.clone(), after, limit)
             .await?
             .map_each(Arc::from);
         let is_last_cut =
-            seen.value.iter().map(|list: &Arc<[_]>| list.len()).sum::<usize>() >= limit;
-        let whole = authors.into_iter().zip(seen.value.iter().cloned());
-        let whole = whole.take(seen.value.len() - usize::from(is_last_cut));
+            read.value.iter().map(|list: &Arc<[_]>| list.len()).sum::<usize>() >= limit;
+        let whole = authors.into_iter().zip(read.value.iter().cloned());
+        let whole = whole.take(read.value.len() - usize::from(is_last_cut));
         let whole: Vec<_> = whole.skip(after.is_some().into()).collect();
-        self.catch_up(seen.log.head).await?;
-        self.install(&self.followers, &whole, seen.log.head);
-        Ok(seen.value)
+        self.catch_up(read.log.head).await?;
+        self.install(&self.followers, &whole, read.log.head);
+        Ok(read.value)
     }
 }

@@ -9,7 +9,7 @@ use crate::overload::Context;
 use crate::store::{Result, StoreError};
 
 impl View {
-    /// One value for each key, in order.
+    /// Returns one value for each key, in order, and loads those that are not cached.
     pub(super) async fn get<K: Load>(
         &self,
         context: &Context,
@@ -43,9 +43,10 @@ impl View {
             .ok_or_else(|| StoreError::new("the store left out a key"))
     }
 
-    /// Loads the misses in one batch, except those that someone else is loading. Their results are
-    /// taken from the cache, never from the load itself, which may have begun before our barrier.
-    /// What is still missing then is loaded without waiting for anyone, so this cannot starve.
+    /// Loads the misses in one batch, except those that another request is already loading. Those are
+    /// taken from the cache afterwards, and never from the other load itself, which may have begun
+    /// before our barrier. Whatever is still missing then is loaded without waiting for anyone, so a
+    /// request cannot starve.
     async fn fill<K: Load>(
         &self,
         context: &Context,
@@ -60,7 +61,7 @@ impl View {
                 .map(|(key, _)| *key)
                 .collect()
         };
-        let place = |values: &mut [Option<K::Value>], loaded: HashMap<K::Key, K::Value>| {
+        let fill_in = |values: &mut [Option<K::Value>], loaded: HashMap<K::Key, K::Value>| {
             for (key, value) in keys.iter().zip(values).filter(|(_, value)| value.is_none()) {
                 *value = loaded.get(key).cloned().or_else(|| cache.get(key));
             }
@@ -70,13 +71,13 @@ impl View {
         // for our keys while we wait for their permits.
         context.take_permit().await?;
         // Others may have loaded the same keys while we waited.
-        place(values, HashMap::default());
+        fill_in(values, HashMap::default());
         let claim = cache.claim(&missing(values));
         let loaded = self.load(context, cache, claim.keys.clone()).await?;
         claim.wait_for_others().await;
-        place(values, loaded);
+        fill_in(values, loaded);
         let loaded = self.load(context, cache, missing(values)).await?;
-        place(values, loaded);
+        fill_in(values, loaded);
         Ok(())
     }
 
@@ -89,24 +90,25 @@ impl View {
         if keys.is_empty() {
             return Ok(HashMap::default());
         }
-        let seen = cache.kind.load(self.store.admit(context).await?, keys.clone()).await?;
-        // A value from the view's future would show a follow that the tail does not have.
-        self.catch_up(seen.log.head).await?;
-        let loaded: Vec<_> = keys.into_iter().zip(seen.value).collect();
-        self.install(cache, &loaded, seen.log.head);
+        let read = cache.kind.load(self.store.admit(context).await?, keys.clone()).await?;
+        // The store may be ahead of the view. Without catching up, a loaded value could show a follow
+        // that the tail does not have yet.
+        self.catch_up(read.log.head).await?;
+        let loaded: Vec<_> = keys.into_iter().zip(read.value).collect();
+        self.install(cache, &loaded, read.log.head);
         Ok(loaded.into_iter().collect())
     }
 
-    /// Caches values that were read at `seen`, if the tail can bring them up to date.
+    /// Caches values that were read at the position `loaded_at`, if the tail can bring them up to date.
     pub(super) fn install<K: Kind>(
         &self,
         cache: &Cache<K>,
         loaded: &[(K::Key, K::Value)],
-        seen: Position,
+        loaded_at: Position,
     ) {
         let state = self.state.read();
-        if state.tail.reaches(seen) {
-            cache.install(loaded, state.tail.after(seen));
+        if state.tail.reaches(loaded_at) {
+            cache.install(loaded, state.tail.after(loaded_at));
         }
     }
 }

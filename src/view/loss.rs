@@ -6,13 +6,14 @@ use crate::model::{Event, Position, Span};
 use crate::store::{Result, StoreError, WithLogState};
 
 impl View {
-    /// A position above which the log needs a reset.
+    /// Returns the position above which the log needs a reset, or `None` if no loss is known.
     pub fn lost_through(&self) -> Option<Position> {
         let state = self.state.read();
         state.lost.map(|lost| lost.max(state.progress.position))
     }
 
-    /// For an event that some node has seen, maybe one that is no longer running.
+    /// Fails if the store has lost this event, or is known to have lost any other. Some node must
+    /// have seen the event, though that node may no longer be running.
     pub async fn check_is_logged(&self, event: Position) -> Result<()> {
         let span = Span { above: event.previous(), through: event };
         if self.rounds.is_some() && self.events(span, 1).is_none_or(|found| found.is_empty()) {
@@ -25,14 +26,15 @@ impl View {
         self.refuse_if_lost()
     }
 
-    /// For a read of the log from the view's own last event.
+    /// Records a loss if a read of the log that should begin with `event`, the view's last one, does
+    /// not.
     pub(super) fn check_begins_with(&self, event: Position, events: &WithLogState<Vec<Event>>) {
         if !begins_with(event, events) {
             self.note_loss(event);
         }
     }
 
-    /// Unless the view has started over since it had the event.
+    /// Records that the store has lost the event, unless the view has started over since it applied it.
     pub(super) fn note_loss(&self, event: Position) {
         let state = &mut *self.state.write();
         state.lost = state.lost.max(state.tail.reaches(event).then_some(event));
@@ -48,7 +50,8 @@ impl View {
     }
 }
 
-/// An event that is trimmed, or lies before a reset, no longer matters.
+/// Whether the read begins with the event. An event that is trimmed, or lies before a reset, no
+/// longer matters and counts as found.
 fn begins_with(event: Position, events: &WithLogState<Vec<Event>>) -> bool {
     event <= events.log.void_below()
         || events.value.first().is_some_and(|first| first.position == event)

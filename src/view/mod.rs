@@ -55,7 +55,7 @@ pub struct View {
     catching_up: Mutex<()>,
     starting_over: Mutex<()>,
     erasures: Notify,
-    /// A key never changes, so this needs no events. Unknown ids are not cached.
+    /// Each user's key. A key never changes, so this cache needs no events. Unknown ids are not cached.
     keys: RwLock<Table<UserId, UserKey>>,
     key_lookups: Lookups,
     posts: Cache<Posts>,
@@ -72,7 +72,7 @@ struct State {
     progress: Progress,
     tail: Tail,
     pulled: Pulled,
-    /// The last event that the view or a timeline has had, and that the store has lost.
+    /// The last event that the store has lost although the view or a timeline had received it.
     lost: Option<Position>,
 }
 
@@ -81,7 +81,7 @@ struct State {
 pub struct Progress {
     pub position: Position,
     pub paused: bool,
-    /// These two are as of the position, or later.
+    /// The rollout and the tuning are as of `position`, or later.
     pub rollout: Rollout,
     pub tuning: Tuning,
 }
@@ -90,7 +90,7 @@ pub struct Progress {
 #[derive(Clone, Copy, Debug)]
 pub struct Source {
     pub list: PostList,
-    /// None of the posts that are wanted from them is newer.
+    /// An upper bound on the ids of the posts that are wanted from this author.
     pub newest: PostId,
 }
 
@@ -99,7 +99,7 @@ impl Source {
         Self { list: PostList::for_others(author), newest: PostId::MAX }
     }
 
-    /// With the private posts.
+    /// Like [`Self::any_post_of`], but includes the author's private posts.
     pub fn own_posts_of(author: UserKey) -> Self {
         Self { list: PostList::own(author), newest: PostId::MAX }
     }
@@ -108,7 +108,7 @@ impl Source {
 /// What a reader's timeline may lack.
 pub struct Gaps {
     pub sources: Vec<Source>,
-    /// Nothing is known at or below this id.
+    /// At and below this id, the view cannot tell what the timeline lacks.
     pub floor: PostId,
 }
 
@@ -132,8 +132,8 @@ impl View {
         render: Render,
     ) -> Result<Self> {
         let memory = settings.ranking.memory();
-        let (rounds, settings) =
-            (store.is_shared().then(|| Rounds::new(settings)), &settings.cache);
+        let rounds = store.is_shared().then(|| Rounds::new(settings));
+        let settings = &settings.cache;
         let pulled = store.last_pulled(settings.pulled_authors + 1).await?;
         let depths = Depths { likes: settings.reader_likes, blocks: settings.reader_blocks };
         Ok(Self {
@@ -178,17 +178,18 @@ impl View {
         tail.reaches(position).then(|| tail.followed_after(reader, position).collect())
     }
 
-    /// Changes whenever the view advances.
+    /// Returns a receiver that is notified whenever the view advances.
     pub fn watch(&self) -> watch::Receiver<()> {
         self.advanced.subscribe()
     }
 
-    /// Returns when an erasure may have begun since it last returned. It serves one waiter.
+    /// Returns when an erasure may have begun since the last call returned. Only one task may wait on
+    /// it.
     pub async fn erasure_begun(&self) {
         self.erasures.notified().await;
     }
 
-    /// `None` for someone who has never been mentioned.
+    /// Returns the user's key, or `None` if no write has ever mentioned them.
     pub async fn user_key(&self, context: &Context, id: &UserId) -> Result<Option<UserKey>> {
         let cached = self.keys.read().get(id).copied();
         self.key_lookups.add(cached.iter().count(), 1);
@@ -207,7 +208,7 @@ impl View {
         self.get_one(context, &self.affinities, reader).await
     }
 
-    /// In the order of the authors.
+    /// Returns each author's account, in the order given.
     pub async fn accounts(
         &self,
         context: &Context,
@@ -233,8 +234,9 @@ impl View {
         Ok(posts.iter().map(|post| known(post).or_else(|| old.next()) == Some(true)).collect())
     }
 
-    /// Whether the reader's relations, the authors' accounts and the roots have stood still since a
-    /// position. If so, all that the view has said of them meanwhile was true at once.
+    /// Whether the reader's relations, the authors' accounts and the roots are all unchanged since a
+    /// position. If so, everything that the view has returned about them meanwhile was true at the
+    /// same moment.
     pub fn is_unchanged(
         &self,
         since: Position,
@@ -252,7 +254,7 @@ impl View {
             || (tail.reaches(since) && !tail.after(since).any(|event| matters(event.change)))
     }
 
-    /// In the order of the ids. `None` for a post that is deleted or unknown.
+    /// Returns each post, in the order of the ids, or `None` for one that is deleted or unknown.
     pub async fn posts(
         &self,
         context: &Context,
@@ -274,7 +276,7 @@ impl View {
         self.get(context, &self.roots, ids).await
     }
 
-    /// In the order of the lists.
+    /// Returns the newest post ids of each list, in the order given.
     pub async fn recent(&self, context: &Context, lists: &[PostList]) -> Result<Vec<Recent>> {
         self.get(context, &self.authors, lists).await
     }

@@ -17,17 +17,19 @@ use crate::timelines::{Heads, PublishedHead};
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
-/// A node that has published nothing for so long may be writing without being able to say so.
+/// A node that has published nothing for this long counts as silent. It may be writing and unable to
+/// publish that.
 const SILENT_AFTER: Duration = Duration::from_millis(1_500);
 
 pub struct Peers {
-    /// `None` without Redis. Such a node has evidence only while it is the only one.
+    /// `None` without Redis. The node can then rule out others' writes only while it is the only node.
     heads: Option<Arc<dyn Heads>>,
     own_id: i64,
-    /// The nodes that held a lease when the store last said so.
+    /// The nodes that held a lease when this node last renewed its own.
     running: Mutex<Vec<i64>>,
     asked: Notify,
-    /// The last position that may be acknowledged. It was published, or this node counts as silent.
+    /// Writes up to this position may be acknowledged. Either the position was published, or the
+    /// other nodes already count this one as silent.
     published: watch::Sender<Position>,
 }
 
@@ -54,8 +56,9 @@ impl Peers {
         // An older entry is that of a node which had stopped before the store was lost.
         heads.retain(|head| head.node != self.own_id && head.age <= silence.max(SILENT_AFTER));
         let has_published = |node: &i64| heads.iter().any(|head| head.node == *node);
-        let is_level = |head: &PublishedHead| head.position <= position && head.age < SILENT_AFTER;
-        heads.iter().all(is_level)
+        let is_fresh_and_not_ahead =
+            |head: &PublishedHead| head.position <= position && head.age < SILENT_AFTER;
+        heads.iter().all(is_fresh_and_not_ahead)
             && self.running.lock().iter().filter(|&&node| node != self.own_id).all(has_published)
     }
 }
@@ -78,7 +81,8 @@ impl View {
         }
     }
 
-    /// Publishes the view's position, forever: whenever a write waits for that, and every so often.
+    /// Publishes the view's position, forever: whenever a write waits for that, and otherwise every
+    /// `PUBLISH_EVERY`.
     pub async fn keep_publishing(self: Arc<Self>) {
         let Some(peers @ Peers { heads: Some(heads), .. }) = &self.peers else {
             return std::future::pending().await;
@@ -87,7 +91,7 @@ impl View {
         let mut counts_as_silent_from = Instant::now() + SILENT_AFTER;
         loop {
             let position = self.progress().position;
-            // The timelines log it when they stop answering.
+            // A failure is not logged here, because the Redis back end logs its own outages.
             if heads.publish_head(peers.own_id, position).await.is_ok() {
                 counts_as_silent_from = Instant::now() + SILENT_AFTER;
             } else if Instant::now() < counts_as_silent_from {

@@ -1,4 +1,4 @@
-//! Who has posts that no timeline received.
+//! The authors who have pulled posts, which no timeline has received.
 
 use foldhash::HashMap;
 
@@ -17,7 +17,7 @@ impl Pulled {
     pub fn new(authors: Vec<(UserKey, PostId)>, capacity: usize) -> Self {
         let mut pulled =
             Self { last: authors.into_iter().collect(), capacity, floor: PostId::ZERO };
-        pulled.fit();
+        pulled.evict_if_over_capacity();
         pulled
     }
 
@@ -30,13 +30,16 @@ impl Pulled {
     pub fn record(&mut self, author: UserKey, post: PostId) {
         let last = self.last.entry(author).or_default();
         *last = post.max(*last);
-        self.fit();
+        self.evict_if_over_capacity();
     }
 
-    fn fit(&mut self) {
+    /// If there are too many authors, forgets the quarter whose last pulled posts are oldest. The
+    /// newest of those posts becomes the floor.
+    fn evict_if_over_capacity(&mut self) {
         if self.last.len() > self.capacity {
             let mut posts: Vec<_> = self.last.values().copied().collect();
-            self.floor = *posts.select_nth_unstable(self.capacity / 4).1;
+            let (_, &mut floor, _) = posts.select_nth_unstable(self.capacity / 4);
+            self.floor = floor;
             self.last.retain(|_, &mut post| post > self.floor);
         }
     }

@@ -12,14 +12,16 @@ use crate::prefetch;
 
 /// What the allocator and a reference count add to a value.
 const HEAP_OVERHEAD_BYTES: usize = 32;
-/// When everything has been read, one insert would otherwise go through all of it under a lock.
+/// One insert spares at most this many entries. Otherwise, when every entry has been read, it would
+/// go through the whole table while it holds the lock.
 const MAX_SPARED: usize = 64;
 
-/// Evicts in order of arrival, but spares an entry once if it was read since it last came up.
+/// Evicts entries in order of arrival. An entry that was read since it was last considered for
+/// eviction is spared, and goes to the back of the queue.
 pub struct Table<K, V> {
     slots: HashTable<Slot<K, V>>,
     hasher: RandomState,
-    /// The key of each slot, once.
+    /// The eviction queue, oldest first. It holds each slot's key exactly once.
     arrivals: VecDeque<K>,
     heap_bytes: fn(&K, &V) -> usize,
     bytes: usize,
@@ -28,7 +30,8 @@ pub struct Table<K, V> {
 
 struct Slot<K, V> {
     key: K,
-    /// `None` once it is taken. The slot stays until it comes up for eviction, so that `arrivals` needs no search.
+    /// `None` once the value is taken. The slot stays until it comes up for eviction, so that its key
+    /// need not be searched for in `arrivals`.
     value: Option<V>,
     was_read: AtomicBool,
 }
@@ -47,16 +50,22 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
     const SLOT_BYTES: usize = 2 * (size_of::<Slot<K, V>>() + size_of::<K>());
 
     pub fn new(budget: u64, heap_bytes: fn(&K, &V) -> usize) -> Self {
-        let (slots, hasher, arrivals) = Default::default();
         let budget = budget.try_into().unwrap_or(usize::MAX);
-        Self { slots, hasher, arrivals, heap_bytes, bytes: 0, budget }
+        Self {
+            slots: HashTable::new(),
+            hasher: RandomState::default(),
+            arrivals: VecDeque::new(),
+            heap_bytes,
+            bytes: 0,
+            budget,
+        }
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
         self.slots.find(self.hasher.hash_one(key), |slot| slot.key == *key)?.read()
     }
 
-    /// In the order of the keys.
+    /// Returns the value of each key, in the order of the keys.
     pub fn get_each(&self, keys: &[K]) -> Vec<Option<&V>> {
         let hashes = keys.iter().map(|key| self.hasher.hash_one(key));
         let likely = prefetch::slots(&self.slots, hashes, |slot| {
@@ -69,7 +78,8 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         likely.into_iter().zip(keys).map(confirm).collect()
     }
 
-    /// Removes a value. Inserting another soon keeps the key's place in the order of eviction.
+    /// Removes a value. If another is inserted before the slot is evicted, the key keeps its place in
+    /// the eviction queue.
     pub fn take(&mut self, key: &K) -> Option<V> {
         let slot = self.slots.find_mut(self.hasher.hash_one(key), |slot| slot.key == *key)?;
         let value = slot.value.take()?;
@@ -77,7 +87,8 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         Some(value)
     }
 
-    /// A value that is too large for the budget only removes the old one.
+    /// A value that is too large for the budget is not stored, but the key's old value is still
+    /// removed.
     pub fn insert(&mut self, key: K, value: V) {
         self.take(&key);
         let weight = self.weight(&key, &value);
@@ -99,7 +110,9 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
     }
 
     pub fn clear(&mut self) {
-        (self.slots, self.arrivals, self.bytes) = Default::default();
+        self.slots = HashTable::new();
+        self.arrivals = VecDeque::new();
+        self.bytes = 0;
     }
 
     fn weight(&self, key: &K, value: &V) -> usize {
@@ -117,7 +130,7 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
                 spared += 1;
                 self.arrivals.push_back(key);
             } else {
-                let value = slot.remove().0.value;
+                let (Slot { value, .. }, _) = slot.remove();
                 self.bytes -= Self::SLOT_BYTES + value.map_or(0, |value| self.weight(&key, &value));
             }
         }
@@ -130,7 +143,7 @@ mod tests {
 
     use super::*;
 
-    /// A value is its own size.
+    /// Makes a table in which each value is its own size in bytes.
     fn table(budget: usize) -> Table<u32, usize> {
         Table::new(budget as u64, |_, &bytes| bytes)
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::model::{Change, Edge, Event, Lane, PerLane, Position, PostId, Reader, Route, UserKey};
 
-/// Looking up a followee costs about as much as passing over so many events.
+/// Looking up one followee costs about as much as scanning this many events.
 const EVENTS_PER_LOOKUP: usize = 8;
 
 pub struct Tail {
@@ -23,8 +23,13 @@ pub struct Tail {
 
 impl Tail {
     pub fn new(start: Position, capacity: usize) -> Self {
-        let (events, pushed, follows) = Default::default();
-        Self { start, events, capacity, pushed, follows }
+        Self {
+            start,
+            events: VecDeque::new(),
+            capacity,
+            pushed: HashMap::default(),
+            follows: HashMap::default(),
+        }
     }
 
     /// Whether every event after this position is here.

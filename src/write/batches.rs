@@ -11,37 +11,40 @@ use crate::store::{Action, Write};
 const MAX_WRITES: usize = 512;
 /// A write with more text than this is large.
 const SMALL_BYTES: usize = 8 << 10;
-/// A batch takes no further large write once those that it has hold so much text.
+/// A batch takes no further large write once its large writes hold this much text.
 const MAX_LARGE_BYTES: usize = 1 << 20;
 const LONGEST_LINGER: Duration = Duration::from_millis(5);
 
-/// Writes that have left the queue and are in no batch yet. Large ones may find a batch full. Small ones overtake them, so a burst of large posts
-/// delays other users by one batch. No order is promised among writes that are not answered yet.
-pub struct Waiting<T>(VecDeque<(Write, T)>);
+/// Writes that have left the queue and are in no batch yet. A large write stays here while batches
+/// have no room for it. Small writes overtake it, so a burst of large posts delays other users by
+/// only one batch. No order is promised among writes that are not answered yet.
+pub struct Waiting<T> {
+    writes: VecDeque<(Write, T)>,
+}
 
 impl<T> Default for Waiting<T> {
     fn default() -> Self {
-        Self(VecDeque::new())
+        Self { writes: VecDeque::new() }
     }
 }
 
 impl<T> Waiting<T> {
-    /// Waits for as many further writes as the last batch has answered, for at most half of the time
-    /// that it took. Under load, its clients send their next writes a moment after the following batch
-    /// would have begun. Without this wait there would be two half batches for every whole one, which
-    /// halves what nodes can write when they compete for one write lock.
+    /// Waits for as many further writes as the last batch answered, for at most half of the time that
+    /// the batch took. Under load, that batch's clients send their next writes just after the
+    /// following batch would have begun. Without this wait there would be two half-full batches for
+    /// every full one, which halves the throughput of nodes that compete for one write lock.
     pub async fn linger(
         &mut self,
         queue: &mut Receiver<(Write, T)>,
         answered: usize,
         took: Duration,
     ) {
-        let wanted = (self.0.len() + queue.len() + answered).min(MAX_WRITES);
+        let wanted = (self.writes.len() + queue.len() + answered).min(MAX_WRITES);
         let gather = async {
-            while self.0.len() < wanted
+            while self.writes.len() < wanted
                 && let Some(write) = queue.recv().await
             {
-                self.0.push_back(write);
+                self.writes.push_back(write);
             }
         };
         if wanted > 1 {
@@ -55,17 +58,17 @@ impl<T> Waiting<T> {
         queue: &mut Receiver<(Write, T)>,
     ) -> Option<Vec<(Write, T)>> {
         let mut arrived = Vec::new();
-        if self.0.is_empty() && queue.recv_many(&mut arrived, MAX_WRITES).await == 0 {
+        if self.writes.is_empty() && queue.recv_many(&mut arrived, MAX_WRITES).await == 0 {
             return None;
         }
-        let room = MAX_WRITES - self.0.len() - arrived.len();
+        let room = MAX_WRITES - self.writes.len() - arrived.len();
         arrived.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
 
         let (mut batch, mut large_bytes) = (Vec::new(), 0);
-        for (write, reply) in std::mem::take(&mut self.0).into_iter().chain(arrived) {
+        for (write, reply) in std::mem::take(&mut self.writes).into_iter().chain(arrived) {
             let bytes = Some(text_bytes(&write)).filter(|&bytes| bytes > SMALL_BYTES);
             if bytes.is_some() && large_bytes >= MAX_LARGE_BYTES {
-                self.0.push_back((write, reply));
+                self.writes.push_back((write, reply));
             } else {
                 large_bytes += bytes.unwrap_or(0);
                 batch.push((write, reply));

@@ -9,20 +9,27 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::invalid::{Invalid, require, within};
 use crate::settings::Limits;
 
-/// Returns `data` as it is stored, and in a form that ignores key order and choice of escapes.
-/// The stored form keeps the application's own numbers, which a trip through floats would round.
-pub fn check(data: &RawValue, limits: &Limits) -> Result<(String, String), Invalid> {
+pub struct Checked {
+    /// The form that is stored. It keeps the application's own numbers, which parsing them as floats
+    /// would round.
+    pub stored: String,
+    /// The form that is fingerprinted. It ignores the order of keys and the choice of escapes.
+    pub canonical: String,
+}
+
+/// Checks `data` against the limits, and returns its two forms.
+pub fn check(data: &RawValue, limits: &Limits) -> Result<Checked, Invalid> {
     require(data.get().starts_with('{'), "data: must be a JSON object")?;
     let (compact, depth) = compact(data);
     within("data", (depth, "levels"), (limits.data_depth as u64, "data_depth"))?;
     within("data", (compact.len(), "bytes"), (limits.data, "data"))?;
     let Canonical(canonical) = serde_json::from_str(&compact)
         .map_err(|error| Invalid::Malformed(format!("data: {error}")))?;
-    Ok((compact, canonical.get().into()))
+    Ok(Checked { stored: compact, canonical: canonical.get().into() })
 }
 
-/// JSON with its keys sorted and its strings respelt, and its numbers as they were written. It
-/// refuses half a surrogate pair, which would break every follower's parser.
+/// JSON with its keys sorted, its strings escaped in one standard way, and its numbers as they were
+/// written. It refuses half a surrogate pair, which would break every follower's parser.
 #[derive(Serialize)]
 struct Canonical(Box<RawValue>);
 
@@ -44,7 +51,10 @@ impl<'de> Deserialize<'de> for Canonical {
 
 /// The value without the blanks between its tokens, and how deep it nests.
 fn compact(json: &RawValue) -> (String, usize) {
-    let (mut depth, mut deepest, mut in_string, mut escaped) = (0, 0, false, false);
+    let mut depth = 0;
+    let mut deepest = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     let mut text = json.get().to_owned();
     text.retain(|c| {
         match c {

@@ -55,7 +55,7 @@ impl PostFields<'_> {
         }
     }
 
-    /// For a post from a dump. Whatever a store has held must be restored, also if it would be
+    /// Validates a post from a dump. Whatever a store has held must be restored, even if it would be
     /// refused as a new post.
     pub fn validate_stored(self) -> Result<Draft, Invalid> {
         self.into_draft(&Limits::of_stored_data())
@@ -73,11 +73,11 @@ impl PostFields<'_> {
             within("external_id", (id.len(), "bytes"), (limits.external_id, "external_id"))?;
         }
         let media = media_json(media, limits)?;
-        let (data, canonical_data) =
-            data.map(|data| data::check(data, limits)).transpose()?.unzip();
-        let parts = [text.as_deref(), media.as_deref(), canonical_data.as_deref()];
+        let data = data.map(|data| data::check(data, limits)).transpose()?;
+        let canonical_data = data.as_ref().map(|data| data.canonical.as_str());
+        let parts = [text.as_deref(), media.as_deref(), canonical_data];
         let fingerprint = fingerprint(parts, reply_to.as_ref());
-        let content = Content { text, media, data };
+        let content = Content { text, media, data: data.map(|data| data.stored) };
         Ok(Draft { external_id, content, visibility, reply_to, fingerprint })
     }
 }
@@ -117,7 +117,7 @@ fn data_edit(
     data: Option<Option<&RawValue>>,
     limits: &Limits,
 ) -> Result<Option<Option<String>>, Invalid> {
-    let stored = |data| data::check(data, limits).map(|(stored, _)| stored);
+    let stored = |data| data::check(data, limits).map(|data| data.stored);
     data.map(|data| data.map(stored).transpose()).transpose()
 }
 

@@ -22,7 +22,7 @@ use crate::store::{Applied, Refusal, Rules, Store, StoreError, Write};
 use crate::view::{Progress, View};
 
 const MAX_WAITING: usize = 8_192;
-/// After so many answers to a large batch, the writer yields, so that reads can run.
+/// While it answers a large batch, the writer yields after this many answers, so that reads can run.
 const ANSWERS_AT_ONCE: usize = 16;
 const CLOCK_WARNING_EVERY: Duration = Duration::from_hours(1);
 
@@ -106,7 +106,7 @@ fn warn_of_wrong_clock(events: &[Event], limiter: &LogLimiter) {
     }
 }
 
-/// A caller that has gone away needs no answer.
+/// Sends each write's outcome to its caller. A caller that has gone away is skipped.
 async fn answer(replies: Vec<Reply>, batch: Result<Vec<Result<Applied, Refusal>>, StoreError>) {
     let outcomes: Vec<_> = match batch {
         Ok(outcomes) => outcomes.into_iter().map(|outcome| Ok(outcome?)).collect(),

@@ -45,7 +45,7 @@ impl MemoryTimelines {
     }
 }
 
-/// A copy is what a server's snapshot would be.
+/// A clone holds what a snapshot of a Redis server would: every bucket's state and timelines.
 impl Clone for MemoryTimelines {
     fn clone(&self) -> Self {
         let copy = |shard: &Mutex<Shard>| Mutex::new(shard.lock().clone());
@@ -102,7 +102,7 @@ impl Timelines for MemoryTimelines {
             shard.edit(reader, |timeline| timeline.raise_floor(floor));
         }
         let inserted = shard.insert_ids(&delivery.inserts, self.cap);
-        shard.fit(self.shard_bytes);
+        shard.evict_to_fit(self.shard_bytes);
         Ok(Delivered::Applied { inserted })
     }
 
@@ -137,7 +137,7 @@ impl Timelines for MemoryTimelines {
         let token = RebuildToken(fastrand::u64(..));
         let use_number = shard.count_use();
         shard.replace(Timeline::begin(reader, token, now_ms, use_number));
-        shard.fit(self.shard_bytes);
+        shard.evict_to_fit(self.shard_bytes);
         Ok(Some(token))
     }
 
@@ -161,7 +161,7 @@ impl Timelines for MemoryTimelines {
             }
             true
         });
-        shard.fit(self.shard_bytes);
+        shard.evict_to_fit(self.shard_bytes);
         Ok(finished == Some(true))
     }
 

@@ -1,4 +1,4 @@
-//! One bucket: its state, its timelines, and what they weigh.
+//! One bucket: its state, its timelines, and how much memory they take.
 
 use std::hash::BuildHasher;
 
@@ -22,7 +22,7 @@ pub struct Shard {
 impl Clone for Shard {
     fn clone(&self) -> Self {
         let (timelines, hasher) = (self.timelines.clone(), self.hasher.clone());
-        // A copied ring has no spare room.
+        // The size is counted again, because a cloned ring has no spare capacity.
         let bytes = timelines.iter().map(Timeline::bytes).sum();
         Self { timelines, hasher, bytes, ..*self }
     }
@@ -37,13 +37,15 @@ impl Shard {
         self.bytes
     }
 
-    /// A number above all that it has given.
+    /// Returns a number above all that it has returned before, which orders timelines by their last
+    /// use.
     pub fn count_use(&mut self) -> u64 {
         self.uses += 1;
         self.uses
     }
 
-    /// `None` if the reader has no timeline.
+    /// Changes the reader's timeline, and keeps the count of bytes right. Returns `None` if they have
+    /// none.
     pub fn edit<T>(
         &mut self,
         reader: UserKey,
@@ -79,7 +81,8 @@ impl Shard {
     pub fn remove(&mut self, reader: UserKey) {
         let hash = self.hasher.hash_one(reader);
         if let Ok(found) = self.timelines.find_entry(hash, |timeline| timeline.reader == reader) {
-            self.bytes -= found.remove().0.bytes();
+            let (timeline, _) = found.remove();
+            self.bytes -= timeline.bytes();
         }
     }
 
@@ -89,8 +92,9 @@ impl Shard {
         }
     }
 
-    /// Evicts the least recently read. It frees a little extra, so that the sort is rare.
-    pub fn fit(&mut self, budget: usize) {
+    /// Evicts the least recently read timelines until the shard is within the budget. It frees a
+    /// little extra, so that it seldom has to sort them.
+    pub fn evict_to_fit(&mut self, budget: usize) {
         if self.bytes <= budget {
             return;
         }

@@ -17,13 +17,14 @@ pub struct Timeline {
     ids: VecDeque<PostId>,
     floor: PostId,
     pub building: Option<RebuildToken>,
-    /// When it was last read, or begun.
+    /// When the timeline was last read, or its rebuild began.
     pub used_ms: u64,
-    /// The same by its bucket's count of uses, which no clock step reorders.
+    /// The bucket's count of uses at that moment. Eviction goes by this, because the clock may step
+    /// back.
     pub last_use: u64,
 }
 
-/// What a timeline with room for so many ids counts against the budget.
+/// The bytes that a timeline with room for this many ids counts against the budget.
 pub fn bytes_for(ids: usize) -> usize {
     OVERHEAD_BYTES + ids * size_of::<PostId>()
 }
@@ -60,6 +61,7 @@ impl Timeline {
         ids
     }
 
+    /// Reads the fields that an insert needs, in order to prefetch them. The values are not used.
     pub fn fields_of_an_insert(&self) -> (UserKey, usize, usize, PostId) {
         (self.reader, self.ids.capacity(), self.ids.len(), self.floor)
     }
@@ -68,7 +70,8 @@ impl Timeline {
         black_box((self.ids.front().copied(), self.ids.back().copied()));
     }
 
-    /// When one lane is behind the other, its ids belong a little before the end.
+    /// Prefetches the ids that a search for `id` will pass. When one lane is behind the other, its
+    /// ids belong a little before the end.
     pub fn prefetch_way_to(&self, id: PostId) {
         if self.ids.back().is_some_and(|&last| last > id) {
             for back in [8, 16] {
@@ -77,7 +80,8 @@ impl Timeline {
         }
     }
 
-    /// Nearly every new id belongs at or near the end, and each step of a bisection waits for memory.
+    /// Scans from the end before it tries a binary search. Nearly every new id belongs at or near the
+    /// end, and each step of a binary search waits for memory.
     fn search(&self, id: PostId) -> Result<usize, usize> {
         let mut last_ones = self.ids.iter().enumerate().rev().take(NEAR_THE_END);
         match last_ones.find(|&(_, &other)| other <= id) {

@@ -23,9 +23,15 @@ pub struct Link {
     server: Server,
     connection: RwLock<Option<Connection>>,
     deadline: Duration,
-    /// For each bucket, a command that only a working primary answers, and whether it is broken.
-    buckets: Vec<(Cmd, AtomicBool)>,
+    /// One breaker for each bucket, by the bucket's index.
+    breakers: Vec<Breaker>,
     tripped: Notify,
+}
+
+struct Breaker {
+    /// A command that only a working primary of the bucket answers.
+    probe: Cmd,
+    is_broken: AtomicBool,
 }
 
 fn unavailable(cause: &'static str) -> RedisError {
@@ -34,18 +40,18 @@ fn unavailable(cause: &'static str) -> RedisError {
 
 impl Link {
     pub fn new(server: Server, deadline: Duration, probes: impl Iterator<Item = Cmd>) -> Arc<Self> {
-        let buckets = probes.map(|probe| (probe, true.into())).collect();
+        let breakers = probes.map(|probe| Breaker { probe, is_broken: true.into() }).collect();
         Arc::new(Self {
             server,
             connection: None.into(),
             deadline,
-            buckets,
+            breakers,
             tripped: Notify::new(),
         })
     }
 
     pub fn refuse_if_broken(&self, bucket: Bucket) -> RedisResult<()> {
-        match self.buckets[bucket.0].1.load(Relaxed) {
+        match self.breakers[bucket.0].is_broken.load(Relaxed) {
             true => Err(unavailable("the server of these timelines does not answer, or refuses")),
             false => Ok(()),
         }
@@ -53,7 +59,7 @@ impl Link {
 
     pub async fn call(&self, bucket: Bucket, command: &Cmd) -> RedisResult<Value> {
         self.refuse_if_broken(bucket)?;
-        let is_broken = &self.buckets[bucket.0].1;
+        let is_broken = &self.breakers[bucket.0].is_broken;
         // A server that lacks a script or memory still serves reads.
         let is_outage = |error: &RedisError| !matches!(error.code(), Some("NOSCRIPT" | "OOM"));
         let answer = self.send(command).await;
@@ -71,9 +77,9 @@ impl Link {
         answer.map_err(|_| unavailable("no answer within timelines.timeout"))?
     }
 
-    /// Sets every breaker. The error is that of one bucket which does not answer.
+    /// Probes every bucket, and opens or closes its breaker. If any fail, returns the error of one.
     async fn probe(&self) -> RedisResult<()> {
-        let probes = self.buckets.iter().map(|(probe, is_broken)| async {
+        let probes = self.breakers.iter().map(|Breaker { probe, is_broken }| async {
             let answer = self.send(probe).await;
             is_broken.store(answer.is_err(), Relaxed);
             answer.map(drop)
@@ -92,8 +98,8 @@ impl Link {
         self.probe().await
     }
 
-    /// Mends the link whenever it breaks, forever.
-    pub async fn keep(self: Arc<Self>, servers: String, purpose: &'static str) {
+    /// Reconnects whenever a breaker opens, forever.
+    pub async fn keep_connected(self: Arc<Self>, servers: String, purpose: &'static str) {
         loop {
             if self.probe().await.is_err()
                 && let Err(error) = self.reconnect().await

@@ -24,11 +24,11 @@ use crate::clock::millis;
 use crate::model::{Position, PostId, Span, UserKey};
 use crate::settings;
 
-/// Every key begins with it, so an operator can limit a Redis user to Fanline's keys.
+/// Every key begins with this prefix, so an operator can limit a Redis user to Fanline's keys.
 const PREFIX: &str = "fl1";
 /// Deliveries and rebuilds get this many times a read's deadline.
-const WORK_PATIENCE: u32 = 10;
-/// A bucket's state outlasts its timelines by so long, once no worker looks after it.
+const WORK_TIMEOUT_FACTOR: u32 = 10;
+/// Once no worker renews a bucket's state, it expires this much later than the bucket's timelines.
 const STATE_OUTLASTS: Duration = Duration::from_secs(86_400);
 
 impl From<RedisError> for TimelinesError {
@@ -60,11 +60,13 @@ macro_rules! script {
 }
 
 pub struct RedisTimelines {
-    /// Each has a connection of its own, so that a read does not queue behind deliveries.
+    /// Reads and background work have separate connections, so that a read does not queue behind
+    /// deliveries.
     reads: Arc<Link>,
     work: Arc<Link>,
     buckets: Buckets,
-    /// When it changes, the timelines under the earlier id are left to expire.
+    /// The store's id is part of the keys. When it changes, the timelines under the earlier id are
+    /// left to expire.
     store_id: watch::Receiver<String>,
     heads_key: String,
     name: String,
@@ -77,7 +79,7 @@ pub struct RedisTimelines {
     read: Script,
     begin_rebuild: Script,
     finish_rebuild: Script,
-    _keepers: JoinSet<()>,
+    _reconnect_tasks: JoinSet<()>,
 }
 
 fn malformed() -> TimelinesError {
@@ -93,16 +95,17 @@ fn state_in(answer: Value) -> Result<Option<BucketState>> {
 }
 
 impl RedisTimelines {
-    /// Servers that are down are no error: it starts without them. `family` is the same for a store
-    /// and all its copies, and `store_id` is not.
+    /// Connects to the servers. If they are down, it still succeeds, and keeps trying in the
+    /// background. `family` is the same for a store and all its copies, whereas each copy has its own
+    /// `store_id`.
     pub async fn connect(
         url: &str,
         store_id: watch::Receiver<String>,
         family: &str,
         settings: &settings::Timelines,
     ) -> std::result::Result<Self, OpenError> {
-        let patience = settings.timeout * WORK_PATIENCE;
-        let (server, servers) = Server::new(url, settings.ca_file.as_deref(), patience)?;
+        let work_timeout = settings.timeout * WORK_TIMEOUT_FACTOR;
+        let (server, servers) = Server::new(url, settings.ca_file.as_deref(), work_timeout)?;
         let buckets = Buckets(settings.buckets);
         let probe_keys =
             || buckets.all().map(|Bucket(n)| format!("{PREFIX}:{family}:{{{n}}}probe"));
@@ -110,7 +113,7 @@ impl RedisTimelines {
         // A wrong address, password or key pattern stops the start. A command that the user may
         // not run is found by the probe script instead, and shows in the status.
         let deletes = probe_keys().map(|key| cmd("DEL").arg(key).to_owned());
-        let reached = Link::new(server.clone(), patience, deletes).reconnect().await;
+        let reached = Link::new(server.clone(), work_timeout, deletes).reconnect().await;
         if let Err(error) = reached
             && let Some(lasting) =
                 OpenError::if_lasting(error).or(server.lasting_error_of_a_seed().await)
@@ -120,13 +123,13 @@ impl RedisTimelines {
         let probe = script!(server, "probe").text;
         let probes = || probe_keys().map(|key| cmd("EVAL").arg(&probe).arg(1).arg(key).to_owned());
         let reads = Link::new(server.clone(), settings.timeout, probes());
-        let work = Link::new(server.clone(), patience, probes());
-        // The keepers log it if this fails, and go on trying.
+        let work = Link::new(server.clone(), work_timeout, probes());
+        // If this fails, the reconnecting tasks log it and go on trying.
         drop(tokio::join!(work.reconnect(), reads.reconnect()));
         Ok(Self {
-            _keepers: [
-                reads.clone().keep(servers.clone(), "reads"),
-                work.clone().keep(servers.clone(), "fan-out"),
+            _reconnect_tasks: [
+                reads.clone().keep_connected(servers.clone(), "reads"),
+                work.clone().keep_connected(servers.clone(), "fan-out"),
             ]
             .into_iter()
             .collect(),
@@ -148,17 +151,18 @@ impl RedisTimelines {
         })
     }
 
-    /// The same for all nodes of a store that use the same timelines.
+    /// A name for these timelines, which is the same on all nodes of a store that use them.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// A read renews it only when `timelines.idle` is no longer left of it.
+    /// A timeline's time to live. It is a little longer than `timelines.idle`, and a read renews it
+    /// only when less than `timelines.idle` is left, so most reads write nothing.
     fn lifetime_ms(&self) -> u64 {
         millis(self.idle + self.idle / 64)
     }
 
-    /// Sends the script's text only to a server that does not have it.
+    /// Runs a script by its hash, and sends its text only if the server does not have it.
     async fn run(
         &self,
         link: &Link,
@@ -247,20 +251,20 @@ impl Timelines for RedisTimelines {
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Delivered> {
         let &Delivery { bucket, lane, generation, from, to, .. } = delivery;
-        let (shares, bytes) = packing::shares(delivery);
+        let (groups, bytes) = packing::group_by_reader(delivery);
         let state_key = self.state_key(bucket);
         let answer = self.run(&self.work, bucket, &self.deliver, |command| {
             // Every key is declared, so a slot that is moving refuses the call whole.
             let mut key = String::new();
-            command.arg(1 + shares.len()).arg(&state_key);
-            for share in &shares {
-                command.arg(timeline_key(&state_key, share.reader, &mut key));
+            command.arg(1 + groups.len()).arg(&state_key);
+            for group in &groups {
+                command.arg(timeline_key(&state_key, group.reader, &mut key));
             }
             command.arg(&generation.0.to_be_bytes()[..]).arg(packing::mark_offset(lane));
             command.arg(&from.to_bytes()[..]).arg(&to.to_bytes()[..]).arg(self.cap);
-            command.arg(shares.partition_point(|share| share.is_backfill));
-            for share in &shares {
-                command.arg(&bytes[share.bytes.clone()]);
+            command.arg(groups.partition_point(|group| group.is_backfill));
+            for group in &groups {
+                command.arg(&bytes[group.bytes.clone()]);
             }
         });
         Ok(match answer.await? {
@@ -327,7 +331,7 @@ impl Timelines for RedisTimelines {
         Ok(self.reads.call(bucket, &command).await.map(drop)?)
     }
 
-    /// The server does it, since reads renew a timeline's time to live.
+    /// Does nothing, because the server expires idle timelines itself. Reads renew their time to live.
     async fn remove_idle(&self, _: Bucket, _: u64) -> Result<()> {
         Ok(())
     }

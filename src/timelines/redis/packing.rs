@@ -7,7 +7,9 @@ use crate::timelines::{BucketState, Delivery, Generation, Mark, Slice};
 
 const STATE_BYTES: usize = 32;
 
-/// Larger ids would not be numbers to Lua. The first lies in the year 2109.
+/// Packs an id for the scripts, which read its bytes as a double. It is capped at the largest finite
+/// double, because larger ids would be infinity or NaN to Lua. The first such id lies in the year
+/// 2109.
 pub fn id(id: Position) -> [u8; 8] {
     id.get().min(f64::MAX.to_bits()).to_be_bytes()
 }
@@ -47,32 +49,42 @@ pub fn read_slice(bytes: &[u8], span: Span, limit: usize) -> Option<Slice> {
 }
 
 /// What a delivery has for one reader.
-pub struct Share {
+pub struct ReaderGroup {
     pub reader: UserKey,
-    /// Its bytes begin with a floor, and its ids may be older than the mark.
+    /// Whether the reader's bytes begin with a floor, and their ids may be older than the mark.
     pub is_backfill: bool,
     pub bytes: std::ops::Range<usize>,
 }
 
-/// One share for each reader, backfills first, and the bytes that they point into.
-pub fn shares(delivery: &Delivery) -> (Vec<Share>, Vec<u8>) {
-    // A floor sorts before its reader's ids.
-    let floors = delivery.floors.iter().map(|&(reader, floor)| (reader, false, floor));
-    let mut entries: Vec<_> =
-        delivery.inserts.iter().map(|&(reader, id)| (reader, true, id)).chain(floors).collect();
+/// A floor to raise or an id to insert. Entries sort by reader, and a reader's floors come first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    reader: UserKey,
+    is_insert: bool,
+    id: PostId,
+}
+
+/// Groups a delivery's entries by reader, with the backfills first. Also returns the bytes that the
+/// groups point into.
+pub fn group_by_reader(delivery: &Delivery) -> (Vec<ReaderGroup>, Vec<u8>) {
+    let floors = delivery.floors.iter().map(|&(reader, id)| Entry { reader, is_insert: false, id });
+    let inserts =
+        delivery.inserts.iter().map(|&(reader, id)| Entry { reader, is_insert: true, id });
+    let mut entries: Vec<_> = inserts.chain(floors).collect();
     entries.sort_unstable();
     entries.dedup();
-    let (mut shares, mut bytes) = (Vec::new(), Vec::with_capacity(entries.len() * 8));
-    for entries in entries.chunk_by(|one, other| one.0 == other.0) {
-        let (floors, ids) = entries.split_at(entries.partition_point(|&(_, is_id, _)| !is_id));
-        let (start, (reader, _, lowest)) = (bytes.len(), entries[0]);
+    let (mut groups, mut bytes) = (Vec::new(), Vec::with_capacity(entries.len() * 8));
+    for entries in entries.chunk_by(|one, other| one.reader == other.reader) {
+        let (floors, ids) = entries.split_at(entries.partition_point(|entry| !entry.is_insert));
+        let start = bytes.len();
+        let Entry { reader, id: lowest, .. } = entries[0];
         let is_backfill = !floors.is_empty() || lowest <= delivery.from.position();
         if is_backfill {
-            bytes.extend(id(floors.last().map_or(PostId::ZERO, |&(.., floor)| floor)));
+            bytes.extend(id(floors.last().map_or(PostId::ZERO, |floor| floor.id)));
         }
-        bytes.extend(ids.iter().flat_map(|&(.., post)| id(post)));
-        shares.push(Share { reader, is_backfill, bytes: start..bytes.len() });
+        bytes.extend(ids.iter().flat_map(|entry| id(entry.id)));
+        groups.push(ReaderGroup { reader, is_backfill, bytes: start..bytes.len() });
     }
-    shares.sort_by_key(|share| !share.is_backfill);
-    (shares, bytes)
+    groups.sort_by_key(|group| !group.is_backfill);
+    (groups, bytes)
 }

@@ -4,7 +4,8 @@ use crate::model::{Affinities, Change, Edge, Event, Memory, Signal, UserKey};
 use crate::store::{Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
-/// Each reader's affinities. A read only looks them up: it is events that work them out anew.
+/// Each reader's affinities. They are recomputed when an event changes them, so a read only looks
+/// them up.
 pub struct ReaderAffinities(pub Memory);
 
 impl Kind for ReaderAffinities {
@@ -32,12 +33,13 @@ impl Kind for ReaderAffinities {
         let with = |post, is_reply, author| {
             [signals, &[Signal { post, is_reply, unix_ms, author: Some(author) }]].concat()
         };
-        let without = |is_it: &dyn Fn(&Signal) -> bool| match signals.iter().position(is_it) {
-            None => Some(signals.to_vec()),
-            // Only the store knows which signal takes its place.
-            Some(_) if signals.len() >= self.0.signals => None,
-            Some(index) => Some([&signals[..index], &signals[index + 1..]].concat()),
-        };
+        let without =
+            |is_removed: &dyn Fn(&Signal) -> bool| match signals.iter().position(is_removed) {
+                None => Some(signals.to_vec()),
+                // The list is full, and only the store knows which older signal takes this one's place.
+                Some(_) if signals.len() >= self.0.signals => None,
+                Some(index) => Some([&signals[..index], &signals[index + 1..]].concat()),
+            };
         let signals = match event.change {
             // Only the store knows the dates of imported likes and replies.
             _ if event.is_imported => return None,
@@ -50,8 +52,9 @@ impl Kind for ReaderAffinities {
             {
                 return None;
             }
-            // An erasure ends all follows of the id, so its posts reach a feed only after a new
-            // one. That is when the signals from before must be found to be void.
+            // The followee may have been erased since the reader liked or answered their posts, which
+            // voids those signals. An erasure ends all follows of the account, so its posts reach a
+            // feed only after a new follow. Reloading at that follow is therefore soon enough.
             Change::EdgeAdded { to, .. } if signals.iter().any(|it| it.author == Some(to)) => {
                 return None;
             }

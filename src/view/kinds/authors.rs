@@ -40,9 +40,10 @@ impl Kind for Authors {
             return Some(recent.with(post, self.depth));
         }
         let recent = recent.without(post);
-        // A list that deletes have worn down would send every read on to the store.
-        let is_worn = recent.floor > PostId::ZERO && recent.ids.len() < self.depth / 2;
-        (!is_worn).then_some(recent)
+        // A list that deletes have left short is dropped and loaded again. Otherwise every read would
+        // have to ask the store for the posts below it.
+        let is_too_short = recent.floor > PostId::ZERO && recent.ids.len() < self.depth / 2;
+        (!is_too_short).then_some(recent)
     }
 }
 
@@ -69,7 +70,8 @@ impl RenderedAuthor {
     }
 }
 
-/// Kept apart from their posts, so that a new name or a suspension changes one entry.
+/// Authors' accounts. They are cached apart from their posts, so that a new name or a suspension
+/// changes only one entry.
 pub struct Accounts(pub Render);
 
 impl Kind for Accounts {

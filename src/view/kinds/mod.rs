@@ -11,10 +11,11 @@ pub use self::posts::{Posts, RenderedPost, Roots};
 pub use self::readers::{OldLikes, Readers};
 use crate::model::{Account, Post};
 
-/// Turns the lasting parts of answers into bytes, so that a page is mostly a copy.
+/// Renders the parts of an answer that seldom change, so that they can be cached as bytes and
+/// building a page is mostly copying.
 #[derive(Clone, Copy)]
 pub struct Render {
-    /// All of a post but its author, its counts and `liked`.
+    /// Renders all of a post except its author, its counts and `liked`.
     pub post: fn(&Post) -> Vec<u8>,
     pub author: fn(&Account) -> Vec<u8>,
 }

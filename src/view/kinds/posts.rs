@@ -87,7 +87,8 @@ impl Load for Posts {
     }
 }
 
-/// The author and the visibility of threads' first posts. They outlive a delete, unlike [`Posts`].
+/// The author and the visibility of each thread's first post. Unlike [`Posts`], this cache still has
+/// them after the post is deleted.
 pub struct Roots;
 
 impl Kind for Roots {

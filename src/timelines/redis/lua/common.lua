@@ -7,7 +7,8 @@
 -- An id is 8 big-endian bytes. Read as a double it is not the same number, but it keeps its order
 -- and all its bits, which lets Lua compare and sort ids at full speed.
 
--- Generation, rebuild token, floor, how many ids are in order, and when the rebuild began.
+-- A timeline's header holds its generation, its rebuild token, its floor, how many of its ids are in
+-- order, and when its rebuild began. The token of a finished timeline is READY.
 local HEADER, HEADER_BYTES = '>c8c8ddd', 40
 local READY = '\0\0\0\0\0\0\0\0'
 
@@ -19,7 +20,8 @@ local function bucket_state()
   return stored and stored:sub(STATE_BYTES + 1) == server_id() and stored:sub(1, STATE_BYTES)
 end
 
--- The state, and then the header from its token on, if the timeline is of the bucket's generation.
+-- Returns the bucket's state. If the timeline in KEYS[2] is of the bucket's generation, it also
+-- returns the header's other fields, from the token on.
 local function state_and_header()
   local state, header = bucket_state(), redis.call('GETRANGE', KEYS[2], '0', '39')
   if not state or header:sub(1, 8) ~= state:sub(1, 8) then return state end

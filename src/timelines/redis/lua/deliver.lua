@@ -1,5 +1,6 @@
--- KEYS[n] is a timeline, and ARGV[n + 5] its new ids. The first `backfills` of them begin with a
--- floor, and may be older than what the timeline holds.
+-- Applies a delivery. From n = 2 on, KEYS[n] is a timeline, and ARGV[n + 5] holds its new ids. For
+-- the first `backfills` timelines, the ids follow a floor and may be older than what the timeline
+-- holds.
 local generation, from, to = ARGV[1], ARGV[3], ARGV[4]
 local offset, cap, backfills = tonumber(ARGV[2]), tonumber(ARGV[5]), tonumber(ARGV[6])
 
@@ -8,7 +9,8 @@ if not state or state:sub(1, 8) ~= generation or state:sub(offset + 1, offset + 
   return state
 end
 
--- Returns how many of the ids in `more`, after its floor, were new.
+-- Sorts and trims a timeline, and adds `more`, which is a floor followed by ids. Returns how many of
+-- those ids were new.
 local function rewrite(key, more)
   local bytes = redis.call('GET', key)
   if not bytes or bytes:sub(1, 8) ~= generation then
@@ -22,7 +24,9 @@ local function rewrite(key, more)
 end
 
 local call, keys, arguments = redis.call, KEYS, ARGV
-local step_bytes, full_bytes, inserted = 8 * step_of(cap), HEADER_BYTES + 8 * (cap + 1), 0
+local step_bytes = 8 * step_of(cap)
+local full_bytes = HEADER_BYTES + 8 * (cap + 1)
+local inserted = 0
 for n = 2, backfills + 1 do
   inserted = inserted + rewrite(keys[n], arguments[n + 5])
 end
@@ -30,12 +34,13 @@ for n = backfills + 2, #keys do
   local key, ids = keys[n], arguments[n + 5]
   local length, added = call('APPEND', key, ids), #ids
   if length == added then
+    -- The reader had no timeline, so APPEND has created the key. A delivery must create none.
     call('DEL', key)
   else
     inserted = inserted + added / 8
     if length >= full_bytes or (length - full_bytes) % step_bytes < added then rewrite(key, READY) end
   end
 end
--- Last, so that a script which fails halfway vouches for nothing.
+-- The mark moves last, so that a script which fails halfway does not record the delivery as done.
 call('SETRANGE', KEYS[1], offset, to)
 return inserted

@@ -9,7 +9,7 @@ local now_ms = time[1] * 1000 + math.floor(time[2] / 1000)
 if node then
   local is_new = redis.call('HSET', KEYS[1], node, string.format('%s %.0f', position, now_ms)) == 1
   redis.call('PEXPIRE', KEYS[1], LIFETIME_MS)
-  -- Only a node's first call goes on, to remove the nodes that stopped long ago.
+  -- Only a node's first call continues below, in order to remove the nodes that stopped long ago.
   if not is_new then return 0 end
 end
 

@@ -1,3 +1,5 @@
+-- Returns the bucket's state and renews its time to live. If there is none, or a mark is below
+-- `void_below`, it stores `fresh_state` and returns that.
 local void_below, fresh_state, lifetime_ms = struct.unpack('>d', ARGV[1]), ARGV[2], ARGV[3]
 
 local function is_void(state, offset)

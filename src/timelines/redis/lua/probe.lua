@@ -12,5 +12,5 @@ for _, command in ipairs(redis.acl_check_cmd and commands or {}) do
 end
 -- This fails for a user who may not ask a Redis Cluster node for its id, as the other scripts do.
 server_id()
--- It counts as a write and changes nothing, since the key does not exist.
+-- Only a primary accepts this write. It changes nothing, since the key does not exist.
 return redis.call('DEL', KEYS[1])

@@ -4,7 +4,7 @@ local through, limit, key = struct.unpack('>d', ARGV[1]), tonumber(ARGV[2]), KEY
 local state, token, floor, sorted = state_and_header()
 if token ~= READY then return false end
 
--- Seldom, because each write goes to the replicas.
+-- The time to live is renewed only when it runs low, because each write is sent to the replicas.
 if redis.call('PTTL', key) < tonumber(ARGV[3]) then redis.call('PEXPIRE', key, ARGV[4]) end
 
 local skipped = math.max(sorted - limit, 0)
@@ -13,7 +13,8 @@ if skipped > 0 and struct.unpack('>d', ids, 8 * limit - 7) > through then
   local function range(above, last)
     return redis.call('GETRANGE', key, HEADER_BYTES + 8 * above, HEADER_BYTES + 8 * last - 1)
   end
-  local last = count_through(through, sorted, function(n) return (struct.unpack('>d', range(n - 1, n))) end)
+  local function id_at(n) return (struct.unpack('>d', range(n - 1, n))) end
+  local last = count_through(through, sorted, id_at)
   ids = range(math.max(last - limit, 0), last) .. ids:sub(8 * limit + 1)
 end
 return state .. struct.pack('>d', floor) .. ids

@@ -1,9 +1,10 @@
 -- What the scripts that put a timeline in order share.
 
--- Lua passes only so many values at once.
+-- Ids are packed and unpacked in chunks, because Lua limits how many values one call can pass.
 local CHUNK = 512
 
--- Adds the ids of a string, from an offset on, to a list if one is given.
+-- Unpacks the ids in `bytes` from an offset on. It appends them to `ids` if that is given, and
+-- returns the list.
 local function unpack_ids(bytes, offset, ids)
   for from = offset, #bytes - 1, 8 * CHUNK do
     local size = math.min(CHUNK, (#bytes - from) / 8)
@@ -28,14 +29,15 @@ local function pack_ids(ids, first)
   return table.concat(chunks)
 end
 
--- A timeline is put in order whenever its count passes the cap, or so many ids below that.
+-- A timeline is sorted whenever its count of ids passes the cap, or a multiple of this step below it.
 local function step_of(cap)
   return math.ceil(cap / 8)
 end
 
--- Of two ascending lists, each id above `last` once.
+-- Merges two ascending lists, and leaves out duplicates and the ids that are not above `last`.
 local function merge(ones, others, last)
-  local merged, count, n, m = {}, 0, 1, 1
+  local merged, count = {}, 0
+  local n, m = 1, 1
   local one, other = ones[1], others[1]
   while one or other do
     local id
@@ -54,27 +56,31 @@ local function merge(ones, others, last)
   return merged
 end
 
--- Each lane appends in order, so the ids that are out of order are nearly always in order among
--- themselves. Returns those that rise, and the rest, both ascending.
+-- Splits ids into two ascending lists: those that are above all ids before them, and the others. Each
+-- lane appends in order, so the second list is nearly always sorted already.
 local function two_runs(ids)
-  local rising, rest, risen, left, highest, is_sorted = {}, {}, 0, 0, 0, true
+  local rising, rising_count = {}, 0
+  local rest, rest_count = {}, 0
+  local highest = 0
+  local is_sorted = true
   for n = 1, #ids do
     local id = ids[n]
     if id > highest then
-      risen = risen + 1
-      rising[risen], highest = id, id
+      rising_count = rising_count + 1
+      rising[rising_count], highest = id, id
     else
-      is_sorted = is_sorted and (left == 0 or rest[left] < id)
-      left = left + 1
-      rest[left] = id
+      is_sorted = is_sorted and (rest_count == 0 or rest[rest_count] < id)
+      rest_count = rest_count + 1
+      rest[rest_count] = id
     end
   end
   if not is_sorted then table.sort(rest) end
   return rising, rest
 end
 
--- Writes a timeline from `sorted` ids at an offset in `bytes`, and loose ones. Only the ordered ids
--- above the lowest loose one are unpacked. Returns how many ids it had before trimming.
+-- Writes a sorted and trimmed timeline. Its ids are the header's `sorted` ascending ones, which are
+-- at `offset` in `bytes`, and the unsorted list `loose`. Of the sorted ids, only those above the
+-- lowest loose one are unpacked. Returns how many ids there were before trimming.
 local function settle(key, header, bytes, offset, loose, cap)
   local generation, token, floor, sorted, begun_ms = unpack(header)
   local function id_at(n) return (struct.unpack('>d', bytes, offset + 8 * n - 7)) end
@@ -94,8 +100,8 @@ local function settle(key, header, bytes, offset, loose, cap)
   end
   local count, older = total - dropped, bytes:sub(offset + 8 * dropped + 1, offset + 8 * kept)
 
-  -- A string that outgrows its room gets twice its new length. So growing it to half of what it
-  -- needs until it is next written whole reserves just that.
+  -- When a string outgrows its allocation, Redis allocates twice its new length. So growing it first
+  -- to half of what it will need until its next rewrite reserves exactly that much.
   local half = math.ceil((HEADER_BYTES + 8 * (count + step - (count - cap - 1) % step)) / 2)
   redis.call('SET', key, struct.pack(HEADER, generation, token, floor, count, begun_ms), 'KEEPTTL')
   if half <= HEADER_BYTES + 8 * count and half > HEADER_BYTES then

@@ -15,6 +15,7 @@ use crate::tls::Tls;
 pub fn builder() -> anyhow::Result<ClientBuilder> {
     Ok(ClientBuilder::new()
         .user_agent(concat!("fanline/", env!("CARGO_PKG_VERSION")))
+        .referer(false)
         .tls_backend_preconfigured(Tls::default().client_config()?)
         .dns_resolver(OneLookupAtATime::default()))
 }

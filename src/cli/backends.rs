@@ -130,7 +130,7 @@ impl ReadOnlyStore {
                 _copy_dir: copy_dir,
             });
         };
-        let store = runtime.block_on(PostgresStore::open_beside(url, &settings.store));
+        let store = runtime.block_on(PostgresStore::open_read_only(url, &settings.store));
         let store = Arc::new(store.context("cannot open store.url")?);
         Ok(Self { clock: store.clock(), store, runtime, _copy_dir: None })
     }

@@ -144,7 +144,7 @@ impl<'a> DataFolder<'a> {
         let database = self.path.join(DATABASE);
         let shown = database.display();
         ensure!(self.has_database()?, "there is no {shown}; give the server's --data or --config");
-        match (SqliteStore::open_beside(&database), copy_dir) {
+        match (SqliteStore::open_read_only(&database), copy_dir) {
             (Err(OpenError::Older), Some(copy_dir)) => {
                 SqliteStore::open_copy(&database, &copy_dir.join(DATABASE)).with_context(|| {
                     format!("cannot upgrade a copy of {shown} in {}", copy_dir.display())

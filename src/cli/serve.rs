@@ -113,7 +113,7 @@ impl Server {
         }
         tasks.shutdown().await;
         if let Some(lease) = lease {
-            lease.give_up().await;
+            lease.release().await;
         }
         drop(opened);
         Ok(())

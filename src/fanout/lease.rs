@@ -125,7 +125,7 @@ impl Lease {
     }
 
     /// Lets the others take over without waiting for the lease to end.
-    pub async fn give_up(self) {
+    pub async fn release(self) {
         drop(tokio::time::timeout(RENEW_EVERY, self.roster.leave(self.node.id)).await);
     }
 }

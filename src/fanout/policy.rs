@@ -96,7 +96,7 @@ impl Fanout {
             let changes = authors.iter().filter_map(|author| {
                 let over = policy.is_over_threshold(author);
                 let write = Write::SetOverThreshold { author: author.key, over };
-                (over != author.standing.over_threshold).then(|| writer.write(write))
+                (over != author.routing.over_threshold).then(|| writer.write(write))
             });
             try_join_all(changes).await?;
 

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use super::Fanout;
 use crate::model::{
-    AuthorFigures, FanoutMode, Lane, PerLane, Policy, Position, Route, Span, Standing, UserId,
+    AuthorFigures, AuthorRouting, FanoutMode, Lane, PerLane, Policy, Position, Route, Span, UserId,
     UserKey,
 };
 use crate::overload::Context;
@@ -40,7 +40,7 @@ pub struct LaneStatus {
 
 pub struct AuthorReport {
     pub id: UserId,
-    pub standing: Standing,
+    pub routing: AuthorRouting,
     pub posts_per_day: f64,
     pub daily_writes: u64,
     /// How their next post will travel.
@@ -94,19 +94,19 @@ impl Fanout {
             .pop();
         Ok(known.unwrap_or_else(|| AuthorReport {
             id: id.clone(),
-            standing: Standing::default(),
+            routing: AuthorRouting::default(),
             posts_per_day: 0.0,
             daily_writes: 0,
-            route: self.policy().route(Standing::default()),
+            route: self.policy().route(AuthorRouting::default()),
         }))
     }
 
     async fn reports(&self, authors: Vec<UserKey>) -> Result<Vec<AuthorReport>> {
         let report = |author: AuthorFigures| AuthorReport {
-            standing: author.standing,
+            routing: author.routing,
             posts_per_day: author.posts_per_day(),
             daily_writes: author.daily_writes(),
-            route: self.policy().route(author.standing),
+            route: self.policy().route(author.routing),
             id: author.id,
         };
         Ok(self

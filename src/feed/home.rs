@@ -123,11 +123,11 @@ impl Feed {
         let mut watch = viewer.context.stopwatch();
         while let Some(count) = filler.wanted() {
             let remaining = walk.span.below(filler.reached());
-            let start = self.start_from_timeline(reader, remaining, count).await;
-            let path = sourcing.note_timeline(start.as_ref().err().copied(), &filler, walk);
+            let (start, read) = self.try_timeline(reader, remaining, count).await;
+            let path = sourcing.note_timeline(read, &filler, walk);
             watch.lap(Stage::Timeline);
 
-            let candidates = self.candidates(viewer, reader, start.ok(), remaining, count).await?;
+            let candidates = self.candidates(viewer, reader, start, remaining, count).await?;
             watch.lap(Stage::Merge);
 
             let ids =
@@ -185,19 +185,32 @@ impl Feed {
         Ok(candidates)
     }
 
+    /// Returns where the timeline lets the merge start, and how reading it went. Both are `None` if
+    /// the node keeps no timelines.
+    async fn try_timeline(
+        &self,
+        reader: &Reader,
+        span: Span,
+        count: usize,
+    ) -> (Option<TimelineStart>, Option<TimelineRead>) {
+        if self.best_path() == Path::Merged {
+            return (None, None);
+        }
+        match self.start_from_timeline(reader, span, count).await {
+            Ok(start) => (Some(start), Some(TimelineRead::Hit)),
+            Err(miss) => (None, Some(miss)),
+        }
+    }
+
     /// Reads a slice of the reader's timeline, and finds the authors whose posts it may lack. Each
     /// batch needs a slice of its own, because marks are valid only for the slice that they were read
-    /// with. The error says why the timeline is of no use, or is `None` if the node keeps no
-    /// timelines.
+    /// with. The error says why the timeline is of no use.
     async fn start_from_timeline(
         &self,
         reader: &Reader,
         span: Span,
         count: usize,
-    ) -> std::result::Result<TimelineStart, Option<TimelineRead>> {
-        if self.best_path() == Path::Merged {
-            return Err(None);
-        }
+    ) -> std::result::Result<TimelineStart, TimelineRead> {
         let read = self.timelines.read(reader.key, span, count, self.clock.now_ms()).await;
         let read = read.inspect_err(|error| tracing::debug!(%error, "no timeline read"));
         let slice = read.or(Err(TimelineRead::Unreachable))?.ok_or(TimelineRead::Missing)?;
@@ -211,7 +224,7 @@ impl Feed {
         let gaps = gaps.ok_or(TimelineRead::Behind)?;
         candidates.stop_at(slice.floor.max(gaps.floor));
         if candidates.covered().is_empty() {
-            return Err(Some(TimelineRead::PastFloor));
+            return Err(TimelineRead::PastFloor);
         }
         Ok(TimelineStart { candidates, sources: gaps.sources })
     }

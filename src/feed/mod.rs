@@ -45,7 +45,7 @@ pub struct Feed {
 }
 
 /// What came of asking for a reader's timeline.
-pub enum Warmed {
+pub enum BuildOutcome {
     Built,
     Ready,
     /// The node merges every page.
@@ -60,20 +60,20 @@ fn timelines_error(error: impl std::fmt::Display) -> StoreError {
 }
 
 impl Feed {
-    pub async fn build_timeline(&self, user: &UserId) -> Result<Warmed> {
+    pub async fn build_timeline(&self, user: &UserId) -> Result<BuildOutcome> {
         if self.best_path() == Path::Merged {
-            return Ok(Warmed::NotKept);
+            return Ok(BuildOutcome::NotKept);
         } else if self.ladder.step() >= Step::LessWork {
             return Err(Shed.into());
         }
         let Some(key) = self.view.user_key(Context::background(), user).await? else {
-            return Ok(Warmed::UnknownUser);
+            return Ok(BuildOutcome::UnknownUser);
         };
         if self.rebuilder.rebuild(key).await.map_err(StoreError::new)? {
-            return Ok(Warmed::Built);
+            return Ok(BuildOutcome::Built);
         }
         let slice = self.timelines.read(key, Span::ALL, 1, self.clock.now_ms()).await;
-        Ok(slice.map_err(timelines_error)?.map_or(Warmed::NotYet, |_| Warmed::Ready))
+        Ok(slice.map_err(timelines_error)?.map_or(BuildOutcome::NotYet, |_| BuildOutcome::Ready))
     }
 
     pub async fn drop_timeline(&self, user: &UserId) -> Result<()> {

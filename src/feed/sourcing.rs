@@ -26,16 +26,15 @@ impl<'a> Sourcing<'a> {
         Self { feed, context, reader, rebuild, page_path: feed.best_path(), dead_ids: 0 }
     }
 
-    /// Records whether the timeline can serve the next batch, and returns that batch's path. `miss`
-    /// is `Some` if it cannot. It then holds the reason, or `None` if the node keeps no timelines.
+    /// Records whether the timeline can serve the next batch, and returns that batch's path. `read`
+    /// is `None` if the node keeps no timelines.
     pub fn note_timeline(
         &mut self,
-        miss: Option<Option<TimelineRead>>,
+        read: Option<TimelineRead>,
         page: &Filler<Item, PostId>,
         walk: Walk,
     ) -> Path {
-        let read = miss.unwrap_or(Some(TimelineRead::Hit));
-        let path = if miss.is_some() { Path::Merged } else { Path::Precomputed };
+        let path = if read == Some(TimelineRead::Hit) { Path::Precomputed } else { Path::Merged };
         self.rebuild.is_needed |= read == Some(TimelineRead::Missing);
         // A batch that only finds out whether there is a next page does not count.
         if !page.is_full() {

@@ -13,7 +13,7 @@ use constant_time_eq::constant_time_eq;
 use super::error::{Code, Problem};
 use crate::feed::{Path, ProfileWalk, Walk};
 use crate::model::{Position, PostRef, Span, UserId, UserKey, UserList};
-use crate::ranking::{Order, RankedWalk, Rest};
+use crate::ranking::{Order, RankedWalk, Remainder};
 
 const VERSION: u8 = 2;
 /// The version whose numbers are not encrypted. It is accepted, but never issued.
@@ -148,27 +148,27 @@ pub enum HomeWalk {
     Ranked(RankedWalk),
 }
 
-const RANKED_REST: u64 = 1;
-const MERGED_REST: u64 = 2;
+const RANKED_REMAINDER: u64 = 1;
+const MERGED_REMAINDER: u64 = 2;
 const POLL: u64 = 4;
 
 /// A ranked walk is encoded as the three numbers of a chronological one, then its flags, and then the
 /// ids that it has not shown yet.
 impl CursorState for HomeWalk {
     fn to_numbers(&self) -> Vec<u64> {
-        let RankedWalk { rest, below, is_poll } = match self {
+        let RankedWalk { remainder, below, is_poll } = match self {
             Self::Chronological(walk) => return walk.to_numbers(),
             Self::Ranked(walk) => walk,
         };
         let flag = |bit, is_set| if is_set { bit } else { 0 };
-        let flags = flag(RANKED_REST, rest.order == Order::Ranked)
-            | flag(MERGED_REST, rest.path == Path::Merged)
+        let flags = flag(RANKED_REMAINDER, remainder.order == Order::Ranked)
+            | flag(MERGED_REMAINDER, remainder.path == Path::Merged)
             | flag(POLL, *is_poll);
         below
             .to_numbers()
             .into_iter()
             .chain([flags])
-            .chain(rest.ids.iter().map(|id| id.get()))
+            .chain(remainder.ids.iter().map(|id| id.get()))
             .collect()
     }
 
@@ -176,12 +176,12 @@ impl CursorState for HomeWalk {
         let (walk, more) = numbers.split_at_checked(3)?;
         let walk = Walk::from_numbers(walk)?;
         let Some((flags, ids)) = more.split_first() else { return Some(Self::Chronological(walk)) };
-        let rest = Rest {
+        let remainder = Remainder {
             ids: ids.iter().copied().map(Position::new).collect::<Option<_>>()?,
-            order: if flags & RANKED_REST > 0 { Order::Ranked } else { Order::Chronological },
-            path: if flags & MERGED_REST > 0 { Path::Merged } else { Path::Precomputed },
+            order: if flags & RANKED_REMAINDER > 0 { Order::Ranked } else { Order::Chronological },
+            path: if flags & MERGED_REMAINDER > 0 { Path::Merged } else { Path::Precomputed },
         };
-        Some(Self::Ranked(RankedWalk { rest, below: walk, is_poll: flags & POLL > 0 }))
+        Some(Self::Ranked(RankedWalk { remainder, below: walk, is_poll: flags & POLL > 0 }))
     }
 }
 
@@ -236,7 +236,11 @@ mod tests {
     }
 
     fn ranked(ids: Vec<Position>, order: Order, path: Path, is_poll: bool) -> HomeWalk {
-        HomeWalk::Ranked(RankedWalk { rest: Rest { ids, order, path }, below: walk(), is_poll })
+        HomeWalk::Ranked(RankedWalk {
+            remainder: Remainder { ids, order, path },
+            below: walk(),
+            is_poll,
+        })
     }
 
     #[test]

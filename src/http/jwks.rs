@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyAlgorithm, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use parking_lot::RwLock;
@@ -153,7 +154,8 @@ async fn download(request: RequestBuilder, keys: &RwLock<Arc<KeySet>>) -> anyhow
     let response = request.send().await.and_then(Response::error_for_status);
     let response = response.map_err(reqwest::Error::without_url)?;
     let body = http_client::read_body(response, MAX_BYTES).await;
-    let source = Vec::from(body.map_err(anyhow::Error::from_boxed)?);
+    let body = body.map_err(anyhow::Error::from_boxed);
+    let source = Vec::from(body.context("reading its answer, which may have up to 256 KiB")?);
     let mut keys = keys.write();
     if !keys.was_fetched() || source != keys.source {
         *keys = Arc::new(KeySet::parse(source, keys.version + 1)?);

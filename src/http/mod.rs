@@ -129,7 +129,7 @@ pub async fn serve(
         () = server::run(
             listener,
             router,
-            (&api.buffers, observer),
+            &api.buffers, observer,
             &settings.http,
             ranker_sockets,
             shutdown,

@@ -22,6 +22,6 @@ pub async fn cut_reads_short(
     tokio::select! {
         biased;
         answer = next.run(request) => answer,
-        () = view.until_waiting_is_hopeless() => Problem::from(StoreError::new(Outage)).into_response(),
+        () = view.until_store_is_unreachable() => Problem::from(StoreError::new(Outage)).into_response(),
     }
 }

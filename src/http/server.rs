@@ -60,7 +60,8 @@ struct Routes {
 pub async fn run(
     listener: TcpListener,
     router: Router,
-    (buffers, observer): (&Buffers, Observer),
+    buffers: &Buffers,
+    observer: Observer,
     settings: &Http,
     other_sockets: usize,
     shutdown: impl Future<Output = ()>,

@@ -27,7 +27,7 @@ pub struct Signal {
 
 /// How many of a reader's signals are kept, and how fast they fade.
 #[derive(Clone, Copy, Debug)]
-pub struct Memory {
+pub struct AffinityLimits {
     pub signals: usize,
     pub half_life: Duration,
 }
@@ -61,7 +61,7 @@ struct Strength {
 }
 
 impl Affinities {
-    pub fn new(reader: UserKey, mut signals: Vec<Signal>, memory: Memory) -> Self {
+    pub fn new(reader: UserKey, mut signals: Vec<Signal>, memory: AffinityLimits) -> Self {
         signals.sort_by_key(|&signal| Reverse(signal));
         signals.truncate(memory.signals);
         let last_ms = signals.iter().map(|signal| signal.unix_ms).max().unwrap_or_default();
@@ -106,7 +106,8 @@ mod tests {
     use super::*;
 
     const DAY_MS: u64 = 86_400_000;
-    const MEMORY: Memory = Memory { signals: 10, half_life: Duration::from_millis(DAY_MS) };
+    const MEMORY: AffinityLimits =
+        AffinityLimits { signals: 10, half_life: Duration::from_millis(DAY_MS) };
 
     #[test]
     fn signals_add_up_and_fade() {

@@ -16,10 +16,10 @@ mod user;
 mod visibility;
 
 pub use account::{Account, AccountState, Profile, ProfileEdit};
-pub use affinity::{Affinities, Memory, REPLY_WEIGHT, Signal, decay};
+pub use affinity::{Affinities, AffinityLimits, REPLY_WEIGHT, Signal, decay};
 pub use edge::{Edge, Edges, Side, UserList};
 pub use event::{AccountChange, Change, Event, Lane, PerLane, Privacy, Route, Subjects};
-pub use policy::{AuthorFigures, AuthorMode, FanoutMode, Policy, RATE_WINDOW, Standing};
+pub use policy::{AuthorFigures, AuthorMode, AuthorRouting, FanoutMode, Policy, RATE_WINDOW};
 pub use position::{Position, PostId, Span};
 pub use post::{
     Content, Draft, Edit, Media, Parent, Post, PostCounts, PostList, PostRef, PostWithViewer,

@@ -31,7 +31,7 @@ pub enum AuthorMode {
 
 /// What is stored about an author that decides the route of their next post.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Standing {
+pub struct AuthorRouting {
     pub mode: AuthorMode,
     /// What the thresholds said when they were last applied.
     pub over_threshold: bool,
@@ -42,7 +42,7 @@ pub struct Standing {
 pub struct AuthorFigures {
     pub key: UserKey,
     pub id: UserId,
-    pub standing: Standing,
+    pub routing: AuthorRouting,
     /// Posts within [`RATE_WINDOW`].
     pub recent_posts: u64,
 }
@@ -54,7 +54,7 @@ impl AuthorFigures {
 
     /// The timeline writes a day that pushing this author costs.
     pub fn daily_writes(&self) -> u64 {
-        self.standing.followers.saturating_mul(self.recent_posts) / RATE_WINDOW_DAYS
+        self.routing.followers.saturating_mul(self.recent_posts) / RATE_WINDOW_DAYS
     }
 }
 
@@ -69,7 +69,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn route(&self, author: Standing) -> Route {
+    pub fn route(&self, author: AuthorRouting) -> Route {
         let pulled = match (self.mode, author.mode) {
             (FanoutMode::Push, _) | (FanoutMode::Hybrid, AuthorMode::Push) => false,
             (FanoutMode::Pull, _) | (FanoutMode::Hybrid, AuthorMode::Pull) => true,
@@ -86,8 +86,8 @@ impl Policy {
 
     /// An author goes over at either threshold, and comes back only below half of both.
     pub fn is_over_threshold(&self, author: &AuthorFigures) -> bool {
-        let factor = if author.standing.over_threshold { 2 } else { 1 };
-        author.standing.followers.saturating_mul(factor) >= self.pull_followers
+        let factor = if author.routing.over_threshold { 2 } else { 1 };
+        author.routing.followers.saturating_mul(factor) >= self.pull_followers
             || author.daily_writes().saturating_mul(factor) >= self.pull_daily_writes
     }
 }
@@ -121,7 +121,7 @@ mod tests {
             let author = AuthorFigures {
                 key: UserKey::nth(1).unwrap(),
                 id: "ana".parse().unwrap(),
-                standing: Standing { mode: AuthorMode::Auto, over_threshold: was, followers },
+                routing: AuthorRouting { mode: AuthorMode::Auto, over_threshold: was, followers },
                 recent_posts,
             };
             assert_eq!(POLICY.is_over_threshold(&author), is, "{author:?}");
@@ -140,8 +140,8 @@ mod tests {
             (FanoutMode::Push, AuthorMode::Pull, true, 9, small),
             (FanoutMode::Pull, AuthorMode::Push, false, 9, Route::Pulled),
         ] {
-            let standing = Standing { mode, over_threshold, followers };
-            assert_eq!(Policy { mode: deployment, ..POLICY }.route(standing), route);
+            let routing = AuthorRouting { mode, over_threshold, followers };
+            assert_eq!(Policy { mode: deployment, ..POLICY }.route(routing), route);
         }
     }
 }

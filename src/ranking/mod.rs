@@ -27,7 +27,7 @@ pub use self::ranker::{Failure, Ranked, Ranker, Window};
 pub use self::read::RankedPage;
 use self::shadow_log::ShadowLog;
 pub use self::shadow_log::open as open_shadow_log;
-pub use self::walk::{Order, RankedWalk, Rest};
+pub use self::walk::{Order, RankedWalk, Remainder};
 use crate::feed::Feed;
 use crate::model::Cohort;
 use crate::overload::Step;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::background::Job;
-use super::{Order, RankedWalk, Ranking, Rest, Window};
+use super::{Order, RankedWalk, Ranking, Remainder, Window};
 use crate::feed::{Filler, HomePage, Item, Page, Path, Read, Requester, Viewer, Walk};
 use crate::metrics::Stage;
 use crate::model::{Cohort, Facts, PostId};
@@ -52,7 +52,7 @@ impl Ranking {
         let (is_poll, is_at_top) = (walk.is_poll, walk.is_at_top());
         let ranks = cohort == Cohort::Ranked && !is_poll;
         if !ranks {
-            walk.rest.put_in_time_order();
+            walk.remainder.put_in_time_order();
         }
 
         let mut page = RankedPage {
@@ -63,7 +63,7 @@ impl Ranking {
             order: Order::Chronological,
             cohort,
         };
-        self.fill_from_rest(&viewer, &mut walk.rest, &mut page, limit).await?;
+        self.fill_from_remainder(&viewer, &mut walk.remainder, &mut page, limit).await?;
         self.fill_from_below(&viewer, &mut walk, &mut page, limit, ranks).await?;
         page.next = Some(walk).filter(|walk| !walk.is_at_end());
 
@@ -78,18 +78,18 @@ impl Ranking {
 
     /// Fills the page from the ids that the cursor carries. The cursor gives only their order, so
     /// each post's visibility is checked again.
-    async fn fill_from_rest(
+    async fn fill_from_remainder(
         &self,
         viewer: &Viewer<'_>,
-        rest: &mut Rest,
+        remainder: &mut Remainder,
         page: &mut RankedPage,
         limit: usize,
     ) -> Result<()> {
-        if rest.ids.is_empty() {
+        if remainder.ids.is_empty() {
             return Ok(());
         }
         let mut watch = viewer.context.stopwatch();
-        let (mut filler, mut remaining) = (Filler::of_posts(limit), &rest.ids[..]);
+        let (mut filler, mut remaining) = (Filler::of_posts(limit), &remainder.ids[..]);
         while let Some(count) = filler.wanted() {
             let ids;
             (ids, remaining) = remaining.split_at(count.min(remaining.len()));
@@ -98,9 +98,9 @@ impl Ranking {
         }
         watch.lap(Stage::Hydrate);
         let Page { items, last } = filler.finish();
-        let passed = rest.ids.iter().position(|&id| Some(id) == last);
-        rest.ids.drain(..passed.map_or(rest.ids.len(), |index| index + 1));
-        page.add(items, rest.order, rest.path);
+        let passed = remainder.ids.iter().position(|&id| Some(id) == last);
+        remainder.ids.drain(..passed.map_or(remainder.ids.len(), |index| index + 1));
+        page.add(items, remainder.order, remainder.path);
         Ok(())
     }
 
@@ -138,8 +138,8 @@ impl Ranking {
                 span: walk.below.span.through(PostId::ZERO),
                 newest_id: Some(found.newest_id),
             };
-            (walk.rest, walk.below) =
-                (Rest { ids, order, path: found.path }, found.next.unwrap_or(end));
+            (walk.remainder, walk.below) =
+                (Remainder { ids, order, path: found.path }, found.next.unwrap_or(end));
             ranks = order == Order::Ranked;
             if found.items.len() < asked {
                 // The feed has ended, or the page has passed over as many hidden posts as it may.

@@ -17,14 +17,14 @@ pub enum Order {
 
 /// What is left to show of a window.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rest {
+pub struct Remainder {
     pub ids: Vec<PostId>,
     pub order: Order,
     /// The path that found these ids.
     pub path: Path,
 }
 
-impl Rest {
+impl Remainder {
     pub const NOTHING: Self =
         Self { ids: Vec::new(), order: Order::Chronological, path: Path::Precomputed };
 
@@ -36,7 +36,7 @@ impl Rest {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RankedWalk {
-    pub rest: Rest,
+    pub remainder: Remainder,
     /// The feed below the window. Its span is empty if the window reached the end.
     pub below: Walk,
     /// Whether the walk was given a `since_id`. Such a walk stays in time order.
@@ -45,11 +45,11 @@ pub struct RankedWalk {
 
 impl RankedWalk {
     pub const FROM_THE_TOP: Self =
-        Self { rest: Rest::NOTHING, below: Walk::FROM_THE_TOP, is_poll: false };
+        Self { remainder: Remainder::NOTHING, below: Walk::FROM_THE_TOP, is_poll: false };
 
     pub fn since(mut self, since: PostId) -> Self {
-        self.rest.ids.retain(|&id| id > since);
-        Self { rest: self.rest, below: self.below.since(since), is_poll: true }
+        self.remainder.ids.retain(|&id| id > since);
+        Self { remainder: self.remainder, below: self.below.since(since), is_poll: true }
     }
 
     pub fn is_at_top(&self) -> bool {
@@ -57,6 +57,6 @@ impl RankedWalk {
     }
 
     pub fn is_at_end(&self) -> bool {
-        self.rest.ids.is_empty() && self.below.span.is_empty()
+        self.remainder.ids.is_empty() && self.below.span.is_empty()
     }
 }

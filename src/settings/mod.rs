@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use self::formats::{choice, duration, list, size};
-use crate::model::{FanoutMode, Memory, Policy};
+use crate::model::{AffinityLimits, FanoutMode, Policy};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -207,6 +207,7 @@ section!(Cache {
     profiles: u64 = 32 * MIB,
     #[serde(with = "size")]
     likes: u64 = 16 * MIB,
+    #[serde(with = "size")]
     roots: u64 = 8 * MIB,
     #[serde(with = "size")]
     affinities: u64 = 128 * MIB,
@@ -323,7 +324,7 @@ impl Fanout {
 }
 
 impl Ranking {
-    pub fn memory(&self) -> Memory {
-        Memory { signals: self.affinity_signals, half_life: self.affinity_half_life }
+    pub fn affinity_limits(&self) -> AffinityLimits {
+        AffinityLimits { signals: self.affinity_signals, half_life: self.affinity_half_life }
     }
 }

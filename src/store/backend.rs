@@ -43,7 +43,7 @@ pub trait Backend: Send + Sync + 'static {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Urgency {
-    /// Every read of this node waits for it, so it must not queue behind them.
+    /// Every other read on this node waits for this read of the log, so it must not queue behind them.
     FollowingTheLog,
     Normal,
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::clock::{Clock, millis};
 
 /// An answer that took longer says too little about the time.
-const PROMPT: Duration = Duration::from_millis(250);
+const MAX_ROUND_TRIP: Duration = Duration::from_millis(250);
 
 pub struct StoreClock {
     origin: Instant,
@@ -23,7 +23,7 @@ impl StoreClock {
     /// Takes the time that the store has just given, in answer to a call made at `asked`.
     pub fn set(&self, store_ms: u64, asked: Instant) {
         let origin_ms = store_ms.saturating_sub(millis(self.origin.elapsed()));
-        if asked.elapsed() < PROMPT {
+        if asked.elapsed() < MAX_ROUND_TRIP {
             self.origin_ms.store(origin_ms, Relaxed);
         } else {
             self.origin_ms.fetch_max(origin_ms, Relaxed);

@@ -114,7 +114,7 @@ impl LogState {
         self.trimmed_through.max(self.last_reset)
     }
 
-    fn pass(&mut self, event: &Event) {
+    fn apply(&mut self, event: &Event) {
         self.head = event.position;
         match event.change {
             Change::Pause => self.paused = true,
@@ -147,7 +147,7 @@ pub struct PeriodStart {
 
 /// How much of a reader's likes and blocks is loaded.
 #[derive(Clone, Copy, Debug)]
-pub struct Depths {
+pub struct ReaderLimits {
     pub likes: usize,
     pub blocks: usize,
 }
@@ -165,7 +165,7 @@ pub struct Names {
 /// - A commit is atomic, and durable against power loss before it returns.
 /// - Positions rise in commit order, across processes and whatever their clocks say.
 /// - Every call reads one snapshot, which holds every commit that returned before the call began.
-/// - Every call stands for one round trip, so reads take their keys in batches, and answer in the
+/// - Calls may be remote, so reads take their keys in batches, and answer in the
 ///   order of those keys. Each is a lookup or a range under one key.
 /// - A user key is one that the store has given out, unless a method says otherwise.
 #[async_trait]
@@ -190,7 +190,7 @@ pub trait Store: Send + Sync {
     /// below `keys_below`. Returns whether there may be more.
     async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool>;
 
-    /// Where a period that began at `since_ms` begins among the events and among the posts.
+    /// The lowest event position and the lowest post id that can date from `since_ms` or later.
     async fn period_start(&self, since_ms: u64, now_ms: u64) -> Result<PeriodStart>;
 
     /// The first `limit` events in the span that have not been trimmed.
@@ -256,7 +256,7 @@ pub trait Store: Send + Sync {
     async fn readers(
         &self,
         users: Vec<UserKey>,
-        depths: Depths,
+        limits: ReaderLimits,
     ) -> Result<WithLogState<Vec<Reader>>>;
 
     /// Each reader's `limit` likes of the newest posts, and as many replies to the newest posts,

@@ -10,8 +10,8 @@ use super::tables::{
     USERS_WHO_FOLLOW, UserRow,
 };
 use super::{
-    Committed, Depths, Import, Imported, Names, PeriodStart, Result, Rules, Store, WithLogState,
-    Write, import, rules,
+    Committed, Import, Imported, Names, PeriodStart, ReaderLimits, Result, Rules, Store,
+    WithLogState, Write, import, rules,
 };
 use crate::model::{
     Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
@@ -37,7 +37,7 @@ async fn ask<T: Send + 'static>(store: &impl Backend, query: impl Query<T>) -> R
 }
 
 /// Adds the log's state of the same snapshot to a query's answer.
-fn seen<T>(query: impl Query<T>) -> impl Query<WithLogState<T>> {
+fn with_log_state<T>(query: impl Query<T>) -> impl Query<WithLogState<T>> {
     move |rows: &mut Rows<'_>| WithLogState { log: rows.log_state(), value: query(rows) }
 }
 
@@ -85,7 +85,12 @@ impl<B: Backend> Store for B {
 
     async fn log(&self, span: Span, limit: usize) -> Result<WithLogState<Vec<Event>>> {
         let range = EVENTS.all().within(span).limit(limit);
-        ask_with(self, Urgency::FollowingTheLog, seen(move |rows| log::events(rows, range))).await
+        ask_with(
+            self,
+            Urgency::FollowingTheLog,
+            with_log_state(move |rows| log::events(rows, range)),
+        )
+        .await
     }
 
     async fn log_backwards(
@@ -94,7 +99,7 @@ impl<B: Backend> Store for B {
         limit: usize,
     ) -> Result<WithLogState<Vec<Event>>> {
         let range = EVENTS_BACKWARDS.all().within(Span::ALL.through(through)).limit(limit);
-        ask(self, seen(move |rows| log::events(rows, range))).await
+        ask(self, with_log_state(move |rows| log::events(rows, range))).await
     }
 
     async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
@@ -118,7 +123,7 @@ impl<B: Backend> Store for B {
     }
 
     async fn posts(&self, ids: Vec<PostId>) -> Result<WithLogState<Vec<Option<Post>>>> {
-        ask(self, seen(for_each(ids, |rows, &id| posts::whole(rows, id)))).await
+        ask(self, with_log_state(for_each(ids, |rows, &id| posts::whole(rows, id)))).await
     }
 
     async fn posts_with_viewer(
@@ -160,7 +165,7 @@ impl<B: Backend> Store for B {
     ) -> Result<WithLogState<Vec<Option<(UserKey, Visibility)>>>> {
         let query =
             for_each(ids, |rows, &id| posts::get(rows, id).map(|it| (it.author, it.visibility)));
-        ask(self, seen(query)).await
+        ask(self, with_log_state(query)).await
     }
 
     async fn parent_of(&self, post: PostId) -> Result<Option<PostId>> {
@@ -168,11 +173,15 @@ impl<B: Backend> Store for B {
     }
 
     async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<WithLogState<Vec<bool>>> {
-        ask(self, seen(for_each(pairs, |rows, &(user, id)| posts::is_liked(rows, user, id)))).await
+        ask(
+            self,
+            with_log_state(for_each(pairs, |rows, &(user, id)| posts::is_liked(rows, user, id))),
+        )
+        .await
     }
 
     async fn accounts(&self, users: Vec<UserKey>) -> Result<WithLogState<Vec<Account>>> {
-        ask(self, seen(for_each(users, |rows, &key| users::account(rows, key)))).await
+        ask(self, with_log_state(for_each(users, |rows, &key| users::account(rows, key)))).await
     }
 
     async fn post_ids(
@@ -181,16 +190,23 @@ impl<B: Backend> Store for B {
         span: Span,
         limit: usize,
     ) -> Result<WithLogState<Vec<Vec<PostId>>>> {
-        ask(self, seen(for_each(lists, move |rows, &list| posts::ids(rows, list, span, limit))))
-            .await
+        ask(
+            self,
+            with_log_state(for_each(lists, move |rows, &list| posts::ids(rows, list, span, limit))),
+        )
+        .await
     }
 
     async fn readers(
         &self,
         users: Vec<UserKey>,
-        depths: Depths,
+        limits: ReaderLimits,
     ) -> Result<WithLogState<Vec<Reader>>> {
-        ask(self, seen(for_each(users, move |rows, &key| readers::reader(rows, key, depths)))).await
+        ask(
+            self,
+            with_log_state(for_each(users, move |rows, &key| readers::reader(rows, key, limits))),
+        )
+        .await
     }
 
     async fn signals(
@@ -199,7 +215,7 @@ impl<B: Backend> Store for B {
         limit: usize,
     ) -> Result<WithLogState<Vec<Vec<Signal>>>> {
         let query = for_each(readers, move |rows, &key| readers::signals(rows, key, limit));
-        ask(self, seen(query)).await
+        ask(self, with_log_state(query)).await
     }
 
     async fn followers(
@@ -208,11 +224,11 @@ impl<B: Backend> Store for B {
         after: Option<UserKey>,
         limit: usize,
     ) -> Result<WithLogState<Vec<Vec<UserKey>>>> {
-        ask(self, seen(move |rows| edges::followers(rows, &authors, after, limit))).await
+        ask(self, with_log_state(move |rows| edges::followers(rows, &authors, after, limit))).await
     }
 
     async fn last_pulled(&self, limit: usize) -> Result<WithLogState<Vec<(UserKey, PostId)>>> {
-        let query = seen(move |rows| authors::last_pulled(rows, limit));
+        let query = with_log_state(move |rows| authors::last_pulled(rows, limit));
         ask_with(self, Urgency::FollowingTheLog, query).await
     }
 
@@ -300,6 +316,6 @@ impl<B: Backend> Archive for B {
         limit: usize,
     ) -> Result<WithLogState<Vec<Entry>>> {
         let span = Span::ALL.through(through);
-        ask(self, seen(move |rows| defined_feed::newest(rows, reader, span, limit))).await
+        ask(self, with_log_state(move |rows| defined_feed::newest(rows, reader, span, limit))).await
     }
 }

@@ -20,7 +20,7 @@ pub struct Node {
     pub report: Vec<i64>,
 }
 
-/// It keeps nodes from doing the same work, and tells a node that is cut off whom to listen for.
+/// Leases divide the work among nodes, and tell a node that is cut off which others may still be writing.
 #[async_trait]
 pub trait Roster: Send + Sync {
     /// Takes or renews a lease, and returns all who hold one, in order of id.

@@ -26,7 +26,7 @@ pub trait Remote {
     ) -> std::result::Result<impl Iterator<Item = (Lookup, Answer)>, Self::Error>;
 
     /// Runs a query or a batch of rules until it has all that it asks for.
-    async fn complete<T>(
+    async fn run_until_fetched<T>(
         &self,
         fetched: &mut Fetched,
         between_rounds: BetweenRounds,

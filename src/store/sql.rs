@@ -1,6 +1,6 @@
 //! The pieces of SQL that SQLite and PostgreSQL write alike.
 
-use super::tables::{Column, Order, Table, Test};
+use super::tables::{Column, Condition, Order, Table};
 
 pub fn list<T>(items: impl IntoIterator<Item = T>, text: impl FnMut(T) -> String) -> String {
     joined(items, ", ", text)
@@ -28,16 +28,16 @@ pub fn key_columns(table: &'static Table, is_alternate: bool) -> Vec<&'static Co
 }
 
 /// A partial index is used only if a query repeats its condition, so migrations write it this way too.
-fn condition(test: &Test) -> String {
+fn condition(test: &Condition) -> String {
     match test {
-        Test::True(column) => (*column).into(),
-        Test::False(column) => format!("NOT {column}"),
-        Test::Present(column) => format!("{column} IS NOT NULL"),
-        Test::Positive(column) => format!("{column} > 0"),
-        Test::IsText(column, text) => format!("{column} = '{text}'"),
-        Test::IsNumber(column, number) => format!("{column} = {number}"),
-        Test::IsNotNumber(column, number) => format!("{column} <> {number}"),
-        Test::Either(one, other) => format!("({} OR {})", condition(one), condition(other)),
+        Condition::True(column) => (*column).into(),
+        Condition::False(column) => format!("NOT {column}"),
+        Condition::Present(column) => format!("{column} IS NOT NULL"),
+        Condition::Positive(column) => format!("{column} > 0"),
+        Condition::IsText(column, text) => format!("{column} = '{text}'"),
+        Condition::IsNumber(column, number) => format!("{column} = {number}"),
+        Condition::IsNotNumber(column, number) => format!("{column} <> {number}"),
+        Condition::Either(one, other) => format!("({} OR {})", condition(one), condition(other)),
     }
 }
 

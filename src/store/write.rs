@@ -61,7 +61,7 @@ pub enum Action {
     Unfollow(UserId),
     Accept(UserId),
     /// Refuses a request, or removes a follower.
-    Dismiss(UserId),
+    RemoveFollower(UserId),
     Block(UserId),
     Unblock(UserId),
     Mute(UserId),

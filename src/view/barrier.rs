@@ -126,7 +126,7 @@ impl View {
 
     /// Returns once the store is unreachable. It first sleeps for long enough that a read which the
     /// caches can answer would have noticed the outage and finished.
-    pub async fn until_waiting_is_hopeless(&self) {
+    pub async fn until_store_is_unreachable(&self) {
         let Some(rounds) = &self.rounds else { return std::future::pending().await };
         sleep(rounds.settings.stale_after * 2).await;
         drop(rounds.contact.subscribe().wait_for(|contact| contact.is_unreachable).await);

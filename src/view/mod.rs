@@ -38,7 +38,7 @@ use crate::model::{
 };
 use crate::overload::{Context, GuardedStore};
 use crate::settings::{self, Settings};
-use crate::store::{Depths, LogState, Result, Store, WithLogState};
+use crate::store::{LogState, ReaderLimits, Result, Store, WithLogState};
 
 pub struct View {
     pub render: Render,
@@ -131,11 +131,11 @@ impl View {
         settings: &Settings,
         render: Render,
     ) -> Result<Self> {
-        let memory = settings.ranking.memory();
+        let memory = settings.ranking.affinity_limits();
         let rounds = store.is_shared().then(|| Rounds::new(settings));
         let settings = &settings.cache;
         let pulled = store.last_pulled(settings.pulled_authors + 1).await?;
-        let depths = Depths { likes: settings.reader_likes, blocks: settings.reader_blocks };
+        let limits = ReaderLimits { likes: settings.reader_likes, blocks: settings.reader_blocks };
         Ok(Self {
             render,
             store: GuardedStore::new(store),
@@ -153,7 +153,7 @@ impl View {
             roots: Cache::new(Roots, settings.roots),
             authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),
             accounts: Cache::new(Accounts(render), settings.profiles),
-            readers: Cache::new(Readers(depths), settings.readers),
+            readers: Cache::new(Readers(limits), settings.readers),
             old_likes: Cache::new(OldLikes, settings.likes),
             affinities: Cache::new(ReaderAffinities(memory), settings.affinities),
             followers: Cache::new(Followers, settings.followers),

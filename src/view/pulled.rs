@@ -39,7 +39,8 @@ impl Pulled {
         if self.last.len() > self.capacity {
             let mut posts: Vec<_> = self.last.values().copied().collect();
             let (_, &mut floor, _) = posts.select_nth_unstable(self.capacity / 4);
-            self.floor = floor;
+            // An import records old posts, which may lie below the floor.
+            self.floor = self.floor.max(floor);
             self.last.retain(|_, &mut post| post > self.floor);
         }
     }
@@ -64,5 +65,19 @@ impl Pulled {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn old_posts_do_not_lower_the_floor() {
+        let mut pulled = Pulled::new(Vec::new(), 4);
+        for (author, unix_ms) in (1..).zip([10, 20, 30, 40, 50, 1, 2]) {
+            pulled.record(UserKey::nth(author).unwrap(), PostId::at(unix_ms));
+        }
+        assert_eq!(pulled.floor(), PostId::at(20));
     }
 }

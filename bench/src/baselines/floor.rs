@@ -21,7 +21,8 @@ pub fn serve(address: &str, bytes: &str) -> Result<()> {
         serve_router(
             listener,
             router,
-            (&buffers, observer),
+            &buffers,
+            observer,
             &settings.http,
             0,
             std::future::pending(),

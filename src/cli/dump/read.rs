@@ -98,7 +98,7 @@ pub fn line(line: &str, head: Position) -> Result<Line, String> {
     Ok(Line::Row(match parse::<Typed>(line)?.kind {
         Kind::Dump => return Err("a second dump begins here".into()),
         Kind::End => return Ok(Line::End { rows: parse::<End>(line)?.rows }),
-        Kind::User => Row::User(user_row(parse(line)?)?),
+        Kind::User => Row::User(user_row(parse(line)?, head)?),
         Kind::Follow => link(Row::Edge, Edge::Follow)?,
         Kind::Request => link(Row::Edge, Edge::Request)?,
         Kind::Block => link(Row::Edge, Edge::Block)?,
@@ -122,7 +122,7 @@ pub fn line(line: &str, head: Position) -> Result<Line, String> {
     }))
 }
 
-fn user_row(user: User<'_>) -> Result<UserRow, String> {
+fn user_row(user: User<'_>, head: Position) -> Result<UserRow, String> {
     let User { name, avatar_url, data, locked, suspended, erasing, .. } = user;
     let fields = ProfileFields {
         name: Some(name),
@@ -134,7 +134,9 @@ fn user_row(user: User<'_>) -> Result<UserRow, String> {
         fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
     // A dump of version 1 has only the time of an erasure, so both positions are derived from that.
     // If the user ever set `locked`, the account counts as having been locked when it was erased.
-    let erased_at = user.erased_at.map(|Text(Time(ms))| Position::last_live_at(ms));
+    // While an erasure goes on, all of the account's posts are from before it.
+    let erased_ms = user.erased_at.map(|Text(Time(ms))| ms);
+    let erased_at = erased_ms.map(|ms| if erasing { head } else { Position::last_live_at(ms) });
     let erased_through = user
         .erased_through
         .as_ref()
@@ -154,6 +156,7 @@ fn user_row(user: User<'_>) -> Result<UserRow, String> {
         avatar_url: avatar_url.flatten(),
         data: data.flatten(),
         state: AccountState { locked, suspended, erasing, erased_through, locked_through },
+        erased_ms,
         fields_set: user.fields_set,
         mode: user.mode,
         over_threshold: user.over_threshold,

@@ -63,7 +63,7 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 locked: user.state.locked,
                 suspended: user.state.suspended,
                 erasing: user.state.erasing,
-                erased_at: if_set(user.state.erased_through).map(|it| Text(Time(it.unix_ms()))),
+                erased_at: user.erased_ms.map(|ms| Text(Time(ms))),
                 erased_through: if_set(user.state.erased_through).map(Text),
                 locked_through: if_set(user.state.locked_through).map(Text),
                 mode: user.mode,

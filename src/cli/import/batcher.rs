@@ -119,20 +119,20 @@ impl Tally {
     }
 
     pub fn summary(&self, kind: Kind, imported: Imported) -> String {
-        let Imported { added, moot, removed, of_erased_users, invalid } = imported;
+        let Imported { added, inapplicable, removed, of_erased_users, invalid } = imported;
         let mut parts = vec![
             counted(added, kind.noun()) + " added",
             format!(
                 "{} already there",
-                HumanCount(self.valid - added - moot - removed - of_erased_users - invalid)
+                HumanCount(self.valid - added - inapplicable - removed - of_erased_users - invalid)
             ),
         ];
         if matches!(empty_part(kind), ImportPart::Edges(..)) {
             parts.push(counted(self.to_self, &format!("self-{}", kind.noun())));
         }
-        if moot > 0 {
+        if inapplicable > 0 {
             let why = if kind == Kind::Likes { "of deleted posts" } else { "across a block" };
-            parts.push(format!("{} {why}", HumanCount(moot)));
+            parts.push(format!("{} {why}", HumanCount(inapplicable)));
         }
         if removed > 0 {
             parts.push(format!("{} removed since", HumanCount(removed)));

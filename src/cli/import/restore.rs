@@ -64,7 +64,7 @@ fn rows_of(reader: Arc<Mutex<Reader>>, head: Position) -> Rows {
 }
 
 /// Checks whether this dump was already restored, by hashing its rows and the store's. Returns
-/// `PerhapsBefore` if they are exactly the same, and `NotEmpty` otherwise.
+/// `MaybeAlreadyRestored` if they are exactly the same, and `NotEmpty` otherwise.
 async fn compare(
     store: &dyn Archive,
     reader: &Arc<Mutex<Reader>>,
@@ -81,7 +81,7 @@ async fn compare(
     rows_of(reader.clone(), head).try_for_each(|row| add(Part::Row(row?)))?;
     store.export(None, Box::new(adding_to(stored.clone()))).await?;
     let is_same = given.lock().finalize() == stored.lock().finalize();
-    Ok(if is_same { Restored::PerhapsBefore } else { Restored::NotEmpty })
+    Ok(if is_same { Restored::MaybeAlreadyRestored } else { Restored::NotEmpty })
 }
 
 pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
@@ -97,14 +97,14 @@ pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
     let restored = runtime.block_on(store.restore(head, rows_of(reader.clone(), position), now_ms));
 
     let restored = match restored {
-        Ok(Restored::PerhapsBefore) => runtime.block_on(compare(&*store, &reader, position)),
+        Ok(Restored::MaybeAlreadyRestored) => runtime.block_on(compare(&*store, &reader, position)),
         other => other,
     };
 
     let Reader { lines, rows, is_at_end, has_fault, .. } = &*reader.lock();
     match restored {
         Ok(Restored::Now) => Ok(format!("Restored {}.", terminal::counted(*rows, "row"))),
-        Ok(Restored::PerhapsBefore) => Ok("The store already holds this dump.".into()),
+        Ok(Restored::MaybeAlreadyRestored) => Ok("The store already holds this dump.".into()),
         Ok(Restored::NotEmpty) => bail!(
             "a dump needs an empty store, and this one has users; give another --data or store.schema"
         ),

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::cli::backends::ReadOnlyStore;
 use crate::cli::readers;
-use crate::model::{AuthorFigures, Policy, Position, RATE_WINDOW, Route, Standing, UserKey};
-use crate::store::Depths;
+use crate::model::{AuthorFigures, AuthorRouting, Policy, Position, RATE_WINDOW, Route, UserKey};
+use crate::store::ReaderLimits;
 use crate::timelines::memory;
 
 const AUTHORS_AT_ONCE: usize = 512;
@@ -64,7 +64,7 @@ impl Assumptions {
             (self.posts_per_second(author) * RATE_WINDOW.as_secs_f64()).round() as u64;
         let over_threshold =
             policy.is_over_threshold(&AuthorFigures { recent_posts, ..author.clone() });
-        policy.route(Standing { over_threshold, ..author.standing }) == Route::Pulled
+        policy.route(AuthorRouting { over_threshold, ..author.routing }) == Route::Pulled
     }
 
     pub fn forecast(&self, db: &ReadOnlyStore, policies: &[Policy]) -> Result<Forecast> {
@@ -101,8 +101,8 @@ impl Assumptions {
             after = Some(last.key);
             for author in &authors {
                 let (followers, rate) =
-                    (author.standing.followers as f64, self.posts_per_second(author));
-                forecast.follows += author.standing.followers;
+                    (author.routing.followers as f64, self.posts_per_second(author));
+                forecast.follows += author.routing.followers;
                 forecast.posts_per_second += rate;
                 for (policy, row) in policies.iter().zip(&mut forecast.rows) {
                     if self.is_pulled(policy, author) {
@@ -162,7 +162,8 @@ fn followees(
     let store = &db.store;
     let mut figures = Vec::new();
     let mut posts = 0;
-    let readers = db.block_on(store.readers(vec![reader], Depths { likes: 0, blocks: 0 }))?.value;
+    let readers =
+        db.block_on(store.readers(vec![reader], ReaderLimits { likes: 0, blocks: 0 }))?.value;
     for keys in readers.iter().flat_map(|reader| reader.followees.chunks(AUTHORS_AT_ONCE)) {
         figures.extend(db.block_on(store.authors(keys.into(), recent_above))?);
         let of_all_time = db.block_on(store.authors(keys.into(), Position::ZERO))?;

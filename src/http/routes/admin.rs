@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::{Answer, apply};
 use crate::fanout::{self, AuthorReport};
-use crate::feed::Warmed;
+use crate::feed::BuildOutcome;
 use crate::http::Shared;
 use crate::http::auth::Admin;
 use crate::http::error::{Code, Problem};
@@ -98,12 +98,12 @@ impl From<AuthorReport> for AuthorStatus {
     fn from(author: AuthorReport) -> Self {
         Self {
             id: author.id.to_string(),
-            mode: author.standing.mode,
+            mode: author.routing.mode,
             effective: match author.route {
                 Route::Pushed(_) => EffectiveMode::Push,
                 Route::Pulled | Route::Private => EffectiveMode::Pull,
             },
-            follower_count: author.standing.followers,
+            follower_count: author.routing.followers,
             posts_per_day: author.posts_per_day,
             daily_writes: author.daily_writes,
         }
@@ -236,11 +236,11 @@ pub async fn build_timeline(
     _: NoBody,
 ) -> Answer<Json<Warming>> {
     let timeline = match api.engine.feed.build_timeline(&user).await? {
-        Warmed::Built => Timeline::Built,
-        Warmed::Ready => Timeline::Ready,
-        Warmed::NotKept => Timeline::NotKept,
-        Warmed::UnknownUser => Timeline::UnknownUser,
-        Warmed::NotYet => {
+        BuildOutcome::Built => Timeline::Built,
+        BuildOutcome::Ready => Timeline::Ready,
+        BuildOutcome::NotKept => Timeline::NotKept,
+        BuildOutcome::UnknownUser => Timeline::UnknownUser,
+        BuildOutcome::NotYet => {
             let detail = "the timeline is being built already, or no node delivers posts to it";
             return Err(Problem::new(Code::Overloaded, detail));
         }

@@ -77,7 +77,7 @@ pub async fn remove_follower(
     PathUser(user): PathUser,
     _: NoBody,
 ) -> Answer<StatusCode> {
-    act(&api, caller, Action::Dismiss(user)).await
+    act(&api, caller, Action::RemoveFollower(user)).await
 }
 
 /// List the follow requests that wait for the caller

@@ -8,7 +8,7 @@ use crate::store::Result;
 use crate::store::backend::Session;
 use crate::store::queries::{posts, users};
 use crate::store::tables::{
-    self, ALL_KEYS, ALL_POSTS, ALL_USERS, OLDEST_LIKES, Range, Rows, UNLIKED, edges_at,
+    self, ALL_IDEMPOTENCY_KEYS, ALL_POSTS, ALL_USERS, OLDEST_LIKES, Range, Rows, UNLIKED, edges_at,
     ended_edges_from,
 };
 
@@ -137,6 +137,7 @@ impl Exporter<'_> {
                     avatar_url: profile.avatar_url,
                     data: profile.data,
                     state: user.state(),
+                    erased_ms: user.erased_ms,
                     fields_set: user.fields_set,
                     mode: user.mode,
                     over_threshold: user.over_threshold,
@@ -241,16 +242,16 @@ impl Exporter<'_> {
     }
 
     fn idempotency_keys(&mut self) -> Result<()> {
-        let read = |rows: &mut Rows<'_>, range| rows.list_rows::<tables::KeyRow>(range);
+        let read = |rows: &mut Rows<'_>, range| rows.list_rows::<tables::IdempotencyKeyRow>(range);
         self.pages(
-            ALL_KEYS.all().limit(ROWS_PER_READ),
+            ALL_IDEMPOTENCY_KEYS.all().limit(ROWS_PER_READ),
             read,
             |key| key.post,
             |this, mut page| {
                 page.retain(|key| this.is_wanted(key.author));
                 let users = this.ids_of(&page.iter().map(|key| key.author).collect::<Vec<_>>())?;
                 this.send(page.into_iter().zip(users).map(|(row, user)| {
-                    let tables::KeyRow { post, key, visibility, .. } = row;
+                    let tables::IdempotencyKeyRow { post, key, visibility, .. } = row;
                     Row::Key { user, key, post, visibility }
                 }))
             },

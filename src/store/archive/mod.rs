@@ -1,4 +1,4 @@
-//! A store as a whole, for the commands that work beside a server: copying it, and judging it.
+//! Operations on a whole store: export, restore, and the reference feed for `fanline verify`.
 
 mod export;
 mod restore;
@@ -49,6 +49,7 @@ pub struct UserRow {
     pub avatar_url: Option<String>,
     pub data: Option<String>,
     pub state: AccountState,
+    pub erased_ms: Option<u64>,
     pub fields_set: u8,
     pub mode: AuthorMode,
     pub over_threshold: bool,
@@ -82,7 +83,7 @@ pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 pub enum Restored {
     Now,
     /// It has users, and its log is as a restore of this copy leaves it. It was left alone.
-    PerhapsBefore,
+    MaybeAlreadyRestored,
     /// It has other users, and was left alone.
     NotEmpty,
 }

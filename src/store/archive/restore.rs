@@ -12,8 +12,8 @@ use crate::store::backend::Session;
 use crate::store::queries::{edges, posts, users};
 use crate::store::rules::Batch;
 use crate::store::tables::{
-    self, ALL_USERS, BLOCKED, BodyRow, CounterRow, Key, KeyRow, LikeRow, POSTS, ProfileRow,
-    Row as _, UNLIKED, USER_COUNTER, edge_table, ended_edges_from,
+    self, ALL_USERS, BLOCKED, BodyRow, CounterRow, IdempotencyKeyRow, Key, LikeRow, POSTS,
+    ProfileRow, Row as _, UNLIKED, USER_COUNTER, edge_table, ended_edges_from,
 };
 use crate::store::{LogState, Result, StoreError};
 
@@ -42,7 +42,7 @@ pub fn restore(
     })?;
     if !users.is_empty() {
         let is_same = (log.trimmed_through, log.last_reset) == (head.log.head, log.head);
-        return Ok(if is_same { Restored::PerhapsBefore } else { Restored::NotEmpty });
+        return Ok(if is_same { Restored::MaybeAlreadyRestored } else { Restored::NotEmpty });
     }
     session.expect_rows(edge_table(Edge::Follow), 1)?;
     session.expect_rows(&POSTS, 1)?;
@@ -175,11 +175,22 @@ fn link(batch: &mut Batch<'_>, reply: &mut tables::PostRow) -> bool {
     }) else {
         return false;
     };
-    reply.answer(&parent);
+    reply.set_parent(&parent);
     if !reply.deleted {
         batch.count_reply(reply, 1);
     }
     true
+}
+
+/// A dump of version 1 has only the time of an erasure. If ids were ahead of the clock, the erased
+/// posts lie above the position that was derived from it.
+fn extend_erasure(author: &mut tables::UserRow, erased_post: PostId) {
+    if author.erased_through.is_some_and(|through| through < erased_post) {
+        if author.locked_through == author.erased_through {
+            author.locked_through = Some(erased_post);
+        }
+        author.erased_through = Some(erased_post);
+    }
 }
 
 fn check_blocks(batch: &mut Batch<'_>, user: &tables::UserRow) {
@@ -242,8 +253,8 @@ impl Step<'_, '_> {
             }
             Row::Key { user, key, post, visibility } => {
                 let (author, key) = (self.key(user), key.clone());
-                let key = KeyRow { post: *post, author, key, visibility: *visibility };
-                self.batch.rows.append(KeyRow::TABLE, key.into_values());
+                let key = IdempotencyKeyRow { post: *post, author, key, visibility: *visibility };
+                self.batch.rows.append(IdempotencyKeyRow::TABLE, key.into_values());
                 // It fails if there is no such post.
                 self.batch.update_post(*post, |_| {});
             }
@@ -256,6 +267,7 @@ impl Step<'_, '_> {
             locked: state.locked,
             suspended: state.suspended,
             erasing: state.erasing,
+            erased_ms: user.erased_ms,
             erased_through: Some(state.erased_through).filter(|&it| it > PostId::ZERO),
             locked_through: Some(state.locked_through).filter(|&it| it > PostId::ZERO),
             fields_set,
@@ -281,6 +293,9 @@ impl Step<'_, '_> {
             external_id: post.external_id.clone(),
             ..tables::PostRow::new(post.id, self.key(&post.author), post.visibility)
         };
+        if row.deleted && row.fingerprint.is_none() {
+            self.batch.update_user(row.author, |author| extend_erasure(author, row.id));
+        }
         if row.parent.is_some() && !link(self.batch, &mut row) {
             self.unlinked.push(post.id);
         }

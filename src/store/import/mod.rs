@@ -1,7 +1,7 @@
 //! The import pipeline, written once for every store.
 //!
 //! All rows are checked before the first becomes visible, so a faulty file adds nothing. They wait in
-//! a temporary database meanwhile, and are then added in steps by the [rules](super::rules::history).
+//! a temporary database meanwhile, and are then added in steps by the [rules](super::rules::import).
 //! In a store that others use, each step is a commit of its own, so live writes go on in between.
 
 mod pairs;
@@ -135,8 +135,9 @@ impl Importer<'_> {
             }));
         }
         if !unknown.is_empty() {
-            let found: Vec<_> =
-                self.step(0, |batch, _| unknown.iter().map(|(_, id)| batch.key_for(id)).collect())?;
+            let found: Vec<_> = self.step(0, |batch, _| {
+                unknown.iter().map(|(_, id)| batch.ensure_key_by_id(id)).collect()
+            })?;
             for ((place, id), key) in unknown.into_iter().zip(found) {
                 keys[place] = key;
                 self.keys.insert(id.clone(), key);

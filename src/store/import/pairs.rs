@@ -5,7 +5,7 @@ use super::{Finding, Importer, PastLike, USERS_HELD};
 use crate::model::{Edge, UserId, UserKey};
 use crate::store::Result;
 use crate::store::queries::posts;
-use crate::store::rules::history::UncountedFollows;
+use crate::store::rules::import::UncountedFollows;
 use crate::store::tables::edge_table;
 
 /// About 32 MB.
@@ -45,8 +45,8 @@ impl Importer<'_> {
         let Some(edge) = self.edges.edge else { return Ok(()) };
         let mut pairs = std::mem::take(&mut self.edges.pairs);
         let (is_atomic, rows_per_step) = (self.session.is_atomic(), self.rows_per_step());
-        // A step that is a commit must also write its users' counts. Taking the edges in squares of
-        // both their ends keeps those users few.
+        // A step that is a commit also updates its users' counts. So we split the keys at both ends into
+        // ranges, and take one pair of ranges at a time, which keeps a step's users few.
         let squares_per_side =
             if is_atomic { 1 } else { (pairs.len() / rows_per_step).isqrt() + 1 };
         let band =
@@ -92,7 +92,7 @@ impl Importer<'_> {
         for (PastLike { line, user, external_id }, post) in likes.into_iter().zip(found) {
             match post {
                 None => self.report(line, Finding::MissingPost(external_id))?,
-                Some(post) if post.deleted => self.imported.moot += 1,
+                Some(post) if post.deleted => self.imported.inapplicable += 1,
                 Some(post) => staging.add_like(&user, post.id)?,
             }
         }

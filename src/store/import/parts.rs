@@ -111,7 +111,7 @@ impl Finding {
 pub struct Imported {
     pub added: u64,
     /// Follows across a block, and likes of deleted posts.
-    pub moot: u64,
+    pub inapplicable: u64,
     /// Edges and likes that a user has ended or taken back.
     pub removed: u64,
     pub of_erased_users: u64,

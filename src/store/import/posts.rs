@@ -6,7 +6,7 @@ use super::staging::{StagedPost, Staging};
 use super::{DatedPost, Finding, Importer, USERS_HELD};
 use crate::model::{Position, PostId, Span, UserId, UserKey};
 use crate::store::queries::{posts, users};
-use crate::store::rules::history::PlacedPost;
+use crate::store::rules::import::PlacedPost;
 use crate::store::tables::{ALL_POSTS, NEWEST_POSTS, POSTS, PostRow, Rows};
 use crate::store::{Result, StoreError};
 
@@ -160,8 +160,8 @@ impl Importer<'_> {
                 let external_id = post.draft.external_id.as_ref().filter(|_| !is_atomic);
                 if external_id.is_none_or(|id| posts::by_external_id(&mut batch.rows, id).is_none())
                 {
-                    let is_simple = is_undisturbed && post.id > counts.settled_through;
-                    batch.import_post(post, author, is_simple, imported);
+                    let skips_author_row = is_undisturbed && post.id > counts.settled_through;
+                    batch.import_post(post, author, skips_author_row, imported);
                 }
             }
         })?;

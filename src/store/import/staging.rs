@@ -10,7 +10,7 @@ use rusqlite::{Connection, Params, Row, ToSql, params, params_from_iter};
 use super::posts::too_many;
 use super::{BYTES_PER_STEP, DatedPost, Finding, PastProfile};
 use crate::model::{Content, Draft, Edge, Position, PostId, PostRef, ProfileEdit, UserId};
-use crate::store::rules::history::PlacedPost;
+use crate::store::rules::import::PlacedPost;
 use crate::store::tables::{Field, Value};
 use crate::store::{Result, StoreError, codes};
 

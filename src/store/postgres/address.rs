@@ -40,7 +40,7 @@ const ENCRYPTION: [(&str, &str); 10] = [
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The values of those in [`ENCRYPTION`] that are set.
-type Demands = BTreeMap<&'static str, String>;
+type TlsOptions = BTreeMap<&'static str, String>;
 
 pub struct Address {
     pub hosts: Vec<Host>,
@@ -74,17 +74,17 @@ impl Address {
 
         let from_variable =
             |&(key, name): &(_, _)| Some((key, variable(name).filter(|it| !it.is_empty())?));
-        let mut demands: Demands = ENCRYPTION.iter().filter_map(from_variable).collect();
+        let mut options: TlsOptions = ENCRYPTION.iter().filter_map(from_variable).collect();
         let mut for_driver = Vec::new();
         for (key, value) in pairs {
             match (key, value) {
-                ("ssl", "true") => drop(demands.insert("requiressl", "1".into())),
+                ("ssl", "true") => drop(options.insert("requiressl", "1".into())),
                 // Fanline always looks for the primary.
                 ("target_session_attrs", "primary") => {}
                 _ if FOR_OTHERS.contains(&key) => {}
                 _ => match ENCRYPTION.iter().find(|(known, _)| *known == key) {
                     Some((key, _)) => {
-                        demands.insert(key, percent_decode_str(value).decode_utf8_lossy().into());
+                        options.insert(key, percent_decode_str(value).decode_utf8_lossy().into());
                     }
                     None => for_driver.push(format!("{key}={value}")),
                 },
@@ -92,25 +92,25 @@ impl Address {
         }
         let config = format!("{login}{base}?{}", for_driver.join("&")).parse::<Config>();
         let mut config = config.map_err(|error| OpenError::Url(explain(&error)))?;
-        let tls = meet(&demands, &mut config)?;
+        let tls = configure_tls(&options, &mut config)?;
         Ok(Self { hosts: split_by_host(&config)?, tls })
     }
 }
 
-/// Sets up what the demands ask for, and refuses those that cannot be met.
-fn meet(demands: &Demands, config: &mut Config) -> Result<Tls, OpenError> {
-    let demand = |key| demands.get(key).map(String::as_str);
-    if !matches!(demand("gssencmode"), None | Some("disable" | "prefer")) {
+/// Sets up what the options ask for, and refuses those that cannot be met.
+fn configure_tls(options: &TlsOptions, config: &mut Config) -> Result<Tls, OpenError> {
+    let option = |key| options.get(key).map(String::as_str);
+    if !matches!(option("gssencmode"), None | Some("disable" | "prefer")) {
         return refuse(
             "gssencmode (or PGGSSENCMODE) must be disable or prefer, since Fanline has no GSSAPI; use sslmode",
         );
     }
-    if demand("sslcrl").or(demand("sslcrldir")).is_some() {
+    if option("sslcrl").or(option("sslcrldir")).is_some() {
         return refuse(
             "Fanline cannot check the revocation list of sslcrl or sslcrldir (or PGSSLCRL, PGSSLCRLDIR)",
         );
     }
-    config.channel_binding(match demand("channel_binding") {
+    config.channel_binding(match option("channel_binding") {
         Some("disable") => ChannelBinding::Disable,
         None | Some("prefer") => ChannelBinding::Prefer,
         Some("require") => ChannelBinding::Require,
@@ -120,7 +120,7 @@ fn meet(demands: &Demands, config: &mut Config) -> Result<Tls, OpenError> {
             );
         }
     });
-    let needs_tls_1_3 = match demand("ssl_min_protocol_version") {
+    let needs_tls_1_3 = match option("ssl_min_protocol_version") {
         None | Some("TLSv1" | "TLSv1.1" | "TLSv1.2") => false,
         Some("TLSv1.3") => true,
         _ => {
@@ -130,9 +130,9 @@ fn meet(demands: &Demands, config: &mut Config) -> Result<Tls, OpenError> {
         }
     };
 
-    let roots = demand("sslrootcert");
-    let mode = match demand("sslmode").unwrap_or("prefer") {
-        "disable" | "allow" | "prefer" if demand("requiressl") == Some("1") => "require",
+    let roots = option("sslrootcert");
+    let mode = match option("sslmode").unwrap_or("prefer") {
+        "disable" | "allow" | "prefer" if option("requiressl") == Some("1") => "require",
         mode => mode,
     };
     let (use_tls, check) = match mode {
@@ -151,7 +151,7 @@ fn meet(demands: &Demands, config: &mut Config) -> Result<Tls, OpenError> {
         }
     };
     config.ssl_mode(use_tls);
-    let file = |setting| Some(PemFile { setting, path: demand(setting)?.into() });
+    let file = |setting| Some(PemFile { setting, path: option(setting)?.into() });
     let identity = match (file("sslcert"), file("sslkey")) {
         (None, None) => None,
         (Some(certificate), Some(key)) => Some(Identity { certificate, key }),

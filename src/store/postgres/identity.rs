@@ -23,7 +23,7 @@ use crate::store::Result;
 
 /// Running nodes renew their leases every second, and need a moment to connect again.
 const RETURN_TIME: Duration = Duration::from_millis(2_500);
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 const MAY_RETURN: &str = "SELECT server_started IS DISTINCT FROM pg_postmaster_start_time()
     AND EXISTS (SELECT FROM fanline.nodes) FROM fanline.state";
@@ -68,7 +68,7 @@ impl PostgresStore {
     pub async fn wait_for_running_nodes(&self) -> Result<()> {
         let began = Instant::now();
         while began.elapsed() < RETURN_TIME && self.log.value(MAY_RETURN, &[]).await? {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(CHECK_EVERY).await;
         }
         self.identity.load(&self.log).await
     }

@@ -54,6 +54,8 @@ pub enum OpenError {
     Store(#[from] StoreError),
 }
 
+type OpenResult<T> = std::result::Result<T, OpenError>;
+
 /// The driver's own message names only the kind of error.
 fn explain(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
@@ -94,26 +96,17 @@ pub struct PostgresStore {
 
 impl PostgresStore {
     /// Creates the schema if need be.
-    pub async fn open(
-        url: &str,
-        settings: &settings::Store,
-    ) -> std::result::Result<Self, OpenError> {
+    pub async fn open(url: &str, settings: &settings::Store) -> OpenResult<Self> {
         Self::connect(url, settings, Permission::Create).await
     }
 
     /// Changes no table.
-    pub async fn open_beside(
-        url: &str,
-        settings: &settings::Store,
-    ) -> std::result::Result<Self, OpenError> {
+    pub async fn open_read_only(url: &str, settings: &settings::Store) -> OpenResult<Self> {
         Self::connect(url, settings, Permission::Read).await
     }
 
     /// Voids all that was derived from a store before it went back in time.
-    pub async fn note_restored(
-        url: &str,
-        settings: &settings::Store,
-    ) -> std::result::Result<(), OpenError> {
+    pub async fn note_restored(url: &str, settings: &settings::Store) -> OpenResult<()> {
         let (store, began) =
             (Self::connect(url, settings, Permission::Migrate).await?, Instant::now());
         while store.writes.value(HAS_RUNNING_NODES, &[]).await? {
@@ -124,9 +117,8 @@ impl PostgresStore {
         }
         // A new id leaves all timelines behind, however far ahead of the restored log they are.
         store.writes.query("UPDATE fanline.state SET id = gen_random_uuid()", &[]).await?;
-        store
-            .commit(vec![Write::Reset], Rules::of(&Default::default()), store.clock().now_ms())
-            .await?;
+        let (rules, now_ms) = (Rules::of(&Default::default()), store.clock().now_ms());
+        store.commit(vec![Write::Reset], rules, now_ms).await?;
         Ok(())
     }
 
@@ -134,7 +126,7 @@ impl PostgresStore {
         url: &str,
         settings: &settings::Store,
         permission: Permission,
-    ) -> std::result::Result<Self, OpenError> {
+    ) -> OpenResult<Self> {
         let address = Address::parse(url, |variable| std::env::var(variable).ok())?;
         let connector = Connector::new(address, settings.timeout)?;
         connector.find_newest_primary().await;

@@ -15,7 +15,7 @@ use tokio_postgres::types::FromSqlOwned;
 
 use super::connect::{Connection, Connector};
 use super::params::{Param, typed};
-use super::rows::{Exchange, Fault, Link};
+use super::rows::{CallResult, Fault, RowClient};
 use super::schema::Schema;
 use crate::store::rounds::{BetweenRounds, Fetched, Remote};
 use crate::store::tables::{Changes, Source};
@@ -33,7 +33,7 @@ pub const NO_TIMEOUTS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL lock_t
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// These calls are short and never stop, so they tell the other pools whether to try at all.
+    /// The log is read all the time, so this pool sees an outage first. The others then fail at once.
     Log,
     Reads,
     Writes,
@@ -44,8 +44,8 @@ pub struct Pool {
     permits: Semaphore,
     server: Arc<Server>,
     purpose: Purpose,
-    /// What broke one connection has likely broken those from before then, perhaps without a sign.
-    broke: Mutex<Instant>,
+    /// Older connections are discarded, since the same fault may have killed them silently.
+    last_broken_at: Mutex<Instant>,
 }
 
 type Pooled = managed::Object<Opener>;
@@ -56,13 +56,19 @@ pub struct Server {
     connector: Connector,
     timeout: Duration,
     /// What the log's pool has found.
-    is_out: AtomicBool,
-    broke: Mutex<Instant>,
+    is_unreachable: AtomicBool,
+    last_broken_at: Mutex<Instant>,
 }
 
 impl Server {
     pub fn new(schema: Schema, connector: Connector, timeout: Duration) -> Self {
-        Self { schema, connector, timeout, is_out: false.into(), broke: Instant::now().into() }
+        Self {
+            schema,
+            connector,
+            timeout,
+            is_unreachable: false.into(),
+            last_broken_at: Instant::now().into(),
+        }
     }
 
     async fn commit_waits_for_standby(&self) -> Result<bool> {
@@ -125,7 +131,7 @@ impl Pool {
             .build()
             .map_err(StoreError::new)?;
         let permits = Semaphore::new(size + MAX_WAITING);
-        Ok(Self { connections, permits, server, purpose, broke: Instant::now().into() })
+        Ok(Self { connections, permits, server, purpose, last_broken_at: Instant::now().into() })
     }
 
     pub fn schema(&self) -> &Schema {
@@ -140,8 +146,9 @@ impl Pool {
     async fn connection(&self) -> Result<Pooled> {
         loop {
             let connection = self.connections.get().await?;
-            let broke = (*self.broke.lock()).max(*self.server.broke.lock());
-            if Pooled::metrics(&connection).created >= broke {
+            let last_broken_at =
+                (*self.last_broken_at.lock()).max(*self.server.last_broken_at.lock());
+            if Pooled::metrics(&connection).created >= last_broken_at {
                 return Ok(connection);
             }
             drop(Pooled::take(connection));
@@ -149,7 +156,7 @@ impl Pool {
     }
 
     async fn lend(&self) -> std::result::Result<Lent<'_>, Failure> {
-        if self.purpose != Purpose::Log && self.server.is_out.load(Relaxed) {
+        if self.purpose != Purpose::Log && self.server.is_unreachable.load(Relaxed) {
             return Err(Failure::Other(StoreError::new(Outage)));
         }
         let _permit =
@@ -162,19 +169,19 @@ impl Pool {
     async fn take_back<T>(
         &self,
         mut lent: Lent<'_>,
-        result: Option<Exchange<T>>,
+        result: Option<CallResult<T>>,
     ) -> std::result::Result<T, Failure> {
-        let db = lent.db.take().ok_or_else(|| Failure::Other(late()))?;
+        let db = lent.db.take().ok_or_else(|| Failure::Other(timed_out()))?;
         match result {
             Some(Ok(value)) => {
-                self.server.is_out.fetch_and(self.purpose != Purpose::Log, Relaxed);
+                self.server.is_unreachable.fetch_and(self.purpose != Purpose::Log, Relaxed);
                 Ok(value)
             }
             Some(Err(Fault::Rows(error))) => Err(Failure::Other(error)),
             Some(Err(Fault::Driver(error))) => Err(self.refused(db, error).await),
             None => {
                 self.abandon(db);
-                Err(self.unanswered(late()))
+                Err(self.unanswered(timed_out()))
             }
         }
     }
@@ -214,15 +221,16 @@ impl Pool {
     fn unanswered(&self, error: StoreError) -> Failure {
         if !error.is_busy() {
             let is_log = self.purpose == Purpose::Log;
-            *if is_log { &self.server.broke } else { &self.broke }.lock() = Instant::now();
-            self.server.is_out.fetch_or(is_log, Relaxed);
+            *if is_log { &self.server.last_broken_at } else { &self.last_broken_at }.lock() =
+                Instant::now();
+            self.server.is_unreachable.fetch_or(is_log, Relaxed);
         }
         Failure::Other(error)
     }
 
     pub async fn query(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
         let (lent, sql, params) = (self.lend().await?, self.schema().qualify(sql), typed(params));
-        let result = timeout(self.server.timeout, lent.link()?.db.query_typed(&sql, &params)).await;
+        let result = timeout(self.server.timeout, lent.rows()?.db.query_typed(&sql, &params)).await;
         Ok(self.take_back(lent, result.ok().map(|result| Ok(result?))).await?)
     }
 
@@ -235,28 +243,28 @@ impl Pool {
         Ok(self.row(sql, params).await?.try_get(0)?)
     }
 
-    pub async fn read<T>(&self, query: &Code<'_, T>) -> Result<T> {
+    pub async fn read<T>(&self, query: &QueryFn<'_, T>) -> Result<T> {
         let (lent, mut fetched) = (self.lend().await?, Fetched::default());
-        let link = lent.link()?;
+        let rows = lent.rows()?;
         let result = timeout(
             self.server.timeout,
-            link.complete(&mut fetched, BetweenRounds::RowsMayChange, query),
+            rows.run_until_fetched(&mut fetched, BetweenRounds::RowsMayChange, query),
         )
         .await;
         Ok(self.take_back(lent, result.ok()).await?)
     }
 
-    pub async fn commit<T>(&self, decide: &Code<'_, (T, Changes)>) -> Result<T> {
+    pub async fn commit<T>(&self, decide: &QueryFn<'_, (T, Changes)>) -> Result<T> {
         for _ in 0..COMMIT_TRIES {
             let (lent, mut sent) = (self.lend().await?, None);
-            let link = lent.link()?;
+            let rows = lent.rows()?;
             let result =
-                timeout(self.server.timeout, link.commit("BEGIN", &mut sent, decide)).await;
+                timeout(self.server.timeout, rows.commit("BEGIN", &mut sent, decide)).await;
             let has_ended =
                 matches!(&result, Ok(Err(Fault::Driver(error))) if !is_session_alive(error));
             match self.take_back(lent, result.ok()).await {
-                Err(Failure::LockedOut) => self.clear_the_way().await?,
-                // Another node ends this one's session if it is paused while it holds the lock.
+                Err(Failure::LockedOut) => self.evict_stalled_holder().await?,
+                // The session has ended, for example because another node found this one stalled.
                 Err(_) if has_ended && self.is_surely_not_committed(sent).await => {}
                 result => return Ok(result?),
             }
@@ -271,7 +279,7 @@ impl Pool {
     }
 
     /// Called when the write lock has stayed taken for a second.
-    async fn clear_the_way(&self) -> Result<()> {
+    async fn evict_stalled_holder(&self) -> Result<()> {
         let sql = format!("SELECT EXISTS ({WAITING_COMMIT} AND o_since < now() - interval '1s')");
         if self.value(&sql, &[]).await? {
             return Err(StoreError::new("a commit waits for the synchronous standby"));
@@ -284,7 +292,7 @@ impl Pool {
 }
 
 /// A query or a batch of rules.
-pub type Code<'a, T> = dyn Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'a;
+pub type QueryFn<'a, T> = dyn Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'a;
 
 /// A connection in use.
 struct Lent<'a> {
@@ -294,11 +302,11 @@ struct Lent<'a> {
 }
 
 impl Lent<'_> {
-    fn link(&self) -> Result<Link<'_>> {
+    fn rows(&self) -> Result<RowClient<'_>> {
         let read_routine =
             if self.pool.purpose == Purpose::Log { "fn_follow_log" } else { "fn_read" };
-        Ok(Link {
-            db: self.db.as_ref().ok_or_else(late)?,
+        Ok(RowClient {
+            db: self.db.as_ref().ok_or_else(timed_out)?,
             schema: self.pool.schema(),
             read_routine,
         })
@@ -318,6 +326,6 @@ fn is_session_alive(error: &tokio_postgres::Error) -> bool {
     error.as_db_error().is_some_and(|it| it.parsed_severity() == Some(Severity::Error))
 }
 
-fn late() -> StoreError {
+fn timed_out() -> StoreError {
     StoreError::new("PostgreSQL did not answer within store.timeout")
 }

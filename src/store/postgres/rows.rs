@@ -10,23 +10,13 @@ use crate::store::rounds::{BetweenRounds, Fetched, Remote};
 use crate::store::tables::{Answer, Changes, Lookup, Source};
 use crate::store::{LogState, Result, StoreError, codes};
 
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 pub enum Fault {
     /// The server refused a statement, or the connection broke.
-    Driver(Error),
+    Driver(#[from] Error),
     /// The connection is as good as before.
-    Rows(StoreError),
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::Driver(error)
-    }
-}
-
-impl From<StoreError> for Fault {
-    fn from(error: StoreError) -> Self {
-        Self::Rows(error)
-    }
+    Rows(#[from] StoreError),
 }
 
 impl From<Fault> for StoreError {
@@ -38,30 +28,30 @@ impl From<Fault> for StoreError {
     }
 }
 
-pub type Exchange<T> = std::result::Result<T, Fault>;
+pub type CallResult<T> = std::result::Result<T, Fault>;
 
-pub struct Link<'a> {
+pub struct RowClient<'a> {
     pub db: &'a Client,
     pub schema: &'a Schema,
     /// `fn_read`, or its twin for following the log.
     pub read_routine: &'static str,
 }
 
-impl Remote for Link<'_> {
+impl Remote for RowClient<'_> {
     type Error = Fault;
 
     async fn fetch(
         &self,
         lookups: Vec<Lookup>,
-    ) -> Exchange<impl Iterator<Item = (Lookup, Answer)>> {
+    ) -> CallResult<impl Iterator<Item = (Lookup, Answer)>> {
         let request = Request::new(lookups);
         let rows = self.call(self.read_routine, &request).await?;
         Ok(request.answers(&rows)?)
     }
 }
 
-impl Link<'_> {
-    async fn call(&self, routine: &str, request: &Request) -> Exchange<Vec<Row>> {
+impl RowClient<'_> {
+    async fn call(&self, routine: &str, request: &Request) -> CallResult<Vec<Row>> {
         let sql = self.schema.qualify(&format!("SELECT * FROM fanline.{routine}($1, $2, $3)"));
         let Arguments { groups, numbers, texts } = request.arguments();
         Ok(self.db.query_typed(&sql, &typed(params![groups, numbers, texts])).await?)
@@ -75,7 +65,7 @@ impl Link<'_> {
         begin: &str,
         sent: &mut Option<String>,
         mut decide: impl FnMut(&mut dyn Source) -> Result<(T, Changes)>,
-    ) -> Exchange<T> {
+    ) -> CallResult<T> {
         let request = Request::new(self.plan(&mut decide).await?);
         let decided = async {
             let locking = self.call("fn_lock_and_read", &request);
@@ -87,7 +77,8 @@ impl Link<'_> {
             });
             let mut fetched = Fetched::default();
             fetched.add(request.answers(&rows?)?);
-            let decided = self.complete(&mut fetched, BetweenRounds::RowsStay, decide).await?;
+            let decided =
+                self.run_until_fetched(&mut fetched, BetweenRounds::RowsStay, decide).await?;
             *sent = transaction_id;
             Ok(decided)
         };

@@ -12,6 +12,7 @@ use tokio_postgres::{Client, Transaction};
 use super::params::typed;
 use super::pool::NO_TIMEOUTS;
 use super::{HAS_RUNNING_NODES, OpenError, routines};
+use crate::log_limiter::LogLimiter;
 use crate::store::LEASE;
 
 /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes.
@@ -19,8 +20,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("sql/001_initial.sql"),
     include_str!("sql/002_ranking.sql"),
     include_str!("sql/003_tuning.sql"),
-    include_str!("sql/004_server_run.sql"),
-    include_str!("sql/005_rows.sql"),
+    include_str!("sql/004_rows.sql"),
 ];
 
 /// For a routine whose every query is a lookup or a range in an index, however small the tables
@@ -31,7 +31,17 @@ const BY_INDEX: &str = "LANGUAGE plpgsql SET plan_cache_mode = force_generic_pla
     SET enable_hashjoin = off SET enable_mergejoin = off SET enable_memoize = off SET enable_material = off
     SET max_parallel_workers_per_gather = 0 SET lock_timeout = '1s'";
 
+/// A node that is frozen or cut off serves stale answers for `feed.stale_limit`, by default a minute.
+const MAY_SERVE_STALE_ANSWERS: &str = "SELECT EXISTS (SELECT FROM fanline.nodes
+    WHERE expires BETWEEN clock_timestamp() - interval '1 minute' AND clock_timestamp() + interval '1 minute')";
+
 const OLDEST_SERVER: i32 = 15;
+
+macro_rules! refuse {
+    ($cause:literal) => {
+        return Err(OpenError::Unfit(format!($cause)))
+    };
+}
 
 /// The most that opening may do to the tables.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,12 +80,16 @@ impl Schema {
     /// Running nodes could not live with a new format. One that has just been killed still holds its
     /// lease for a moment.
     async fn wait_for_nodes_to_stop(&self, tx: &Transaction<'_>) -> Result<(), OpenError> {
-        let (sql, began) = (self.qualify(HAS_RUNNING_NODES), Instant::now());
-        while tx.query_typed_one(&sql, &[]).await?.try_get(0)? {
-            if began.elapsed() > LEASE {
-                let cause = "its format must be upgraded, and nodes of an older release are running \
-                    on it; stop all of them first";
-                return Err(OpenError::Unfit(cause.into()));
+        let holds = async |sql| tx.query_typed_one(&self.qualify(sql), &[]).await?.try_get(0);
+        let (began, warnings) = (Instant::now(), LogLimiter::default());
+        while holds(MAY_SERVE_STALE_ANSWERS).await? {
+            if began.elapsed() > LEASE && holds(HAS_RUNNING_NODES).await? {
+                refuse!(
+                    "its format must be upgraded, and nodes of an older release are running \
+                    on it; stop all of them first"
+                );
+            } else if began.elapsed() > LEASE && warnings.is_due() {
+                tracing::warn!("a node did not stop cleanly, so the upgrade waits up to a minute");
             }
             tokio::time::sleep(LEASE / 20).await;
         }
@@ -97,33 +111,23 @@ impl Schema {
         let (server, encoding): (i32, String) =
             (found.try_get("server")?, found.try_get("encoding")?);
         if server < OLDEST_SERVER {
-            return Err(OpenError::Unfit(format!(
-                "it is PostgreSQL {server}; Fanline needs {OLDEST_SERVER} or later"
-            )));
+            refuse!("it is PostgreSQL {server}; Fanline needs {OLDEST_SERVER} or later");
         }
         if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
-            return Err(OpenError::Unfit(format!(
-                "its encoding is {encoding}; Fanline needs UTF8"
-            )));
+            refuse!("its encoding is {encoding}; Fanline needs UTF8");
         }
+        let name = &self.name;
         let is_ours: bool = found.try_get("is_ours")?;
         if !is_ours && permission != Permission::Create {
-            return Err(OpenError::Unfit(format!(
-                "it has no Fanline store in the schema {} (store.schema)",
-                self.name
-            )));
+            refuse!("it has no Fanline store in the schema {name} (store.schema)");
         }
         let run = async |sql: &str| tx.batch_execute(&self.qualify(sql)).await;
         if !found.try_get::<_, bool>("has_schema")? {
-            run(&format!("CREATE SCHEMA \"{}\"", self.name)).await?;
+            run(&format!("CREATE SCHEMA \"{name}\"")).await?;
         }
         if !is_ours {
             if found.try_get("has_tables")? {
-                let cause = format!(
-                    "the schema {} has another program's tables; set store.schema",
-                    self.name
-                );
-                return Err(OpenError::Unfit(cause));
+                refuse!("the schema {name} has another program's tables; set store.schema");
             }
             run("CREATE TABLE fanline.fanline_format AS SELECT 0 AS version").await?;
         }
@@ -131,13 +135,12 @@ impl Schema {
         let version: i32 = tx.query_typed_one(&version, &[]).await?.try_get(0)?;
         let Some(missing) = MIGRATIONS.get(version as usize..) else {
             let known = MIGRATIONS.len();
-            return Err(OpenError::Unfit(format!(
+            refuse!(
                 "it has format version {version} and this Fanline reads up to {known}; use a newer release"
-            )));
+            );
         };
         if permission == Permission::Read && !missing.is_empty() {
-            let cause = "it is of an older release; use that release, or upgrade a node first";
-            return Err(OpenError::Unfit(cause.into()));
+            refuse!("it is of an older release; use that release, or upgrade a node first");
         }
         if version > 0 && !missing.is_empty() {
             self.wait_for_nodes_to_stop(&tx).await?;

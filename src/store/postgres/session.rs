@@ -9,7 +9,7 @@ use tokio_postgres::error::SqlState;
 use super::HAS_RUNNING_NODES;
 use super::connect::Connection;
 use super::pool::{NO_TIMEOUTS, Pool};
-use super::rows::{Fault, Link};
+use super::rows::{Fault, RowClient};
 use super::schema::Schema;
 use crate::store::backend::{Session, SessionPurpose};
 use crate::store::rounds::{BetweenRounds, Fetched, Remote};
@@ -49,8 +49,8 @@ impl PostgresSession {
         Ok(Self { db, schema, runtime: Handle::current(), import_lock })
     }
 
-    fn link(&self) -> Link<'_> {
-        Link { db: &self.db, schema: &self.schema, read_routine: "fn_read" }
+    fn rows(&self) -> RowClient<'_> {
+        RowClient { db: &self.db, schema: &self.schema, read_routine: "fn_read" }
     }
 
     async fn run(&self, sql: &str) -> Result<()> {
@@ -65,7 +65,7 @@ impl PostgresSession {
     ) -> Result<()> {
         let (began, begin) = (Instant::now(), format!("BEGIN; {NO_TIMEOUTS}"));
         loop {
-            match self.link().commit(&begin, &mut None, |source| Ok(((), decide(source)?))).await {
+            match self.rows().commit(&begin, &mut None, |source| Ok(((), decide(source)?))).await {
                 Err(Fault::Driver(error))
                     if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) =>
                 {
@@ -90,15 +90,17 @@ impl PostgresSession {
         &self,
         decide: &mut dyn FnMut(&mut dyn Source) -> Result<Changes>,
     ) -> Result<()> {
-        let link = self.link();
-        let mut changes =
-            link.complete(&mut Fetched::default(), BetweenRounds::RowsStay, &mut *decide).await?;
+        let rows = self.rows();
+        let mut changes = rows
+            .run_until_fetched(&mut Fetched::default(), BetweenRounds::RowsStay, &mut *decide)
+            .await?;
         if changes.log.is_some() {
             self.run("SELECT fanline.fn_lock()").await?;
-            changes =
-                link.complete(&mut Fetched::default(), BetweenRounds::RowsStay, decide).await?;
+            changes = rows
+                .run_until_fetched(&mut Fetched::default(), BetweenRounds::RowsStay, decide)
+                .await?;
         }
-        Ok(link.write(&changes).await?)
+        Ok(rows.write(&changes).await?)
     }
 }
 
@@ -108,10 +110,10 @@ impl Session for PostgresSession {
     }
 
     fn run_read(&mut self, query: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
-        let (link, mut fetched) = (self.link(), Fetched::default());
+        let (rows, mut fetched) = (self.rows(), Fetched::default());
         let between =
             if self.is_atomic() { BetweenRounds::RowsStay } else { BetweenRounds::RowsMayChange };
-        Ok(self.runtime.block_on(link.complete(&mut fetched, between, query))?)
+        Ok(self.runtime.block_on(rows.run_until_fetched(&mut fetched, between, query))?)
     }
 
     fn run_write(

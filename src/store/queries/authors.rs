@@ -9,7 +9,7 @@ pub fn figures(rows: &mut Rows<'_>, author: UserRow, recent_above: PostId) -> Au
     let recent = POSTS_BY_AUTHOR.under(author.key).within(Span::ALL.above(recent_above));
     AuthorFigures {
         key: author.key,
-        standing: author.standing(),
+        routing: author.routing(),
         id: author.id,
         recent_posts: rows.list::<PostId>(recent).len() as u64,
     }

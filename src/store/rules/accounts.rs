@@ -1,14 +1,14 @@
 //! Profiles and suspension.
 
-use super::{Batch, Party};
+use super::{Batch, NamedUser};
 use crate::model::{AccountChange, Change, ProfileEdit, UserId, UserKey};
 use crate::store::codes;
 use crate::store::queries::users;
 use crate::store::tables::ProfileRow;
 
 impl Batch<'_> {
-    pub(super) fn set_profile(&mut self, user: &Party<'_>, edit: &ProfileEdit) {
-        let user = self.key_of(user);
+    pub(super) fn set_profile(&mut self, user: &NamedUser<'_>, edit: &ProfileEdit) {
+        let user = self.ensure_key(user);
         if self.edit_profile(user, edit.clone()) {
             self.append(Change::Account { user, change: AccountChange::Profile });
         }
@@ -39,9 +39,9 @@ impl Batch<'_> {
     }
 
     pub(super) fn set_suspended(&mut self, id: &UserId, suspended: bool) {
-        let party = self.party(id);
-        if party.state.suspended != suspended {
-            let user = self.key_of(&party);
+        let named = self.named_user(id);
+        if named.state.suspended != suspended {
+            let user = self.ensure_key(&named);
             self.update_user(user, |user| user.suspended = suspended);
             let change = if suspended { AccountChange::Suspend } else { AccountChange::Unsuspend };
             self.append(Change::Account { user, change });

@@ -26,7 +26,7 @@ pub struct Batch<'a> {
 }
 
 /// A user whom a write names. They get a key only when something about them is stored.
-pub(super) struct Party<'a> {
+pub(super) struct NamedUser<'a> {
     pub id: &'a UserId,
     pub key: Option<UserKey>,
     pub state: AccountState,
@@ -91,7 +91,7 @@ impl<'a> Batch<'a> {
             imported: is_imported,
         };
         self.rows.append(&LOG, row.into_values());
-        self.log().pass(&event);
+        self.log().apply(&event);
         self.events.push(event);
         event
     }
@@ -110,24 +110,24 @@ impl<'a> Batch<'a> {
 
     /// A number below `bound` that no client can choose. It is the same in every run of this batch,
     /// so that a remote store is asked for the same rows each time.
-    pub(super) fn draw(&self, bound: usize, seed: impl Hash) -> usize {
+    pub(super) fn repeatable_random(&self, bound: usize, seed: impl Hash) -> usize {
         FixedState::with_seed(self.now_ms).hash_one(seed) as usize % bound
     }
 
-    pub(super) fn party<'id>(&mut self, id: &'id UserId) -> Party<'id> {
+    pub(super) fn named_user<'id>(&mut self, id: &'id UserId) -> NamedUser<'id> {
         let user = users::find(&mut self.rows, id);
         let (key, state) = user.map(|user| (user.key, user.state())).unzip();
-        Party { id, key, state: state.unwrap_or_default() }
+        NamedUser { id, key, state: state.unwrap_or_default() }
     }
 
-    pub(super) fn key_of(&mut self, party: &Party<'_>) -> UserKey {
-        party.key.unwrap_or_else(|| self.create_user(party.id))
+    pub(super) fn ensure_key(&mut self, named: &NamedUser<'_>) -> UserKey {
+        named.key.unwrap_or_else(|| self.create_user(named.id))
     }
 
     /// Creates the user if they have never been mentioned.
-    pub fn key_for(&mut self, id: &UserId) -> UserKey {
-        let party = self.party(id);
-        self.key_of(&party)
+    pub fn ensure_key_by_id(&mut self, id: &UserId) -> UserKey {
+        let named = self.named_user(id);
+        self.ensure_key(&named)
     }
 
     fn create_user(&mut self, id: &UserId) -> UserKey {

@@ -1,17 +1,22 @@
 //! Follows, requests, blocks and mutes.
 
 use super::batch::add;
-use super::{Batch, Checked, Party, refuse_if};
+use super::{Batch, Checked, NamedUser, refuse_if};
 use crate::model::{Change, Edge, UserId, UserKey};
 use crate::store::queries::{edges, users};
 use crate::store::tables::{Key, REQUESTS_WAITING, Table, edge_table, ended_edges_from};
 use crate::store::{Applied, Outcome, Refusal, Rules};
 
 impl Batch<'_> {
-    pub(super) fn follow(&mut self, follower: &Party<'_>, id: &UserId, rules: &Rules) -> Outcome {
+    pub(super) fn follow(
+        &mut self,
+        follower: &NamedUser<'_>,
+        id: &UserId,
+        rules: &Rules,
+    ) -> Outcome {
         let Rules { max_followees, max_requests, .. } = *rules;
         refuse_if(follower.id == id, Refusal::SelfFollow)?;
-        let followee = self.party(id);
+        let followee = self.named_user(id);
         refuse_if(followee.state.erasing, Refusal::FolloweeErasing)?;
         let rows = &mut self.rows;
         if let Some((from, to)) = follower.key.zip(followee.key) {
@@ -28,14 +33,14 @@ impl Batch<'_> {
         let is_full = to.is_some_and(|user| user.locked && user.requests_waiting >= max_requests);
         refuse_if(is_full, Refusal::TooManyRequests(max_requests))?;
 
-        let (from, to) = (self.key_of(follower), self.key_of(&followee));
+        let (from, to) = (self.ensure_key(follower), self.ensure_key(&followee));
         let must_ask = followee.state.locked;
         self.add_edge(if must_ask { Edge::Request } else { Edge::Follow }, from, to);
         Ok(if must_ask { Applied::Requested } else { Applied::Done })
     }
 
-    pub(super) fn accept(&mut self, followee: &Party<'_>, follower: &UserId) -> Checked {
-        let follower = self.party(follower);
+    pub(super) fn accept(&mut self, followee: &NamedUser<'_>, follower: &UserId) -> Checked {
+        let follower = self.named_user(follower);
         let request = follower.key.filter(|_| !follower.state.erasing).zip(followee.key);
         let (from, to) = request.ok_or(Refusal::NoSuchRequest)?;
         refuse_if(!self.remove_edge(Edge::Request, from, to), Refusal::NoSuchRequest)?;
@@ -56,16 +61,14 @@ impl Batch<'_> {
     pub(super) fn block_or_mute(
         &mut self,
         edge: Edge,
-        user: &Party<'_>,
+        user: &NamedUser<'_>,
         other: &UserId,
     ) -> Checked {
         refuse_if(user.id == other, Refusal::SelfBlock)?;
-        let (from, to) = (self.key_of(user), self.key_for(other));
+        let (from, to) = (self.ensure_key(user), self.ensure_key_by_id(other));
         if edge == Edge::Block {
             for (edge, from, to) in edges::ended_by_block(from, to) {
-                if self.remove_edge(edge, from, to) {
-                    self.record_ended_edge(edge, from, to);
-                }
+                self.remove_edge(edge, from, to);
             }
         }
         self.add_edge(edge, from, to);
@@ -78,19 +81,25 @@ impl Batch<'_> {
         if from == to {
             return;
         }
-        let (from, to) = (self.key_for(from), self.key_for(to));
+        let (from, to) = (self.ensure_key_by_id(from), self.ensure_key_by_id(to));
         for &edge in edges {
-            self.remove_edge(edge, from, to);
+            let was_there = self.remove_edge(edge, from, to);
             self.record_ended_edge(edge, from, to);
+            // The block has ended both follows, whether or not they were imported by then.
+            if edge == Edge::Block && was_there {
+                self.record_ended_edge(Edge::Follow, from, to);
+                self.record_ended_edge(Edge::Follow, to, from);
+            }
         }
     }
 
-    pub(super) fn record_ended_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+    fn record_ended_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
         let table = ended_edges_from(edge).table;
         if users::is_new(&mut self.rows, to) {
             self.rows.assume_not_stored(table, Key::two(from, to));
         }
-        // No follow of an erased user, or by one, is imported anyway. Their sweeps may be past this row.
+        // Record no ended follow for an erased user. Imports skip their follows anyway, and the sweep may
+        // have passed this table, so the row would stay.
         let is_erased = |user| users::get(&mut self.rows, user).erased_through.is_some();
         if matches!(edge, Edge::Block | Edge::Mute) || ![from, to].into_iter().any(is_erased) {
             self.record_removal(table, from, Key::two(from, to));

@@ -17,7 +17,7 @@ const ERASURES_AT_ONCE: usize = 1_024;
 #[derive(Clone, Copy)]
 enum Owned {
     Posts(&'static Order),
-    /// A guess at a deleted post's text could be checked against its fingerprint.
+    /// Deleted posts' fingerprints are cleared, because someone could test a guess at the text against them.
     Fingerprints,
     IdempotencyKeys,
     Likes,
@@ -61,20 +61,21 @@ impl Owned {
 
 impl Batch<'_> {
     pub(super) fn erase(&mut self, id: &UserId, even_if_suspended: bool) -> Checked {
-        let party = self.party(id);
-        if party.state.erasing {
+        let named = self.named_user(id);
+        if named.state.erasing {
             return Ok(());
         }
-        refuse_if(party.state.suspended && !even_if_suspended, Refusal::Suspended)?;
+        refuse_if(named.state.suspended && !even_if_suspended, Refusal::Suspended)?;
         // An id that was never seen gets a row too, because its history may be imported later.
-        let user = self.key_of(&party);
-        let begun = self.append(Change::Account { user, change: AccountChange::Erase }).position;
+        let user = self.ensure_key(&named);
+        let begun = self.append(Change::Account { user, change: AccountChange::Erase });
         if self.rows.has(&PROFILES, Key::one(user)) {
             self.rows.delete(&PROFILES, Key::one(user));
         }
         self.update_user(user, |user| {
-            user.erased_through = Some(begun);
-            user.locked_through = user.locked.then_some(begun).or(user.locked_through);
+            user.erased_ms = Some(begun.unix_ms);
+            user.erased_through = Some(begun.position);
+            user.locked_through = user.locked.then_some(begun.position).or(user.locked_through);
             (user.erasing, user.locked) = (true, false);
         });
         Ok(())
@@ -86,7 +87,8 @@ impl Batch<'_> {
         if erasing.is_empty() {
             return Applied::Done;
         }
-        let (user, earlier) = (erasing[self.draw(erasing.len(), ())], self.events.len());
+        let (user, earlier) =
+            (erasing[self.repeatable_random(erasing.len(), ())], self.events.len());
         if self.remove_owned_rows(user, limit) {
             // A suspension stays, so that erasing an account is no way out of one.
             self.update_user(user, |user| {

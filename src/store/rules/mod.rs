@@ -8,15 +8,16 @@ mod accounts;
 mod batch;
 mod edges;
 mod erasure;
-pub mod history;
+pub mod import;
 mod posts;
 #[cfg(test)]
 mod tests;
 
 pub use self::batch::Batch;
-use self::batch::Party;
+use self::batch::NamedUser;
 use super::tables::{
-    ALL_KEYS, Changes, EVENT_POSITIONS, IDEMPOTENCY_KEYS, Key, KeyRow, LOG, Source,
+    ALL_IDEMPOTENCY_KEYS, Changes, EVENT_POSITIONS, IDEMPOTENCY_KEYS, IdempotencyKeyRow, Key, LOG,
+    Source,
 };
 use super::{Action, Applied, Committed, Outcome, Refusal, Result, Rules, WithLogState, Write};
 use crate::model::{Change, Edge, Position, PostId, Span};
@@ -51,8 +52,9 @@ pub fn trim(
 ) -> Result<(bool, Changes)> {
     let mut batch = Batch::new(source, 0);
     let events = batch.trim_log(events_below.previous(), limit);
-    let old_keys = ALL_KEYS.all().within(Span::ALL.through(keys_below.previous())).limit(limit);
-    let keys: Vec<KeyRow> = batch.rows.list_rows(old_keys);
+    let old_keys =
+        ALL_IDEMPOTENCY_KEYS.all().within(Span::ALL.through(keys_below.previous())).limit(limit);
+    let keys: Vec<IdempotencyKeyRow> = batch.rows.list_rows(old_keys);
     for key in &keys {
         batch.rows.delete(&IDEMPOTENCY_KEYS, Key::one(key.post));
     }
@@ -72,7 +74,7 @@ impl Batch<'_> {
     fn apply(&mut self, write: &Write, rules: &Rules) -> Outcome {
         match write {
             Write::By(id, action) => {
-                let actor = self.party(id);
+                let actor = self.named_user(id);
                 refuse_if(actor.state.erasing, Refusal::Erasing)?;
                 refuse_if(actor.state.suspended, Refusal::Suspended)?;
                 return self.act(&actor, action, rules);
@@ -82,7 +84,7 @@ impl Batch<'_> {
             Write::TakeDown(post) => self.take_down(post),
             Write::SetSuspended { user, suspended } => self.set_suspended(user, *suspended),
             Write::SetMode { author, mode } => {
-                let author = self.key_for(author);
+                let author = self.ensure_key_by_id(author);
                 self.update_user(author, |author| author.mode = *mode);
             }
             Write::SetOverThreshold { author, over } => {
@@ -110,7 +112,7 @@ impl Batch<'_> {
         Ok(Applied::Done)
     }
 
-    fn act(&mut self, actor: &Party<'_>, action: &Action, rules: &Rules) -> Outcome {
+    fn act(&mut self, actor: &NamedUser<'_>, action: &Action, rules: &Rules) -> Outcome {
         const FOLLOW_OR_REQUEST: &[Edge] = &[Edge::Follow, Edge::Request];
         match action {
             Action::Post { draft, idempotency_key } => {
@@ -125,7 +127,7 @@ impl Batch<'_> {
             Action::Block(other) => self.block_or_mute(Edge::Block, actor, other)?,
             Action::Mute(other) => self.block_or_mute(Edge::Mute, actor, other)?,
             Action::Unfollow(other) => self.end(FOLLOW_OR_REQUEST, actor.id, other),
-            Action::Dismiss(other) => self.end(FOLLOW_OR_REQUEST, other, actor.id),
+            Action::RemoveFollower(other) => self.end(FOLLOW_OR_REQUEST, other, actor.id),
             Action::Unblock(other) => self.end(&[Edge::Block], actor.id, other),
             Action::Unmute(other) => self.end(&[Edge::Mute], actor.id, other),
             Action::SetProfile(edit) => self.set_profile(actor, edit),

@@ -1,15 +1,15 @@
 //! Posts and their likes.
 
 use super::batch::add;
-use super::{Batch, Checked, Party, refuse_if};
+use super::{Batch, Checked, NamedUser, refuse_if};
 use crate::clock::millis;
 use crate::model::{
     Change, Draft, Edit, Policy, PostId, PostRef, Privacy, Route, Span, UserKey, Visibility,
 };
 use crate::store::queries::{dates, posts, users};
 use crate::store::tables::{
-    BODIES, BodyRow, IDEMPOTENCY_KEYS, Key, KeyRow, LIKES, LikeRow, OLDEST_POSTS_BY_AUTHOR,
-    PostRow, UNLIKED, UserRow,
+    BODIES, BodyRow, IDEMPOTENCY_KEYS, IdempotencyKeyRow, Key, LIKES, LikeRow,
+    OLDEST_POSTS_BY_AUTHOR, PostRow, UNLIKED, UserRow,
 };
 use crate::store::{Applied, IDEMPOTENCY_WINDOW, Outcome, Refusal};
 
@@ -19,7 +19,7 @@ const COUNTED_AT_ONCE: usize = 100_000;
 
 impl Batch<'_> {
     /// Returns `None` also for a post that is deleted, or that the user may not see.
-    fn visible(&mut self, user: &Party<'_>, post: &PostRef) -> Option<PostRow> {
+    fn visible(&mut self, user: &NamedUser<'_>, post: &PostRef) -> Option<PostRow> {
         let post = posts::find(&mut self.rows, post)?;
         posts::is_visible(&mut self.rows, user.key, &post).then_some(post)
     }
@@ -35,13 +35,13 @@ impl Batch<'_> {
 
     pub(super) fn post(
         &mut self,
-        user: &Party<'_>,
+        user: &NamedUser<'_>,
         draft: &Draft,
         idempotency_key: Option<&str>,
         policy: &Policy,
     ) -> Outcome {
         let earlier = user.key.zip(idempotency_key);
-        let earlier: Option<KeyRow> =
+        let earlier: Option<IdempotencyKeyRow> =
             earlier.and_then(|(author, key)| self.rows.find(Key::two(author, key.to_owned())));
         if let Some(earlier) = earlier.as_ref().filter(|earlier| self.is_in_window(earlier)) {
             return self.answer_retry(earlier, draft);
@@ -56,24 +56,24 @@ impl Batch<'_> {
             None => None,
         };
 
-        let author = self.key_of(user);
+        let author = self.ensure_key(user);
         let id = self.insert(author, draft, parent.as_ref(), policy);
         if let Some(expired) = earlier {
             self.rows.delete(&IDEMPOTENCY_KEYS, Key::one(expired.post));
         }
         if let Some(key) = idempotency_key {
             let (key, visibility) = (key.to_owned(), draft.visibility);
-            self.rows.put(KeyRow { post: id, author, key, visibility });
+            self.rows.put(IdempotencyKeyRow { post: id, author, key, visibility });
         }
         self.posted(author, id)
     }
 
-    fn is_in_window(&mut self, key: &KeyRow) -> bool {
+    fn is_in_window(&mut self, key: &IdempotencyKeyRow) -> bool {
         let since_ms = self.now_ms.saturating_sub(millis(IDEMPOTENCY_WINDOW));
         key.post >= dates::first_post_since(&mut self.rows, since_ms, self.now_ms)
     }
 
-    fn answer_retry(&mut self, key: &KeyRow, draft: &Draft) -> Outcome {
+    fn answer_retry(&mut self, key: &IdempotencyKeyRow, draft: &Draft) -> Outcome {
         let is_same = posts::get(&mut self.rows, key.post).is_some_and(|post| {
             post.fingerprint == Some(draft.fingerprint) && post.external_id == draft.external_id
         });
@@ -93,10 +93,10 @@ impl Batch<'_> {
             external_id: draft.external_id.clone(),
             ..PostRow::new(PostId::ZERO, author, draft.visibility)
         };
-        parent.inspect(|parent| post.answer(parent));
+        parent.inspect(|parent| post.set_parent(parent));
         let route = match post.is_private() {
             true => Route::Private,
-            false => policy.route(users::get(&mut self.rows, author).standing()),
+            false => policy.route(users::get(&mut self.rows, author).routing()),
         };
         let event = self.append(Change::Post { author, route, parent: post.parent() });
         let id = event.position;
@@ -108,7 +108,7 @@ impl Batch<'_> {
         if route == Route::Pulled {
             self.mark_as_pulled(author, id);
         }
-        if self.draw(COUNT_EVERY, (author, draft.fingerprint)) == 0 {
+        if self.repeatable_random(COUNT_EVERY, (author, draft.fingerprint)) == 0 {
             self.settle_post_count(author);
         }
         id
@@ -121,6 +121,7 @@ impl Batch<'_> {
 
     /// Counts a post in or out: for its author, its parent and its thread. Private posts do not count.
     pub(super) fn count_post(&mut self, post: &PostRow, amount: i64) {
+        // Posts above `counted_through` are not in `post_count` yet.
         if !post.is_private() && post.id <= users::get(&mut self.rows, post.author).counted_through
         {
             self.update_user(post.author, |author| add(&mut author.post_count, amount));
@@ -155,7 +156,7 @@ impl Batch<'_> {
         later.len() < COUNTED_AT_ONCE
     }
 
-    pub(super) fn edit(&mut self, user: &Party<'_>, post: &PostRef, edit: &Edit) -> Outcome {
+    pub(super) fn edit(&mut self, user: &NamedUser<'_>, post: &PostRef, edit: &Edit) -> Outcome {
         let old = self.visible(user, post).ok_or(Refusal::NoSuchPost)?;
         refuse_if(user.key != Some(old.author), Refusal::NotAuthor)?;
         let old_content = posts::content(&mut self.rows, old.id);
@@ -192,7 +193,7 @@ impl Batch<'_> {
         }
     }
 
-    pub(super) fn delete(&mut self, user: &Party<'_>, post: &PostRef) -> Checked {
+    pub(super) fn delete(&mut self, user: &NamedUser<'_>, post: &PostRef) -> Checked {
         let Some(post) = posts::find(&mut self.rows, post).filter(|post| !post.deleted) else {
             return Ok(());
         };
@@ -220,12 +221,12 @@ impl Batch<'_> {
         self.append(Change::Delete { author, post: post.id, parent, was_private });
     }
 
-    pub(super) fn like(&mut self, user: &Party<'_>, post: &PostRef) -> Checked {
+    pub(super) fn like(&mut self, user: &NamedUser<'_>, post: &PostRef) -> Checked {
         let post = posts::find(&mut self.rows, post).ok_or(Refusal::NoSuchPost)?;
         let is_liked = user.key.is_some_and(|user| posts::is_liked(&mut self.rows, user, post.id));
         refuse_if(!posts::is_visible(&mut self.rows, user.key, &post), Refusal::NoSuchPost)?;
         if !is_liked {
-            let user = self.key_of(user);
+            let user = self.ensure_key(user);
             let liked = self.append(Change::Like { user, post: post.id, author: post.author });
             self.rows.put(LikeRow { actor: user, post: post.id, liked_ms: Some(liked.unix_ms) });
             self.update_post(post.id, |post| post.like_count += 1);
@@ -234,9 +235,9 @@ impl Batch<'_> {
     }
 
     /// A like can be taken back from a post that is no longer visible.
-    pub(super) fn unlike(&mut self, user: &Party<'_>, post: &PostRef) {
+    pub(super) fn unlike(&mut self, user: &NamedUser<'_>, post: &PostRef) {
         let Some(post) = posts::find(&mut self.rows, post) else { return };
-        let user = self.key_of(user);
+        let user = self.ensure_key(user);
         // An import names the posts that it likes by external id, so only those need the record.
         if post.external_id.is_some() {
             self.record_removal(UNLIKED.table, user, Key::two(user, post.id));

@@ -59,7 +59,7 @@ impl SqliteStore {
     }
 
     /// For reading a database that a server may hold. It must exist.
-    pub fn open_beside(path: &Path) -> std::result::Result<Self, OpenError> {
+    pub fn open_read_only(path: &Path) -> std::result::Result<Self, OpenError> {
         let writer = connect(path, READER_CACHE_KIB)?;
         writer.pragma_update(None, "query_only", true)?;
         schema::check_is_current(&writer)?;

@@ -12,7 +12,7 @@ use crate::store::{Busy, MAX_WAITING, Result, StoreError};
 pub struct Pool {
     idle: Arc<Mutex<Vec<Connection>>>,
     permits: Arc<Semaphore>,
-    places: Semaphore,
+    queue_slots: Semaphore,
     pub niceness: u8,
 }
 
@@ -22,7 +22,7 @@ impl Pool {
         Self {
             idle: Arc::new(Mutex::new(connections)),
             permits,
-            places: Semaphore::new(MAX_WAITING),
+            queue_slots: Semaphore::new(MAX_WAITING),
             niceness: 0,
         }
     }
@@ -32,12 +32,12 @@ impl Pool {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let place = self.places.try_acquire().map_err(|_| StoreError::new(Busy))?;
+        let slot = self.queue_slots.try_acquire().map_err(|_| StoreError::new(Busy))?;
         let permit = self.permits.clone().acquire_owned().await.map_err(StoreError::new)?;
-        drop(place);
+        drop(slot);
         let (idle, niceness) = (self.idle.clone(), self.niceness);
         let task = tokio::task::spawn_blocking(move || {
-            give_way(niceness);
+            lower_priority(niceness);
             let mut db = idle.lock().pop().ok_or_else(|| StoreError::new("lost a connection"))?;
             let result = work(&mut db);
             idle.lock().push(db);
@@ -49,10 +49,10 @@ impl Pool {
 }
 
 /// Once for each thread. Only Linux has a priority for each.
-fn give_way(niceness: u8) {
-    thread_local!(static HAS_GIVEN_WAY: Cell<bool> = const { Cell::new(false) });
+fn lower_priority(niceness: u8) {
+    thread_local!(static IS_LOWERED: Cell<bool> = const { Cell::new(false) });
     if cfg!(target_os = "linux")
-        && !HAS_GIVEN_WAY.replace(true)
+        && !IS_LOWERED.replace(true)
         && let Err(error) = rustix::process::nice(niceness.into())
     {
         tracing::debug!(%error, "a thread of the store keeps its priority");
@@ -67,7 +67,7 @@ mod tests {
 
     #[cfg(target_os = "linux")]
     #[tokio::test]
-    async fn only_the_working_thread_gives_way_and_only_once() {
+    async fn only_the_working_thread_lowers_its_priority_and_only_once() {
         let niceness = || rustix::process::getpriority_process(None).unwrap();
         let (before, db) = (niceness(), Connection::open_in_memory().unwrap());
         let pool = Pool { niceness: 7, ..Pool::new(vec![db]) };

@@ -23,14 +23,8 @@ pub enum OpenError {
     Older,
     #[error("it is another program's database")]
     Foreign,
-    #[error("{0}")]
-    Sqlite(rusqlite::Error),
-}
-
-impl From<rusqlite::Error> for OpenError {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Sqlite(error)
-    }
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
 }
 
 /// The format's version, and the migrations that it lacks.

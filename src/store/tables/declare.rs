@@ -39,14 +39,14 @@ pub struct Order {
     pub sort: &'static [&'static str],
     pub is_descending: bool,
     /// Only the rows that pass all of these are listed.
-    pub filter: &'static [Test],
+    pub filter: &'static [Condition],
     /// Whether a list has whole rows, or only the values of the first sort column.
     pub has_whole_rows: bool,
 }
 
 /// A condition on the columns of a row.
 #[derive(Debug)]
-pub enum Test {
+pub enum Condition {
     True(&'static str),
     False(&'static str),
     Present(&'static str),
@@ -54,7 +54,7 @@ pub enum Test {
     IsText(&'static str, &'static str),
     IsNumber(&'static str, i64),
     IsNotNumber(&'static str, i64),
-    Either(&'static Test, &'static Test),
+    Either(&'static Condition, &'static Condition),
 }
 
 /// The typed form of a table's rows.
@@ -143,11 +143,11 @@ impl Order {
         Self { index: Some(name), ..self }
     }
 
-    pub const fn for_each(self, column: &'static str) -> Self {
+    pub const fn partitioned_by(self, column: &'static str) -> Self {
         Self { partition: Some(column), ..self }
     }
 
-    pub const fn only(self, filter: &'static [Test]) -> Self {
+    pub const fn only(self, filter: &'static [Condition]) -> Self {
         Self { filter, ..self }
     }
 
@@ -160,7 +160,7 @@ impl Order {
     }
 }
 
-impl Test {
+impl Condition {
     pub fn holds(&self, table: &Table, row: &[Value]) -> bool {
         let value = |column| table.value(row, column);
         match *self {

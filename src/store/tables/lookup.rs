@@ -135,6 +135,7 @@ pub struct Changes {
     pub log: Option<(LogState, LogState)>,
     /// A restore brings the key of the store that it copies.
     pub cursor_key: Option<[u8; 32]>,
-    /// A client is told of the outcome. So what was read must be durable, even if nothing changes.
+    /// A client will be told the outcome. Even if nothing is written, the store must then wait until the
+    /// rows that were read are durable, because a retry may be confirming a commit that a standby lacks.
     pub is_acknowledged: bool,
 }

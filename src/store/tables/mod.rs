@@ -8,7 +8,7 @@ mod rows;
 mod schema;
 mod value;
 
-pub use self::declare::{Column, Kind, Order, Row, Table, Test};
+pub use self::declare::{Column, Condition, Kind, Order, Row, Table};
 pub use self::lookup::{Answer, Change, Changes, Key, Lookup, Operation, Range, Source};
 pub use self::rows::Rows;
 pub use self::schema::*;

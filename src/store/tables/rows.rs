@@ -160,8 +160,8 @@ impl<'a> Rows<'a> {
         let mut numbers = self.fetch(Lookup::Range(Range { limit, ..range })).numbers;
 
         let number = |row: &[Value], column| table.value(row, column).number();
-        // It works on a primary key too, whose columns are a row's first. If the partition is not among
-        // them, the key may be of any list.
+        // `row` may be only a primary key. If that lacks the partition column, assume that the row
+        // may belong to this list.
         let is_other_list = |row: &[Value]| {
             let partition = order.partition.and_then(|column| number(row, column));
             partition.is_some_and(|partition| partition != range.partition)
@@ -208,7 +208,7 @@ impl<'a> Rows<'a> {
 
     fn change(&mut self, table: &'static Table, key: Key, values: Vec<Value>) {
         let rows = self.table(table);
-        // Without a read, a row that is deleted must exist, and a row that is put must be new.
+        // For a row that was never read, assume that a delete finds it and that a put creates it.
         let unread =
             HeldRow { values: Vec::new(), is_stored: values.is_empty(), is_changed: false };
         let held = rows.held.entry(key.clone()).or_insert(unread);
@@ -236,12 +236,14 @@ impl<'a> Rows<'a> {
             self.tables
         {
             let (mut deleted, mut updated, mut inserted) = (Vec::new(), Vec::new(), appended);
+            // A row that is all key can be deleted and put back, but never updated.
+            let has_updates = changed_columns >> table.key_length != 0;
             // A B-tree takes rows fastest in the order of their keys.
             changed.sort_unstable();
             for (key, row) in changed.iter().filter_map(|key| held.remove_entry(key)) {
                 match (row.is_stored, row.values.is_empty()) {
                     (true, true) => deleted.extend(key.0.into_iter().take(table.key_length)),
-                    (true, false) if changed_columns == 0 => {}
+                    (true, false) if !has_updates => {}
                     (true, false) => updated.extend(row.values),
                     (false, _) => inserted.extend(row.values),
                 }

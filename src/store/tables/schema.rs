@@ -2,10 +2,10 @@
 
 use compact_str::CompactString;
 
-use super::Test::{Either, False, IsNotNumber, IsNumber, IsText, Positive, Present, True};
+use super::Condition::{Either, False, IsNotNumber, IsNumber, IsText, Positive, Present, True};
 use super::{Column, Field, Kind, Lookup, Order, Row, Table, Value};
 use crate::model::{
-    AccountState, AuthorMode, Content, Edge, Parent, Position, PostId, Side, Standing, UserId,
+    AccountState, AuthorMode, AuthorRouting, Content, Edge, Parent, Position, PostId, Side, UserId,
     UserKey, Visibility,
 };
 use crate::store::codes::PRIVATE;
@@ -51,8 +51,11 @@ table! {
         locked: bool,
         suspended: bool,
         erasing: bool,
-        /// The position at which the last erasure began, and that of the last one that found the account locked.
+        /// When the last erasure began. No import adds a post that is dated before that.
+        erased_ms: Option<u64>,
+        /// The posts up to here are from before the last erasure.
         erased_through: Option<Position>,
+        /// The posts up to here are from before an erasure that found the account locked.
         locked_through: Option<Position>,
         /// The list that the erasure is emptying, and the last entry that it removed there.
         sweep_list: u8,
@@ -135,7 +138,7 @@ table! {
 
 table! {
     IDEMPOTENCY_KEYS: "idempotency_keys", key 1, unique ["author", "key"];
-    struct KeyRow {
+    struct IdempotencyKeyRow {
         post: PostId,
         author: UserKey,
         key: String,
@@ -153,8 +156,8 @@ macro_rules! edges {
             key_length: 2,
             alternate_key: &[],
         };
-        pub static $outgoing: Order = Order::of(&$table, &[$to]).for_each($from);
-        $(pub static $incoming: Order = Order::of(&$table, &[$from]).for_each($to).index($index);)?
+        pub static $outgoing: Order = Order::of(&$table, &[$to]).partitioned_by($from);
+        $(pub static $incoming: Order = Order::of(&$table, &[$from]).partitioned_by($to).index($index);)?
     };
 }
 
@@ -225,31 +228,31 @@ orders! {
     POSTS_BY_CLOCK = Order::of(&POSTS, &["clock_ms", "id"]).descending()
         .only(&[Present("clock_ms")]).index("posts_by_clock").whole_rows();
 
-    POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).for_each("author").descending()
+    POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).partitioned_by("author").descending()
         .only(&[False("deleted"), IsNotNumber("visibility", PRIVATE)]).index("posts_by_author");
-    OLDEST_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).for_each("author")
+    OLDEST_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).partitioned_by("author")
         .only(&[False("deleted"), IsNotNumber("visibility", PRIVATE)]).index("posts_by_author");
-    PRIVATE_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).for_each("author").descending()
+    PRIVATE_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).partitioned_by("author").descending()
         .only(&[False("deleted"), IsNumber("visibility", PRIVATE)]).index("posts_private");
     /// Those that an erasure must still clear.
-    DELETED_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).for_each("author")
+    DELETED_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).partitioned_by("author")
         .only(&[True("deleted"), Present("fingerprint")]).index("posts_deleted");
-    REPLIES_BY_PARENT = Order::of(&POSTS, &["id"]).for_each("parent")
+    REPLIES_BY_PARENT = Order::of(&POSTS, &["id"]).partitioned_by("parent")
         .only(&[Present("parent"), False("deleted")]).index("posts_by_parent");
-    REPLIES_BY_ROOT = Order::of(&POSTS, &["id"]).for_each("root")
+    REPLIES_BY_ROOT = Order::of(&POSTS, &["id"]).partitioned_by("root")
         .only(&[Present("root"), False("deleted")]).index("posts_by_root");
     /// Those that answer the newest posts come first.
-    REPLIES_BY_AUTHOR = Order::of(&POSTS, &["parent", "id"]).for_each("author").descending()
+    REPLIES_BY_AUTHOR = Order::of(&POSTS, &["parent", "id"]).partitioned_by("author").descending()
         .only(&[Present("parent"), False("deleted")]).index("posts_replies").whole_rows();
     ALL_POSTS = Order::of(&POSTS, &["id"]).whole_rows();
     NEWEST_POSTS = Order::of(&POSTS, &["id"]).descending();
 
-    LIKED_POSTS = Order::of(&LIKES, &["post"]).for_each("actor").descending();
-    NEWEST_LIKES = Order::of(&LIKES, &["post"]).for_each("actor").descending().whole_rows();
-    OLDEST_LIKES = Order::of(&LIKES, &["post"]).for_each("actor").whole_rows();
+    LIKED_POSTS = Order::of(&LIKES, &["post"]).partitioned_by("actor").descending();
+    NEWEST_LIKES = Order::of(&LIKES, &["post"]).partitioned_by("actor").descending().whole_rows();
+    OLDEST_LIKES = Order::of(&LIKES, &["post"]).partitioned_by("actor").whole_rows();
 
-    ALL_KEYS = Order::of(&IDEMPOTENCY_KEYS, &["post"]).whole_rows();
-    KEYS_BY_AUTHOR = Order::of(&IDEMPOTENCY_KEYS, &["post"]).for_each("author").index("keys_by_author");
+    ALL_IDEMPOTENCY_KEYS = Order::of(&IDEMPOTENCY_KEYS, &["post"]).whole_rows();
+    KEYS_BY_AUTHOR = Order::of(&IDEMPOTENCY_KEYS, &["post"]).partitioned_by("author").index("keys_by_author");
 
     ALL_USERS = Order::of(&USERS, &["key"]).whole_rows();
     USERS_WHO_FOLLOW = Order::of(&USERS, &["key"]).only(&[Positive("following_count")]).whole_rows();
@@ -304,6 +307,7 @@ impl UserRow {
             locked: false,
             suspended: false,
             erasing: false,
+            erased_ms: None,
             erased_through: None,
             locked_through: None,
             sweep_list: 0,
@@ -331,9 +335,9 @@ impl UserRow {
         }
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn routing(&self) -> AuthorRouting {
         let Self { mode, over_threshold, follower_count: followers, .. } = *self;
-        Standing { mode, over_threshold, followers }
+        AuthorRouting { mode, over_threshold, followers }
     }
 }
 
@@ -380,7 +384,7 @@ impl PostRow {
     }
 
     /// Makes this post a reply.
-    pub fn answer(&mut self, parent: &Self) {
+    pub fn set_parent(&mut self, parent: &Self) {
         (self.parent, self.parent_author) = (Some(parent.id), Some(parent.author));
         self.root = parent.root.or(Some(parent.id));
         self.root_author = parent.root_author.or(Some(parent.author));

@@ -115,8 +115,7 @@ impl RedisTimelines {
         let deletes = probe_keys().map(|key| cmd("DEL").arg(key).to_owned());
         let reached = Link::new(server.clone(), work_timeout, deletes).reconnect().await;
         if let Err(error) = reached
-            && let Some(lasting) =
-                OpenError::if_lasting(error).or(server.lasting_error_of_a_seed().await)
+            && let Some(lasting) = OpenError::if_lasting(error).or(server.lasting_error().await)
         {
             return Err(lasting);
         }

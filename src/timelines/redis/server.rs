@@ -37,6 +37,8 @@ pub enum OpenError {
     Login,
     #[error("the server is one of a cluster, so the URL must begin with redis+cluster")]
     OfCluster,
+    #[error("{0}; for a server that is not of a cluster, the URL must begin with redis://")]
+    NoCluster(RedisError),
     #[error("{}", .0.to_string().replace('\n', " "))]
     Redis(RedisError),
 }
@@ -47,7 +49,7 @@ impl OpenError {
         match (error.kind(), error.code()) {
             (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH")) => Some(Self::Login),
             (ErrorKind::Server(Moved), _) => Some(Self::OfCluster),
-            (ErrorKind::Server(NoPerm | ResponseError), _) => Some(error.into()),
+            (ErrorKind::Server(NoPerm), _) => Some(error.into()),
             _ => is_bad_certificate(&error).then(|| error.into()),
         }
     }
@@ -139,17 +141,29 @@ impl Server {
         Ok((server, names.join(",")))
     }
 
-    /// The cluster client reports all its seeds' errors as one text. To learn their kinds, this asks
-    /// each seed directly.
-    pub async fn lasting_error_of_a_seed(&self) -> Option<OpenError> {
-        let Self::Cluster { seeds, .. } = self else { return None };
-        let ask = async |seed: &Client| {
-            let mut connection = Self::One(seed.clone().into()).connect().await?;
-            connection.send(redis::cmd("CLUSTER").arg("SLOTS")).await
+    /// Asks each server of the URL directly whether it will ever do. The cluster client reports all its
+    /// seeds' errors as one text, and a plain `ERR` lasts only if it answers one of these questions.
+    pub async fn lasting_error(&self) -> Option<OpenError> {
+        let (servers, is_cluster) = match self {
+            Self::One(client) => (std::slice::from_ref(&**client), false),
+            Self::Cluster { seeds, .. } => (&seeds[..], true),
+        };
+        let is_plain = |error: &RedisError| error.kind() == ErrorKind::Server(ResponseError);
+        let ask = async |server: &Client| match Self::One(server.clone().into()).connect().await {
+            // The URL's database does not exist.
+            Err(error) if is_plain(&error) => Some(error.into()),
+            Err(error) => OpenError::if_lasting(error),
+            Ok(mut connection) if is_cluster => {
+                match connection.send(redis::cmd("CLUSTER").arg("SLOTS")).await.err()? {
+                    error if is_plain(&error) => Some(OpenError::NoCluster(error)),
+                    error => OpenError::if_lasting(error),
+                }
+            }
+            Ok(_) => None,
         };
         let answers =
-            join_all(seeds.iter().map(|seed| timeout(2 * CONNECT_TIMEOUT, ask(seed)))).await;
-        answers.into_iter().find_map(|answer| OpenError::if_lasting(answer.ok()?.err()?))
+            join_all(servers.iter().map(|it| timeout(2 * CONNECT_TIMEOUT, ask(it)))).await;
+        answers.into_iter().find_map(|answer| answer.ok()?)
     }
 
     pub async fn connect(&self) -> RedisResult<Connection> {

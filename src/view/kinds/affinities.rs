@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use crate::model::{Affinities, Change, Edge, Event, Memory, Signal, UserKey};
+use crate::model::{Affinities, AffinityLimits, Change, Edge, Event, Signal, UserKey};
 use crate::store::{Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
 /// Each reader's affinities. They are recomputed when an event changes them, so a read only looks
 /// them up.
-pub struct ReaderAffinities(pub Memory);
+pub struct ReaderAffinities(pub AffinityLimits);
 
 impl Kind for ReaderAffinities {
     type Key = UserKey;

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use crate::model::{Change, Edge, Event, PostId, Reader, UserKey};
 use crate::prefetch;
-use crate::store::{Depths, Result, Store, WithLogState};
+use crate::store::{ReaderLimits, Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
-pub struct Readers(pub Depths);
+pub struct Readers(pub ReaderLimits);
 
 impl Kind for Readers {
     type Key = UserKey;

@@ -52,7 +52,9 @@ fn it_is_not_upgraded_under_a_running_node_and_one_that_was_missed_can_do_nothin
     assert_eq!(sql("SELECT version FROM fanline.fanline_format"), "3");
 
     // The node is frozen or cut off, and its lease ends. All that it does is call its routines.
-    sql("UPDATE fanline.nodes SET expires = now()");
+    // It may serve stale answers for a minute, so nothing is written until then.
+    sql("UPDATE fanline.nodes SET expires = now() - interval '57s'");
     deployment.node().user("bo").post("hi");
+    assert_eq!(sql("SELECT expires < now() - interval '60s' FROM fanline.nodes WHERE id = 1"), "t");
     assert_eq!(sql(&left), "0");
 }

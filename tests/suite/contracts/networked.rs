@@ -186,9 +186,11 @@ async fn postgres_opens_format_1() {
         include_str!("../../../src/store/postgres/sql/001_initial.sql"),
     );
     postgres.sql(&[first, super::store::FORMAT_1_ROWS].concat()).unwrap();
-    let beside =
-        fanline::store::postgres::PostgresStore::open_beside(&postgres.url(), &Default::default())
-            .await;
+    let beside = fanline::store::postgres::PostgresStore::open_read_only(
+        &postgres.url(),
+        &Default::default(),
+    )
+    .await;
     assert!(beside.is_err_and(|error| error.to_string().contains("older release")));
     super::store::check_format_1_rows(&postgres).await;
 }

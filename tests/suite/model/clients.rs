@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fanline::engine::Engine;
 use fanline::feed::{Feed, Path, ProfileWalk, Read, Replies, Requester, Walk};
 use fanline::http::wire;
-use fanline::model::{Affinities, Memory, Position, PostRef, UserList};
+use fanline::model::{Affinities, AffinityLimits, Position, PostRef, UserList};
 use fanline::overload::Context;
 use fanline::store::WithLogState;
 use futures_util::FutureExt;
@@ -157,7 +157,7 @@ pub async fn affinity_check(
     engine: &Engine,
     world: &World,
     reader: User,
-    memory: Memory,
+    memory: AffinityLimits,
 ) -> Option<impl FnOnce() + use<>> {
     let (Feed { view, store, clock, .. }, mut authors) = (engine.feed.clone(), Vec::new());
     let store = store.unguarded();

@@ -57,11 +57,15 @@ impl World {
     }
 
     fn end(&mut self, edge: Edge, from: User, to: User) {
+        let was_block = edge == Edge::Block && self.blocks.contains(&(from, to));
         match edge {
             Edge::Follow | Edge::Request => self.part(from, to),
             Edge::Block | Edge::Mute => _ = self.edges(edge).remove(&(from, to)),
         }
         self.ended(edge).insert((from, to));
+        if was_block {
+            self.ended_follows.extend([(from, to), (to, from)]);
+        }
     }
 
     fn part(&mut self, follower: User, followee: User) {
@@ -75,11 +79,8 @@ impl World {
             Edge::Follow if self.is_blocked(from, to) => return,
             Edge::Follow => self.part(from, to),
             Edge::Block => {
-                for pair in [(from, to), (to, from)] {
-                    if self.follows.contains(&pair) || self.requests.contains(&pair) {
-                        self.end(Edge::Follow, pair.0, pair.1);
-                    }
-                }
+                self.part(from, to);
+                self.part(to, from);
             }
             Edge::Request | Edge::Mute => {}
         }
@@ -230,7 +231,7 @@ impl History {
             }
             Action::Follow(other) => return self.follow(world, me, name(other)),
             Action::Unfollow(other) => world.end(Edge::Follow, me, name(other)),
-            Action::Dismiss(other) => world.end(Edge::Follow, name(other), me),
+            Action::RemoveFollower(other) => world.end(Edge::Follow, name(other), me),
             Action::Accept(other) => {
                 let waits = world.requests.contains(&(name(other), me));
                 refuse_if(!waits || world.erasing.contains(name(other)), Refusal::NoSuchRequest)?;

@@ -232,7 +232,7 @@ pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Wr
         Change::Unfollow => by(reader, Do::Unfollow(user(other))),
         Change::AcceptOrDismiss => match some_of(&world.requests) {
             Some((from, to)) => by(to, Do::Accept(user(from))),
-            None => by(other, pick(rng, &[Do::Accept, Do::Dismiss])(user(reader))),
+            None => by(other, pick(rng, &[Do::Accept, Do::RemoveFollower])(user(reader))),
         },
         Change::BlockOrUnblock => match some_of(&world.blocks) {
             Some((from, to)) => by(from, Do::Unblock(user(to))),

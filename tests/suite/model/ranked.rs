@@ -80,7 +80,7 @@ impl Walk {
 
     /// The reader, and the post that their cursor names first.
     pub fn next_due(&self) -> Option<(User, u64)> {
-        Some((self.viewer, self.cursor.rest.ids.first()?.get()))
+        Some((self.viewer, self.cursor.remainder.ids.first()?.get()))
     }
 
     /// A walk whose read an injected fault made fail comes back, to be tried again.
@@ -158,7 +158,8 @@ impl Answer {
     }
 
     fn note(&self, world: &World, reach: &mut Reach) {
-        let Walk { viewer, cursor: RankedWalk { rest, .. }, order, limit, .. } = &self.walk;
+        let Walk { viewer, cursor: RankedWalk { remainder: rest, .. }, order, limit, .. } =
+            &self.walk;
         let is_hidden = |id: &PostId| !world.lists(viewer, List::Home, id.get());
         let (was_ranked, is_on) = (*order == Some(Order::Ranked), self.cohort == Cohort::Ranked);
         let turned = was_ranked && self.order == Order::Chronological && !self.posts.is_empty();

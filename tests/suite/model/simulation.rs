@@ -161,7 +161,7 @@ impl Simulation {
                 }
             }
             CheckAffinities => {
-                let memory = self.rig.around.settings.ranking.memory();
+                let memory = self.rig.around.settings.ranking.affinity_limits();
                 let check =
                     affinity_check(&self.rig.engine, self.history.world(), reader, memory).await;
                 self.rig.tasks.spawn(async { check.into_iter().for_each(|check| check()) });

@@ -46,6 +46,24 @@ fn the_manual_lists_every_route_error_and_setting() {
     }
 }
 
+#[test]
+fn each_default_in_the_manual_is_accepted_and_is_the_default() {
+    let mut given = config::Config::builder();
+    let mut count = 0;
+    for line in SETTINGS.lines() {
+        if let ["| ", name, " | ", default, ..] = line.split('`').collect::<Vec<_>>()[..]
+            && name.contains('.')
+            && default != "[]"
+        {
+            given = given.set_override(name, default).unwrap();
+            count += 1;
+        }
+    }
+    let given: Settings = given.build().unwrap().try_deserialize().unwrap();
+    assert_eq!(json!(given), json!(Settings::default()));
+    assert!(count > 80, "{count}");
+}
+
 /// The properties of an object's schema, through references, `allOf` and a `oneOf` with null.
 fn properties(document: &Value, schema: &Value) -> serde_json::Map<String, Value> {
     if let Some(reference) = schema["$ref"].as_str() {

@@ -216,10 +216,36 @@ fn an_erasure_in_a_dump_of_version_1_does_not_open_a_locked_accounts_thread() {
     let as_version_1 = |line: &str| {
         let mut line: Value = serde_json::from_str(line).unwrap();
         line.as_object_mut().unwrap().retain(|field, _| !field.ends_with("_through"));
+        // As if ids had been far ahead of the clock.
+        if line["erased_at"].is_string() {
+            line["erased_at"] = json!("2020-01-01T00:00:00.000Z");
+        }
         line.to_string().replace(r#""version":2"#, r#""version":1"#) + "\n"
     };
+    eventually(|| !source.run("export").contains(r#""erasing":true"#));
     folder.write("dump", source.run("export").lines().map(as_version_1).collect::<String>());
     folder.run("import dump dump");
     let server = folder.serve();
     assert_eq!(replies.map(|id| sees(&server.user("stranger"), &id)), [true, false]);
+}
+
+#[test]
+fn a_released_folder_whose_ids_were_ahead_of_the_clock_keeps_an_erased_accounts_thread_closed() {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("fanline-data")).unwrap();
+    let released = concat!(
+        include_str!("../../../src/store/sqlite/sql/001_initial.sql"),
+        include_str!("../../../src/store/sqlite/sql/002_ranking.sql"),
+        include_str!("../../../src/store/sqlite/sql/003_tuning.sql"),
+        "PRAGMA application_id = 0x46616e6c; PRAGMA user_version = 3;
+        UPDATE state SET user_count = 2, head = 900 << 21, trimmed_through = 900 << 21;
+        INSERT INTO users (key, id, erased_ms, fields_set) VALUES (7, 'locked', 5, 17), (8, 'fan', NULL, 0);
+        INSERT INTO posts (id, author, deleted, visibility, fingerprint, text, parent, parent_author)
+        VALUES (800 << 21, 7, true, 0, NULL, NULL, NULL, NULL), (900 << 21, 8, false, 0, 1, 'hi', 800 << 21, 7)"
+    );
+    let db = rusqlite::Connection::open(folder.path("fanline-data/fanline.db")).unwrap();
+    db.execute_batch(released).unwrap();
+    drop(db);
+    let (server, reply) = (folder.serve(), (900_u64 << 21).to_string());
+    assert_eq!(["fan", "stranger"].map(|id| sees(&server.user(id), &reply)), [true, false]);
 }

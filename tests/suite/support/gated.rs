@@ -10,7 +10,7 @@ use fanline::model::{
 };
 use fanline::ranking::{Failure, Ranked, Ranker, Window};
 use fanline::store::{
-    self, Committed, Depths, Import, Imported, Names, Outcome, PeriodStart, Rules, Store,
+    self, Committed, Import, Imported, Names, Outcome, PeriodStart, ReaderLimits, Rules, Store,
     StoreError, WithLogState, Write,
 };
 use fanline::timelines::{
@@ -75,7 +75,7 @@ gated! {
     UserKey: fn user_key(id: &UserId) -> Option<UserKey>;
     Posts: fn posts(ids: Vec<PostId>) -> WithLogState<Vec<Option<Post>>>;
     PostIds: fn post_ids(lists: Vec<PostList>, span: Span, limit: usize) -> WithLogState<Vec<Vec<PostId>>>;
-    Readers: fn readers(users: Vec<UserKey>, depths: Depths) -> WithLogState<Vec<Reader>>;
+    Readers: fn readers(users: Vec<UserKey>, limits: ReaderLimits) -> WithLogState<Vec<Reader>>;
     Accounts: fn accounts(users: Vec<UserKey>) -> WithLogState<Vec<Account>>;
     Liked: fn liked(pairs: Vec<(UserKey, PostId)>) -> WithLogState<Vec<bool>>;
     PostsWithViewer: fn posts_with_viewer(viewer: &UserId, ids: Vec<PostId>) -> Vec<PostWithViewer>;

@@ -21,8 +21,14 @@ UPDATE users SET requests_sent = (SELECT count(*) FROM requests WHERE follower =
 WHERE key IN (SELECT follower FROM requests UNION SELECT followee FROM requests);
 
 -- The last position of the erasure's millisecond that a live post can have had.
-ALTER TABLE users RENAME COLUMN erased_ms TO erased_through;
-UPDATE users SET erased_through = (erased_through << 21) + 65535 WHERE erased_through IS NOT NULL;
+ALTER TABLE users ADD COLUMN erased_through INTEGER;
+UPDATE users SET erased_through = (erased_ms << 21) + 65535 WHERE erased_ms IS NOT NULL;
+-- If ids were ahead of the clock, the erased posts lie above that. They have lost their fingerprints,
+-- unless the erasure is still going on.
+UPDATE users SET erased_through = max(erased_through, erased.newest)
+FROM (SELECT author, max(posts.id) AS newest FROM posts CROSS JOIN users ON key = author
+      WHERE fingerprint IS NULL OR erasing GROUP BY author) AS erased
+WHERE key = erased.author;
 ALTER TABLE users ADD COLUMN locked_through INTEGER;
 -- An erasure used to forget the lock. An account that had ever set that field counts as locked.
 UPDATE users SET locked_through = erased_through WHERE erased_through IS NOT NULL AND fields_set & 16 > 0;

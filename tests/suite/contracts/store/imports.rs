@@ -100,11 +100,11 @@ pub async fn imported_replies_find_their_parents_in_any_order(backend: &impl Bac
     };
     assert_eq!(
         store.load(posts()).await,
-        Imported { added: 4, moot: 0, removed: 0, invalid: 5, of_erased_users: 0 }
+        Imported { added: 4, inapplicable: 0, removed: 0, invalid: 5, of_erased_users: 0 }
     );
     assert_eq!(
         store.load(posts()).await,
-        Imported { added: 0, moot: 0, removed: 0, invalid: 5, of_erased_users: 0 }
+        Imported { added: 0, inapplicable: 0, removed: 0, invalid: 5, of_erased_users: 0 }
     );
     assert_eq!(store.texts("bo").await, ["to live", "c", "a", "b"]);
     for (reply, parent, author, thread) in
@@ -134,7 +134,7 @@ pub async fn a_block_wins_over_a_follow_in_either_order(backend: &impl Backend) 
     );
     assert_eq!(
         store.load(vec![follows()]).await,
-        Imported { added: 0, moot: 2, removed: 0, invalid: 0, of_erased_users: 0 }
+        Imported { added: 0, inapplicable: 2, removed: 0, invalid: 0, of_erased_users: 0 }
     );
     assert_eq!((store.counts("ana").await, store.counts("bo").await), ((2, 0, 0), (0, 0, 0)));
     for asked in ["di", "ed"] {
@@ -166,7 +166,7 @@ pub async fn imported_likes_and_profiles_overwrite_nothing(backend: &impl Backen
     let imported = store.load(vec![ImportPart::Likes(likes.into())]).await;
     assert_eq!(
         imported,
-        Imported { added: 1, moot: 1, removed: 0, invalid: 1, of_erased_users: 0 }
+        Imported { added: 1, inapplicable: 1, removed: 0, invalid: 1, of_erased_users: 0 }
     );
     assert_eq!(store.by_external_id("kept").await.counts.likes, 2);
 

@@ -4,7 +4,7 @@ use fanline::clock::millis;
 use fanline::model::{
     AuthorMode, Change, Edge, Lane, Position, PostList, Route, Span, UserKey, UserList,
 };
-use fanline::store::{Applied, Depths, IDEMPOTENCY_WINDOW, Refusal, Write};
+use fanline::store::{Applied, IDEMPOTENCY_WINDOW, ReaderLimits, Refusal, Write};
 use futures_util::future::join_all;
 
 use super::{Backend, Client, keyed, posted, rules};
@@ -208,7 +208,7 @@ pub async fn followers_come_in_key_order_within_a_total(backend: &impl Backend) 
     assert_eq!(followers(Some(fans[1]), 5).await, [&fans[2..], &[], &fans[..3]]);
     assert_eq!(followers(None, 4).await, [&fans[..]]);
     let followees =
-        store.readers(vec![bo, fans[0]], Depths { likes: 1, blocks: 1 }).await.unwrap().value;
+        store.readers(vec![bo, fans[0]], ReaderLimits { likes: 1, blocks: 1 }).await.unwrap().value;
     let followees: Vec<_> = followees.iter().map(|reader| reader.followees.to_vec()).collect();
     assert_eq!(followees, [vec![], vec![bo.min(cy), bo.max(cy)]]);
 }
@@ -237,7 +237,7 @@ pub async fn the_route_follows_the_standing(backend: &impl Backend) {
     assert_eq!(store.last_pulled(1).await.unwrap().value, [(cy, latest)]);
 
     let figures = store.authors(vec![UserKey::nth(99).unwrap(), bo], ids[0]).await.unwrap();
-    let standing = figures[0].standing;
+    let standing = figures[0].routing;
     assert_eq!(
         (standing.mode, standing.over_threshold, standing.followers),
         (AuthorMode::Push, true, 2)

@@ -45,6 +45,7 @@ macro_rules! suite {
             imports::imported_likes_and_profiles_overwrite_nothing,
             people::every_kind_of_event_reads_back_as_it_was_written,
             people::a_reader_is_bounded_whatever_they_like_and_block,
+            people::what_one_batch_ends_and_makes_again_stays,
             people::signals_are_those_about_the_newest_posts,
             people::a_key_stands_for_the_post_as_it_was_first_asked_for,
             people::an_import_brings_nothing_of_an_erased_user_back,

@@ -1,7 +1,9 @@
 //! Likes, edges and accounts. The model test checks their rules; these check how they are kept.
 
 use fanline::model::{Draft, Edge, Edit, PostRef, ProfileEdit, Recent, Signal, Visibility};
-use fanline::store::{Action, Applied, Depths, ImportPart, Imported, PastLike, Refusal, Write};
+use fanline::store::{
+    Action, Applied, ImportPart, Imported, PastLike, ReaderLimits, Refusal, Write,
+};
 
 use super::{Backend, Client, keyed, posted, rules};
 use crate::support::{
@@ -63,8 +65,8 @@ pub async fn a_reader_is_bounded_whatever_they_like_and_block(backend: &impl Bac
     let mut blocked = [store.key("di").await, store.key("ed").await];
     blocked.sort();
     let read = async |depth| {
-        let depths = Depths { likes: depth, blocks: depth };
-        let reader = store.readers(vec![ana], depths).await.unwrap().value.remove(0);
+        let limits = ReaderLimits { likes: depth, blocks: depth };
+        let reader = store.readers(vec![ana], limits).await.unwrap().value.remove(0);
         (reader.muted, reader.blocked, reader.likes)
     };
     let (muted, likes) =
@@ -176,4 +178,30 @@ pub async fn an_import_brings_nothing_of_an_erased_user_back(backend: &impl Back
     }
     let later = dated("bo", START_MS + 1_000, draft("after the erasure", None));
     assert_eq!(store.load(vec![ImportPart::Posts(vec![later])]).await.added, 1);
+}
+
+pub async fn what_one_batch_ends_and_makes_again_stays(backend: &impl Backend) {
+    let store = Client::to(backend).await;
+    let id = posted(&store.one(post("bo", "hi")).await);
+    let made = [
+        follow("ana", "bo"),
+        follow("ana", "cy"),
+        like("ana", id),
+        by("ana", Action::Block(user("di"))),
+        by("ana", Action::Mute(user("bo"))),
+    ];
+    let ended = [
+        Action::Unfollow(user("bo")),
+        Action::Unfollow(user("cy")),
+        Action::Unlike(PostRef::Id(id)),
+        Action::Unblock(user("di")),
+        Action::Unmute(user("bo")),
+    ];
+    store.all([&[set_locked("cy", true)], &made[..]].concat()).await;
+    let (ana, limits) = (store.key("ana").await, ReaderLimits { likes: 9, blocks: 9 });
+    let before = store.readers(vec![ana], limits).await.unwrap().value;
+    let writes = ended.map(|action| by("ana", action)).into_iter().chain(made).collect();
+    assert!(store.all(writes).await.iter().all(Result::is_ok));
+    assert_eq!(store.readers(vec![ana], limits).await.unwrap().value, before);
+    store.one(by("cy", Action::Accept(user("ana")))).await.unwrap();
 }

@@ -5,7 +5,11 @@ use serde_json::json;
 use crate::server::process::Folder;
 
 const FILES: [(&str, &str, &str); 4] = [
-    ("follows", "follower,followee\nremoved,ana\nblocked,ana\nana,left\nana,kept", "3 removed"),
+    (
+        "follows",
+        "follower,followee\nremoved,ana\nblocked,ana\nearly,ana\nana,left\nana,kept",
+        "4 removed",
+    ),
     ("blocks", "user,target\nana,forgiven", "1 removed"),
     ("mutes", "user,target\nana,kept", "1 removed"),
     ("likes", "user,post\nana,p", "1 removed"),
@@ -24,7 +28,13 @@ pub fn a_removal_outlasts_any_import() {
     let folder = Folder::new();
     folder.write("f.csv", "author,created_at,external_id\nkept,2024-01-01,p");
     folder.run("import posts f.csv");
-    folder.serve().user("ana").done("DELETE /v1/me/following/left");
+    let server = folder.serve();
+    for route in
+        ["DELETE /v1/me/following/left", "PUT /v1/me/blocks/early", "DELETE /v1/me/blocks/early"]
+    {
+        server.user("ana").done(route);
+    }
+    drop(server);
     assert!(import_all(&folder)[0].starts_with("3 follows added"));
 
     let server = folder.serve();

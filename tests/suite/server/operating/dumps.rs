@@ -310,6 +310,9 @@ pub fn a_dump_from_a_clock_that_was_a_year_ahead_is_restored() {
     eventually(|| {
         server.log.lock().iter().any(|line| line.contains("the log is ahead of the clock"))
     });
+    server.user("bo").done("DELETE /v1/me");
+    let erased = lines(&folder.run("export")).into_iter().find(|line| line["id"] == "bo").unwrap();
+    assert!(erased["erased_at"].as_str().unwrap() < &*dates[1], "{erased}");
     let copy = Folder::new();
     copy.write("dump", folder.run("export"));
     copy.run("import dump dump");

@@ -90,12 +90,12 @@ impl Batch<'_> {
                 {
                     imported.of_erased_users += copies.len() as u64;
                 } else if is_among(&blocked) || is_among(&blockers) {
-                    imported.moot += 1;
+                    imported.inapplicable += 1;
                 } else if is_among(&ended) && !is_among(&stored) {
                     imported.removed += 1;
                 } else if !is_among(&stored) {
                     if is_among(&requested) {
-                        self.displace_edge(Edge::Request, from, to);
+                        self.remove_edge_for_import(Edge::Request, from, to);
                     }
                     self.import_edge(edge, from, to);
                     added.push((from, to));
@@ -111,15 +111,14 @@ impl Batch<'_> {
         if edge == Edge::Block {
             for (edge, from, to) in edges::ended_by_block(from, to) {
                 if edges::has(&mut self.rows, edge, from, to) {
-                    self.displace_edge(edge, from, to);
-                    self.record_ended_edge(edge, from, to);
+                    self.remove_edge_for_import(edge, from, to);
                 }
             }
         }
         self.append_imported(Change::EdgeAdded { edge, from, to });
     }
 
-    fn displace_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+    fn remove_edge_for_import(&mut self, edge: Edge, from: UserKey, to: UserKey) {
         self.delete_edge_row(edge, from, to);
         self.append_imported(Change::EdgeRemoved { edge, from, to });
     }
@@ -140,7 +139,7 @@ impl Batch<'_> {
             let was_unliked = self.rows.has(UNLIKED.table, Key::two(user, post));
             let Some(PostRow { author, deleted: false, .. }) = posts::get(&mut self.rows, post)
             else {
-                imported.moot += 1;
+                imported.inapplicable += 1;
                 continue;
             };
             if has_erased && self.was_erased(user) {
@@ -159,7 +158,7 @@ impl Batch<'_> {
     /// Sets only the fields that have never been set. Returns whether the row locks an account that
     /// stays open.
     pub fn import_profile(&mut self, profile: &PastProfile, imported: &mut Imported) -> bool {
-        let key = self.key_for(&profile.user);
+        let key = self.ensure_key_by_id(&profile.user);
         if self.was_erased(key) {
             imported.of_erased_users += 1;
             return false;
@@ -173,23 +172,23 @@ impl Batch<'_> {
         profile.fields.locked == Some(true) && !users::get(&mut self.rows, key).locked
     }
 
-    /// The post's parent must be stored, or have come earlier in this batch. Unless `is_simple`, the
+    /// The post's parent must be stored, or have come earlier in this batch. Unless `skips_author_row`, the
     /// author's row is read to find out about an erasure and to keep their count.
     pub fn import_post(
         &mut self,
         placed: &PlacedPost,
         author: UserKey,
-        is_simple: bool,
+        skips_author_row: bool,
         imported: &mut Imported,
     ) {
         let PlacedPost { id, draft, .. } = placed;
-        let erased = (!is_simple).then(|| users::get(&mut self.rows, author).erased_through);
-        let erased_ms = erased.flatten().map(PostId::unix_ms);
+        let erased = (!skips_author_row).then(|| users::get(&mut self.rows, author).erased_ms);
+        let erased_ms = erased.flatten();
         let mut post = PostRow::new(*id, author, draft.visibility);
         post.external_id.clone_from(&draft.external_id);
         if let Some(parent) = &draft.reply_to {
             match posts::find(&mut self.rows, parent) {
-                Some(parent) => post.answer(&parent),
+                Some(parent) => post.set_parent(&parent),
                 None => self.rows.fail(format!("the parent {parent} has disappeared")),
             }
         }
@@ -203,7 +202,7 @@ impl Batch<'_> {
             return;
         }
         post.fingerprint = Some(draft.fingerprint);
-        if is_simple {
+        if skips_author_row {
             self.count_reply(&post, 1);
         } else {
             self.count_post(&post, 1);

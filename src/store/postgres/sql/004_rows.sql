@@ -1,5 +1,8 @@
 -- Gives the tables the shape that src/store/tables/schema.rs declares, which also explains the columns.
 
+-- When the PostgreSQL server was started on which nodes last used `id`. See identity.rs.
+ALTER TABLE fanline.state ADD COLUMN server_started timestamptz;
+
 CREATE TABLE fanline.counters (id integer PRIMARY KEY, last bigint NOT NULL);
 INSERT INTO fanline.counters SELECT 1, CASE WHEN is_called THEN last_value ELSE 0 END FROM fanline.user_numbers;
 DROP SEQUENCE fanline.user_numbers;
@@ -44,9 +47,8 @@ UPDATE fanline.users SET requests_sent = (SELECT count(*) FROM fanline.requests 
 WHERE key IN (SELECT follower FROM fanline.requests UNION SELECT followee FROM fanline.requests);
 
 -- The last position of the erasure's millisecond that a live post can have had.
-ALTER TABLE fanline.users RENAME COLUMN erased_ms TO erased_through;
-UPDATE fanline.users SET erased_through = (erased_through << 21) + 65535 WHERE erased_through IS NOT NULL;
-ALTER TABLE fanline.users ADD COLUMN locked_through bigint;
+ALTER TABLE fanline.users ADD COLUMN erased_through bigint, ADD COLUMN locked_through bigint;
+UPDATE fanline.users SET erased_through = (erased_ms << 21) + 65535 WHERE erased_ms IS NOT NULL;
 -- An erasure used to forget the lock. An account that had ever set that field counts as locked.
 UPDATE fanline.users SET locked_through = erased_through WHERE erased_through IS NOT NULL AND fields_set & 16 > 0;
 

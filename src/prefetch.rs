@@ -9,9 +9,13 @@ use std::hint::black_box;
 use hashbrown::HashTable;
 
 const CACHE_LINE_BYTES: usize = 64;
+/// A longer list may not be read at all, as with a large post that turns out to be hidden. If it is, the
+/// processor soon fetches ahead by itself.
+const MAX_BYTES: usize = 2_048;
 
-/// Reads one item from each cache line of the list.
+/// Reads one item from each cache line at the start of the list.
 pub fn list<T: Copy>(items: &[T]) {
+    let items = &items[..items.len().min(MAX_BYTES / size_of::<T>())];
     for &item in items.iter().step_by(CACHE_LINE_BYTES / size_of::<T>()).chain(items.last()) {
         black_box(item);
     }

@@ -13,7 +13,7 @@ use crate::view::{Now, Render, RenderedAuthor, RenderedPost};
 
 /// Once a page has passed over this many hidden candidates, it asks the store which further ones are
 /// visible before it loads their content.
-const SCREEN_AFTER: usize = 128;
+const SCREEN_AFTER: usize = 16;
 
 /// The user who asks, with their request's context.
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ impl Item {
             post: RenderedPost::new(&loaded.post, render),
             author: RenderedAuthor::new(&loaded.author, render),
             liked: loaded.liked,
-            is_own: loaded.to_author == Relation::Own,
+            is_own: loaded.is_own,
         }
     }
 }
@@ -199,10 +199,9 @@ impl Feed {
             .store
             .admit(viewer.context)
             .await?
-            .posts_with_viewer(viewer.id, posts.iter().map(|post| post.id).collect())
+            .posts_with_viewer(viewer.id, posts.iter().map(|post| post.id).collect(), rule)
             .await?;
-        let shown = loaded.iter().filter(|post| rule(post.facts()));
-        Ok(shown.map(|post| Item::new(post, self.view.render)).collect())
+        Ok(loaded.iter().map(|post| Item::new(post, self.view.render)).collect())
     }
 }
 

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Account, PostId, Relation, Root, UserId, UserKey, Visibility};
+use super::{Account, PostId, UserId, UserKey, Visibility};
 
 /// A post that has not been deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,9 +55,7 @@ pub struct PostCounts {
 pub struct PostWithViewer {
     pub post: Post,
     pub author: Account,
-    pub to_author: Relation,
-    pub to_answered: Option<Relation>,
-    pub root: Option<Root>,
+    pub is_own: bool,
     pub liked: bool,
 }
 

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{AccountState, Edges, PostId, PostWithViewer, Profile, UserList};
+use super::{AccountState, Edges, PostId, Profile, UserList};
 
 /// A locked account's `public` posts count as `followers`. `private` is for the author alone.
 /// `thread` is for replies only, and gives one exactly the audience of its thread's first post.
@@ -128,18 +128,6 @@ pub fn may_learn_of_removal(
     let visibility = if was_private { Visibility::Private } else { Visibility::Followers };
     Facts { visibility, author: AccountState::default(), to_author, to_answered, root }
         .is_in_home_feed()
-}
-
-impl PostWithViewer {
-    pub fn facts(&self) -> Facts {
-        Facts {
-            visibility: self.post.visibility,
-            author: self.author.state,
-            to_author: self.to_author,
-            to_answered: self.to_answered,
-            root: self.root,
-        }
-    }
 }
 
 impl Profile {

@@ -214,11 +214,12 @@ pub trait Store: Send + Sync {
     /// `None` for a post that is deleted or unknown.
     async fn posts(&self, ids: Vec<PostId>) -> Result<WithLogState<Vec<Option<Post>>>>;
 
-    /// Those of the posts that are not deleted, whether or not the viewer may see them.
+    /// Those of the posts that are not deleted and pass the rule. The others' content is not loaded.
     async fn posts_with_viewer(
         &self,
         viewer: &UserId,
         ids: Vec<PostId>,
+        rule: fn(Facts) -> bool,
     ) -> Result<Vec<PostWithViewer>>;
 
     /// What decides whether the viewer sees each post, without loading its content. `None` for a post

@@ -130,11 +130,17 @@ impl<B: Backend> Store for B {
         &self,
         viewer: &UserId,
         ids: Vec<PostId>,
+        rule: fn(Facts) -> bool,
     ) -> Result<Vec<PostWithViewer>> {
         let viewer = viewer.clone();
         ask(self, move |rows| {
             let viewer = users::find(rows, &viewer).map(|user| user.key);
-            ids.iter().filter_map(|&id| posts::with_viewer(rows, viewer, id)).collect()
+            let mut passing = ids.clone();
+            passing.retain(|&id| posts::facts_by_id(rows, viewer, id).is_some_and(rule));
+            if !rows.is_complete() {
+                return Vec::new();
+            }
+            passing.into_iter().filter_map(|id| posts::with_viewer(rows, viewer, id)).collect()
         })
         .await
     }
@@ -153,8 +159,7 @@ impl<B: Backend> Store for B {
         let viewer = viewer.clone();
         let query = for_each(ids, move |rows, &id| {
             let viewer = users::find(rows, &viewer).map(|user| user.key);
-            let post = posts::get(rows, id).filter(|post| !post.deleted)?;
-            Some(posts::facts(rows, viewer, &post))
+            posts::facts_by_id(rows, viewer, id)
         });
         ask(self, query).await
     }

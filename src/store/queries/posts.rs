@@ -92,6 +92,12 @@ pub fn facts(rows: &mut Rows<'_>, viewer: Option<UserKey>, post: &PostRow) -> Fa
     }
 }
 
+/// Returns `None` for a post that is deleted or unknown.
+pub fn facts_by_id(rows: &mut Rows<'_>, viewer: Option<UserKey>, id: PostId) -> Option<Facts> {
+    let post = get(rows, id).filter(|post| !post.deleted)?;
+    Some(facts(rows, viewer, &post))
+}
+
 pub fn is_visible(rows: &mut Rows<'_>, viewer: Option<UserKey>, post: &PostRow) -> bool {
     !post.deleted && facts(rows, viewer, post).is_visible()
 }
@@ -103,8 +109,7 @@ pub fn with_viewer(
     id: PostId,
 ) -> Option<PostWithViewer> {
     let liked = viewer.is_some_and(|viewer| is_liked(rows, viewer, id));
-    let (post, row) = whole(rows, id).zip(get(rows, id))?;
-    let Facts { to_author, to_answered, root, .. } = facts(rows, viewer, &row);
-    let author = users::account(rows, post.author);
-    Some(PostWithViewer { post, author, to_author, to_answered, root, liked })
+    let post = whole(rows, id)?;
+    let (author, is_own) = (users::account(rows, post.author), viewer == Some(post.author));
+    Some(PostWithViewer { post, author, is_own, liked })
 }

@@ -2,11 +2,11 @@
 
 use super::{Batch, Checked, refuse_if};
 use crate::model::{AccountChange, AuthorMode, Change, Edge, PostId, Side, UserId, UserKey};
-use crate::store::queries::{posts, users};
+use crate::store::queries::posts;
 use crate::store::tables::{
     DELETED_POSTS_BY_AUTHOR, ERASING_USERS, Field, IDEMPOTENCY_KEYS, KEYS_BY_AUTHOR, Key,
     LIKED_POSTS, Order, POSTS_BY_AUTHOR, PRIVATE_POSTS_BY_AUTHOR, PROFILES, UNBLOCKED, UNFOLLOWED,
-    UNFOLLOWERS, UNLIKED, UNMUTED, Value, edges_at,
+    UNFOLLOWERS, UNLIKED, UNMUTED, UserRow, Value, edges_at,
 };
 use crate::store::{Applied, Refusal};
 
@@ -104,7 +104,8 @@ impl Batch<'_> {
     /// that was removed. Starting each list from the top would take quadratic time in a store that
     /// still keeps the removed rows for a long-running export.
     fn remove_owned_rows(&mut self, user: UserKey, limit: usize) -> bool {
-        let row = users::get(&mut self.rows, user);
+        // Until a remote store has fetched this row, the lists must not be asked for from the top.
+        let Some(row) = self.rows.get::<UserRow>(Key::one(user)) else { return false };
         let mut last = row.sweep_last;
         let mut room = limit;
         for (list, owned) in (0..).zip(SWEEP_ORDER).skip(row.sweep_list.into()) {

@@ -6,7 +6,9 @@ use super::decide;
 use crate::model::{Change, Content, Draft, PostId, PostRef, ProfileEdit, UserId, Visibility};
 use crate::settings::Settings;
 use crate::store::rounds::Fetched;
-use crate::store::tables::{Answer, Changes, Key, Lookup, Operation, Range, Source, Table, Value};
+use crate::store::tables::{
+    Answer, Changes, FOLLOWERS, Key, Lookup, Operation, Range, Source, Table, Value,
+};
 use crate::store::{Action, Applied, Committed, LogState, Refusal, Result, Rules, Write, codes};
 
 #[derive(Default)]
@@ -53,13 +55,13 @@ impl Memory {
     }
 
     /// How many times a remote store would have to fetch rows for these writes.
-    fn rounds(&mut self, writes: &[Write]) -> usize {
+    fn rounds(&mut self, writes: &[Write]) -> Vec<Vec<Lookup>> {
         let mut fetched = Fetched::default();
-        let mut rounds = 0;
+        let mut rounds = Vec::new();
         while fetched.run(|source| decide(source, writes, rules(), NOW_MS + 1)).is_none() {
             let missing: Vec<_> = fetched.missing().collect();
-            fetched.add(missing.into_iter().map(|it| (it.clone(), self.fetch(it).unwrap())));
-            rounds += 1;
+            fetched.add(missing.iter().map(|it| (it.clone(), self.fetch(it.clone()).unwrap())));
+            rounds.push(missing);
         }
         rounds
     }
@@ -168,7 +170,7 @@ fn the_common_writes_need_two_rounds_of_a_remote_store() {
     let like = |id_of_user| by(id_of_user, Action::Like(PostRef::Id(id)));
     let writes =
         [post("bo", None), post("bo", Some(id)), like("bo"), like("new"), follow("bo", "ana")];
-    assert_eq!(store.rounds(&writes), 2);
+    assert_eq!(store.rounds(&writes).len(), 2);
 }
 
 #[test]
@@ -190,4 +192,18 @@ fn a_sweep_goes_on_where_the_last_one_stopped_and_leaves_nothing() {
     assert_eq!([sweep(), sweep(), sweep()], [10, 10, 4]);
     assert_eq!(store.commit(&[Write::Sweep { rows: 10 }]).0.outcomes, [Ok(Applied::Done)]);
     assert!(store.rows.keys().all(|(table, _)| !table.ends_with("follows")));
+}
+
+#[test]
+fn a_remote_store_is_never_asked_for_the_part_of_a_list_that_was_swept() {
+    let mut store = Memory::default();
+    store.commit(&Vec::from_iter((0..25).map(|n| follow(&n.to_string(), "ana"))));
+    store.commit(&[Write::Erase { user: user("ana"), even_if_suspended: false }]);
+    store.commit(&[Write::Sweep { rows: 10 }]);
+    let lookups = store.rounds(&[Write::Sweep { rows: 10 }]).concat();
+    let starts = lookups.iter().filter_map(|lookup| match lookup {
+        Lookup::Range(range) if *range.order == FOLLOWERS => Some(range.above),
+        _ => None,
+    });
+    assert!(matches!(Vec::from_iter(starts)[..], [above] if above > 0), "{lookups:?}");
 }

@@ -178,7 +178,7 @@ pub fn the_bodies_of_many_hidden_replies_are_not_loaded() {
     }
     assert_eq!(server.user("ana").get("/v1/users/bo/posts")["items"], json!([]));
     let loaded = Scrape::of(&server).sum("fanline_memory_bytes part=posts");
-    assert!(loaded < (400 * BYTES) as f64, "{loaded}");
+    assert!(loaded < (100 * BYTES) as f64, "{loaded}");
 }
 
 #[test]

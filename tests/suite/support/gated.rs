@@ -78,7 +78,7 @@ gated! {
     Readers: fn readers(users: Vec<UserKey>, limits: ReaderLimits) -> WithLogState<Vec<Reader>>;
     Accounts: fn accounts(users: Vec<UserKey>) -> WithLogState<Vec<Account>>;
     Liked: fn liked(pairs: Vec<(UserKey, PostId)>) -> WithLogState<Vec<bool>>;
-    PostsWithViewer: fn posts_with_viewer(viewer: &UserId, ids: Vec<PostId>) -> Vec<PostWithViewer>;
+    PostsWithViewer: fn posts_with_viewer(viewer: &UserId, ids: Vec<PostId>, rule: fn(Facts) -> bool) -> Vec<PostWithViewer>;
     Signals: fn signals(readers: Vec<UserKey>, limit: usize) -> WithLogState<Vec<Vec<Signal>>>;
     Figures: fn names(users: Vec<UserKey>, posts: Vec<PostId>) -> Names;
     Figures: fn find_posts(external_ids: Vec<String>) -> Vec<Option<PostId>>;

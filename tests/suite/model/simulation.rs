@@ -413,17 +413,19 @@ impl Simulation {
                 self.read_now(walk.with_limit(7)).await;
             }
             check_user(&self.rig.engine, self.history.world(), reader, reader, 2).await;
-            self.check_defined_feed(reader).await;
+            self.check_defined_feed(reader);
         }
         let metrics = engine.feed.metrics.registry.text().unwrap();
         assert!(metrics.contains("fanline_feed_checks_total{result=\"different\"} 0\n"));
     }
 
     /// What `fanline verify` goes by.
-    async fn check_defined_feed(&self, reader: User) {
+    fn check_defined_feed(&self, reader: User) {
         let (store, world) = (self.rig.around.timelines.ground.open_store(), self.history.world());
-        let key = store.user_key(&user(reader)).await.unwrap().unwrap();
-        let defined = store.defined_feed(key, Position::MAX, 1_000).await.unwrap().value;
+        let defined = support::ground::in_real_time(async {
+            let key = store.user_key(&user(reader)).await.unwrap().unwrap();
+            store.defined_feed(key, Position::MAX, 1_000).await.unwrap().value
+        });
         let naive =
             world.posts.iter().rev().filter(|&(&id, _)| world.lists(reader, List::Home, id));
         assert_eq!(

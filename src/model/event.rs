@@ -183,6 +183,7 @@ pub struct Subjects {
 
 impl Event {
     /// An event of a live write under a correct clock.
+    #[cfg(test)]
     pub fn new(position: Position, change: Change) -> Self {
         Self { position, unix_ms: position.unix_ms(), is_imported: false, change }
     }

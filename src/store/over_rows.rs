@@ -41,6 +41,13 @@ fn with_log_state<T>(query: impl Query<T>) -> impl Query<WithLogState<T>> {
     move |rows: &mut Rows<'_>| WithLogState { log: rows.log_state(), value: query(rows) }
 }
 
+async fn ask_with_log_state<T: Send + 'static>(
+    store: &impl Backend,
+    query: impl Query<T>,
+) -> Result<WithLogState<T>> {
+    ask(store, with_log_state(query)).await
+}
+
 /// A query that answers for each key, in order.
 fn for_each<K: Send + Sync + 'static, T>(
     keys: Vec<K>,
@@ -99,7 +106,7 @@ impl<B: Backend> Store for B {
         limit: usize,
     ) -> Result<WithLogState<Vec<Event>>> {
         let range = EVENTS_BACKWARDS.all().within(Span::ALL.through(through)).limit(limit);
-        ask(self, with_log_state(move |rows| log::events(rows, range))).await
+        ask_with_log_state(self, move |rows| log::events(rows, range)).await
     }
 
     async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>> {
@@ -123,7 +130,7 @@ impl<B: Backend> Store for B {
     }
 
     async fn posts(&self, ids: Vec<PostId>) -> Result<WithLogState<Vec<Option<Post>>>> {
-        ask(self, with_log_state(for_each(ids, |rows, &id| posts::whole(rows, id)))).await
+        ask_with_log_state(self, for_each(ids, |rows, &id| posts::whole(rows, id))).await
     }
 
     async fn posts_with_viewer(
@@ -170,7 +177,7 @@ impl<B: Backend> Store for B {
     ) -> Result<WithLogState<Vec<Option<(UserKey, Visibility)>>>> {
         let query =
             for_each(ids, |rows, &id| posts::get(rows, id).map(|it| (it.author, it.visibility)));
-        ask(self, with_log_state(query)).await
+        ask_with_log_state(self, query).await
     }
 
     async fn parent_of(&self, post: PostId) -> Result<Option<PostId>> {
@@ -178,15 +185,15 @@ impl<B: Backend> Store for B {
     }
 
     async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<WithLogState<Vec<bool>>> {
-        ask(
+        ask_with_log_state(
             self,
-            with_log_state(for_each(pairs, |rows, &(user, id)| posts::is_liked(rows, user, id))),
+            for_each(pairs, |rows, &(user, id)| posts::is_liked(rows, user, id)),
         )
         .await
     }
 
     async fn accounts(&self, users: Vec<UserKey>) -> Result<WithLogState<Vec<Account>>> {
-        ask(self, with_log_state(for_each(users, |rows, &key| users::account(rows, key)))).await
+        ask_with_log_state(self, for_each(users, |rows, &key| users::account(rows, key))).await
     }
 
     async fn post_ids(
@@ -195,9 +202,9 @@ impl<B: Backend> Store for B {
         span: Span,
         limit: usize,
     ) -> Result<WithLogState<Vec<Vec<PostId>>>> {
-        ask(
+        ask_with_log_state(
             self,
-            with_log_state(for_each(lists, move |rows, &list| posts::ids(rows, list, span, limit))),
+            for_each(lists, move |rows, &list| posts::ids(rows, list, span, limit)),
         )
         .await
     }
@@ -207,9 +214,9 @@ impl<B: Backend> Store for B {
         users: Vec<UserKey>,
         limits: ReaderLimits,
     ) -> Result<WithLogState<Vec<Reader>>> {
-        ask(
+        ask_with_log_state(
             self,
-            with_log_state(for_each(users, move |rows, &key| readers::reader(rows, key, limits))),
+            for_each(users, move |rows, &key| readers::reader(rows, key, limits)),
         )
         .await
     }
@@ -220,7 +227,7 @@ impl<B: Backend> Store for B {
         limit: usize,
     ) -> Result<WithLogState<Vec<Vec<Signal>>>> {
         let query = for_each(readers, move |rows, &key| readers::signals(rows, key, limit));
-        ask(self, with_log_state(query)).await
+        ask_with_log_state(self, query).await
     }
 
     async fn followers(
@@ -229,7 +236,7 @@ impl<B: Backend> Store for B {
         after: Option<UserKey>,
         limit: usize,
     ) -> Result<WithLogState<Vec<Vec<UserKey>>>> {
-        ask(self, with_log_state(move |rows| edges::followers(rows, &authors, after, limit))).await
+        ask_with_log_state(self, move |rows| edges::followers(rows, &authors, after, limit)).await
     }
 
     async fn last_pulled(&self, limit: usize) -> Result<WithLogState<Vec<(UserKey, PostId)>>> {
@@ -321,6 +328,6 @@ impl<B: Backend> Archive for B {
         limit: usize,
     ) -> Result<WithLogState<Vec<Entry>>> {
         let span = Span::ALL.through(through);
-        ask(self, with_log_state(move |rows| defined_feed::newest(rows, reader, span, limit))).await
+        ask_with_log_state(self, move |rows| defined_feed::newest(rows, reader, span, limit)).await
     }
 }

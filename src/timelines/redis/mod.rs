@@ -114,10 +114,9 @@ impl RedisTimelines {
         // not run is found by the probe script instead, and shows in the status.
         let deletes = probe_keys().map(|key| cmd("DEL").arg(key).to_owned());
         let reached = Link::new(server.clone(), work_timeout, deletes).reconnect().await;
-        if let Err(error) = reached
-            && let Some(lasting) = OpenError::if_lasting(error).or(server.lasting_error().await)
-        {
-            return Err(lasting);
+        if let Err(error) = reached {
+            OpenError::if_lasting(error).map_or(Ok(()), Err)?;
+            server.lasting_error().await.map_or(Ok(()), Err)?;
         }
         let probe = script!(server, "probe").text;
         let probes = || probe_keys().map(|key| cmd("EVAL").arg(&probe).arg(1).arg(key).to_owned());

@@ -7,46 +7,46 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use super::data_folder::{DataFolder, Lock};
+use super::shared_store::{self, Opened};
 use crate::clock::Clock;
 use crate::engine::Backends;
 use crate::fanout::Lease;
 use crate::ranking;
 use crate::settings::{Role, Settings};
 use crate::store::archive::Archive;
-use crate::store::postgres::PostgresStore;
 use crate::timelines::memory::MemoryTimelines;
 use crate::timelines::redis::RedisTimelines;
+use crate::timelines::tiered::TieredTimelines;
 use crate::view::Peers;
 
 pub enum WritableStore {
     Folder(Lock, Arc<dyn Archive>),
-    Postgres(Arc<PostgresStore>),
+    Shared(Opened),
 }
 
 impl WritableStore {
     /// Opens the store for writing. `niceness` lowers the priority of the SQLite store's threads, and
-    /// has no effect on PostgreSQL.
+    /// has no effect on the others.
     pub async fn new(settings: &Settings, niceness: u8) -> Result<Self> {
         let Some(url) = &settings.store.url else {
             let (lock, mut store) = DataFolder::of(settings).open()?;
             store.set_niceness(niceness);
             return Ok(Self::Folder(lock, Arc::new(store)));
         };
-        let store = PostgresStore::open(url, &settings.store).await;
-        Ok(Self::Postgres(Arc::new(store.context("cannot open store.url")?)))
+        Ok(Self::Shared(shared_store::open(url, settings).await?))
     }
 
     pub fn store(&self) -> Arc<dyn Archive> {
         match self {
             Self::Folder(_, store) => store.clone(),
-            Self::Postgres(store) => store.clone(),
+            Self::Shared(opened) => opened.store.clone(),
         }
     }
 
     pub fn clock(&self) -> Clock {
         match self {
             Self::Folder(..) => Clock::system(),
-            Self::Postgres(store) => store.clock(),
+            Self::Shared(opened) => opened.store.clock(),
         }
     }
 
@@ -66,7 +66,7 @@ impl WritableStore {
             lease: None,
             peers: None,
         };
-        let Self::Postgres(store) = self else { return Ok(backends) };
+        let Self::Shared(Opened { store, durable_timelines }) = self else { return Ok(backends) };
         let delivers = settings.node.role != Role::Api;
         let Some(url) = &settings.timelines.url else {
             let lease = Lease::join(store.clone(), None, delivers).await?;
@@ -91,7 +91,14 @@ impl WritableStore {
             lease.wait_until_known(self.clock().now_ms(), settings.feed.stale_limit).await?;
         }
         backends.peers = Some(peers);
-        backends.timelines = redis;
+        backends.timelines = match durable_timelines.clone() {
+            Some(durable) => Arc::new(TieredTimelines {
+                durable,
+                heads: redis,
+                head_cap: settings.timelines.head_cap(),
+            }),
+            None => redis,
+        };
         backends.lease = Some(lease);
         Ok(backends)
     }
@@ -130,8 +137,7 @@ impl ReadOnlyStore {
                 _copy_dir: copy_dir,
             });
         };
-        let store = runtime.block_on(PostgresStore::open_read_only(url, &settings.store));
-        let store = Arc::new(store.context("cannot open store.url")?);
+        let store = runtime.block_on(shared_store::open_read_only(url, settings))?;
         Ok(Self { clock: store.clock(), store, runtime, _copy_dir: None })
     }
 

@@ -15,6 +15,7 @@ mod remote;
 mod restored;
 mod serve;
 mod settings;
+mod shared_store;
 mod terminal;
 mod token;
 mod variables;

@@ -1,7 +1,9 @@
+use serde::{Deserialize, Serialize};
+
 use super::{Edges, PostId, UserId};
 
 /// What decides, beside edges, who sees an author's posts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AccountState {
     pub locked: bool,
     pub suspended: bool,
@@ -14,7 +16,7 @@ pub struct AccountState {
 }
 
 /// A user as their posts show them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {
     pub id: UserId,
     pub name: Option<String>,
@@ -49,7 +51,7 @@ impl Profile {
 }
 
 /// A validated change to a profile. `None` keeps a field, and `Some(None)` clears it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProfileEdit {
     pub name: Option<Option<String>>,
     pub avatar_url: Option<Option<String>>,

@@ -1,6 +1,8 @@
+use serde::{Deserialize, Serialize};
+
 /// A relation from one user to another. A block ends follows and requests in both directions and
 /// prevents new ones, so neither ever exists beside a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Edge {
     Follow,
     /// A follow that waits for a locked account's consent.

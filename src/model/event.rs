@@ -1,9 +1,11 @@
 use std::ops::{Index, IndexMut};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Edge, Parent, Position, PostId, UserKey};
 
 /// One entry of the log. It holds ids only, never a user's text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     pub position: Position,
     /// When the event happened. That is its position's time, unless the position was ahead of the
@@ -15,7 +17,7 @@ pub struct Event {
     pub change: Change,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     /// The post's id is the event's position.
     Post {
@@ -79,14 +81,14 @@ pub enum Change {
 }
 
 /// Whether an edit made a post private, or made a private post visible to others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Privacy {
     Unchanged,
     MadePrivate,
     NoLongerPrivate,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AccountChange {
     Profile,
     Suspend,
@@ -233,7 +235,7 @@ impl Event {
 }
 
 /// How a post reaches its readers. It is fixed when the post is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Route {
     Pulled,
     Pushed(Lane),
@@ -241,7 +243,17 @@ pub enum Route {
     Private,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    Serialize,
+    Deserialize,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Lane {
     Small,

@@ -58,7 +58,7 @@ impl AuthorFigures {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Policy {
     pub mode: FanoutMode,
     pub pull_followers: u64,

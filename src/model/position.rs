@@ -1,11 +1,15 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 /// A place in the log: 42 bits of Unix milliseconds, 5 of writer number and 16 of sequence.
 ///
 /// Live writes use writer 0. Writers 16 to 31 belong to imports, so an id made from a past date
 /// never collides with a live one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Position(u64);
 
 /// A post's id is the position of the event that created it.

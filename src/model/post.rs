@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use super::{Account, PostId, UserId, UserKey, Visibility};
 
 /// A post that has not been deleted.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Post {
     pub id: PostId,
     pub author: UserKey,
@@ -32,7 +32,7 @@ impl Post {
 }
 
 /// The post that a reply answers. It may have been deleted since.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parent {
     pub post: PostId,
     pub author: UserKey,
@@ -40,7 +40,7 @@ pub struct Parent {
     pub root: PostId,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PostCounts {
     pub likes: u64,
     /// Direct replies that are neither deleted nor private.
@@ -51,7 +51,7 @@ pub struct PostCounts {
 
 /// A post with its relation to one viewer, all read at one moment. Whether the viewer may see it has
 /// not been checked yet.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PostWithViewer {
     pub post: Post,
     pub author: Account,
@@ -60,7 +60,7 @@ pub struct PostWithViewer {
 }
 
 /// The parts of a post that deleting it erases.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {
     pub text: Option<String>,
     /// A JSON array of [`Media`], never an empty one.
@@ -79,7 +79,7 @@ impl Content {
 }
 
 /// A post that has passed validation and has no id yet.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Draft {
     pub external_id: Option<String>,
     pub content: Content,
@@ -91,7 +91,7 @@ pub struct Draft {
 }
 
 /// A validated change to a post. `None` keeps a field, and `Some(None)` clears it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edit {
     pub text: Option<Option<String>>,
     pub media: Option<Option<String>>,
@@ -110,7 +110,7 @@ impl Edit {
 }
 
 /// How a request names a post.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PostRef {
     Id(PostId),
     External(String),

@@ -16,7 +16,7 @@ pub enum RankingMode {
 }
 
 /// A part of all readers, in hundredths of a percent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Share(u16);
 
 impl Share {
@@ -47,7 +47,7 @@ impl Share {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rollout {
     pub mode: RankingMode,
     /// The share of readers whom the mode applies to, among those who are not held out.
@@ -62,7 +62,7 @@ impl Default for Rollout {
 }
 
 /// `None` keeps a field.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RolloutEdit {
     pub mode: Option<RankingMode>,
     pub share: Option<Share>,

@@ -16,7 +16,7 @@ pub struct Tuning {
 
 /// A change to each value, in the order of [`Tuning::NAMES`]. `None` keeps a value, and `Some(None)`
 /// clears it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct TuningEdit(pub [Option<Option<u64>>; 4]);
 
 impl Tuning {

@@ -2,9 +2,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 
 /// The application's own id for a user. A short one needs no allocation.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct UserId(CompactString);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -59,7 +60,9 @@ impl fmt::Display for UserId {
 ///
 /// Keys are scattered evenly over 31 bits. A bucket is therefore a plain range of keys, and an
 /// author's followers in key order are grouped by bucket, whatever the number of buckets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct UserKey(u32);
 
 impl UserKey {

@@ -28,6 +28,9 @@ impl Settings {
             ("http.max_connections", http.max_connections as u64, 10_000_000),
             ("http.buffers", http.buffers, 1 << 38),
             ("store.connections", store.connections as u64, 1_000),
+            ("store.replicas", store.replicas as u64, 9),
+            ("store.overlay", store.overlay, 1 << 38),
+            ("store.writer_cache", store.writer_cache, 1 << 40),
             ("ranking.window", ranking.window as u64, 200),
             ("ranking.affinity_signals", ranking.affinity_signals as u64, 2_000),
             ("ranking.max_run", ranking.max_run as u64, 200),
@@ -46,6 +49,7 @@ impl Settings {
             ("fanout.large_followers", fanout.large_followers, ANY),
             ("fanout.call_entries", fanout.call_entries as u64, 100_000),
             ("timelines.cap", timelines.cap as u64, 100_000),
+            ("timelines.head", timelines.head as u64, 100_000),
             ("timelines.buckets", timelines.buckets.into(), 4_096),
             ("timelines.rebuilds", timelines.rebuilds as u64, 256),
             ("cache.author_posts", cache.author_posts as u64, 100_000),
@@ -90,6 +94,7 @@ impl Settings {
             ("auth.issuer", &auth.issuer),
             ("auth.audience", &auth.audience),
             ("store.url", &store.url),
+            ("store.log_url", &store.log_url),
             ("ranking.token", &ranking.token),
             ("timelines.url", &timelines.url),
         ] {
@@ -158,6 +163,16 @@ impl Settings {
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
         if !(1..=63).contains(&store.schema.len()) || !store.schema.chars().all(is_plain) {
             Err("store.schema must be 1 to 63 lower-case letters, digits and underscores")
+        } else if store.is_cassandra() && store.log_url.is_none() {
+            Err("a cassandra:// store.url needs store.log_url, as in kafka://host:9092/topic")
+        } else if !store.is_cassandra() && store.log_url.is_some() {
+            Err("store.log_url needs a store.url like cassandra://host:9042/keyspace")
+        } else if !store.is_cassandra() && store.ca_file.is_some() {
+            Err("store.ca_file is for Cassandra and Kafka; a PostgreSQL URL takes sslrootcert")
+        } else if timelines.durable && !store.is_cassandra() {
+            Err("timelines.durable needs a store.url like cassandra://host:9042/keyspace")
+        } else if timelines.durable && timelines.url.is_none() {
+            Err("timelines.durable needs timelines.url, because Redis holds the newest ids of each")
         } else if timelines.url.is_some() && store.url.is_none() {
             Err("timelines.url needs store.url: with SQLite, timelines are kept in process")
         } else if node.role != Role::All && timelines.url.is_none() {

@@ -100,6 +100,13 @@ section!(Store {
     niceness: u64 = 7,
     url: Option<String> = None,
     schema: String = "fanline".into(),
+    log_url: Option<String> = None,
+    replicas: usize = 3,
+    ca_file: Option<PathBuf> = None,
+    #[serde(with = "size")]
+    overlay: u64 = 128 * MIB,
+    #[serde(with = "size")]
+    writer_cache: u64 = 256 * MIB,
     connections: usize = 8,
     #[serde(with = "duration")]
     timeout: Duration = Duration::from_secs(5),
@@ -190,6 +197,8 @@ section!(Timelines {
     ca_file: Option<PathBuf> = None,
     #[serde(with = "duration")]
     timeout: Duration = Duration::from_millis(200),
+    durable: bool = false,
+    head: usize = 100,
 });
 
 section!(Cache {
@@ -291,6 +300,19 @@ impl Settings {
     /// secret in its data folder, but the nodes of a cluster cannot.
     pub fn is_cluster_without_secret(&self) -> bool {
         self.timelines.url.is_some() && self.auth.secret.is_none()
+    }
+}
+
+impl Store {
+    pub fn is_cassandra(&self) -> bool {
+        self.url.as_ref().is_some_and(|url| url.starts_with("cassandra"))
+    }
+}
+
+impl Timelines {
+    /// How many ids of a durable timeline Redis holds.
+    pub fn head_cap(&self) -> usize {
+        self.head.min(self.cap)
     }
 }
 

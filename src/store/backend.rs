@@ -1,7 +1,8 @@
 //! What a store must do. It keeps rows, and knows nothing of what they mean.
 
-use super::Result;
+use super::request::{Reply, Request};
 use super::tables::{Changes, Source, Table};
+use super::{ApplierStatus, Result};
 
 /// A durable home for the [tables](super::tables).
 ///
@@ -9,7 +10,7 @@ use super::tables::{Changes, Source, Table};
 /// - It is the only write of its moment, across all processes, and sees every write before it.
 /// - A read sees one snapshot, which holds every write that returned before the read began.
 ///
-/// The closures may be run several times, and only the last run counts. See [`Source`].
+/// A query or a request may be run several times, and only the last run counts. See [`Source`].
 pub trait Backend: Send + Sync + 'static {
     /// Whether other processes may write to it while this one has it open.
     const IS_SHARED: bool;
@@ -17,16 +18,18 @@ pub trait Backend: Send + Sync + 'static {
     /// The secret that signs cursors. It is made with the store, so every node has the same.
     fn stored_cursor_key(&self) -> [u8; 32];
 
+    /// See [`Store::applier_status`](super::Store::applier_status).
+    fn status_of_applier(&self) -> Option<ApplierStatus> {
+        None
+    }
+
     fn read<T: Send + 'static>(
         &self,
         urgency: Urgency,
         query: impl Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'static,
     ) -> impl Future<Output = Result<T>> + Send;
 
-    fn write<T: Send + 'static>(
-        &self,
-        decide: impl Fn(&mut dyn Source) -> Result<(T, Changes)> + Send + Sync + 'static,
-    ) -> impl Future<Output = Result<T>> + Send;
+    fn write(&self, request: Request) -> impl Future<Output = Result<Reply>> + Send;
 
     /// Runs long work, such as an import, on a thread where it may block.
     fn session<T: Send + 'static>(

@@ -6,8 +6,19 @@ use crate::model::{
     RankingMode, Rollout, Route, Share, Subjects, Tuning, Visibility,
 };
 
+/// Every kind of event. A store that packs events as numbers keeps a kind's place in this list, so a
+/// new kind goes at the end.
+#[rustfmt::skip]
+pub const KINDS: &[&str] = &[
+    "post_pulled", "post_small", "post_large", "post_private", "backdated", "backdated_private",
+    "edit", "edit_hiding", "edit_showing", "delete", "delete_private", "like", "unlike",
+    "follow", "unfollow", "request", "unrequest", "block", "unblock", "mute", "unmute",
+    "profile", "suspend", "unsuspend", "erase", "erased",
+    "pause", "resume", "rollout", "tuning", "import_step", "reset",
+];
+
 pub fn kind(change: Change) -> &'static str {
-    match change {
+    let kind = match change {
         Change::Post { route: Route::Pulled, .. } => "post_pulled",
         Change::Post { route: Route::Pushed(Lane::Small), .. } => "post_small",
         Change::Post { route: Route::Pushed(Lane::Large), .. } => "post_large",
@@ -19,7 +30,9 @@ pub fn kind(change: Change) -> &'static str {
         Change::Edit { privacy: Privacy::NoLongerPrivate, .. } => "edit_showing",
         Change::Delete { was_private: true, .. } => "delete_private",
         other => other.name(),
-    }
+    };
+    debug_assert!(KINDS.contains(&kind), "KINDS lacks {kind}");
+    kind
 }
 
 /// `None` if the kind is unknown, or lacks one of its subjects.

@@ -1,20 +1,26 @@
 //! The truth: the tables, and the ordered log of what changed them.
 
+#[macro_use]
+mod tables;
+
 pub mod archive;
 mod backend;
+#[cfg(feature = "cassandra")]
+pub mod cassandra;
 mod clock;
 mod codes;
 mod import;
 mod over_rows;
 pub mod postgres;
 mod queries;
+mod request;
 mod roster;
 mod rounds;
 mod rules;
 mod session;
+mod shared;
 mod sql;
 pub mod sqlite;
-mod tables;
 mod write;
 
 use std::error::Error;
@@ -22,9 +28,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 pub use self::import::{DatedPost, Finding, Import, ImportPart, Imported, PastLike, PastProfile};
 pub use self::roster::{LEASE, Node, Roster};
+pub use self::shared::{ApplierStatus, OpenError, SharedStore};
 pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
 };
@@ -47,7 +55,7 @@ impl StoreError {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.0.is::<Busy>() || self.0.is::<Shed>()
+        self.0.is::<Busy>() || self.0.is::<Shed>() || self.0.is::<ApplierIsBehind>()
     }
 
     pub fn is_disk_full(&self) -> bool {
@@ -74,6 +82,11 @@ pub struct Busy;
 #[error("this node cannot reach the store")]
 pub struct Outage;
 
+/// The cause of a [`StoreError`] when a write was refused, because too many are not in the tables yet.
+#[derive(Debug, thiserror::Error)]
+#[error("the store's tables are too far behind its log (store.overlay)")]
+pub struct ApplierIsBehind;
+
 #[derive(Debug, thiserror::Error)]
 #[error("the store's disk is full")]
 pub struct DiskFull;
@@ -96,7 +109,7 @@ impl From<Shed> for StoreError {
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 /// Where the log stands. Positions are sparse, so only this can tell a reader that it missed some.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogState {
     /// The position of the last event.
     pub head: Position,
@@ -126,7 +139,7 @@ impl LogState {
 }
 
 /// An answer, and the log's state in the same snapshot: it reflects exactly the events up to the head.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct WithLogState<T> {
     pub log: LogState,
     pub value: T,
@@ -175,6 +188,11 @@ pub trait Store: Send + Sync {
 
     /// Whether other processes may write to it while this one has it open.
     fn is_shared(&self) -> bool;
+
+    /// `None` for a store whose tables are never behind its log.
+    fn applier_status(&self) -> Option<ApplierStatus> {
+        None
+    }
 
     /// Applies the writes in order in one transaction, and appends an event for each change. A
     /// refused write changes nothing and does not affect the others. A post's counts are updated

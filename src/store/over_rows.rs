@@ -5,13 +5,14 @@ use async_trait::async_trait;
 use super::archive::{self, Archive, Entry, Head, Restored, Sink};
 use super::backend::{Backend, SessionPurpose, Urgency};
 use super::queries::{self, authors, dates, defined_feed, edges, log, posts, readers, users};
+use super::request::{Reply, Request};
 use super::tables::{
     EVENTS, EVENTS_BACKWARDS, FOLLOWED_AUTHORS, Key, REPLIES_BY_PARENT, REPLIES_BY_ROOT, Rows,
     USERS_WHO_FOLLOW, UserRow,
 };
 use super::{
-    Committed, Import, Imported, Names, PeriodStart, ReaderLimits, Result, Rules, Store,
-    WithLogState, Write, import, rules,
+    ApplierStatus, Committed, Import, Imported, Names, PeriodStart, ReaderLimits, Result, Rules,
+    Store, StoreError, WithLogState, Write, import,
 };
 use crate::model::{
     Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
@@ -56,6 +57,10 @@ fn for_each<K: Send + Sync + 'static, T>(
     move |rows: &mut Rows<'_>| keys.iter().map(|key| one(rows, key)).collect()
 }
 
+fn wrong_reply() -> StoreError {
+    StoreError::new("the store's reply is to another kind of request")
+}
+
 #[async_trait]
 impl<B: Backend> Store for B {
     fn cursor_key(&self) -> [u8; 32] {
@@ -66,8 +71,15 @@ impl<B: Backend> Store for B {
         B::IS_SHARED
     }
 
+    fn applier_status(&self) -> Option<ApplierStatus> {
+        self.status_of_applier()
+    }
+
     async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> Result<Committed> {
-        self.write(move |source| rules::decide(source, &writes, rules, now_ms)).await
+        match self.write(Request::Commit { writes, rules, now_ms }).await? {
+            Reply::Committed(committed) => Ok(*committed),
+            Reply::Trimmed { .. } => Err(wrong_reply()),
+        }
     }
 
     async fn import(&self, import: Import) -> Result<Imported> {
@@ -75,11 +87,12 @@ impl<B: Backend> Store for B {
     }
 
     async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool> {
-        let more = self.write(move |it| rules::trim(it, events_below, keys_below, limit)).await?;
-        if !more {
+        let reply = self.write(Request::Trim { events_below, keys_below, limit }).await?;
+        let Reply::Trimmed { may_have_more } = reply else { return Err(wrong_reply()) };
+        if !may_have_more {
             self.compact().await?;
         }
-        Ok(more)
+        Ok(may_have_more)
     }
 
     async fn period_start(&self, since_ms: u64, now_ms: u64) -> Result<PeriodStart> {

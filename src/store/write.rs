@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::WithLogState;
 use crate::model::{
     AuthorMode, Change, Draft, Edit, Event, Policy, Position, PostId, PostRef, PostWithViewer,
@@ -12,7 +14,7 @@ use crate::settings::Settings;
 /// How long an idempotency key stands for its post.
 pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3_600);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Write {
     /// Refused while the user is suspended or being erased.
     By(UserId, Action),
@@ -45,7 +47,7 @@ pub enum Write {
     Reset,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Post {
         draft: Draft,
@@ -71,7 +73,7 @@ pub enum Action {
 }
 
 /// The settings that are applied under the write lock, because they depend on stored rows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Rules {
     pub policy: Policy,
     /// A user's waiting requests count too, so accepting one never exceeds it.
@@ -92,7 +94,7 @@ impl Rules {
 
 pub type Outcome = Result<Applied, Refusal>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Applied {
     /// A new or edited post, or the one that an idempotency key stands for, as its author sees it.
     /// Its counts are those from before the batch.
@@ -104,7 +106,7 @@ pub enum Applied {
     Done,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Refusal {
     #[error("this user is suspended, and cannot write")]
     Suspended,
@@ -143,7 +145,7 @@ pub enum Refusal {
     TooManyRequests(u64),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Committed {
     /// One for each write, in order.
     pub outcomes: Vec<Outcome>,

@@ -19,8 +19,8 @@ impl Buckets {
     }
 }
 
-/// Identifies a bucket's state since it last started over. It is random, so that a bucket never
-/// repeats one, even if it has lost all its data.
+/// Identifies a bucket's state since it last started over. A bucket never repeats one. A back end
+/// that can lose its data therefore picks it at random.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Generation(pub u64);
 
@@ -79,14 +79,14 @@ impl Mark {
         UserKey::new(self.reader).filter(|_| self.event == event)
     }
 
-    pub(super) fn to_bytes(self) -> [u8; 12] {
+    pub fn to_bytes(self) -> [u8; 12] {
         let mut bytes = [0; 12];
         bytes[..8].copy_from_slice(&self.event.get().to_be_bytes());
         bytes[8..].copy_from_slice(&self.reader.to_be_bytes());
         bytes
     }
 
-    pub(super) fn from_bytes(bytes: [u8; 12]) -> Option<Self> {
+    pub fn from_bytes(bytes: [u8; 12]) -> Option<Self> {
         let event = Position::new(u64::from_be_bytes(*bytes.first_chunk()?))?;
         Some(Self { event, reader: u32::from_be_bytes(*bytes.last_chunk()?) })
     }

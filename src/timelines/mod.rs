@@ -4,6 +4,7 @@ mod bucket;
 mod heads;
 pub mod memory;
 pub mod redis;
+pub mod tiered;
 
 use std::error::Error;
 use std::time::Duration;
@@ -33,6 +34,15 @@ pub struct Slice {
     pub floor: PostId,
     /// The position up to which each lane has delivered everything.
     pub marks: PerLane<Position>,
+}
+
+impl Slice {
+    /// Keeps the newest `limit` ids in the span.
+    pub fn within(mut self, span: Span, limit: usize) -> Self {
+        self.ids.retain(|&id| span.above < id && id <= span.through);
+        self.ids.truncate(limit);
+        self
+    }
 }
 
 /// Everything that one lane owes a bucket between two marks.
@@ -66,8 +76,9 @@ pub struct RebuildToken(pub u64);
 /// > A timeline holds every pushed post of its reader's followees whose id is above the floor and
 /// > not above its lane's mark, except from follows newer than the small lane's mark. It may hold more.
 ///
-/// - Every call is atomic, and concerns one bucket, so it can be one round trip to one server.
-/// - Nothing is durable. At any time a back end may lose a whole timeline or a bucket's state, or
+/// - Every call concerns one bucket, so it can be one round trip to one server. A delivery's entries may
+///   show before its mark does, and never after.
+/// - Nothing need be durable. At any time a back end may lose a whole timeline or a bucket's state, or
 ///   return a bucket to an earlier moment, marks and timelines together. It never loses part of one.
 /// - A timeline holds at most the cap. Trimming raises its floor, and a floor never falls.
 #[async_trait]

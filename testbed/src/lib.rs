@@ -1,7 +1,10 @@
 //! Real servers on loopback ports, each in a throwaway folder, and stopped when it is dropped.
 //! `testbed/install` installs their programs.
 
+mod cassandra;
 mod certificates;
+mod java;
+mod kafka;
 mod nginx;
 mod postgres;
 mod process;
@@ -10,11 +13,14 @@ mod proxy;
 mod ranker;
 mod redis;
 
+pub use self::cassandra::{Cassandra, CassandraOptions};
 pub use self::certificates::Certificates;
+pub use self::java::Tuning;
+pub use self::kafka::{Kafka, KafkaOptions, KafkaSecurity};
 pub use self::nginx::Nginx;
 pub use self::postgres::{PgBouncer, Postgres};
 pub use self::process::{Signal, free_port, output, signal, wait_until};
 pub use self::prometheus::Prometheus;
-pub use self::proxy::Proxy;
+pub use self::proxy::{Direction, Proxy};
 pub use self::ranker::{Conduct, Heard, Ranker};
 pub use self::redis::{Redis, RedisCluster};

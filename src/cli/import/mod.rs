@@ -181,7 +181,7 @@ fn import_rows(
         bail!("{}, line {line}: {cause}. Nothing was imported", faults.file);
     }
     let state = match opened {
-        WritableStore::Postgres(_) => "Run it again: it adds only what is missing",
+        WritableStore::Shared(_) => "Run it again: it adds only what is missing",
         WritableStore::Folder(..) => "Nothing was imported",
     };
     let imported = stored.map_err(|cause| anyhow!("the store failed: {cause}. {state}"))?;

@@ -106,7 +106,7 @@ pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
         Ok(Restored::Now) => Ok(format!("Restored {}.", terminal::counted(*rows, "row"))),
         Ok(Restored::MaybeAlreadyRestored) => Ok("The store already holds this dump.".into()),
         Ok(Restored::NotEmpty) => bail!(
-            "a dump needs an empty store, and this one has users; give another --data or store.schema"
+            "a dump needs an empty store, and this one has users; give another --data, store.schema or keyspace"
         ),
         Err(cause) => {
             // An error from the store has no exact line, because the store may take rows in batches,

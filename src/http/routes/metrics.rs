@@ -17,6 +17,7 @@ use crate::http::{Api, Shared};
 use crate::metrics::{Lookup, MemoryPart, Registry, ThisVersion};
 use crate::model::Lane;
 use crate::ranking::Figures;
+use crate::store::ApplierStatus;
 
 /// This is well within Prometheus's scrape timeout, so that the other metrics still arrive when the
 /// store does not answer.
@@ -67,6 +68,9 @@ fn text(api: &Api, status: Option<Status>) -> Result<String> {
         api.streams.open_count() as f64
     })?;
     fanout(&registry, &api.engine, status)?;
+    if let Some(status) = feed.store.unguarded().applier_status() {
+        applier(&registry, status)?;
+    }
     ranking(&registry, &api.engine)?;
     memory(&registry, api)?;
     Ok(feed.metrics.registry.text()? + &registry.text()?)
@@ -103,6 +107,50 @@ fn fanout(
     registry.gauge("fanline_pulled_authors", "Authors whose next post will be pulled.", |()| {
         status.pulled_authors as f64
     })
+}
+
+fn applier(registry: &Registry, status: ApplierStatus) -> Result<()> {
+    let gauge = |name, help, value: f64| registry.gauge(name, help, |()| value);
+    gauge(
+        "fanline_applier_lag_seconds",
+        "The age of the oldest batch that is not in Cassandra.",
+        status.lag.as_secs_f64(),
+    )?;
+    gauge(
+        "fanline_overlay_bytes",
+        "The batches that are laid over Cassandra's tables.",
+        status.overlay.bytes as f64,
+    )?;
+    gauge(
+        "fanline_overlay_budget_bytes",
+        "The size of the overlay past which writes are refused.",
+        status.overlay.budget as f64,
+    )?;
+    gauge(
+        "fanline_is_writer",
+        "Whether this node holds the writer's lease.",
+        status.is_writer.into(),
+    )?;
+    gauge(
+        "fanline_writer_lease_age_seconds",
+        "The time since any node renewed the writer's lease.",
+        status.lease_age.map_or(f64::INFINITY, |age| age.as_secs_f64()),
+    )?;
+    gauge(
+        "fanline_store_unsafe_setting",
+        "Whether writes are refused because a server could lose them.",
+        status.has_unsafe_setting.into(),
+    )?;
+    registry.total(
+        "fanline_cassandra_reads_total",
+        "Partitions that this node has read.",
+        |()| status.partitions_read as f64,
+    )?;
+    registry.total(
+        "fanline_cassandra_writes_total",
+        "Partitions that this node has written.",
+        |()| status.partitions_written as f64,
+    )
 }
 
 fn ranking(registry: &Registry, Engine { ranking, .. }: &Engine) -> Result<()> {

@@ -13,13 +13,15 @@
 
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_postgres::Row;
 
 use super::PostgresStore;
 use super::pool::Pool;
-use crate::store::Result;
+use crate::clock::Clock;
+use crate::store::{Result, SharedStore};
 
 /// Running nodes renew their leases every second, and need a moment to connect again.
 const RETURN_TIME: Duration = Duration::from_millis(2_500);
@@ -53,19 +55,19 @@ impl Identity {
     }
 }
 
-impl PostgresStore {
-    /// Tells this store from every other, from its copies, and from what it was before it was restored.
-    pub fn id(&self) -> watch::Receiver<String> {
+#[async_trait]
+impl SharedStore for PostgresStore {
+    fn clock(&self) -> Clock {
+        self.clock.clone().into_clock()
+    }
+
+    /// It also tells the store from its copies, and from what it was before it was restored.
+    fn id(&self) -> watch::Receiver<String> {
         self.identity.name.subscribe()
     }
 
-    /// An id that never changes, and that the store's copies share.
-    pub fn family(&self) -> String {
-        blake3::keyed_hash(&self.cursor_key, b"family").to_hex()[..12].into()
-    }
-
     /// Gives nodes that ran before the server's restart the time to bring their id back.
-    pub async fn wait_for_running_nodes(&self) -> Result<()> {
+    async fn wait_for_running_nodes(&self) -> Result<()> {
         let began = Instant::now();
         while began.elapsed() < RETURN_TIME && self.log.value(MAY_RETURN, &[]).await? {
             tokio::time::sleep(CHECK_EVERY).await;

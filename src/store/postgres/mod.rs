@@ -27,9 +27,9 @@ use self::schema::{Permission, Schema};
 use self::session::PostgresSession;
 use super::backend::{Backend, Session, SessionPurpose, Urgency};
 use super::clock::StoreClock;
-use super::tables::{Changes, Source};
-use super::{DiskFull, LEASE, ReadOnly, Result, Rules, Store, StoreError, Write};
-use crate::clock::Clock;
+use super::request::{Reply, Request};
+use super::tables::Source;
+use super::{DiskFull, LEASE, OpenError, ReadOnly, Result, SharedStore, StoreError};
 use crate::settings;
 
 /// The barrier's rounds, catching up, and a worker or an operator who reads the log.
@@ -43,16 +43,6 @@ const KEY_AND_TIME: &str =
 /// A lease that ends far ahead was taken under a wrong clock, and has not been renewed since.
 const HAS_RUNNING_NODES: &str = "SELECT EXISTS (SELECT FROM fanline.nodes
     WHERE expires BETWEEN clock_timestamp() AND clock_timestamp() + interval '1 minute')";
-
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error("{0}")]
-    Url(String),
-    #[error("{0}")]
-    Unfit(String),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
 
 type OpenResult<T> = std::result::Result<T, OpenError>;
 
@@ -117,9 +107,7 @@ impl PostgresStore {
         }
         // A new id leaves all timelines behind, however far ahead of the restored log they are.
         store.writes.query("UPDATE fanline.state SET id = gen_random_uuid()", &[]).await?;
-        let (rules, now_ms) = (Rules::of(&Default::default()), store.clock().now_ms());
-        store.commit(vec![Write::Reset], rules, now_ms).await?;
-        Ok(())
+        Ok(store.append_reset().await?)
     }
 
     async fn connect(
@@ -148,10 +136,6 @@ impl PostgresStore {
         identity.load(&log).await?;
         Ok(Self { log, lease, reads, writes, cursor_key, identity, clock: StoreClock::new(now_ms) })
     }
-
-    pub fn clock(&self) -> Clock {
-        self.clock.clone().into_clock()
-    }
 }
 
 impl Backend for PostgresStore {
@@ -170,11 +154,8 @@ impl Backend for PostgresStore {
         pool.read(&query as &(dyn Fn(&mut dyn Source) -> Result<T> + Send + Sync)).await
     }
 
-    async fn write<T: Send + 'static>(
-        &self,
-        decide: impl Fn(&mut dyn Source) -> Result<(T, Changes)> + Send + Sync + 'static,
-    ) -> Result<T> {
-        self.writes.commit(&decide).await
+    async fn write(&self, request: Request) -> Result<Reply> {
+        self.writes.commit(&|source: &mut dyn Source| request.decide(source)).await
     }
 
     async fn session<T: Send + 'static>(

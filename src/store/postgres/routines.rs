@@ -150,11 +150,16 @@ impl Branch {
                 if order.has_whole_rows {
                     return whole_rows(order.table, rest);
                 }
+                let rows = format!("FROM fanline.{} AS stored WHERE {rest}", order.table.name);
+                let columns = list(order.sort, |column| format!("{column}::bigint"));
+                let numbers = match order.sort {
+                    [_] => format!("SELECT {columns} {rows}"),
+                    _ => format!(
+                        "SELECT unnest(entry) FROM (SELECT ARRAY[{columns}] {rows}) AS entries (entry)"
+                    ),
+                };
                 format!(
-                    "RETURN QUERY SELECT _group, place,
-                        ARRAY(SELECT {}::bigint FROM fanline.{} AS stored WHERE {rest}), NULL::text[]
-                    FROM {given}",
-                    order.sort[0], order.table.name
+                    "RETURN QUERY SELECT _group, place, ARRAY({numbers}), NULL::text[] FROM {given}"
                 )
             }
             Self::Write(table, operation) => {

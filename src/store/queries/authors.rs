@@ -16,8 +16,8 @@ pub fn figures(rows: &mut Rows<'_>, author: UserRow, recent_above: PostId) -> Au
 }
 
 pub fn last_pulled(rows: &mut Rows<'_>, limit: usize) -> Vec<(UserKey, PostId)> {
-    let authors: Vec<UserRow> = rows.list_rows(LAST_PULLED.all().limit(limit));
-    authors.iter().filter_map(|author| Some((author.key, author.last_pulled?))).collect()
+    let authors = rows.list_pairs(LAST_PULLED.all().limit(limit));
+    authors.into_iter().map(|(post, author)| (author, post)).collect()
 }
 
 pub fn count_pulled(rows: &mut Rows<'_>) -> u64 {

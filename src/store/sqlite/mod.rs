@@ -15,7 +15,8 @@ use self::pool::Pool;
 pub use self::schema::OpenError;
 use self::transaction::Transaction;
 use super::backend::{Backend, Session, SessionPurpose, Urgency};
-use super::tables::{Changes, Source};
+use super::request::{Reply, Request};
+use super::tables::Source;
 use super::{DiskFull, Result, StoreError};
 
 /// Enough that both lanes and the policy can be busy while a request still finds one.
@@ -124,13 +125,10 @@ impl Backend for SqliteStore {
         self.readers.run(move |db| query(&mut Transaction::for_reading(db)?)).await
     }
 
-    async fn write<T: Send + 'static>(
-        &self,
-        decide: impl Fn(&mut dyn Source) -> Result<(T, Changes)> + Send + Sync + 'static,
-    ) -> Result<T> {
+    async fn write(&self, request: Request) -> Result<Reply> {
         let work = move |db: &mut Connection| {
             let mut transaction = Transaction::for_writing(db)?;
-            let (result, changes) = decide(&mut transaction)?;
+            let (result, changes) = request.decide(&mut transaction)?;
             transaction.apply(&changes)?;
             transaction.finish()?;
             Ok(result)

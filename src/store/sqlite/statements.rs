@@ -59,7 +59,8 @@ fn update_statement(table: &'static Table, changed_columns: u64) -> String {
 }
 
 fn range_statement(order: &Order) -> String {
-    let columns = if order.has_whole_rows { &names(order.table.columns) } else { order.sort[0] };
+    let columns =
+        if order.has_whole_rows { names(order.table.columns) } else { order.sort.join(", ") };
     let index = order.index.map_or(String::new(), |index| format!("INDEXED BY {index}"));
     let partition = order.partition.map_or(String::new(), |column| format!("{column} = ?1 AND"));
     let (range, ordering) = (sql::range_condition(order, "?2", "?3"), sql::ordering(order));
@@ -88,7 +89,12 @@ pub fn fetch(db: &Connection, lookup: &Lookup) -> Result<Answer> {
                 return whole_rows(db, sql, bounds);
             }
             let mut select = db.prepare_cached(sql)?;
-            let numbers = select.query_map(bounds, |row| row.get(0))?.collect::<Result<_>>()?;
+            let (mut rows, mut numbers) = (select.query(bounds)?, Vec::new());
+            while let Some(row) = rows.next()? {
+                for column in 0..order.sort.len() {
+                    numbers.push(row.get(column)?);
+                }
+            }
             Ok(Answer { numbers, values: Vec::new() })
         }
     }

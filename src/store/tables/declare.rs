@@ -1,7 +1,5 @@
 //! The terms in which tables are declared.
 
-use std::hash::{Hash, Hasher};
-
 use super::{Key, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +38,7 @@ pub struct Order {
     pub is_descending: bool,
     /// Only the rows that pass all of these are listed.
     pub filter: &'static [Condition],
-    /// Whether a list has whole rows, or only the values of the first sort column.
+    /// Whether a list has whole rows, or only the values of the sort columns.
     pub has_whole_rows: bool,
 }
 
@@ -175,7 +173,7 @@ impl Condition {
     }
 }
 
-/// Each table and each order is one `static`, so its address identifies it.
+/// For a type whose values are all `static`, such as tables and orders, so that an address identifies one.
 macro_rules! identified_by_address {
     ($($type:ty),*) => {$(
         impl PartialEq for $type {
@@ -186,8 +184,8 @@ macro_rules! identified_by_address {
 
         impl Eq for $type {}
 
-        impl Hash for $type {
-            fn hash<H: Hasher>(&self, state: &mut H) {
+        impl std::hash::Hash for $type {
+            fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
                 std::ptr::hash(self, state);
             }
         }

@@ -1,11 +1,13 @@
 //! What can be asked of a store, and what it is given to write.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Field, Order, Table, Value};
 use crate::model::Span;
 use crate::store::{LogState, Result};
 
 /// The values of a key's columns. A key of one column has a null in the second place.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key(pub [Value; 2]);
 
 impl Key {

@@ -142,6 +142,16 @@ impl<'a> Rows<'a> {
         self.checked(range.order.table, is_whole.then_some(list)).unwrap_or_default()
     }
 
+    /// A range of an order that lists numbers and has two sort columns, as the store has it.
+    pub fn list_pairs<A: Field, B: Field>(&mut self, range: Range) -> Vec<(A, B)> {
+        let numbers = self.fetch(Lookup::Range(range)).numbers;
+        let decode = |&[first, second]: &[i64; 2]| {
+            A::from_value(&Value::Number(first)).zip(B::from_value(&Value::Number(second)))
+        };
+        let pairs = numbers.as_chunks().0.iter().map(decode).collect();
+        self.checked(range.order.table, pairs).unwrap_or_default()
+    }
+
     /// A range of an order that lists whole rows, as the store has it.
     pub fn list_rows<R: Row>(&mut self, range: Range) -> Vec<R> {
         let values = self.fetch(Lookup::Range(range)).values;

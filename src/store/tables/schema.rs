@@ -258,8 +258,8 @@ orders! {
     USERS_WHO_FOLLOW = Order::of(&USERS, &["key"]).only(&[Positive("following_count")]).whole_rows();
     FOLLOWED_AUTHORS = Order::of(&USERS, &["key"])
         .only(&[Either(&Positive("follower_count"), &True("over_threshold"))]).whole_rows();
-    LAST_PULLED = Order::of(&USERS, &["last_pulled"]).descending()
-        .only(&[Present("last_pulled")]).index("users_by_last_pulled").whole_rows();
+    LAST_PULLED = Order::of(&USERS, &["last_pulled", "key"]).descending()
+        .only(&[Present("last_pulled")]).index("users_by_last_pulled");
     PULLED_BY_MODE = Order::of(&USERS, &["key"])
         .only(&[IsText("mode", "pull")]).index("users_pulled_by_mode");
     PULLED_BY_THRESHOLD = Order::of(&USERS, &["key"])

@@ -1,13 +1,14 @@
 //! What a column holds, and how the model's types are kept in one.
 
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 
 use super::Kind;
 use crate::model::{AuthorMode, Position, UserId, UserKey, Visibility};
 use crate::store::codes;
 
 /// A flag is the number 0 or 1.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Value {
     #[default]
     Null,

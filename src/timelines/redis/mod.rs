@@ -30,6 +30,9 @@ const PREFIX: &str = "fl1";
 const WORK_TIMEOUT_FACTOR: u32 = 10;
 /// Once no worker renews a bucket's state, it expires this much later than the bucket's timelines.
 const STATE_OUTLASTS: Duration = Duration::from_secs(86_400);
+/// Reads do not renew a head, so it expires so many times within `timelines.idle`. Each refill tells the
+/// durable timeline that its reader is still active.
+const HEADS_PER_IDLE: u32 = 8;
 
 impl From<RedisError> for TimelinesError {
     fn from(error: RedisError) -> Self {
@@ -72,6 +75,8 @@ pub struct RedisTimelines {
     name: String,
     cap: usize,
     idle: Duration,
+    /// It holds only the [heads](super::tiered) of durable timelines.
+    holds_heads: bool,
     state: Script,
     heads: Script,
     open: Script,
@@ -106,7 +111,7 @@ impl RedisTimelines {
     ) -> std::result::Result<Self, OpenError> {
         let work_timeout = settings.timeout * WORK_TIMEOUT_FACTOR;
         let (server, servers) = Server::new(url, settings.ca_file.as_deref(), work_timeout)?;
-        let buckets = Buckets(settings.buckets);
+        let (buckets, holds_heads) = (Buckets(settings.buckets), settings.durable);
         let probe_keys =
             || buckets.all().map(|Bucket(n)| format!("{PREFIX}:{family}:{{{n}}}probe"));
 
@@ -136,9 +141,14 @@ impl RedisTimelines {
             buckets,
             store_id,
             heads_key: format!("{PREFIX}:{family}:{{0}}heads"),
-            name: format!("{servers} {} buckets", settings.buckets),
-            cap: settings.cap,
-            idle: settings.idle,
+            name: format!(
+                "{servers} {} buckets{}",
+                settings.buckets,
+                if holds_heads { " of heads" } else { "" }
+            ),
+            cap: if holds_heads { settings.head_cap() } else { settings.cap },
+            idle: if holds_heads { settings.idle / HEADS_PER_IDLE } else { settings.idle },
+            holds_heads,
             state: script!(server, "state"),
             heads: script!(server, "heads"),
             open: script!(server, "open"),
@@ -157,7 +167,7 @@ impl RedisTimelines {
     /// A timeline's time to live. It is a little longer than `timelines.idle`, and a read renews it
     /// only when less than `timelines.idle` is left, so most reads write nothing.
     fn lifetime_ms(&self) -> u64 {
-        millis(self.idle + self.idle / 64)
+        millis(self.idle + self.idle / 64).max(1)
     }
 
     /// Runs a script by its hash, and sends its text only if the server does not have it.
@@ -183,7 +193,8 @@ impl RedisTimelines {
 
     /// The keys of a bucket's timelines begin with this one, so they share its hash tag and its slot.
     fn state_key(&self, Bucket(n): Bucket) -> String {
-        format!("{PREFIX}:{}:{}:{{{n}}}", *self.store_id.borrow(), self.buckets.0)
+        let kind = if self.holds_heads { "h" } else { "" };
+        format!("{PREFIX}:{}:{}{kind}:{{{n}}}", *self.store_id.borrow(), self.buckets.0)
     }
 
     async fn run_for(
@@ -280,7 +291,9 @@ impl Timelines for RedisTimelines {
     ) -> Result<Option<Slice>> {
         let answer = self.run_for(&self.reads, reader, &self.read, |command| {
             command.arg(&packing::id(span.through)[..]).arg(limit.clamp(1, i32::MAX as usize));
-            command.arg(millis(self.idle)).arg(self.lifetime_ms());
+            command
+                .arg(if self.holds_heads { 0 } else { millis(self.idle) })
+                .arg(self.lifetime_ms());
         });
         match answer.await? {
             Value::Nil => Ok(None),

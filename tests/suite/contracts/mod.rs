@@ -1,5 +1,7 @@
 //! What every back end must do. To hold a new one to it, add a line here.
 
+#[cfg(feature = "cassandra")]
+mod cassandra;
 mod embedded;
 mod networked;
 mod store;

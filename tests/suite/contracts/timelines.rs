@@ -10,6 +10,11 @@ use fanline::timelines::{
 };
 
 pub trait Backend {
+    /// Whether a slice may have the floor of only the timeline's newest part, if it needs no older one.
+    fn has_heads(&self) -> bool {
+        false
+    }
+
     /// Empty ones, apart from any earlier.
     async fn timelines(&self, settings: &settings::Timelines) -> Box<dyn Timelines>;
 }
@@ -258,6 +263,9 @@ pub async fn a_slice_has_all_that_was_delivered_above_its_floor(backend: &impl B
                 let held = || all.iter().rev().copied().take_while(|&id| id > slice.floor);
                 let expected = held().filter(|&id| id > span.above && id <= through).take(limit);
                 assert_eq!(slice.ids, Vec::from_iter(expected), "cap {cap}, step {step}");
+                if backend.has_heads() && (slice.ids.len() == limit || slice.floor <= span.above) {
+                    continue;
+                }
                 let is_needless = slice.floor > lowest_floor && held().count() < cap - cap / 8;
                 assert!(
                     slice.floor >= lowest_floor && held().count() <= cap && !is_needless,

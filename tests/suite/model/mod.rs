@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use self::ranked::Reach;
 use self::simulation::Simulation;
-use crate::support::ground::{Kind, Servers};
+use crate::support::ground::{Kind, RedisServers};
 use crate::support::virtual_time;
 
 fn seeds(quick: Range<u64>) -> Range<u64> {
@@ -51,31 +51,56 @@ fn check(kind: Kind, seeds: Range<u64>) {
 
 #[test]
 fn every_page_equals_the_definition() {
-    check(Kind::Embedded, seeds(0..64));
+    check(Kind::embedded(), seeds(0..64));
 }
 
 #[test]
 fn every_page_of_two_nodes_equals_the_definition() {
-    check(Kind::SharedEmbedded, seeds(0..16));
+    check(Kind { nodes: 2, ..Kind::embedded() }, seeds(0..16));
 }
 
 #[test]
 #[ignore = "needs servers"]
 fn every_page_on_postgres_and_redis_equals_the_definition() {
-    check(Kind::Networked(Servers::with_one_redis()), seeds(16..28));
+    check(Kind::postgres(RedisServers::one()), seeds(16..28));
 }
 
 #[test]
 #[ignore = "needs servers"]
 fn every_page_on_postgres_and_redis_cluster_equals_the_definition() {
-    check(Kind::Networked(Servers::with_redis_cluster()), seeds(28..32));
+    check(Kind::postgres(RedisServers::cluster()), seeds(28..32));
+}
+
+#[test]
+fn every_page_of_timelines_with_heads_equals_the_definition() {
+    check(Kind { nodes: 2, is_durable: true, ..Kind::embedded() }, seeds(32..40));
+}
+
+#[cfg(feature = "cassandra")]
+mod on_cassandra {
+    use super::*;
+
+    fn kind(is_durable: bool) -> Kind {
+        Kind { redis: Some(RedisServers::one().into()), nodes: 2, is_durable, ..Kind::cassandra() }
+    }
+
+    #[test]
+    #[ignore = "needs servers"]
+    fn every_page_equals_the_definition() {
+        check(kind(false), seeds(40..42));
+    }
+
+    #[test]
+    #[ignore = "needs servers"]
+    fn every_page_of_durable_timelines_equals_the_definition() {
+        check(kind(true), seeds(42..44));
+    }
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    for (seed, kind) in
-        (0..).zip([Kind::Embedded, Kind::Embedded, Kind::Embedded, Kind::SharedEmbedded])
-    {
+    for (seed, nodes) in (0..).zip([1, 1, 1, 2]) {
+        let kind = Kind { nodes, ..Kind::embedded() };
         let [first, second] =
             [(); 2].map(|()| virtual_time().block_on(Simulation::run(seed, &kind)).trace);
         let difference = first.iter().zip(&second).find(|(one, other)| one != other);

@@ -140,6 +140,7 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     fanout.rest = Duration::from_millis(pick(rng, &[2, 2, 25]));
     fanout.call_entries = pick(rng, &[1, 2, 1_000]);
     timelines.cap = pick(rng, &[2, 4, 8, 30]);
+    timelines.head = timelines.cap.div_ceil(3);
     timelines.buckets = pick(rng, &[1, 2, 3]);
     timelines.memory = u64::from(timelines.buckets) * pick(rng, &[500, 100_000, 100_000]);
     timelines.idle = Duration::from_secs(pick(rng, &[4, 86_400]));

@@ -7,7 +7,6 @@ use fanline::engine::Engine;
 use fanline::feed::Path;
 use fanline::model::{Draft, Edge, FanoutMode, Lane, Position, PostRef, ProfileEdit, TuningEdit};
 use fanline::store::{Applied, ImportPart, PastLike, Write};
-use fanline::timelines::Timelines;
 use fastrand::Rng;
 
 use super::clients::{Answer, Request, affinity_check, check_user};
@@ -64,8 +63,7 @@ impl Simulation {
     pub async fn run(seed: u64, kind: &Kind) -> Record {
         let mut rng = Rng::with_seed(seed);
         let (actions, settings) = (plan::actions(&mut rng), plan::tiny_settings(&mut rng));
-        let nodes = if matches!(kind, Kind::Embedded) { 1 } else { 2 };
-        let releases_per_action = pick(&mut rng, &[6, 12, 24]) * nodes;
+        let releases_per_action = pick(&mut rng, &[6, 12, 24]) * kind.nodes;
         let mut simulation = Self {
             seed,
             actions,
@@ -421,7 +419,7 @@ impl Simulation {
 
     /// What `fanline verify` goes by.
     fn check_defined_feed(&self, reader: User) {
-        let (store, world) = (self.rig.around.timelines.ground.open_store(), self.history.world());
+        let (store, world) = (self.rig.around.ground.store.open(), self.history.world());
         let defined = support::ground::in_real_time(async {
             let key = store.user_key(&user(reader)).await.unwrap().unwrap();
             store.defined_feed(key, Position::MAX, 1_000).await.unwrap().value

@@ -3,19 +3,39 @@
 //! Every script runs three times, with `bo` in the small lane, in the large lane and pulled, and
 //! must give the same answers each time.
 
+#[cfg(feature = "cassandra")]
+mod cassandra;
 mod ranking;
 mod runner;
 
 use self::runner::Travel;
+use crate::support::ground::Kind;
+
+const TRAVELS: [Travel; 3] = [Travel::SmallLane, Travel::LargeLane, Travel::Pulled];
+
+macro_rules! script {
+    ($name:ident) => {
+        include_str!(concat!("scripts/", stringify!($name), ".txt"))
+    };
+}
 
 macro_rules! scenarios {
     ($($name:ident,)*) => {
         $(#[test]
         fn $name() {
-            for travel in [Travel::SmallLane, Travel::LargeLane, Travel::Pulled] {
-                runner::run(include_str!(concat!("scripts/", stringify!($name), ".txt")), travel);
+            for travel in TRAVELS {
+                runner::run(script!($name), travel, &Kind::embedded());
             }
         })*
+
+        #[cfg(feature = "cassandra")]
+        mod on_cassandra {
+            $(#[test]
+            #[ignore = "needs servers"]
+            fn $name() {
+                super::cassandra::run(script!($name));
+            })*
+        }
 
         #[test]
         fn every_script_is_listed() {

@@ -17,7 +17,7 @@ fn with_rig(window: usize, test: impl AsyncFnOnce(&mut Rig)) {
     let mut settings = Settings::default();
     (settings.ranking.window, settings.ranking.shadow_log) = (window, Some("/dev/null".into()));
     virtual_time().block_on(async {
-        let mut rig = Rig::start(settings, &Kind::Embedded).await;
+        let mut rig = Rig::start(settings, &Kind::embedded()).await;
         for write in [vec![follow("ana", "bo")], vec![post("bo", "hi"); 6]].concat() {
             rig.engine.writer.write(write).await.unwrap();
         }

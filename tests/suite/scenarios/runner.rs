@@ -9,7 +9,6 @@ use fanline::feed::{HomePage, Path, Requester, Walk};
 use fanline::model::{Edge, Edit, Position, PostId, PostRef, ProfileEdit, Route, Span};
 use fanline::settings::Settings;
 use fanline::store::{Action, Applied, ImportPart, Write};
-use fanline::timelines::Timelines;
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -30,7 +29,7 @@ pub enum Travel {
     Pulled,
 }
 
-pub fn run(script: &str, travel: Travel) {
+pub fn run(script: &str, travel: Travel, kind: &Kind) {
     let mut settings = json!(Settings::default());
     settings["fanout"]["rest"] = json!("2ms");
     settings["feed"]["check_every"] = json!("0s");
@@ -45,7 +44,7 @@ pub fn run(script: &str, travel: Travel) {
     let settings = config::Config::try_from(&settings).unwrap().try_deserialize().unwrap();
 
     virtual_time().block_on(async {
-        let mut runner = Runner::new(Rig::start(settings, &Kind::Embedded).await);
+        let mut runner = Runner::new(Rig::start(settings, kind).await);
         if travel == Travel::Pulled {
             runner.command(&["mode", "bo", "pull"]).await;
         }

@@ -87,9 +87,10 @@ pub struct Gate {
     pub hold: Mutex<Hold>,
     pub parked: Mutex<Vec<Parked>>,
     pub calls: Mutex<Vec<Call>>,
-    /// The back ends serve several nodes. Each call then runs to its end at once, since virtual time
-    /// would not wait for a network.
+    /// The back ends serve several nodes.
     pub is_shared: bool,
+    /// Each call runs to its end at once, since virtual time would not wait for a network.
+    pub is_remote: bool,
 }
 
 impl Gate {
@@ -101,7 +102,7 @@ impl Gate {
     ) -> Result<T, E> {
         self.calls.lock().push(call);
         self.pass((When::Before, call)).await.map_err(failure)?;
-        let answer = if self.is_shared { in_real_time(real) } else { real.await };
+        let answer = if self.is_remote { in_real_time(real) } else { real.await };
         self.pass((When::After, call)).await.map_err(failure)?;
         answer
     }

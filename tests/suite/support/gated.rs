@@ -20,7 +20,6 @@ use fanline::timelines::{
 use parking_lot::Mutex;
 
 use super::gate::{Call, Gate};
-use super::ground::Ground;
 
 pub struct GatedStore {
     pub real: Arc<dyn Store>,
@@ -30,7 +29,8 @@ pub struct GatedStore {
 }
 
 pub struct GatedTimelines {
-    pub ground: Ground,
+    /// A fault may replace them, so they are looked up for each call.
+    pub real: Box<dyn Fn() -> Arc<dyn Timelines> + Send + Sync>,
     pub gate: Arc<Gate>,
 }
 
@@ -115,7 +115,7 @@ gated! {
 }
 
 gated! {
-    impl Timelines for GatedTimelines, timelines, |cause| TimelinesError(cause.into()), |this| this.ground.timelines();
+    impl Timelines for GatedTimelines, timelines, |cause| TimelinesError(cause.into()), |this| (this.real)();
     Housekeeping: fn state(bucket: Bucket) -> Option<BucketState>;
     Open: fn open(bucket: Bucket, void_below: Position, head: Position) -> BucketState;
     Deliver: fn deliver(delivery: &Delivery) -> Delivered;
@@ -126,11 +126,11 @@ gated! {
     Housekeeping: fn remove_idle(bucket: Bucket, since_ms: u64) -> ();
     {
         fn buckets(&self) -> Buckets {
-            self.ground.timelines().buckets()
+            (self.real)().buckets()
         }
 
         fn entries_per_reader(&self) -> usize {
-            self.ground.timelines().entries_per_reader()
+            (self.real)().entries_per_reader()
         }
     }
 }

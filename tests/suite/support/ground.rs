@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fanline::settings::Settings;
+use fanline::settings::{self, Settings};
 use fanline::store::archive::Archive;
 use fanline::store::sqlite::SqliteStore;
 use fanline::timelines::Timelines;
@@ -14,41 +14,118 @@ use tokio::runtime::Runtime;
 
 use super::servers;
 
-/// Servers that many rigs use, one after the other.
-pub struct Servers {
-    postgres: Postgres,
+/// Its servers are used by many rigs, one after the other.
+#[derive(Clone)]
+pub struct Kind {
+    pub store: Arc<dyn StoreKind>,
+    /// `None` for timelines in process.
+    pub redis: Option<Arc<RedisServers>>,
+    /// With two, the store is taken for one that nodes share, whatever it is.
+    pub nodes: usize,
+    /// The timelines above then hold only the heads of the store's durable ones.
+    pub is_durable: bool,
+}
+
+impl Kind {
+    pub fn embedded() -> Self {
+        Self { store: Arc::new(Sqlite), redis: None, nodes: 1, is_durable: false }
+    }
+
+    pub fn postgres(redis: RedisServers) -> Self {
+        Self {
+            store: Arc::new(servers::postgres()),
+            redis: Some(Arc::new(redis)),
+            nodes: 2,
+            is_durable: false,
+        }
+    }
+}
+
+pub struct RedisServers {
     /// Those that hold keys.
     primaries: Vec<Redis>,
-    redis_url: String,
+    url: String,
     _replicas: Vec<Redis>,
 }
 
-impl Servers {
-    pub fn with_one_redis() -> Arc<Self> {
+impl RedisServers {
+    pub fn one() -> Self {
         let redis = Redis::start(&[]).unwrap();
-        let (postgres, redis_url) = (servers::postgres(), redis.url());
-        Arc::new(Self { postgres, primaries: vec![redis], redis_url, _replicas: Vec::new() })
+        Self { url: redis.url(), primaries: vec![redis], _replicas: Vec::new() }
     }
 
-    pub fn with_redis_cluster() -> Arc<Self> {
+    pub fn cluster() -> Self {
         let cluster = RedisCluster::start().unwrap();
-        let (redis_url, mut primaries) = (cluster.url(), cluster.servers);
+        let (url, mut primaries) = (cluster.url(), cluster.servers);
         let _replicas = primaries.split_off(3);
-        Arc::new(Self { postgres: servers::postgres(), primaries, redis_url, _replicas })
+        Self { primaries, url, _replicas }
     }
 }
 
-#[derive(Clone)]
-pub enum Kind {
-    Embedded,
-    /// The embedded back ends, taken for ones that other nodes share.
-    SharedEmbedded,
-    Networked(Arc<Servers>),
+pub trait StoreKind: Send + Sync {
+    /// Whether its calls cross a network, for which virtual time would not wait.
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn new_store(&self, settings: &Settings) -> Box<dyn RigStore>;
 }
 
-pub enum Ground {
-    Embedded { folder: TempDir, timelines: Mutex<Arc<MemoryTimelines>> },
-    Networked { servers: Arc<Servers>, store: Arc<dyn Archive>, timelines: Arc<dyn Timelines> },
+/// One rig's store.
+pub trait RigStore: Send + Sync {
+    /// For a node that starts.
+    fn open(&self) -> Arc<dyn Archive>;
+
+    /// Timelines in process that no fault touches can stand in for durable ones.
+    fn durable_timelines(&self, settings: &settings::Timelines) -> Arc<dyn Timelines> {
+        Arc::new(MemoryTimelines::new(settings))
+    }
+}
+
+struct Sqlite;
+
+impl StoreKind for Sqlite {
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    fn new_store(&self, _: &Settings) -> Box<dyn RigStore> {
+        Box::new(TempDir::new().unwrap())
+    }
+}
+
+impl RigStore for TempDir {
+    fn open(&self) -> Arc<dyn Archive> {
+        Arc::new(SqliteStore::open(&self.path().join("db")).unwrap())
+    }
+}
+
+impl StoreKind for Postgres {
+    fn new_store(&self, _: &Settings) -> Box<dyn RigStore> {
+        self.sql("DROP SCHEMA IF EXISTS feeds CASCADE").unwrap();
+        let store: Arc<dyn Archive> =
+            Arc::new(in_real_time(servers::postgres_store(&self.url(), "feeds")));
+        Box::new(store)
+    }
+}
+
+impl RigStore for Arc<dyn Archive> {
+    fn open(&self) -> Arc<dyn Archive> {
+        self.clone()
+    }
+}
+
+pub struct Ground {
+    /// `None` unless the kind is durable.
+    pub durable: Option<Arc<dyn Timelines>>,
+    pub store: Box<dyn RigStore>,
+    /// The timelines that faults befall.
+    volatile: Volatile,
+}
+
+enum Volatile {
+    Memory { timelines: Mutex<Arc<MemoryTimelines>>, settings: settings::Timelines },
+    Redis { timelines: Arc<dyn Timelines>, servers: Arc<RedisServers> },
 }
 
 pub enum Snapshot {
@@ -66,40 +143,36 @@ pub fn in_real_time<T: Send>(work: impl Future<Output = T> + Send) -> T {
 
 impl Ground {
     pub fn new(kind: &Kind, settings: &Settings) -> Self {
-        let Kind::Networked(servers) = kind else {
-            let timelines = Mutex::new(Arc::new(MemoryTimelines::new(&settings.timelines)));
-            return Self::Embedded { folder: TempDir::new().unwrap(), timelines };
+        // A server's time to live runs in real time, which would make a history depend on the machine.
+        let idle = Settings::default().timelines.idle;
+        let lasting =
+            settings::Timelines { idle, durable: kind.is_durable, ..settings.timelines.clone() };
+        let volatile = match kind.redis.clone() {
+            Some(servers) => {
+                let timelines =
+                    in_real_time(servers::redis_timelines(&servers.url, "feeds", &lasting));
+                Volatile::Redis { timelines: Arc::new(timelines), servers }
+            }
+            None => {
+                let cap = if kind.is_durable { lasting.head_cap() } else { lasting.cap };
+                let settings = settings::Timelines { cap, ..lasting.clone() };
+                Volatile::Memory {
+                    timelines: Arc::new(MemoryTimelines::new(&settings)).into(),
+                    settings,
+                }
+            }
         };
-        servers.postgres.sql("DROP SCHEMA IF EXISTS feeds CASCADE").unwrap();
-        // Its time to live runs in real time, which would make a history depend on the machine.
-        let lasting = fanline::settings::Timelines {
-            idle: Settings::default().timelines.idle,
-            ..settings.timelines.clone()
-        };
-        let (store, timelines) = in_real_time(async {
-            let store = servers::postgres_store(&servers.postgres.url(), "feeds").await;
-            let timelines =
-                servers::redis_timelines(&servers.redis_url, &store.family(), &lasting).await;
-            (Arc::new(store), Arc::new(timelines))
-        });
-        let ground = Self::Networked { servers: servers.clone(), store, timelines };
-        ground.lose_timelines(settings);
+        let store = kind.store.new_store(settings);
+        let durable = kind.is_durable.then(|| store.durable_timelines(&lasting));
+        let ground = Self { durable, store, volatile };
+        ground.lose_timelines();
         ground
     }
 
-    pub fn open_store(&self) -> Arc<dyn Archive> {
-        match self {
-            Self::Embedded { folder, .. } => {
-                Arc::new(SqliteStore::open(&folder.path().join("db")).unwrap())
-            }
-            Self::Networked { store, .. } => store.clone(),
-        }
-    }
-
-    pub fn timelines(&self) -> Arc<dyn Timelines> {
-        match self {
-            Self::Embedded { timelines, .. } => timelines.lock().clone(),
-            Self::Networked { timelines, .. } => timelines.clone(),
+    pub fn volatile_timelines(&self) -> Arc<dyn Timelines> {
+        match &self.volatile {
+            Volatile::Memory { timelines, .. } => timelines.lock().clone(),
+            Volatile::Redis { timelines, .. } => timelines.clone(),
         }
     }
 
@@ -110,20 +183,20 @@ impl Ground {
                 .map(|key| (key.clone(), redis.call(&format!("DUMP {key}")).unwrap()))
                 .collect()
         };
-        match self {
-            Self::Embedded { timelines, .. } => Snapshot::Memory((**timelines.lock()).clone()),
-            Self::Networked { servers, .. } => {
+        match &self.volatile {
+            Volatile::Memory { timelines, .. } => Snapshot::Memory((**timelines.lock()).clone()),
+            Volatile::Redis { servers, .. } => {
                 Snapshot::Keys(servers.primaries.iter().map(dump).collect())
             }
         }
     }
 
     pub fn restore(&self, snapshot: Snapshot) {
-        match (self, snapshot) {
-            (Self::Embedded { timelines, .. }, Snapshot::Memory(copy)) => {
+        match (&self.volatile, snapshot) {
+            (Volatile::Memory { timelines, .. }, Snapshot::Memory(copy)) => {
                 *timelines.lock() = Arc::new(copy)
             }
-            (Self::Networked { servers, .. }, Snapshot::Keys(dumps)) => {
+            (Volatile::Redis { servers, .. }, Snapshot::Keys(dumps)) => {
                 for (n, redis) in servers.primaries.iter().enumerate() {
                     let mut commands = redis::pipe();
                     commands.cmd("FLUSHALL");
@@ -137,10 +210,10 @@ impl Ground {
         }
     }
 
-    pub fn lose_timelines(&self, settings: &Settings) {
-        self.restore(match self {
-            Self::Embedded { .. } => Snapshot::Memory(MemoryTimelines::new(&settings.timelines)),
-            Self::Networked { .. } => Snapshot::Keys(Vec::new()),
+    pub fn lose_timelines(&self) {
+        self.restore(match &self.volatile {
+            Volatile::Memory { settings, .. } => Snapshot::Memory(MemoryTimelines::new(settings)),
+            Volatile::Redis { .. } => Snapshot::Keys(Vec::new()),
         });
     }
 }

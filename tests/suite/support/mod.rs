@@ -1,5 +1,7 @@
 //! The real engine in this process, with a clock and pause points in the test's hands.
 
+#[cfg(feature = "cassandra")]
+pub mod cassandra;
 pub mod gate;
 mod gated;
 pub mod ground;

@@ -11,6 +11,8 @@ use fanline::model::{Lane, Position};
 use fanline::ranking;
 use fanline::settings::Settings;
 use fanline::store::{Outcome, Rules, Store, Write};
+use fanline::timelines::Timelines;
+use fanline::timelines::tiered::TieredTimelines;
 use parking_lot::Mutex;
 
 use super::gate::{Gate, Parked};
@@ -32,7 +34,8 @@ pub struct Surroundings {
     pub settings: Settings,
     pub gate: Arc<Gate>,
     pub journal: Arc<Mutex<Vec<(Write, Outcome)>>>,
-    pub timelines: Arc<GatedTimelines>,
+    pub ground: Arc<Ground>,
+    pub timelines: Arc<dyn Timelines>,
     now_ms: Arc<AtomicU64>,
 }
 
@@ -47,19 +50,19 @@ impl Surroundings {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        self.timelines.ground.snapshot()
+        self.ground.snapshot()
     }
 
     pub fn restore(&self, snapshot: Snapshot) {
-        self.timelines.ground.restore(snapshot);
+        self.ground.restore(snapshot);
     }
 
     pub fn lose_timelines(&self) {
-        self.timelines.ground.lose_timelines(&self.settings);
+        self.ground.lose_timelines();
     }
 
     async fn boot(&self) -> (Arc<Engine>, Tasks) {
-        let (real, timelines) = (self.timelines.ground.open_store(), self.timelines.clone());
+        let (real, timelines) = (self.ground.store.open(), self.timelines.clone());
         let store =
             Arc::new(GatedStore { real, gate: self.gate.clone(), journal: self.journal.clone() });
         let real = ranking::ranker(&self.settings.ranking).unwrap();
@@ -71,14 +74,34 @@ impl Surroundings {
     }
 }
 
+/// Each tier of durable timelines has its own pause points, so that tasks also interleave between the two.
+fn gated_timelines(
+    ground: &Arc<Ground>,
+    gate: &Arc<Gate>,
+    settings: &Settings,
+) -> Arc<dyn Timelines> {
+    let (own, gated) =
+        (ground.clone(), |real| Arc::new(GatedTimelines { real, gate: gate.clone() }));
+    let volatile = gated(Box::new(move || own.volatile_timelines()));
+    let Some(durable) = ground.durable.clone() else { return volatile };
+    let durable = gated(Box::new(move || durable.clone()));
+    Arc::new(TieredTimelines { durable, heads: volatile, head_cap: settings.timelines.head_cap() })
+}
+
 impl Rig {
     pub async fn start(settings: Settings, kind: &Kind) -> Self {
         settings.check().unwrap();
-        let gate = Arc::new(Gate { is_shared: !matches!(kind, Kind::Embedded), ..Gate::default() });
-        let ground = Ground::new(kind, &settings);
+        let is_shared = kind.nodes > 1;
+        let gate = Arc::new(Gate {
+            is_shared,
+            is_remote: is_shared || kind.store.is_remote(),
+            ..Gate::default()
+        });
+        let ground = Arc::new(Ground::new(kind, &settings));
         let around = Surroundings {
+            timelines: gated_timelines(&ground, &gate, &settings),
             settings,
-            timelines: Arc::new(GatedTimelines { ground, gate: gate.clone() }),
+            ground,
             gate,
             journal: Arc::default(),
             now_ms: Arc::new(START_MS.into()),

@@ -1,0 +1,237 @@
+//! Creates the topics, refuses settings that could lose a write, and trims what is no longer needed.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode::{self, TopicAlreadyExists, UnknownTopicOrPartition};
+use rdkafka::{Offset, TopicPartitionList};
+use tokio::task::spawn_blocking;
+
+use super::{Kafka, PARTITION, Topic};
+use crate::clock::millis;
+use crate::store::cassandra::records::PART_BYTES;
+use crate::store::{OpenError, Result, StoreError};
+
+const TOPICS: [Topic; 2] = [Topic::Log, Topic::Requests];
+const LONGEST_SEGMENT: Duration = Duration::from_secs(600);
+const SHORTEST_SEGMENT: Duration = Duration::from_secs(1);
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
+
+/// A setting that a topic must have.
+struct Need {
+    name: &'static str,
+    /// What Fanline creates a topic with.
+    value: String,
+    /// What is accepted.
+    rule: Rule,
+    otherwise: &'static str,
+}
+
+enum Rule {
+    Equal,
+    AtLeast(u64),
+    AtMost(u64),
+}
+
+impl Need {
+    /// The error for a value that is not accepted.
+    fn fault(&self, topic: &str, value: &str) -> Option<String> {
+        let Self { name, otherwise, .. } = self;
+        let number = value.parse::<u64>();
+        let (is_met, needed) = match self.rule {
+            Rule::Equal => (value == self.value, self.value.clone()),
+            Rule::AtLeast(least) => {
+                (number.is_ok_and(|it| it >= least), format!("at least {least}"))
+            }
+            Rule::AtMost(most) => (number.is_ok_and(|it| it <= most), format!("at most {most}")),
+        };
+        (!is_met).then(|| {
+            format!(
+                "the Kafka topic {topic} has {name}={value}, and needs {needed}, or {otherwise}"
+            )
+        })
+    }
+}
+
+/// What keeps every acknowledged write.
+fn needs_of_durability(replicas: usize) -> Vec<Need> {
+    let equal = |name, value: &str, otherwise| Need {
+        name,
+        value: value.into(),
+        rule: Rule::Equal,
+        otherwise,
+    };
+    let at_least = |name, least: usize, otherwise| Need {
+        name,
+        value: least.to_string(),
+        rule: Rule::AtLeast(least as u64),
+        otherwise,
+    };
+    let deletes_too_early = "Kafka could delete writes that are not in Cassandra yet";
+    vec![
+        equal("retention.ms", "-1", deletes_too_early),
+        equal("retention.bytes", "-1", deletes_too_early),
+        equal("cleanup.policy", "delete", "compaction would break the chain of writes"),
+        equal("unclean.leader.election.enable", "false", "a broker that lacks writes could lead"),
+        equal("flush.messages", "1", "a power loss could lose acknowledged writes"),
+        at_least(
+            "min.insync.replicas",
+            replicas / 2 + 1,
+            "a write could be acknowledged by too few brokers",
+        ),
+        at_least("max.message.bytes", PART_BYTES * 3 / 2, "large writes would fail"),
+    ]
+}
+
+fn need_of_retention(retention: Duration) -> Need {
+    Need {
+        name: "segment.ms",
+        value: millis((retention / 8).clamp(SHORTEST_SEGMENT, LONGEST_SEGMENT)).to_string(),
+        rule: Rule::AtMost(millis((retention / 2).max(SHORTEST_SEGMENT))),
+        otherwise: "deleted text would stay on disk for much longer than log.retention",
+    }
+}
+
+struct Layout {
+    brokers: usize,
+    /// How many replicas the topic has. `None` if there is no such topic.
+    replicas: Option<usize>,
+}
+
+impl Kafka {
+    fn options(&self) -> AdminOptions {
+        AdminOptions::new()
+            .request_timeout(Some(self.timeout))
+            .operation_timeout(Some(self.timeout))
+    }
+
+    async fn layout(&self, topic: Topic) -> Result<Layout> {
+        let (admin, name, timeout) =
+            (self.admin.clone(), self.name(topic).to_owned(), self.timeout);
+        let asked = spawn_blocking(move || admin.inner().fetch_metadata(Some(&name), timeout));
+        let metadata = asked.await.map_err(StoreError::new)?.map_err(|_| self.no_answer())?;
+        let found = metadata.topics().first();
+        let replicas = match found.and_then(|topic| topic.error()).map(RDKafkaErrorCode::from) {
+            None | Some(UnknownTopicOrPartition) => {
+                found.and_then(|topic| topic.partitions().first()).map(|it| it.replicas().len())
+            }
+            Some(error) => return Err(self.refused(topic, error)),
+        };
+        Ok(Layout { brokers: metadata.brokers().len(), replicas })
+    }
+
+    fn refused(&self, topic: Topic, error: RDKafkaErrorCode) -> StoreError {
+        StoreError::new(format!("Kafka refuses the topic {}: {error}", self.name(topic)))
+    }
+
+    pub async fn has_log(&self) -> Result<bool> {
+        Ok(self.layout(Topic::Log).await?.replicas.is_some())
+    }
+
+    /// Creates the topics if need be, and checks their settings. Several nodes may do so at once.
+    pub async fn prepare_topics(
+        &self,
+        replicas: usize,
+        retention: Duration,
+    ) -> std::result::Result<(), OpenError> {
+        let mut needs = needs_of_durability(replicas);
+        needs.push(need_of_retention(retention));
+        for topic in TOPICS {
+            let name = self.name(topic);
+            match self.layout(topic).await? {
+                Layout { replicas: Some(count), .. } if count < replicas => {
+                    return Err(OpenError::Unfit(format!(
+                        "store.replicas is {replicas}, and the Kafka topic {name} has only {count}"
+                    )));
+                }
+                Layout { replicas: Some(_), .. } => {}
+                Layout { brokers, .. } if brokers < replicas => {
+                    return Err(OpenError::Unfit(format!(
+                        "store.replicas is {replicas}, and the number of Kafka's brokers is only {brokers}"
+                    )));
+                }
+                Layout { .. } => self.create(topic, replicas, &needs).await?,
+            }
+            self.fault_of(topic, &needs).await?.map(OpenError::Unfit).map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    async fn create(&self, topic: Topic, replicas: usize, needs: &[Need]) -> Result<()> {
+        let replication = TopicReplication::Fixed(replicas as i32);
+        let new = NewTopic::new(self.name(topic), 1, replication);
+        // Trimming goes by the records' times, which must not depend on the nodes' clocks.
+        let new = new.set("message.timestamp.type", "LogAppendTime");
+        let new = needs.iter().fold(new, |new, need| new.set(need.name, &need.value));
+        match self.admin.create_topics([&new], &self.options()).await?.pop() {
+            Some(Err((_, error))) if error != TopicAlreadyExists => Err(self.refused(topic, error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Says what is wrong if a topic's settings have been changed so that a write could be lost.
+    pub async fn unsafe_setting(&self, replicas: usize) -> Result<Option<String>> {
+        let needs = needs_of_durability(replicas);
+        Ok(self
+            .fault_of(Topic::Log, &needs)
+            .await?
+            .or(self.fault_of(Topic::Requests, &needs).await?))
+    }
+
+    async fn fault_of(&self, topic: Topic, needs: &[Need]) -> Result<Option<String>> {
+        let (name, began) = (self.name(topic), Instant::now());
+        // A broker may not have heard of a new topic yet. It then tells no settings.
+        while began.elapsed() < self.timeout {
+            let resource = ResourceSpecifier::Topic(name);
+            let described = self.admin.describe_configs([&resource], &self.options()).await?.pop();
+            if let Some(Ok(settings)) =
+                described.filter(|it| it.as_ref().is_ok_and(|it| !it.entries.is_empty()))
+            {
+                let value =
+                    |need: &Need| settings.get(need.name).and_then(|it| it.value.as_deref());
+                return Ok(needs
+                    .iter()
+                    .find_map(|need| need.fault(name, value(need).unwrap_or_default())));
+            }
+            tokio::time::sleep(ASK_AGAIN_AFTER).await;
+        }
+        Err(StoreError::new(format!(
+            "Kafka does not tell the settings of the topic {name}; that takes DescribeConfigs on it"
+        )))
+    }
+
+    /// The offsets that the topic holds.
+    pub async fn offsets(&self, topic: Topic) -> Result<Range<i64>> {
+        let (admin, name, timeout) =
+            (self.admin.clone(), self.name(topic).to_owned(), self.timeout);
+        let asked =
+            spawn_blocking(move || admin.inner().fetch_watermarks(&name, PARTITION, timeout));
+        let (start, end) = asked.await.map_err(StoreError::new)??;
+        Ok(start..end)
+    }
+
+    /// The offset of the log's first record from this time on, if there is one.
+    pub async fn first_offset_since(&self, unix_ms: u64) -> Result<Option<i64>> {
+        let (config, timeout) = (self.config.clone(), self.timeout);
+        let time = self.place(Topic::Log, unix_ms.cast_signed())?;
+        let asked = spawn_blocking(move || {
+            config
+                .create::<BaseConsumer>()
+                .and_then(|client| client.offsets_for_times(time, timeout))
+        });
+        first_offset_in(&asked.await.map_err(StoreError::new)??)
+    }
+
+    pub async fn delete_below(&self, topic: Topic, offset: i64) -> Result<()> {
+        let place = self.place(topic, offset)?;
+        first_offset_in(&self.admin.delete_records(&place, &self.options()).await?).map(drop)
+    }
+}
+
+fn first_offset_in(answer: &TopicPartitionList) -> Result<Option<i64>> {
+    let Some(partition) = answer.elements().pop() else { return Ok(None) };
+    partition.error()?;
+    Ok(if let Offset::Offset(offset) = partition.offset() { Some(offset) } else { None })
+}

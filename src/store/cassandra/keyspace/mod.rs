@@ -1,0 +1,289 @@
+//! The Cassandra client. Every call is at `QUORUM`, has a deadline, and is safe to repeat.
+
+mod checks;
+mod objects;
+mod schema;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use scylla::client::caching_session::{CachingSession, CachingSessionBuilder};
+use scylla::client::execution_profile::{ExecutionProfile, ExecutionProfileHandle};
+use scylla::client::session_builder::SessionBuilder;
+use scylla::deserialize::row::DeserializeRow;
+use scylla::policies::speculative_execution::SimpleSpeculativeExecutionPolicy;
+use scylla::response::query_result::QueryResult;
+use scylla::serialize::batch::BatchValues;
+use scylla::serialize::row::SerializeRow;
+use scylla::statement::batch::{Batch, BatchType};
+use scylla::statement::{Consistency, Statement};
+use tokio::sync::{Semaphore, watch};
+
+pub use self::objects::Version;
+use super::address::Address;
+use super::records::{self, Checkpoint};
+use crate::clock::Clock;
+use crate::settings;
+use crate::store::clock::StoreClock;
+use crate::store::{OpenError, Outage, Result, StoreError};
+use crate::tls::{PemFile, Tls};
+
+/// So many reads are in flight at most, and as many writes.
+pub const CALLS_AT_ONCE: usize = 256;
+/// A read that has taken this long is also sent to another node, because its own may just have died.
+const ASK_ANOTHER_AFTER: Duration = Duration::from_millis(150);
+const SCHEMA_AGREEMENT_EVERY: Duration = Duration::from_millis(20);
+const STATEMENTS_KEPT: usize = 1_024;
+
+/// A row type that owns its values.
+pub trait OwnedRow: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> {}
+
+impl<R: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata>> OwnedRow for R {}
+
+/// The calls of one kind. Each kind has its own permits, so that a backlog of writes does not queue reads.
+struct Calls {
+    permits: Semaphore,
+    answered: AtomicU64,
+}
+
+impl Default for Calls {
+    fn default() -> Self {
+        Self { permits: Semaphore::new(CALLS_AT_ONCE), answered: AtomicU64::new(0) }
+    }
+}
+
+pub struct Keyspace {
+    name: String,
+    session: CachingSession,
+    read_profile: ExecutionProfileHandle,
+    reads: Calls,
+    writes: Calls,
+    /// For the calls that a node makes by itself: the watermark, the leases and the checks.
+    upkeep: Calls,
+    timeout: Duration,
+    clock: Arc<StoreClock>,
+    /// Cassandra has stopped answering, so calls fail at once instead of waiting for their deadlines.
+    is_silent: watch::Sender<bool>,
+    /// What is wrong, while some node could lose a write. Nothing is written meanwhile.
+    unsafe_setting: Mutex<Option<String>>,
+}
+
+fn cassandra_error(error: impl std::fmt::Display) -> StoreError {
+    StoreError::new(format!("Cassandra: {error}"))
+}
+
+fn rows_of<R: OwnedRow>(result: QueryResult) -> Result<Vec<R>> {
+    let result = result.into_rows_result().map_err(cassandra_error)?;
+    let rows = result.rows::<R>().map_err(cassandra_error)?;
+    rows.collect::<std::result::Result<_, _>>().map_err(cassandra_error)
+}
+
+impl Keyspace {
+    pub async fn connect(
+        address: &Address,
+        settings: &settings::Store,
+    ) -> std::result::Result<Self, OpenError> {
+        let timeout = settings.timeout;
+        let profile = || {
+            ExecutionProfile::builder()
+                .consistency(Consistency::Quorum)
+                .request_timeout(Some(timeout))
+        };
+        let mut builder = SessionBuilder::new()
+            .known_nodes(&address.hosts)
+            .connection_timeout(timeout)
+            .keyspaces_to_fetch([&address.name])
+            .fetch_schema_metadata(false)
+            .schema_agreement_interval(SCHEMA_AGREEMENT_EVERY)
+            .default_execution_profile_handle(profile().build().into_handle());
+        if let Some(login) = &address.login {
+            builder = builder.user(&login.user, &login.password);
+        }
+        if let Some(check) = address.tls {
+            let roots =
+                settings.ca_file.clone().map(|path| PemFile { setting: "store.ca_file", path });
+            let config = Tls { check, roots, ..Tls::default() }.client_config();
+            let config = config.map_err(|error| OpenError::Url(error.to_string()))?;
+            builder = builder.tls_context(Some(Arc::new(config)));
+        }
+        let session = tokio::time::timeout(timeout * 2, builder.build()).await;
+        let session = session.map_err(|_| no_answer())?.map_err(cassandra_error)?;
+        let speculation = SimpleSpeculativeExecutionPolicy {
+            max_retry_count: 2,
+            retry_interval: ASK_ANOTHER_AFTER,
+        };
+        let session = CachingSessionBuilder::new(session).max_capacity(STATEMENTS_KEPT);
+        let keyspace = Self {
+            name: address.name.clone(),
+            session: session.use_cached_result_metadata(true).build(),
+            read_profile: profile()
+                .speculative_execution_policy(Some(Arc::new(speculation)))
+                .build()
+                .into_handle(),
+            reads: Calls::default(),
+            writes: Calls::default(),
+            upkeep: Calls::default(),
+            timeout,
+            clock: StoreClock::new(0),
+            is_silent: watch::Sender::new(false),
+            unsafe_setting: Mutex::default(),
+        };
+        let asked = Instant::now();
+        let now: Vec<(i64,)> =
+            keyspace.upkeep_rows("SELECT toUnixTimestamp(now()) FROM system.local", ()).await?;
+        keyspace.clock.set(now.first().map_or(0, |(now_ms,)| now_ms.cast_unsigned()), asked);
+        Ok(keyspace)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock.clone().into_clock()
+    }
+
+    /// In `cql`, `fanline.` stands for the keyspace.
+    fn statement(&self, cql: &str) -> Statement {
+        let mut statement = Statement::new(cql.replace("fanline.", &format!("\"{}\".", self.name)));
+        statement.set_is_idempotent(true);
+        statement
+    }
+
+    fn read_statement(&self, cql: &str) -> Statement {
+        let mut statement = self.statement(cql);
+        statement.set_execution_profile_handle(Some(self.read_profile.clone()));
+        statement
+    }
+
+    async fn call<T, E: std::fmt::Display>(
+        &self,
+        calls: &Calls,
+        call: impl Future<Output = std::result::Result<T, E>>,
+    ) -> Result<T> {
+        let in_turn = async {
+            let _permit = calls.permits.acquire().await;
+            call.await
+        };
+        let mut is_silent = self.is_silent.subscribe();
+        tokio::select! {
+            biased;
+            _ = is_silent.wait_for(|&it| it) => Err(StoreError::new(Outage)),
+            answer = tokio::time::timeout(self.timeout, in_turn) => {
+                let answer = answer.map_err(|_| no_answer())?.map_err(cassandra_error)?;
+                calls.answered.fetch_add(1, Relaxed);
+                Ok(answer)
+            }
+        }
+    }
+
+    pub async fn rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> Result<Vec<R>> {
+        let call = self.session.execute_unpaged(self.read_statement(cql), values);
+        rows_of(self.call(&self.reads, call).await?)
+    }
+
+    /// Like [`Self::rows`], for what is not the store's data.
+    pub async fn upkeep_rows<R: OwnedRow>(
+        &self,
+        cql: &str,
+        values: impl SerializeRow,
+    ) -> Result<Vec<R>> {
+        let call = self.session.execute_unpaged(self.read_statement(cql), values);
+        rows_of(self.call(&self.upkeep, call).await?)
+    }
+
+    /// A write that may be lost without harm.
+    pub async fn write_lease(&self, cql: &str, values: impl SerializeRow) -> Result<()> {
+        self.call(&self.upkeep, self.session.execute_unpaged(self.statement(cql), values))
+            .await
+            .map(drop)
+    }
+
+    pub async fn write(&self, cql: &str, values: impl SerializeRow) -> Result<()> {
+        self.refuse_if_unsafe()?;
+        self.call(&self.writes, self.session.execute_unpaged(self.statement(cql), values))
+            .await
+            .map(drop)
+    }
+
+    /// Runs statements on one partition as one atomic write. Each comes with how often it is run.
+    pub async fn write_together(
+        &self,
+        statements: &[(&str, usize)],
+        values: impl BatchValues,
+    ) -> Result<()> {
+        self.refuse_if_unsafe()?;
+        let call = async {
+            let mut batch = Batch::new(BatchType::Unlogged);
+            batch.set_is_idempotent(true);
+            for &(cql, times) in statements {
+                let prepared = self.session.add_prepared_statement(&self.statement(cql)).await?;
+                (0..times).for_each(|_| batch.append_statement(prepared.clone()));
+            }
+            self.session.get_session().batch(&batch, values).await
+        };
+        self.call(&self.writes, call).await.map(drop)
+    }
+
+    /// The last batch that is wholly in the tables. This call is made even while Cassandra is silent, and
+    /// so finds out when that ends. It also sets the clock.
+    pub async fn read_watermark(&self) -> Result<Option<Checkpoint>> {
+        let cql = "SELECT checkpoint, toUnixTimestamp(now()) FROM fanline.watermark WHERE one = 1";
+        let (asked, call) =
+            (Instant::now(), self.session.execute_unpaged(self.read_statement(cql), ()));
+        let answer = tokio::time::timeout(self.timeout, call).await.map_err(|_| no_answer())?;
+        let row = rows_of::<(Vec<u8>, i64)>(answer.map_err(cassandra_error)?)?.pop();
+        self.upkeep.answered.fetch_add(1, Relaxed);
+        if self.is_silent.send_if_modified(std::mem::take) {
+            tracing::info!("Cassandra answers again");
+        }
+        let Some((checkpoint, now_ms)) = row else { return Ok(None) };
+        self.clock.set(now_ms.cast_unsigned(), asked);
+        Ok(Some(records::decode(&checkpoint)?))
+    }
+
+    /// The batch's number is the write's timestamp, so an applier that is late cannot move it back.
+    pub async fn write_watermark(&self, checkpoint: &Checkpoint) -> Result<()> {
+        let cql = "INSERT INTO fanline.watermark (one, batch_number, log_offset, checkpoint) VALUES (1, ?, ?, ?) USING TIMESTAMP ?";
+        let number = checkpoint.number.cast_signed();
+        self.write(cql, (number, checkpoint.offset, records::encode(checkpoint)?, number)).await
+    }
+
+    pub fn partitions_read(&self) -> u64 {
+        self.reads.answered.load(Relaxed)
+    }
+
+    pub fn partitions_written(&self) -> u64 {
+        self.writes.answered.load(Relaxed)
+    }
+
+    pub fn is_silent(&self) -> bool {
+        *self.is_silent.borrow()
+    }
+
+    /// Counts Cassandra as silent once no call has been answered for two fifths of `store.timeout`.
+    /// That time is counted in several periods, because a single one also passes without an answer when
+    /// this process was paused.
+    pub async fn keep_watching_for_silence(&self) {
+        let period = (self.timeout / 10).max(Duration::from_millis(250));
+        let answers =
+            || [&self.reads, &self.writes, &self.upkeep].map(|calls| calls.answered.load(Relaxed));
+        let mut quiet_periods = 0;
+        loop {
+            let before = answers();
+            tokio::time::sleep(period).await;
+            quiet_periods = if answers() == before { quiet_periods + 1 } else { 0 };
+            if quiet_periods >= 4 && !self.is_silent.send_replace(true) {
+                tracing::error!(
+                    "Cassandra does not answer: what this node does not have in memory cannot be read"
+                );
+            }
+        }
+    }
+}
+
+fn no_answer() -> StoreError {
+    StoreError::new("Cassandra did not answer within store.timeout")
+}

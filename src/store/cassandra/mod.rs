@@ -1,0 +1,170 @@
+//! The store for the largest deployments: Kafka is the commit log, and Cassandra holds the tables, a little
+//! behind it. `docs/architecture.md` explains the whole.
+//!
+//! ```text
+//! any node ──► requests ──► writer ──► log ──► every node's overlay ──► reads
+//!                                               └──► applier ──► Cassandra ──┘
+//! ```
+
+mod address;
+mod applier;
+mod barrier;
+mod cache;
+mod chain;
+mod follower;
+mod kafka;
+mod keyspace;
+mod lease;
+mod objects;
+mod open;
+mod overlay;
+mod reads;
+mod records;
+mod requests;
+mod roster;
+mod session;
+mod term;
+mod timelines;
+mod undo;
+mod upkeep;
+mod writer;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+
+use self::barrier::Barrier;
+use self::cache::ObjectCache;
+use self::kafka::Kafka;
+use self::keyspace::Keyspace;
+use self::lease::Lease;
+use self::overlay::Overlay;
+use self::reads::ReadOptions;
+use self::records::Id;
+use self::requests::Replies;
+use self::session::CassandraSession;
+use self::term::Term;
+pub use self::timelines::CassandraTimelines;
+use self::undo::Exports;
+use super::backend::{Backend, Session, SessionPurpose, Urgency};
+use super::request::{Reply, Request};
+use super::tables::Source;
+use super::{ApplierStatus, Busy, Result, SharedStore, StoreError};
+use crate::clock::Clock;
+
+/// What the store's calls and its background tasks share.
+struct Shared {
+    /// Names this process in the log. It is random.
+    id: Id,
+    last_id: AtomicU64,
+    kafka: Kafka,
+    keyspace: Arc<Keyspace>,
+    clock: Clock,
+    /// The deadline of every call to either server.
+    timeout: Duration,
+    overlay: Overlay,
+    barrier: Barrier,
+    lease: Lease,
+    replies: Replies,
+    exports: Exports,
+    /// `None` unless this process is the writer. Whoever holds the lock makes the next batch.
+    term: tokio::sync::Mutex<Option<Term>>,
+    /// The objects as the term's last batch leaves them.
+    writer_cache: ObjectCache,
+    /// What is wrong, while a server has a setting that could lose a write.
+    unsafe_setting: Mutex<Option<String>>,
+    /// False while the store is being opened, when faults are returned and not logged.
+    is_open: AtomicBool,
+}
+
+impl Shared {
+    fn new_id(&self) -> Id {
+        self.last_id.fetch_add(1, Relaxed) + 1
+    }
+
+    fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+}
+
+pub struct CassandraStore {
+    shared: Arc<Shared>,
+    reads: Semaphore,
+    id: watch::Sender<String>,
+    tasks: JoinSet<()>,
+}
+
+impl Drop for CassandraStore {
+    fn drop(&mut self) {
+        self.tasks.abort_all();
+        if self.shared.lease.is_held_by(self.shared.id) {
+            self.shared.resign();
+            self.shared.kafka.flush();
+        }
+    }
+}
+
+#[async_trait]
+impl SharedStore for CassandraStore {
+    fn clock(&self) -> Clock {
+        self.shared.clock.clone()
+    }
+
+    fn id(&self) -> watch::Receiver<String> {
+        self.id.subscribe()
+    }
+}
+
+impl Backend for CassandraStore {
+    const IS_SHARED: bool = true;
+
+    fn stored_cursor_key(&self) -> [u8; 32] {
+        self.shared.overlay.head().state.cursor_key
+    }
+
+    fn status_of_applier(&self) -> Option<ApplierStatus> {
+        let Shared { id, overlay, lease, keyspace, unsafe_setting, .. } = &*self.shared;
+        Some(ApplierStatus {
+            lag: overlay.lag(),
+            overlay: overlay.size(),
+            is_writer: lease.is_held_by(*id) && !lease.has_expired(),
+            lease_age: lease.age(),
+            has_unsafe_setting: unsafe_setting.lock().is_some(),
+            partitions_read: keyspace.partitions_read(),
+            partitions_written: keyspace.partitions_written(),
+        })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        urgency: Urgency,
+        query: impl Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let is_of_the_log = urgency == Urgency::FollowingTheLog;
+        let _permit = match is_of_the_log {
+            true => None,
+            false => Some(self.reads.try_acquire().map_err(|_| StoreError::new(Busy))?),
+        };
+        self.shared
+            .read(ReadOptions { is_likely_warm: is_of_the_log, ..ReadOptions::default() }, query)
+            .await
+    }
+
+    async fn write(&self, request: Request) -> Result<Reply> {
+        self.shared.submit(request).await
+    }
+
+    async fn session<T: Send + 'static>(
+        &self,
+        purpose: SessionPurpose,
+        work: impl FnOnce(&mut dyn Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let session = CassandraSession::begin(self.shared.clone(), purpose).await?;
+        tokio::task::spawn_blocking(move || session.run(work)).await.map_err(StoreError::new)?
+    }
+}

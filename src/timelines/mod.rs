@@ -58,6 +58,12 @@ pub struct Delivery {
     pub floors: Vec<(UserKey, PostId)>,
 }
 
+impl Delivery {
+    pub fn applies_to(&self, state: &BucketState) -> bool {
+        state.generation == self.generation && state.marks[self.lane] == self.from
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivered {
     /// `inserted` counts the ids that were new to an existing timeline. An id beyond the mark may

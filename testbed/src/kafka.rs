@@ -10,7 +10,6 @@ use crate::process::{Home, free_port, output, wait_until};
 use crate::proxy::Proxy;
 
 const CLUSTER_ID: &str = "fanline-testbed-kafkaA";
-const PROXIES: usize = 2;
 
 #[derive(Clone, Default)]
 pub struct KafkaOptions {
@@ -30,8 +29,8 @@ pub struct Kafka {
     jvm: Option<Jvm>,
     home: Home,
     pub port: u16,
-    /// A broker tells its clients where to connect, so each proxy leads to a listener that names that proxy.
-    pub proxies: Vec<Proxy>,
+    /// A broker tells its clients where to connect, so this leads to a listener that names the proxy.
+    pub proxy: Proxy,
     tuning: Tuning,
 }
 
@@ -52,21 +51,17 @@ impl Kafka {
     }
 
     fn format(id: usize, controllers: &[u16], options: &KafkaOptions) -> Result<Self> {
-        let (home, port, mut proxies) = (Home::new()?, free_port(), Vec::new());
+        let (home, [port, inner, proxied]) = (Home::new()?, [(); 3].map(|()| free_port()));
+        let proxy = Proxy::to(proxied)?;
         let protocol = if options.security.is_some() { "SASL_SSL" } else { "PLAINTEXT" };
         // Each has a name, a protocol, the port that it listens on, and the port that it tells clients.
-        let inner = free_port();
-        let mut listeners = vec![
-            ("CONTROLLER".to_owned(), "PLAINTEXT", controllers[id], controllers[id]),
-            ("INNER".to_owned(), "PLAINTEXT", inner, inner),
-            ("CLIENTS".to_owned(), protocol, port, port),
+        let listeners = [
+            ("CONTROLLER", "PLAINTEXT", controllers[id], controllers[id]),
+            ("INNER", "PLAINTEXT", inner, inner),
+            ("CLIENTS", protocol, port, port),
+            ("PROXIED", "PLAINTEXT", proxied, proxy.port),
         ];
-        for n in 0..PROXIES {
-            let port = free_port();
-            proxies.push(Proxy::to(port)?);
-            listeners.push((format!("PROXIED{n}"), "PLAINTEXT", port, proxies[n].port));
-        }
-        let each = |text: fn(&(String, &str, u16, u16)) -> String| {
+        let each = |text: fn(&(&str, &str, u16, u16)) -> String| {
             listeners.iter().map(text).collect::<Vec<_>>().join(",")
         };
         let voters =
@@ -112,7 +107,7 @@ listener.name.clients.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.sec
         }
         fs::write(home.path("server.properties"), properties)?;
         output(format.current_dir(home.path("")))?;
-        Ok(Self { jvm: None, home, port, proxies, tuning: options.tuning })
+        Ok(Self { jvm: None, home, port, proxy, tuning: options.tuning })
     }
 
     fn command(&self) -> Result<Command> {

@@ -102,8 +102,11 @@ impl CassandraStore {
         store.spawn(|it| async move { it.keep_sending_markers().await });
         let shared = store.shared.clone();
         let store_id = shared.find_or_create_store(stored_id).await?;
-        if permission != Permission::Read {
+        // A table that has been dropped from a finished keyspace must not come back empty.
+        if !has_tables {
             shared.keyspace.create_tables(store_id, own.replicas).await?;
+        }
+        if permission != Permission::Read {
             store.spawn(|it| async move { it.keep_applying().await });
         }
         store.spawn(|it| async move { it.keep_reading_watermark().await });

@@ -286,3 +286,28 @@ impl Held {
         Some(LastChange { batch_number, batch_id, filled_columns })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::tables::{COUNTERS, Key};
+
+    #[test]
+    fn a_batch_stays_for_a_read_that_began_before_it_was_applied() {
+        let key = ObjectKey::Row(&COUNTERS, Key::one(1_u8));
+        let [old, new] = [1, 2].map(|n| Some(Arc::new(Object::Row(vec![Value::Number(n)]))));
+        let (overlay, batch) = (
+            Overlay::new(Arc::default(), 1_000),
+            Checkpoint { number: 1, ..Checkpoint::default() },
+        );
+        let pin = overlay.pin();
+        let change = ObjectChange::Replace { before: old.clone(), after: new.clone() };
+        overlay.add(batch.clone(), vec![(key.clone(), change)]);
+        overlay.raise_watermark(batch.clone().into());
+        assert_eq!(overlay.lock().resolve(&key, Some(&old)), Some(new));
+
+        drop(pin);
+        overlay.raise_watermark(batch.into());
+        assert_eq!((overlay.lock().resolve(&key, None), overlay.size().bytes), (None, 0));
+    }
+}

@@ -90,10 +90,10 @@ impl Timelines for MemoryTimelines {
     }
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Delivered> {
-        let &Delivery { bucket, lane, generation, from, to, .. } = delivery;
+        let &Delivery { bucket, lane, to, .. } = delivery;
         let mut shard = self.shard(bucket);
         match &mut shard.state {
-            Some(state) if state.generation == generation && state.marks[lane] == from => {
+            Some(state) if delivery.applies_to(state) => {
                 state.marks[lane] = to;
             }
             state => return Ok(Delivered::Refused(*state)),

@@ -1,5 +1,6 @@
-//! Nodes that share a PostgreSQL server and timelines.
+//! Nodes that share a store and timelines.
 
+use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
 use fanline_testbed::{Postgres, Redis, free_port};
@@ -27,10 +28,30 @@ const SETTINGS: [(&str, &str); 13] = [
     ("FANLINE_LIMITS_READS_PER_MINUTE", "0"),
 ];
 
-pub struct Deployment {
-    pub postgres: Postgres,
+/// Starts nodes and commands that all have the same settings.
+pub struct Cluster {
     pub folder: Folder,
     variables: Vec<(&'static str, String)>,
+}
+
+/// A cluster with its own PostgreSQL server.
+pub struct Deployment {
+    pub postgres: Postgres,
+    cluster: Cluster,
+}
+
+impl Deref for Deployment {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl DerefMut for Deployment {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.cluster
+    }
 }
 
 impl Deployment {
@@ -39,18 +60,22 @@ impl Deployment {
     }
 
     pub fn on_servers(postgres: Postgres, timelines_url: &str) -> Self {
-        let urls = [
-            ("FANLINE_STORE_URL", postgres.url()),
-            ("FANLINE_TIMELINES_URL", timelines_url.into()),
-        ];
-        let variables =
-            SETTINGS.into_iter().map(|(name, value)| (name, value.into())).chain(urls).collect();
-        Self { postgres, folder: Folder::new(), variables }
+        let cluster = Cluster::new(vec![("FANLINE_STORE_URL", postgres.url())], timelines_url);
+        Self { postgres, cluster }
     }
 
     pub fn with_redis() -> (Self, Redis) {
         let redis = Redis::start(&[]).unwrap();
         (Self::on(&redis.url()), redis)
+    }
+}
+
+impl Cluster {
+    /// The variables name the store.
+    pub fn new(mut variables: Vec<(&'static str, String)>, timelines_url: &str) -> Self {
+        variables.extend(SETTINGS.map(|(name, value)| (name, value.into())));
+        variables.push(("FANLINE_TIMELINES_URL", timelines_url.into()));
+        Self { folder: Folder::new(), variables }
     }
 
     /// For the commands that start from now on.

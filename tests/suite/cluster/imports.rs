@@ -5,7 +5,7 @@ use std::process::Stdio;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::deployment::{Deployment, warm};
+use super::deployment::{Cluster, Deployment, warm};
 use super::traffic::Traffic;
 use crate::server::client::fields;
 use crate::server::process::{Folder, Running, Server, error_line, eventually, stdout};
@@ -49,8 +49,12 @@ fn everything(node: &Server, user: usize) -> Vec<Value> {
 #[test]
 #[ignore = "needs servers"]
 fn the_same_files_give_the_same_reports_ids_and_feeds_as_on_sqlite() {
-    let ((deployment, _redis), embedded, rng) =
-        (Deployment::with_redis(), Folder::new(), &mut Rng::with_seed(1));
+    let (deployment, _redis) = Deployment::with_redis();
+    check_imports_equal_sqlites(&deployment);
+}
+
+pub fn check_imports_equal_sqlites(deployment: &Cluster) {
+    let (embedded, rng) = (Folder::new(), &mut Rng::with_seed(1));
     let someone = |rng: &mut Rng| format!("p{}", rng.usize(..PEOPLE));
     let profile = |rng: &mut Rng| {
         format!(
@@ -71,7 +75,7 @@ fn the_same_files_give_the_same_reports_ids_and_feeds_as_on_sqlite() {
     ];
     for (kind, format, contents) in files {
         let line = format!("import {kind} f.{format} --skip-invalid");
-        let [on_postgres, on_sqlite] =
+        let [on_shared, on_sqlite] =
             [(&deployment.folder, deployment.command(&line)), (&embedded, embedded.command(&line))]
                 .map(|(folder, mut command)| {
                     folder.write(&format!("f.{format}"), &contents);
@@ -81,7 +85,7 @@ fn the_same_files_give_the_same_reports_ids_and_feeds_as_on_sqlite() {
                     notes.sort();
                     (stdout(output), notes)
                 });
-        assert_eq!(on_postgres, on_sqlite, "{kind}");
+        assert_eq!(on_shared, on_sqlite, "{kind}");
     }
     let (node, alone) = (deployment.node(), embedded.serve());
     (0..PEOPLE).for_each(|user| assert_eq!(everything(&node, user), everything(&alone, user)));

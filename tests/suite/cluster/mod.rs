@@ -1,5 +1,7 @@
-//! Real nodes on real PostgreSQL and Redis servers, and the faults that they must ride out.
+//! Real nodes on real servers, and the faults that they must ride out.
 
+#[cfg(feature = "cassandra")]
+mod cassandra;
 mod deploy;
 mod deployment;
 mod history;

@@ -9,7 +9,7 @@ use fanline::model::Position;
 use fanline_testbed::{PgBouncer, Postgres, Signal, output};
 use serde_json::json;
 
-use super::deployment::{Deployment, status, texts, until_delivered, warm};
+use super::deployment::{Cluster, Deployment, status, texts, until_delivered, warm};
 use super::traffic::Traffic;
 use crate::server::client::fields;
 use crate::server::process::{Running, Server, eventually};
@@ -19,6 +19,10 @@ use crate::server::process::{Running, Server, eventually};
 #[ignore = "needs servers"]
 fn what_one_node_hides_is_gone_on_another_at_once() {
     let (mut deployment, _redis) = Deployment::with_redis();
+    check_hiding_holds_on_another_node(&mut deployment);
+}
+
+pub fn check_hiding_holds_on_another_node(deployment: &mut Cluster) {
     deployment.set("FANLINE_STORE_POLL", "1h");
     let nodes = deployment.two_nodes();
     for round in 0..30 {
@@ -46,6 +50,10 @@ fn what_one_node_hides_is_gone_on_another_at_once() {
 #[ignore = "needs servers"]
 fn a_poller_sees_each_post_of_fifty_authors_on_two_nodes_once() {
     let (deployment, _redis) = Deployment::with_redis();
+    check_a_poller_sees_each_post_once(&deployment);
+}
+
+pub fn check_a_poller_sees_each_post_once(deployment: &Cluster) {
     let nodes = deployment.two_nodes();
     let ana = nodes.each_ref().map(|node| node.user("ana"));
     (0..50).for_each(|n| ana[0].done(&format!("PUT /v1/me/following/a{n}")));

@@ -3,8 +3,8 @@
 use redis::Commands;
 use serde_json::json;
 
-use super::deployment::{Deployment, until_delivered, warm};
-use super::routes::on_a_cluster;
+use super::deployment::{Cluster, Deployment, until_delivered, warm};
+use super::routes::on_postgres;
 use crate::server::operating::Scrape;
 use crate::server::operating::dumps::{everything, export_under_load, populate};
 use crate::server::operating::tuning::tune;
@@ -14,7 +14,7 @@ use crate::server::process::{Folder, error_line, eventually, stdout};
 #[ignore = "needs servers"]
 fn an_export_under_load_goes_from_either_store_into_the_other_and_its_own() {
     let from_sqlite = export_under_load(&Folder::new());
-    let from_postgres = on_a_cluster(|| {
+    let from_postgres = on_postgres(|| {
         from_sqlite.check_restored_in(&Folder::new());
         let taken = export_under_load(&Folder::new());
         taken.check_restored_in(&Folder::new());
@@ -26,7 +26,12 @@ fn an_export_under_load_goes_from_either_store_into_the_other_and_its_own() {
 #[test]
 #[ignore = "needs servers"]
 fn a_dump_restores_beside_running_nodes() {
-    let (folder, (deployment, _redis)) = (Folder::new(), Deployment::with_redis());
+    let (deployment, _redis) = Deployment::with_redis();
+    check_restore_beside_nodes(&deployment);
+}
+
+pub fn check_restore_beside_nodes(deployment: &Cluster) {
+    let folder = Folder::new();
     let alone = folder.serve();
     populate(&alone);
     deployment.folder.write("dump", folder.run("export"));
@@ -83,6 +88,10 @@ fn verify_and_the_servers_own_check_find_a_timeline_that_was_damaged_on_purpose(
 #[ignore = "needs servers"]
 fn a_threshold_set_on_one_node_is_applied_by_the_other() {
     let (deployment, _redis) = Deployment::with_redis();
+    check_threshold_across_roles(&deployment);
+}
+
+pub fn check_threshold_across_roles(deployment: &Cluster) {
     let (api, _worker) = (deployment.node_as("api"), deployment.node_as("fanout"));
     api.user("ana").done("PUT /v1/me/following/bo");
     tune(&api, json!({ "pull_followers": 1 }));

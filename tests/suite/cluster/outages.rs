@@ -14,7 +14,7 @@ use crate::server::streams::Listener;
 const STALE_LIMIT: Duration = Duration::from_secs(8);
 
 /// Returns a post that the node has in its caches, with all of `ana`'s feed.
-fn prepare(node: &Server) -> String {
+pub fn prepare(node: &Server) -> String {
     node.user("ana").done("PUT /v1/me/following/bo");
     let id = node.user("bo").post("cached");
     warm(node, "ana");
@@ -23,7 +23,7 @@ fn prepare(node: &Server) -> String {
 }
 
 #[track_caller]
-fn check_is_stale(node: &Server, cached: &str) {
+pub fn check_is_stale(node: &Server, cached: &str) {
     let ana = node.user("ana");
     let page = ana.call("GET /v1/feed/home");
     assert!(
@@ -37,7 +37,7 @@ fn check_is_stale(node: &Server, cached: &str) {
 }
 
 #[track_caller]
-fn check_refuses_reads(node: &Server, cached: &str) {
+pub fn check_refuses_reads(node: &Server, cached: &str) {
     for path in ["/v1/feed/home", &format!("/v1/posts/{cached}"), "/readyz"] {
         node.user("ana").call(&format!("GET {path}")).problem(
             503,
@@ -180,7 +180,8 @@ fn check_split(is_writer_known: bool) {
     let cut_off = deployment.node();
     let cached = prepare(&cut_off);
 
-    deployment.set("FANLINE_STORE_URL", deployment.postgres.url());
+    let url = deployment.postgres.url();
+    deployment.set("FANLINE_STORE_URL", url);
     deployment.set("FANLINE_TIMELINES_URL", format!("redis://127.0.0.1:{}", redis_path.port));
     let writer = is_writer_known.then(|| deployment.node());
     path.cut();

@@ -41,7 +41,8 @@ fn no_answer_vouches_for_a_write_that_the_synchronous_standby_lacks() {
     let (mut deployment, _redis) = Deployment::with_redis();
     deployment.postgres.sql("ALTER ROLE app SET synchronous_commit = local").unwrap();
     let mut standby = synchronous_standby_of(&deployment.postgres);
-    deployment.set("FANLINE_STORE_URL", url_of(deployment.postgres.port, standby.port));
+    let url = url_of(deployment.postgres.port, standby.port);
+    deployment.set("FANLINE_STORE_URL", url);
     deployment.set("FANLINE_STORE_TIMEOUT", "3s");
     let node = deployment.node();
     node.user("ana").done("PUT /v1/me/following/bo");
@@ -102,7 +103,8 @@ fn the_second_host_is_used_when_the_first_goes_silent() {
 fn a_former_primary_that_comes_back_is_not_used() {
     let (mut deployment, _redis) = Deployment::with_redis();
     let mut standby = synchronous_standby_of(&deployment.postgres);
-    deployment.set("FANLINE_STORE_URL", url_of(deployment.postgres.port, standby.port));
+    let url = url_of(deployment.postgres.port, standby.port);
+    deployment.set("FANLINE_STORE_URL", url);
     let node = deployment.node();
     node.user("ana").done("PUT /v1/me/following/bo");
     node.user("bo").post("secret");
@@ -131,7 +133,8 @@ fn a_former_primary_that_comes_back_is_not_used() {
 fn a_read_only_primary_is_used_only_while_the_other_host_is_a_standby() {
     let (mut deployment, _redis) = Deployment::with_redis();
     let mut standby = synchronous_standby_of(&deployment.postgres);
-    deployment.set("FANLINE_STORE_URL", url_of(deployment.postgres.port, standby.port));
+    let url = url_of(deployment.postgres.port, standby.port);
+    deployment.set("FANLINE_STORE_URL", url);
     deployment.node().user("bo").post("before");
     deployment.postgres.set("default_transaction_read_only", "on").unwrap();
     deployment.use_default_deadlines();

@@ -1,23 +1,31 @@
-//! The tests of the routes again, on PostgreSQL and Redis.
+//! The tests of the routes again, on each shared store and Redis.
 
 use fanline_testbed::{Postgres, Redis};
 
 use crate::server::process::BACK_ENDS;
 
-pub fn on_a_cluster<T>(test: impl FnOnce() -> T) -> T {
-    let postgres = Postgres::start(&["fsync=off", "max_connections=300"]).unwrap();
+/// The variables name the store.
+pub fn on_store<T>(mut variables: Vec<(&'static str, String)>, test: impl FnOnce() -> T) -> T {
     let redis = Redis::start(&[]).unwrap();
-    BACK_ENDS.set(vec![
-        ("FANLINE_STORE_URL", postgres.url()),
+    variables.extend([
         ("FANLINE_STORE_TIMEOUT", "60s".into()),
         ("FANLINE_FEED_STALE_AFTER", "60s".into()),
         ("FANLINE_TIMELINES_URL", redis.url()),
         ("FANLINE_TIMELINES_TIMEOUT", "60s".into()),
         ("FANLINE_TIMELINES_BUCKETS", "4".into()),
     ]);
+    BACK_ENDS.set(variables);
     let result = test();
     BACK_ENDS.take();
     result
+}
+
+pub fn on_postgres<T>(test: impl FnOnce() -> T) -> T {
+    let postgres = Postgres::start(&["fsync=off", "max_connections=300"]).unwrap();
+    on_store(
+        vec![("FANLINE_STORE_URL", postgres.url()), ("FANLINE_STORE_SCHEMA", "fFOLDER".into())],
+        test,
+    )
 }
 
 macro_rules! again {
@@ -25,8 +33,17 @@ macro_rules! again {
         $(#[test]
         #[ignore = "needs servers"]
         fn $test() {
-            on_a_cluster(crate::server::$($part::)+$test);
+            on_postgres(crate::server::$($part::)+$test);
         })*
+
+        #[cfg(feature = "cassandra")]
+        mod on_cassandra {
+            $(#[test]
+            #[ignore = "needs servers"]
+            fn $test() {
+                crate::cluster::cassandra::on_cassandra(crate::server::$($part::)+$test);
+            })*
+        }
     };
 }
 

@@ -79,7 +79,8 @@ fn a_role_needs_only_its_schema_and_commits_are_synced_whatever_it_says() {
     let (mut deployment, _redis) = Deployment::with_redis();
     let grant = "CREATE ROLE feeds LOGIN; CREATE SCHEMA fanline AUTHORIZATION feeds; ALTER ROLE feeds SET synchronous_commit = off";
     deployment.postgres.sql(grant).unwrap();
-    deployment.set("FANLINE_STORE_URL", deployment.postgres.url().replace("app@", "feeds@"));
+    let url = deployment.postgres.url().replace("app@", "feeds@");
+    deployment.set("FANLINE_STORE_URL", url);
     let node = deployment.node();
     // A deferred trigger runs as the commit does.
     let spy = "CREATE FUNCTION spy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN

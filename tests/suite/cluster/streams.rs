@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::deployment::Deployment;
+use super::deployment::{Cluster, Deployment};
 use crate::server::process::eventually;
 use crate::server::streams::Listener;
 
@@ -10,6 +10,10 @@ const AUTHORS: [&str; 3] = ["small", "large", "pulled"];
 #[ignore = "needs servers"]
 fn a_stream_that_is_cut_during_writes_and_resumed_on_another_node_misses_and_repeats_nothing() {
     let (mut deployment, _redis) = Deployment::with_redis();
+    check_stream_resumes_on_another_node(&mut deployment);
+}
+
+pub fn check_stream_resumes_on_another_node(deployment: &mut Cluster) {
     deployment.set("FANLINE_CACHE_TAIL_EVENTS", "20");
     let nodes = deployment.two_nodes();
     AUTHORS.iter().for_each(|id| nodes[0].user("ana").done(&format!("PUT /v1/me/following/{id}")));

@@ -19,6 +19,8 @@ pub fn run(script: &str) {
     }
     for (travel, is_durable) in ways {
         println!("with durable timelines: {is_durable}");
+        // Each call takes real time here, and an event costs some for every bucket.
+        let script = &format!("set timelines.buckets 4\n{script}");
         runner::run(script, travel, &Kind { is_durable, ..Kind::cassandra() });
     }
 }

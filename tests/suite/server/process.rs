@@ -16,8 +16,8 @@ use super::client::Client;
 pub const SECRET: &str = "a secret that only these tests know";
 
 thread_local! {
-    /// Variables that move every command of this thread's test to other back ends, with a schema
-    /// for each folder.
+    /// Variables that move every command of this thread's test to other back ends. In a value,
+    /// `FOLDER` stands for a name that differs from folder to folder.
     pub static BACK_ENDS: RefCell<Vec<(&'static str, String)>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -68,14 +68,11 @@ impl Folder {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fanline"));
         command.args(line.split(' ')).current_dir(self.0.path()).env_clear();
+        let own = blake3::hash(self.0.path().as_os_str().as_encoded_bytes()).to_hex();
         BACK_ENDS.with_borrow(|variables| {
-            if !variables.is_empty() {
-                let schema = format!(
-                    "f{}",
-                    &blake3::hash(self.0.path().as_os_str().as_encoded_bytes()).to_hex()[..8]
-                );
-                command.envs(variables.clone()).env("FANLINE_STORE_SCHEMA", schema);
-            }
+            command.envs(
+                variables.iter().map(|(name, value)| (name, value.replace("FOLDER", &own[..8]))),
+            );
         });
         command
     }

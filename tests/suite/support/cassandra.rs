@@ -10,7 +10,7 @@ use fanline::store::cassandra::CassandraStore;
 use fanline::timelines::Timelines;
 use fanline_testbed::{Cassandra, CassandraOptions, Kafka, KafkaOptions};
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
@@ -18,6 +18,12 @@ use scylla::deserialize::row::DeserializeRow;
 use scylla::statement::Statement;
 
 use super::ground::{Kind, RigStore, StoreKind, in_real_time};
+
+/// It only turns a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// The least that Fanline accepts of a topic on one broker.
+pub const SAFE_TOPIC: [(&str, &str); 3] =
+    [("retention.ms", "-1"), ("flush.messages", "1"), ("segment.ms", "1000")];
 
 pub struct Servers {
     pub cassandra: Vec<Cassandra>,
@@ -49,7 +55,7 @@ impl Servers {
     pub fn new_place(&self) -> Place {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         Place {
-            name: format!("feeds_{}", COUNT.fetch_add(1, Relaxed)),
+            name: format!("feeds_{}_", COUNT.fetch_add(1, Relaxed)),
             cassandra: self.cassandra.iter().map(Cassandra::address).collect(),
             kafka: self.kafka.iter().map(Kafka::address).collect(),
             is_dropped_after_use: false,
@@ -57,7 +63,7 @@ impl Servers {
     }
 }
 
-/// The name of a keyspace and of a topic that no other test uses.
+/// The name of a keyspace and of a topic that no other test uses. Names that begin with it are the test's too.
 pub struct Place {
     pub name: String,
     cassandra: Vec<String>,
@@ -94,8 +100,7 @@ impl Place {
         let mut settings = Settings::default();
         (settings.store.url, settings.store.log_url) =
             (Some(self.store_url()), Some(self.log_url()));
-        (settings.store.replicas, settings.store.timeout) =
-            (self.kafka.len(), Duration::from_secs(60));
+        (settings.store.replicas, settings.store.timeout) = (self.kafka.len(), PATIENCE);
         settings
     }
 
@@ -107,6 +112,7 @@ impl Place {
         SessionBuilder::new()
             .known_nodes(&self.cassandra)
             .fetch_schema_metadata(false)
+            .auto_await_schema_agreement(false)
             .build()
             .await
             .unwrap()
@@ -116,7 +122,7 @@ impl Place {
     pub fn cql<R: for<'a, 'b> DeserializeRow<'a, 'b> + Send>(&self, cql: &str) -> Vec<R> {
         let mut statement = Statement::new(cql.replace("KEYSPACE_NAME", &self.name));
         statement.set_consistency(scylla::statement::Consistency::Quorum);
-        statement.set_request_timeout(Some(Duration::from_secs(120)));
+        statement.set_request_timeout(Some(PATIENCE * 2));
         in_real_time(async {
             let result = self.session().await.query_unpaged(statement, ()).await.unwrap();
             let Ok(rows) = result.into_rows_result() else { return Vec::new() };
@@ -137,8 +143,37 @@ impl Place {
     }
 
     pub fn delete_topics(&self) {
-        let (admin, requests) = (self.kafka_admin(), format!("{}-requests", self.name));
-        in_real_time(admin.delete_topics(&[&self.name, &requests], &AdminOptions::new())).unwrap();
+        let admin = self.kafka_admin();
+        let all = admin.inner().fetch_metadata(None, PATIENCE).unwrap();
+        let own: Vec<_> = all
+            .topics()
+            .iter()
+            .map(|it| it.name())
+            .filter(|it| it.starts_with(&self.name))
+            .collect();
+        if !own.is_empty() {
+            in_real_time(admin.delete_topics(&own, &AdminOptions::new())).unwrap();
+        }
+    }
+
+    /// Gives the log topic these settings, and Kafka's defaults for all others.
+    pub fn set_topic(&self, settings: &[(&str, &str)]) {
+        let change = AlterConfig::new(ResourceSpecifier::Topic(&self.name));
+        let change = settings.iter().fold(change, |change, (name, value)| change.set(name, value));
+        let answer =
+            in_real_time(self.kafka_admin().alter_configs([&change], &AdminOptions::new()));
+        answer.unwrap().remove(0).unwrap();
+    }
+
+    /// The offset of the log's first record that is not trimmed.
+    pub fn log_start(&self) -> i64 {
+        self.kafka_admin().inner().fetch_watermarks(&self.name, 0, PATIENCE).unwrap().0
+    }
+
+    pub fn leading_broker(&self) -> usize {
+        let metadata =
+            self.kafka_admin().inner().fetch_metadata(Some(&self.name), PATIENCE).unwrap();
+        metadata.topics()[0].partitions()[0].leader() as usize
     }
 }
 
@@ -146,7 +181,11 @@ impl Place {
 impl Drop for Place {
     fn drop(&mut self) {
         if self.is_dropped_after_use && !std::thread::panicking() {
-            self.run_cql("DROP KEYSPACE IF EXISTS KEYSPACE_NAME");
+            let keyspaces =
+                self.cql::<(String,)>("SELECT keyspace_name FROM system_schema.keyspaces");
+            for (name,) in keyspaces.iter().filter(|(name,)| name.starts_with(&self.name)) {
+                self.run_cql(&format!("DROP KEYSPACE {name}"));
+            }
             self.delete_topics();
         }
     }

@@ -191,7 +191,7 @@ impl Editor<'_, '_> {
         let merged = shape.with(&kept, edits.added);
         if merged.len() < kept.len() + edits.added.len() {
             return Err(failed(format!(
-                "two rows of {} have the same key",
+                "two rows of {} have the same key, against a unique constraint",
                 self.tree.list.table.name
             )));
         }

@@ -118,7 +118,10 @@ impl Found {
         };
         if holder.is_some() {
             let columns = table.alternate_key.join(" and ");
-            return Err(failed(format!("two rows of {} have the same {columns}", table.name)));
+            return Err(failed(format!(
+                "two rows of {} have the same {columns}, against a unique constraint",
+                table.name
+            )));
         }
         self.add(key, None, Some(object))
     }

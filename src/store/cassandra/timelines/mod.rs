@@ -14,6 +14,7 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use self::marks::Marks;
 use self::partition::{Contents, Header};
 use super::CassandraStore;
 use super::keyspace::Keyspace;
@@ -39,7 +40,7 @@ impl From<StoreError> for TimelinesError {
 
 pub struct CassandraTimelines {
     keyspace: Arc<Keyspace>,
-    buckets: Buckets,
+    marks: Marks,
     cap: usize,
     /// A timeline's time to live. A read renews it once a third of it has passed, so one that is not read goes
     /// after between one and one and a half times `timelines.idle`.
@@ -51,7 +52,7 @@ impl CassandraStore {
         let lifetime = (settings.idle * 3 / 2).clamp(SHORTEST_LIFETIME, LONGEST_LIFETIME);
         CassandraTimelines {
             keyspace: self.shared.keyspace.clone(),
-            buckets: Buckets(settings.buckets),
+            marks: Marks::new(self.shared.keyspace.clone(), Buckets(settings.buckets)),
             cap: settings.cap,
             lifetime_seconds: lifetime.as_secs() as i32,
         }
@@ -122,7 +123,7 @@ impl CassandraTimelines {
 #[async_trait]
 impl Timelines for CassandraTimelines {
     fn buckets(&self) -> Buckets {
-        self.buckets
+        self.marks.buckets
     }
 
     fn entries_per_reader(&self) -> usize {
@@ -130,7 +131,7 @@ impl Timelines for CassandraTimelines {
     }
 
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {
-        self.read_state(bucket).await
+        self.marks.state(bucket).await
     }
 
     async fn open(
@@ -141,19 +142,23 @@ impl Timelines for CassandraTimelines {
     ) -> Result<BucketState> {
         let is_valid =
             |state: &BucketState| state.marks.small.min(state.marks.large).position() >= void_below;
-        match self.read_state(bucket).await?.filter(is_valid) {
+        match self.marks.save(bucket).await?.filter(is_valid) {
             Some(state) => Ok(state),
-            None => self.begin_generation(bucket, head).await,
+            None => self.marks.begin_generation(bucket, head).await,
         }
     }
 
     /// Two workers may both pass the check and both deliver. That is harmless, because each inserts the same
     /// ids before it writes its mark, and a mark never falls.
     async fn deliver(&self, delivery: &Delivery) -> Result<Delivered> {
-        let state = self.read_state(delivery.bucket).await?;
-        if state.is_none_or(|it| {
-            it.generation != delivery.generation || it.marks[delivery.lane] != delivery.from
-        }) {
+        if delivery.inserts.is_empty()
+            && delivery.floors.is_empty()
+            && self.marks.move_in_memory(delivery)
+        {
+            return Ok(Delivered::Applied { inserted: 0 });
+        }
+        let state = self.marks.state(delivery.bucket).await?;
+        if state.is_none_or(|state| !delivery.applies_to(&state)) {
             return Ok(Delivered::Refused(state));
         }
         let mut shares = HashMap::<UserKey, Share>::default();
@@ -167,7 +172,7 @@ impl Timelines for CassandraTimelines {
         let calls =
             stream::iter(shares).map(|(reader, share)| self.deliver_to(delivery, reader, share));
         let inserted: Vec<u64> = calls.buffer_unordered(READERS_AT_ONCE).try_collect().await?;
-        self.write_mark(delivery).await?;
+        self.marks.move_for_good(delivery).await?;
         Ok(Delivered::Applied { inserted: inserted.iter().sum() })
     }
 
@@ -178,7 +183,9 @@ impl Timelines for CassandraTimelines {
         limit: usize,
         _: u64,
     ) -> Result<Option<Slice>> {
-        let Some(state) = self.read_state(self.buckets.of(reader)).await? else { return Ok(None) };
+        let Some(state) = self.marks.state(self.marks.buckets.of(reader)).await? else {
+            return Ok(None);
+        };
         let is_readable =
             |it: &Contents| it.header.is_ready && it.header.generation == Some(state.generation);
         let Some(contents) = self.read_contents(reader).await?.filter(is_readable) else {
@@ -193,7 +200,9 @@ impl Timelines for CassandraTimelines {
     }
 
     async fn begin_rebuild(&self, reader: UserKey, now_ms: u64) -> Result<Option<RebuildToken>> {
-        let Some(state) = self.read_state(self.buckets.of(reader)).await? else { return Ok(None) };
+        let Some(state) = self.marks.state(self.marks.buckets.of(reader)).await? else {
+            return Ok(None);
+        };
         let earlier = self.read_header(reader).await?;
         let is_taken = |header: &Header| {
             let is_being_built = header.begun_ms.abs_diff(now_ms) < millis(REBUILD_TIMEOUT);

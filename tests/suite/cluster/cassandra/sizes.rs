@@ -1,0 +1,99 @@
+//! Very large lists, and very many deletes, leave small partitions and reads that pass no tombstones.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use fanline_testbed::{CassandraOptions, KafkaOptions, Tuning};
+use futures_util::TryStreamExt;
+
+use super::{Place, cluster_at, has_logged, until_applied};
+use crate::cluster::deployment::{texts, until_delivered, warm};
+use crate::server::client::fields;
+use crate::server::process::stdout;
+use crate::support::cassandra::Servers;
+use crate::support::ground::in_real_time;
+
+/// The most numbers in any page, which is its entries and its pointers together.
+fn largest_page(place: &Place) -> usize {
+    in_real_time(async {
+        let cql = format!("SELECT numbers, pointers FROM {}.lists", place.name);
+        let pages = place.session().await.query_iter(cql, ()).await.unwrap();
+        let pages = pages.rows_stream::<(Vec<i64>, Vec<Vec<i64>>)>().unwrap();
+        let larger = |most: usize, (numbers, pointers): (Vec<i64>, Vec<Vec<i64>>)| {
+            std::future::ready(Ok(most.max(numbers.len() + pointers.concat().len())))
+        };
+        pages.try_fold(0, larger).await.unwrap()
+    })
+}
+
+/// `star` has so many followers, and their post so many likes. `leaver` has as many rows as that, in one list,
+/// and is then erased.
+fn check(servers: &Servers, place: &Place, followers: usize, rows: usize) {
+    let (mut cluster, _redis) = cluster_at(place);
+    cluster.unset("FANLINE_FANOUT_CALL_ENTRIES");
+    let (mut follows, mut likes) = (String::new(), String::from("user,post\n"));
+    (0..followers).for_each(|n| writeln!(follows, "f{n} star").unwrap());
+    (0..rows).for_each(|n| writeln!(follows, "f{n} leaver").unwrap());
+    (0..rows).for_each(|n| writeln!(likes, "f{n},hit").unwrap());
+    for (arguments, contents) in [
+        ("follows file --format edges", follows),
+        (
+            "posts file --format csv",
+            "author,created_at,external_id,text\nstar,2024-01-01,hit,old\n".into(),
+        ),
+        ("likes file --format csv", likes),
+    ] {
+        let began = Instant::now();
+        cluster.folder.write("file", contents);
+        stdout(cluster.command(&format!("import {arguments}")).output().unwrap());
+        println!("import {arguments}: {:.0?}", began.elapsed());
+    }
+
+    let node = cluster.node();
+    let (admin, last) = (node.admin(), format!("f{}", followers - 1));
+    assert_eq!(admin.get("/v1/users/star")["follower_count"], followers);
+    assert_eq!(admin.get("/v1/posts/ext:hit")["like_count"], rows);
+    warm(&node, &last);
+    admin.send("PUT /v1/admin/authors/star/mode", r#"{"mode": "push"}"#).expect(200);
+    node.user("star").post("new");
+    let began = Instant::now();
+    node.user("leaver").done("DELETE /v1/me");
+    while node.user("leaver").call("PUT /v1/me/following/star").status >= 300 {
+        assert!(began.elapsed() < Duration::from_secs(1_200));
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    println!("erasure: {:.0?}", began.elapsed());
+    until_delivered(&node);
+    until_applied(&node);
+
+    let fresh = cluster.node();
+    fresh.user("f0").done("PUT /v1/me/following/leaver");
+    assert_eq!(fields(&fresh.admin().get("/v1/users/leaver/followers"), "id"), ["f0"]);
+    assert_eq!(
+        fresh.admin().get("/v1/users/star/followers?limit=50")["items"].as_array().unwrap().len(),
+        50
+    );
+    assert_eq!([texts(&fresh, "f1"), texts(&fresh, &last)], [["new", "old"]; 2]);
+    let largest = largest_page(place);
+    println!("the largest page has {largest} numbers");
+    assert!(largest <= 1_500);
+    let log = servers.cassandra[0].log().unwrap();
+    let mut warnings = log.lines().filter(|line| line.contains(&place.name));
+    assert_eq!(warnings.find(|line| line.contains("tombstone") || line.contains("large")), None);
+    assert!(!has_logged(&node, "tombstone") && !has_logged(&fresh, "tombstone"));
+}
+
+/// Cassandra warns of a read that passes 1,000 tombstones.
+#[test]
+#[ignore = "needs servers"]
+fn thousands_of_followers_likes_and_erased_rows() {
+    check(Servers::shared(), &Place::new(), 3_000, 1_500);
+}
+
+#[test]
+#[ignore = "needs servers, and is too slow for CI"]
+fn on_demand_a_million_followers_and_100_000_likes_and_erased_rows() {
+    let cassandra = CassandraOptions { tuning: Tuning::ForMeasuring, ..Default::default() };
+    let servers = Servers::start(1, &cassandra, &KafkaOptions::default());
+    check(&servers, &servers.new_place(), 1_000_000, 100_000);
+}

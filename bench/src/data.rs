@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Instant;
 
 use anyhow::Result;
 use fanline::clock::Clock;
@@ -22,8 +23,9 @@ pub fn id(user: u32) -> Result<UserId> {
     Ok(format!("u{user}").parse()?)
 }
 
-pub async fn import(workload: &Workload, store: &dyn Store) -> Result<()> {
-    let clock = Clock::system();
+/// Returns how many rows it imported a second.
+pub async fn import(workload: &Workload, store: &dyn Store) -> Result<f64> {
+    let (clock, began) = (Clock::system(), Instant::now());
     let (sender, parts) = tokio::sync::mpsc::channel(4);
     let (start_ms, posts) = (clock.now_ms() - HISTORY_MS, workload.history.len() as u64);
     let dated = |(number, &author): (u32, &u32)| {
@@ -50,7 +52,7 @@ pub async fn import(workload: &Workload, store: &dyn Store) -> Result<()> {
         Ok(store.import(Import { parts, progress, report, clock, keep_orphans: false }).await?)
     };
     tokio::try_join!(feed, import)?;
-    Ok(())
+    Ok((workload.follows().count() + workload.history.len()) as f64 / began.elapsed().as_secs_f64())
 }
 
 /// In SQLite, imported once and copied for each server.

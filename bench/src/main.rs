@@ -73,6 +73,9 @@ enum Part {
     Tenfold,
     /// Two nodes on PostgreSQL and Redis
     Cluster,
+    /// Two nodes on Cassandra, Kafka and Redis
+    #[cfg(feature = "cassandra")]
+    Cassandra,
 }
 
 /// The processes that it measures are this program again, under another name.
@@ -185,6 +188,14 @@ async fn measure(args: Args) -> Result<()> {
     }
     if wants(Part::Cluster) {
         measures::cluster::all(&mut run, Workload::reference("Cluster", readers, posts)).await?;
+    }
+    #[cfg(feature = "cassandra")]
+    if wants(Part::Cassandra) {
+        measures::cassandra::all(
+            &mut run,
+            Workload::reference("Cassandra", (readers / 10).max(200), posts / 10),
+        )
+        .await?;
     }
     println!("{}", run.report);
     Ok(())

@@ -87,6 +87,14 @@ impl Cores {
         move_to(&self.load).and(started)
     }
 
+    /// For a server that may use the load's core too.
+    #[cfg(feature = "cassandra")]
+    pub fn on_both_cores<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
+        move_to(&format!("{},{}", self.servers, self.load))?;
+        let started = start();
+        move_to(&self.load).and(started)
+    }
+
     pub fn output(&self, command: &mut Command) -> Result<String> {
         self.on_servers_core(|| output(command))
     }

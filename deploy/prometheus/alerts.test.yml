@@ -1,6 +1,6 @@
 # promtool test rules deploy/prometheus/alerts.test.yml
 # A check without exp_alerts expects silence.
-rule_files: [alerts.yml]
+rule_files: [alerts.yml, cassandra-alerts.yml]
 
 tests:
   - name: a slow path pages after five minutes, however few it serves
@@ -193,3 +193,61 @@ tests:
               summary: A precomputed page differed from the merged one.
               runbook: docs/runbook.md#fanlinefeeddiffers
       - { alertname: FanlineFeedDiffers, eval_time: 70m }
+
+  - name: the applier falls behind
+    interval: 1m
+    input_series:
+      - { series: 'fanline_applier_lag_seconds{job="fanline"}', values: 0.1x5 30x10 }
+    alert_rule_test:
+      - { alertname: FanlineApplierBehind, eval_time: 9m }
+      - alertname: FanlineApplierBehind
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { job: fanline, severity: ticket }
+            exp_annotations:
+              summary: Cassandra is over 10 s behind the log.
+              runbook: docs/runbook.md#fanlineapplierbehind
+
+  - name: the overlay fills
+    interval: 1m
+    input_series:
+      - { series: 'fanline_overlay_bytes{job="fanline"}', values: 40x5 60x10 }
+      - { series: 'fanline_overlay_budget_bytes{job="fanline"}', values: 100x16 }
+    alert_rule_test:
+      - { alertname: FanlineOverlayFilling, eval_time: 5m }
+      - alertname: FanlineOverlayFilling
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { job: fanline, severity: page }
+            exp_annotations:
+              summary: The overlay is over half full, and writes are refused when it is full.
+              runbook: docs/runbook.md#fanlineoverlayfilling
+
+  - name: one node is cut off, and later nobody renews the lease
+    interval: 1m
+    input_series:
+      - { series: 'fanline_writer_lease_age_seconds{job="fanline", instance="a"}', values: 0.3x5 60x10 }
+      - { series: 'fanline_writer_lease_age_seconds{job="fanline", instance="b"}', values: 60x16 }
+    alert_rule_test:
+      - { alertname: FanlineNoWriter, eval_time: 5m }
+      - alertname: FanlineNoWriter
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { job: fanline, severity: page }
+            exp_annotations:
+              summary: No node holds the writer's lease.
+              runbook: docs/runbook.md#fanlinenowriter
+
+  - name: a setting is made unsafe
+    interval: 1m
+    input_series:
+      - { series: 'fanline_store_unsafe_setting{job="fanline"}', values: 0x5 1x5 }
+    alert_rule_test:
+      - { alertname: FanlineStoreUnsafe, eval_time: 5m }
+      - alertname: FanlineStoreUnsafe
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { job: fanline, severity: page }
+            exp_annotations:
+              summary: Writes are refused, because a server could lose them.
+              runbook: docs/runbook.md#fanlinestoreunsafe

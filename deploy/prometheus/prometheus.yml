@@ -2,7 +2,7 @@ global:
   scrape_interval: 15s
   evaluation_interval: 15s
 
-rule_files: [alerts.yml]
+rule_files: [alerts.yml, cassandra-alerts.yml]
 
 scrape_configs:
   - job_name: fanline

@@ -17,11 +17,12 @@ pub fn start(settings: &Logging) {
         LogLevel::Debug => LevelFilter::DEBUG,
     };
     // Libraries log only warnings and errors, because their other lines may quote the data that
-    // passes through them. The connection pool is silenced: in an outage it warns about every
-    // connection, and the view already reports the outage once.
+    // passes through them. The connection pool and Cassandra's driver are silenced: in an outage
+    // they warn about every connection, and the outage is already reported once.
     let targets = Targets::new()
         .with_default(level.min(LevelFilter::WARN))
         .with_target("deadpool", LevelFilter::OFF)
+        .with_target("scylla", LevelFilter::OFF)
         .with_target("fanline", level);
     let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     let lines = match settings.format {

@@ -54,7 +54,7 @@ enum Command {
     Warm(warm::Args),
     /// Predict what each pull threshold would cost
     Plan(plan::Args),
-    /// Void all timelines after PostgreSQL's tables were restored or changed in place
+    /// Void all timelines after a shared store was restored or changed in place
     Restored(settings::Sources),
 }
 

@@ -148,9 +148,13 @@ impl IntoResponse for Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        let problem = if error.is_busy() {
+        let problem = if error.is_busy() || error.is_applier_behind() {
             Self::new(Code::Overloaded, &error)
-        } else if error.is_known_outage() || error.is_disk_full() || error.is_read_only() {
+        } else if error.is_known_outage()
+            || error.is_disk_full()
+            || error.is_read_only()
+            || error.is_being_restored()
+        {
             Self::new(Code::StoreUnavailable, &error)
         } else {
             Self::new(Code::StoreUnavailable, "the store failed; the server's log has the cause")

@@ -55,7 +55,15 @@ impl StoreError {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.0.is::<Busy>() || self.0.is::<Shed>() || self.0.is::<ApplierIsBehind>()
+        self.0.is::<Busy>() || self.0.is::<Shed>()
+    }
+
+    pub fn is_applier_behind(&self) -> bool {
+        self.0.is::<ApplierIsBehind>()
+    }
+
+    pub fn is_being_restored(&self) -> bool {
+        self.0.is::<BeingRestored>()
     }
 
     pub fn is_disk_full(&self) -> bool {
@@ -86,6 +94,12 @@ pub struct Outage;
 #[derive(Debug, thiserror::Error)]
 #[error("the store's tables are too far behind its log (store.overlay)")]
 pub struct ApplierIsBehind;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "a restore is filling this store, or was interrupted; wait for it to end, or run `fanline import dump` again"
+)]
+pub struct BeingRestored;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the store's disk is full")]

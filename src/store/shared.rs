@@ -58,6 +58,8 @@ pub struct ApplierStatus {
     pub lease_age: Option<Duration>,
     /// Whether a server has a setting that could lose an acknowledged write.
     pub has_unsafe_setting: bool,
+    /// The size of all batches that this node has read from the log.
+    pub log_bytes: u64,
     /// Calls that this node has made for the tables and for durable timelines.
     pub partitions_read: u64,
     pub partitions_written: u64,

@@ -1,5 +1,7 @@
 //! What Fanline is measured beside.
 
+#[cfg(feature = "cassandra")]
+pub mod cassandra;
 pub mod floor;
 pub mod postgres;
 pub mod redis;

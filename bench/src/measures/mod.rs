@@ -1,10 +1,13 @@
 //! The measures, and what they share within one run.
 
 mod budgets;
+#[cfg(feature = "cassandra")]
+pub mod cassandra;
 pub mod cluster;
 pub mod memory;
 pub mod modes;
 pub mod overload;
+mod pair;
 pub mod plan;
 pub mod ranking;
 pub mod reads;

@@ -142,6 +142,11 @@ fn applier(registry: &Registry, status: ApplierStatus) -> Result<()> {
         status.has_unsafe_setting.into(),
     )?;
     registry.total(
+        "fanline_log_read_bytes_total",
+        "Batches that this node has read from Kafka.",
+        |()| status.log_bytes as f64,
+    )?;
+    registry.total(
         "fanline_cassandra_reads_total",
         "Partitions that this node has read.",
         |()| status.partitions_read as f64,

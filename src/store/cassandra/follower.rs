@@ -1,6 +1,7 @@
 //! Reads the log topic, and keeps the overlay, the barrier and the lease up to date from it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rdkafka::Message;
@@ -95,6 +96,7 @@ impl Shared {
                 state.keyspace
             )));
         }
+        self.log_bytes.fetch_add(bytes.len() as u64, Relaxed);
         // While this is held, no export can begin between the two steps.
         let exports = self.exports.record(&changes);
         // A reply goes out before the head moves. So whoever sees a later batch, and has no reply yet,

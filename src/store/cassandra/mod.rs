@@ -45,6 +45,7 @@ use self::keyspace::Keyspace;
 use self::lease::Lease;
 use self::overlay::Overlay;
 use self::reads::ReadOptions;
+pub use self::records::FORMAT;
 use self::records::Id;
 use self::requests::Replies;
 use self::session::CassandraSession;
@@ -78,6 +79,8 @@ struct Shared {
     writer_cache: ObjectCache,
     /// What is wrong, while a server has a setting that could lose a write.
     unsafe_setting: Mutex<Option<String>>,
+    /// The size of all batches that have counted since the store was opened.
+    log_bytes: AtomicU64,
     /// False while the store is being opened, when faults are returned and not logged.
     is_open: AtomicBool,
 }
@@ -135,6 +138,7 @@ impl Backend for CassandraStore {
             is_writer: lease.is_held_by(*id) && !lease.has_expired(),
             lease_age: lease.age(),
             has_unsafe_setting: unsafe_setting.lock().is_some(),
+            log_bytes: self.shared.log_bytes.load(Relaxed),
             partitions_read: keyspace.partitions_read(),
             partitions_written: keyspace.partitions_written(),
         })

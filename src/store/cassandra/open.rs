@@ -57,7 +57,7 @@ impl CassandraStore {
     /// Voids all that was derived from a store before it went back in time.
     pub async fn note_restored(settings: &Settings) -> Result<()> {
         let (store, began) = (Self::connect(settings, Permission::Write).await?, Instant::now());
-        while !store.running_nodes().await?.is_empty() {
+        while !store.shared.running_nodes().await?.is_empty() {
             if began.elapsed() > LEASE {
                 return Err(OpenError::Unfit("nodes are running on it; stop them first".into()));
             }
@@ -164,6 +164,7 @@ impl Shared {
             term: Default::default(),
             writer_cache: ObjectCache::new(settings.store.writer_cache),
             unsafe_setting: Default::default(),
+            log_bytes: Default::default(),
             is_open: Default::default(),
         };
         shared.lease.note_claim(claim, shared.clock.now_ms());

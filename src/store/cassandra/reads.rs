@@ -15,16 +15,13 @@ use super::objects::{ObjectKey, ObjectSource, Stored};
 use super::overlay::{Held, Pin};
 use super::undo::Undo;
 use crate::store::tables::Source;
-use crate::store::{Busy, Result, StoreError};
+use crate::store::{BeingRestored, Busy, Result, StoreError};
 
 /// No query goes nearly so deep. One that needs more rounds is chasing rows that keep changing.
 const MAX_ROUNDS: usize = 128;
 /// One read has so many calls in flight at most, so that a large one leaves room for others.
 const CALLS_PER_READ: usize = 64;
 const RETRY_AFTER: Duration = Duration::from_millis(200);
-
-pub const RESTORING: &str = "a restore is filling this store, or was interrupted; \
-    wait for it to end, or run `fanline import dump` again";
 
 /// What one query or one batch has read from Cassandra.
 pub struct Loader<'a> {
@@ -143,7 +140,7 @@ impl Shared {
         let held = self.overlay.lock();
         let state = undo.map_or(&held.head.state, |undo| &undo.start.state);
         if state.is_restoring && !is_of_restore {
-            return Attempt::Answered(Err(StoreError::new(RESTORING)));
+            return Attempt::Answered(Err(StoreError::new(BeingRestored)));
         }
         let find = |key: &ObjectKey| {
             let stored = loader.find(&held, key)?;

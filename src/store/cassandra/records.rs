@@ -126,6 +126,7 @@ pub type Outcome = std::result::Result<Reply, Failure>;
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Failure {
     ApplierIsBehind,
+    BeingRestored,
     Other(String),
 }
 
@@ -201,5 +202,44 @@ impl Assembly {
         self.parts += 1;
         self.bytes.extend(part.bytes);
         (self.parts == part.count).then(|| std::mem::take(self).bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Edit, FanoutMode, Policy, PostRef, ProfileEdit};
+    use crate::store::{Action, Rules, Write};
+
+    /// During a rolling upgrade, one release's writer decodes another's requests. The fixtures hold the
+    /// batches to their format.
+    #[test]
+    fn a_request_keeps_its_bytes() {
+        let by_ana = |action| Write::By("ana".parse().unwrap(), action);
+        let edit = Edit { text: Some(None), data: Some(Some("{}".into())), ..Edit::default() };
+        let writes = vec![
+            by_ana(Action::Edit(PostRef::External("p".into()), edit)),
+            by_ana(Action::SetProfile(ProfileEdit {
+                locked: Some(true),
+                ..ProfileEdit::default()
+            })),
+            Write::Reset,
+        ];
+        let policy = Policy {
+            pull_followers: 1,
+            pull_daily_writes: 2,
+            large_followers: 3,
+            large_lane_writes: 4,
+            mode: FanoutMode::Hybrid,
+        };
+        let request = Request::Commit {
+            writes,
+            rules: Rules { policy, max_followees: 5, max_requests: 6 },
+            now_ms: 7,
+        };
+        assert_eq!(
+            encode(&SentRequest { deadline_ms: 8, request }).unwrap(),
+            b"FNL\x01\x08\0\x03\0\x03ana\x01\x01\x01p\x01\0\0\x01\x01\x02{}\0\0\x03ana\x0d\0\0\0\x01\x01\x0a\0\x01\x02\x03\x04\x05\x06\x07"
+        );
     }
 }

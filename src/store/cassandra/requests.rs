@@ -11,7 +11,7 @@ use super::kafka::Topic;
 use super::records::{self, Failure, Id, Outcome, SentRequest};
 use crate::clock::millis;
 use crate::store::request::{Reply, Request};
-use crate::store::{ApplierIsBehind, Outage, Result, StoreError};
+use crate::store::{ApplierIsBehind, BeingRestored, Outage, Result, StoreError};
 
 /// Those who wait for a reply, by the id of their request.
 #[derive(Default)]
@@ -64,6 +64,7 @@ impl Shared {
         match records::decode::<Outcome>(&reply.map_err(StoreError::new)?)? {
             Ok(reply) => Ok(reply),
             Err(Failure::ApplierIsBehind) => Err(StoreError::new(ApplierIsBehind)),
+            Err(Failure::BeingRestored) => Err(StoreError::new(BeingRestored)),
             Err(Failure::Other(cause)) => Err(StoreError::new(cause)),
         }
     }

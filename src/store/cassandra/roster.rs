@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::CassandraStore;
+use super::{CassandraStore, Shared};
 use crate::store::{LEASE, Node, Result, Roster};
 
 /// A lease that has ended is kept for a day, because its node may still be serving stale answers.
@@ -20,13 +20,10 @@ struct Lease {
     age: Duration,
 }
 
-impl CassandraStore {
+impl Shared {
     async fn leases(&self) -> Result<Vec<Lease>> {
-        let rows = self
-            .shared
-            .keyspace
-            .upkeep_rows::<(i64, i64, i64, String, bool, Vec<i64>)>(ALL, ())
-            .await?;
+        let rows =
+            self.keyspace.upkeep_rows::<(i64, i64, i64, String, bool, Vec<i64>)>(ALL, ()).await?;
         let lease =
             |(id, now_ms, renewed_ms, timelines, delivers, report): (_, i64, i64, String, _, _)| {
                 Lease {
@@ -60,12 +57,12 @@ impl Roster for CassandraStore {
             .keyspace
             .write_lease(RENEW, (node.id, timelines, node.delivers, &node.report))
             .await?;
-        self.running_nodes().await
+        self.shared.running_nodes().await
     }
 
     async fn has_unheard_node(&self, since_ms: u64, within: Duration) -> Result<bool> {
         let is_unheard = |lease: &Lease| lease.renewed_ms < since_ms && lease.age < LEASE + within;
-        Ok(self.leases().await?.iter().any(is_unheard))
+        Ok(self.shared.leases().await?.iter().any(is_unheard))
     }
 
     async fn leave(&self, id: i64) -> Result<()> {

@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Shared;
 use super::objects::{Object, Rewrite};
-use super::reads::{Loader, RESTORING, ReadOptions, retrying};
+use super::reads::{Loader, ReadOptions, retrying};
 use super::term::{Attempt, Draft, TermStart};
 use super::undo::Undo;
 use crate::store::backend::{Session, SessionPurpose};
 use crate::store::tables::{ALL_USERS, Changes, Lookup, Source};
-use crate::store::{ApplierIsBehind, Result, StoreError};
+use crate::store::{ApplierIsBehind, BeingRestored, Result, StoreError};
 
 /// Long work outlasts a server's failover. It gives up after so long without progress.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -173,7 +173,7 @@ impl CassandraSession {
     async fn delete_everything(&self) -> Result<()> {
         let refuse_unless_marked = |draft: &mut Draft| match draft.state.is_restoring {
             true => Ok(()),
-            false => Err(StoreError::new("another restore has taken over")),
+            false => Err(another_restore()),
         };
         // After this batch, none that is still on its way can count.
         self.commit(&mut |_| Ok(Changes::default()), refuse_unless_marked).await?;
@@ -198,6 +198,10 @@ impl CassandraSession {
         })
         .await
     }
+}
+
+fn another_restore() -> StoreError {
+    StoreError::new("another restore has taken over")
 }
 
 impl Drop for CassandraSession {
@@ -231,10 +235,19 @@ impl Session for CassandraSession {
             self.runtime.block_on(self.set_mark())?;
             self.has_mark = true;
         }
-        let check_mark = |draft: &mut Draft| match (draft.state.is_restoring, self.has_mark) {
-            (true, false) => Err(StoreError::new(RESTORING)),
-            (false, true) => Err(StoreError::new("another restore has taken over")),
-            _ => Ok(()),
+        // Running nodes have read the cursor key, so a restore leaves it as it is then.
+        let shared = &self.shared;
+        let keeps_key = self.has_mark
+            && !self.runtime.block_on(retrying(PATIENCE, || shared.running_nodes()))?.is_empty();
+        let check_mark = |draft: &mut Draft| {
+            if keeps_key {
+                draft.state.cursor_key = shared.overlay.head().state.cursor_key;
+            }
+            match (draft.state.is_restoring, self.has_mark) {
+                (true, false) => Err(StoreError::new(BeingRestored)),
+                (false, true) => Err(another_restore()),
+                _ => Ok(()),
+            }
         };
         self.runtime.block_on(self.commit(decide, check_mark))
     }

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Shared;
 use super::kafka::{OffsetIsGone, Reader, Topic};
-use super::reads::{Loader, RESTORING};
+use super::reads::Loader;
 use super::records::{self, Assembly, Failure, Id, Outcome, Part, SentRequest};
 use super::term::{Attempt, Draft, Term, TermStart};
 use crate::log_limiter::LogLimiter;
@@ -148,26 +148,20 @@ impl Shared {
             let Some(term) = &mut *self.term.lock().await else { return Ok(()) };
             let mut draft = term.new_draft(self);
             draft.state.next_request = inbox.next_offset;
-            let refusal = match self.refusal(&draft) {
-                None => self
-                    .decide_all(term, &mut draft, &mut inbox.requests)
-                    .await
-                    .err()
-                    .map(Failure::from),
-                refusal => refusal,
-            };
-            for (id, _) in inbox.requests.drain(..) {
-                refusal
-                    .iter()
-                    .try_for_each(|failure| reply(&mut draft, id, &Err(failure.clone())))?;
+            if let Some(refusal) = self.refusal(&draft) {
+                inbox
+                    .requests
+                    .drain(..)
+                    .try_for_each(|(id, _)| reply(&mut draft, id, &Err(refusal.clone())))?;
             }
+            self.decide_all(term, &mut draft, &mut inbox.requests).await?;
             term.send(self, draft)?;
         }
     }
 
     fn refusal(&self, draft: &Draft) -> Option<Failure> {
         if draft.state.is_restoring {
-            Some(Failure::Other(RESTORING.into()))
+            Some(Failure::BeingRestored)
         } else if self.overlay.fullness() >= 1.0 {
             Some(Failure::ApplierIsBehind)
         } else {
@@ -175,7 +169,7 @@ impl Shared {
         }
     }
 
-    /// Decides the requests in order. After an error, those that are not decided are left in the queue.
+    /// Decides the requests in order.
     async fn decide_all(
         &self,
         term: &Term,
@@ -205,8 +199,8 @@ impl Shared {
                                 keys.extend(more);
                             }
                         }
-                        loader.load(keys).await?;
-                        continue;
+                        let Err(error) = loader.load(keys).await else { continue };
+                        Err(error.into())
                     }
                 },
             };

@@ -12,11 +12,13 @@ use crate::server::operating::{Scrape, warm};
 use crate::server::process::{Folder, eventually, stdout};
 
 const ALERTS: &str = include_str!("../../../deploy/prometheus/alerts.yml");
+pub const CASSANDRA_ALERTS: &str = include_str!("../../../deploy/prometheus/cassandra-alerts.yml");
 
 #[test]
 fn the_deployment_files_name_only_settings_that_exist() {
     let text = concat!(
         include_str!("../../../deploy/compose.yaml"),
+        include_str!("../../../deploy/compose.cassandra.yaml"),
         include_str!("../../../deploy/Dockerfile")
     );
     let (known, names) = (json!(Settings::default()), text.split("FANLINE_").skip(1));
@@ -40,8 +42,12 @@ fn dashboard_queries() -> Vec<String> {
 #[test]
 fn the_rules_and_the_dashboard_ask_only_for_series_that_exist() {
     let folder = Folder::new();
-    let (scrape, text) =
-        (Scrape::of(&folder.serve()), ALERTS.to_owned() + &dashboard_queries().join(" "));
+    let text = ALERTS.to_owned() + &dashboard_queries().join(" ");
+    assert!(count_series(&Scrape::of(&folder.serve()), &text) > 60);
+}
+
+/// How often the text names a series. The scrape must have each.
+pub fn count_series(scrape: &Scrape, text: &str) -> usize {
     let mut count = 0;
     for (start, _) in text.match_indices("fanline_").chain(text.match_indices("process_")) {
         let rest = &text[start..];
@@ -55,18 +61,19 @@ fn the_rules_and_the_dashboard_ask_only_for_series_that_exist() {
         ));
         count += 1;
     }
-    assert!(count > 60);
+    count
 }
 
 #[test]
 fn every_alert_has_a_test_and_an_entry_in_the_runbook() {
+    let alerts = [ALERTS, CASSANDRA_ALERTS].concat();
     let names: Vec<_> =
-        ALERTS.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
+        alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
     assert!(names.len() > 6);
     for name in names {
         let link = format!("runbook: docs/runbook.md#{}\n", name.to_lowercase());
         assert!(
-            ALERTS.contains(&link)
+            alerts.contains(&link)
                 && include_str!("../../../deploy/prometheus/alerts.test.yml").contains(&link)
         );
         assert!(
@@ -84,8 +91,15 @@ fn with_fanout_paused_the_age_alert_fires_in_prometheus_and_every_panel_has_data
     let token = stdout(folder.as_operator("token prometheus --admin --ttl 1y"));
     let config = include_str!("../../../deploy/prometheus/prometheus.yml");
     let config = config.replace("127.0.0.1:7410", &server.address).replace("15s", "1s");
-    let prometheus =
-        Prometheus::start(&config, &[("alerts.yml", ALERTS), ("fanline.token", &token)]).unwrap();
+    let prometheus = Prometheus::start(
+        &config,
+        &[
+            ("alerts.yml", ALERTS),
+            ("cassandra-alerts.yml", CASSANDRA_ALERTS),
+            ("fanline.token", &token),
+        ],
+    )
+    .unwrap();
     let ask = |query: &str| {
         let path =
             format!("GET /api/v1/query?query={}", utf8_percent_encode(query, NON_ALPHANUMERIC));

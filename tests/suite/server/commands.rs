@@ -128,3 +128,26 @@ fn the_demo_lives_and_cleans_up() {
     assert!(demo.0.wait().unwrap().success());
     assert!(!data.exists());
 }
+
+#[test]
+fn settings_for_cassandra_must_go_together() {
+    let folder = Folder::new();
+    let refusal = |variables: &[(&str, &str)]| {
+        error_line(folder.command("export").envs(variables.iter().copied()).output().unwrap())
+    };
+    let tables = ("FANLINE_STORE_URL", "cassandra://127.0.0.1:1/Feeds");
+    let (log, durable) = (
+        ("FANLINE_STORE_LOG_URL", "kafka://127.0.0.1:1/feeds"),
+        ("FANLINE_TIMELINES_DURABLE", "true"),
+    );
+    assert!(refusal(&[tables]).contains("needs store.log_url"));
+    assert!(refusal(&[log]).contains("store.log_url needs a store.url"));
+    assert!(refusal(&[durable]).contains("timelines.durable needs a store.url"));
+    assert!(refusal(&[tables, log, durable]).contains("timelines.durable needs timelines.url"));
+    let cause = if cfg!(feature = "cassandra") {
+        "the keyspace must be"
+    } else {
+        "the Cargo feature `cassandra`"
+    };
+    assert!(refusal(&[tables, log]).contains(cause));
+}

@@ -10,8 +10,11 @@ use fanline::store::cassandra::CassandraStore;
 use fanline::timelines::Timelines;
 use fanline_testbed::{Cassandra, CassandraOptions, Kafka, KafkaOptions};
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, ResourceSpecifier};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::deserialize::row::DeserializeRow;
@@ -79,6 +82,13 @@ impl Place {
         place
     }
 
+    /// On the shared servers, for the one test that needs this very name.
+    pub fn named(name: &str) -> Self {
+        let mut place = Self::new();
+        place.name = name.into();
+        place
+    }
+
     pub fn store_url(&self) -> String {
         format!("cassandra://{}/{}", self.cassandra.join(","), self.name)
     }
@@ -134,12 +144,41 @@ impl Place {
         self.cql::<scylla::value::Row>(cql);
     }
 
+    pub fn run_all(&self, statements: Vec<&str>) {
+        in_real_time(async {
+            let session = self.session().await;
+            for cql in statements {
+                session.query_unpaged(cql, ()).await.unwrap();
+            }
+        });
+    }
+
     pub fn kafka_config(&self) -> ClientConfig {
         ClientConfig::new().set("bootstrap.servers", self.kafka.join(",")).clone()
     }
 
     pub fn kafka_admin(&self) -> AdminClient<DefaultClientContext> {
         self.kafka_config().create().unwrap()
+    }
+
+    /// Creates the log topic with these settings, and Kafka's defaults for all others.
+    pub fn create_topic(&self, settings: &[(&str, &str)]) {
+        let topic = NewTopic::new(&self.name, 1, TopicReplication::Fixed(1));
+        let topic = settings.iter().fold(topic, |topic, (name, value)| topic.set(name, value));
+        let answer = in_real_time(self.kafka_admin().create_topics([&topic], &AdminOptions::new()));
+        answer.unwrap().remove(0).unwrap();
+    }
+
+    pub fn append(&self, records: impl IntoIterator<Item = Vec<u8>>) {
+        let producer: BaseProducer =
+            self.kafka_config().set("enable.idempotence", "true").create().unwrap();
+        for record in records {
+            producer
+                .send(BaseRecord::<(), _>::to(&self.name).payload(&record))
+                .map_err(|it| it.0)
+                .unwrap();
+        }
+        producer.flush(PATIENCE).unwrap();
     }
 
     pub fn delete_topics(&self) {

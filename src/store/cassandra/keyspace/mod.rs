@@ -95,7 +95,8 @@ impl Keyspace {
             .known_nodes(&address.hosts)
             .connection_timeout(timeout)
             .keyspaces_to_fetch([&address.name])
-            .fetch_schema_metadata(false)
+            // What is left is enough to send each call to a node that holds its partition.
+            .fetch_full_schema_metadata(false)
             .schema_agreement_interval(SCHEMA_AGREEMENT_EVERY)
             .default_execution_profile_handle(profile().build().into_handle());
         if let Some(login) = &address.login {

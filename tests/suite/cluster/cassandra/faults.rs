@@ -44,7 +44,7 @@ fn the_writer_is_frozen_and_thawed_and_then_killed() {
     let place = Place::new();
     let (mut cluster, _redis) = cluster_at(&place);
     cluster.use_default_deadlines();
-    let mut nodes = vec![cluster.node(), cluster.node(), cluster.node()];
+    let mut nodes = [(); 3].map(|()| cluster.node());
     let traffic = Traffic::start(&nodes);
 
     let frozen = writer_among(&nodes);
@@ -55,8 +55,11 @@ fn the_writer_is_frozen_and_thawed_and_then_killed() {
     traffic.go_on();
 
     // The applier runs beside the writer, and under this traffic it is always in the middle of some batches.
-    drop(nodes.remove(writer_among(&nodes)));
-    assert!(until_writes_resume(&nodes[0]) < Duration::from_secs(10));
+    let killed = writer_among(&nodes);
+    nodes[killed].process.0.kill().unwrap();
+    assert!(until_writes_resume(&nodes[(killed + 1) % 3]) < Duration::from_secs(10));
+    nodes[killed] =
+        Server::start(&mut cluster.command(&format!("serve --listen {}", nodes[killed].address)));
     traffic.finish(&nodes[0]);
     until_applied(&nodes[1]);
     verify_on_a_new_node(&cluster);

@@ -1,6 +1,7 @@
 //! Real nodes on Cassandra and Kafka.
 
 mod faults;
+mod fixtures;
 mod operating;
 mod protocol;
 mod set_up;

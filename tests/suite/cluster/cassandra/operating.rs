@@ -4,10 +4,12 @@ use std::io::Write;
 use std::process::Stdio;
 
 use super::{Place, cluster_at, metric, on_cassandra, until_applied, writer_among};
+use crate::cluster::deploy::{CASSANDRA_ALERTS, count_series};
 use crate::cluster::deployment::{Cluster, texts, until_delivered, warm};
 use crate::cluster::routes::on_postgres;
 use crate::cluster::traffic::Traffic;
 use crate::cluster::{imports, nodes, operating, streams};
+use crate::server::operating::Scrape;
 use crate::server::operating::dumps::export_under_load;
 use crate::server::process::{Folder, Running, check_refuses, error_line, eventually, stdout};
 
@@ -117,7 +119,7 @@ fn a_restore_that_is_killed_shows_nothing_and_the_next_one_starts_clean() {
     restore.0.kill().unwrap();
     drop(restore);
 
-    node.user("ana").call("PUT /v1/me/following/bo").problem(503, "store_unavailable", "store");
+    node.user("ana").call("PUT /v1/me/following/bo").problem(503, "store_unavailable", "a restore");
     check_refuses(&mut cluster.serve(), "run `fanline import dump` again");
     assert!(error_line(cluster.command("export").output().unwrap()).contains("interrupted"));
     cluster.folder.write("dump", &small);
@@ -182,5 +184,13 @@ fn after_restored_no_earlier_timeline_is_used() {
         drop(node);
         stdout(cluster.command("restored").output().unwrap());
         assert_eq!(cluster.node().user("ana").get("/v1/feed/home")["source"], "merged");
+    });
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn the_alerts_ask_only_for_series_that_exist() {
+    with_cluster(|cluster| {
+        assert_eq!(count_series(&Scrape::of(&cluster.node()), CASSANDRA_ALERTS), 5)
     });
 }

@@ -3,29 +3,11 @@
 use std::fs;
 
 use fanline_testbed::{CassandraOptions, Certificates, KafkaOptions, KafkaSecurity};
-use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::{Place, cluster_at, has_logged, metric};
 use crate::cluster::deployment::texts;
 use crate::server::process::{check_refuses, error_line, eventually};
 use crate::support::cassandra::{SAFE_TOPIC, Servers};
-use crate::support::ground::in_real_time;
-
-fn create_topic(place: &Place) {
-    let topic = NewTopic::new(&place.name, 1, TopicReplication::Fixed(1));
-    let answer = in_real_time(place.kafka_admin().create_topics([&topic], &AdminOptions::new()));
-    answer.unwrap().remove(0).unwrap();
-}
-
-fn append_foreign_record(place: &Place) {
-    let producer: BaseProducer = place.kafka_config().create().unwrap();
-    producer
-        .send(BaseRecord::<(), _>::to(&place.name).payload("hello"))
-        .map_err(|it| it.0)
-        .unwrap();
-    producer.flush(None).unwrap();
-}
 
 #[test]
 #[ignore = "needs servers"]
@@ -49,7 +31,7 @@ fn nodes_that_start_at_once_make_one_store() {
 fn a_topic_that_could_lose_a_write_is_refused_and_the_setting_is_named() {
     let place = Place::new();
     let (mut cluster, _redis) = cluster_at(&place);
-    create_topic(&place);
+    place.create_topic(&[]);
     check_refuses(
         &mut cluster.serve(),
         &format!("topic {} has retention.ms=604800000, and needs -1", place.name),
@@ -98,16 +80,15 @@ fn a_keyspace_and_a_topic_that_do_not_belong_together_are_refused() {
     place.run_cql("DROP TABLE KEYSPACE_NAME.users");
     let node = cluster.node();
     // A stray record is passed over.
-    append_foreign_record(&place);
+    place.append([b"hello".to_vec()]);
     node.user("bo").post("kept");
     super::until_applied(&node);
     drop(node);
 
     cluster.set("FANLINE_STORE_LOG_URL", other.log_url());
     check_refuses(&mut cluster.serve(), "does not exist; store.log_url must name");
-    create_topic(&other);
-    other.set_topic(&SAFE_TOPIC);
-    append_foreign_record(&other);
+    other.create_topic(&SAFE_TOPIC);
+    other.append([b"hello".to_vec()]);
     check_refuses(&mut cluster.serve(), "does not go on from where the keyspace");
     cluster.set("FANLINE_STORE_URL", other.store_url());
     check_refuses(&mut cluster.serve(), "data that Fanline did not write");

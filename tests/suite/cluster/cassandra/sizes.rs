@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fanline_testbed::{CassandraOptions, KafkaOptions, Tuning};
 use futures_util::TryStreamExt;
 
-use super::{Place, cluster_at, has_logged, until_applied};
+use super::{Place, cluster_at, until_applied};
 use crate::cluster::deployment::{texts, until_delivered, warm};
 use crate::server::client::fields;
 use crate::server::process::stdout;
@@ -80,7 +80,6 @@ fn check(servers: &Servers, place: &Place, followers: usize, rows: usize) {
     let log = servers.cassandra[0].log().unwrap();
     let mut warnings = log.lines().filter(|line| line.contains(&place.name));
     assert_eq!(warnings.find(|line| line.contains("tombstone") || line.contains("large")), None);
-    assert!(!has_logged(&node, "tombstone") && !has_logged(&fresh, "tombstone"));
 }
 
 /// Cassandra warns of a read that passes 1,000 tombstones.

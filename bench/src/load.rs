@@ -1,5 +1,6 @@
 //! Sends numbered requests over several connections, and times them.
 
+use std::cell::Cell;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,12 @@ use anyhow::Result;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, poll};
 use tokio::task::yield_now;
+use tokio::time::sleep_until;
+
+thread_local! {
+    /// A server uses the load's core too, so the load must sleep when it has nothing to do.
+    pub static SHARES_CORE: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Clone, Copy)]
 pub enum Pace {
@@ -46,7 +53,7 @@ pub fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
     std::array::from_fn(|n| percentile(&Vec::from_iter(rounds.iter().map(|round| round[n])), 50.0))
 }
 
-/// It takes the connection that was used last, as clients' pools do. It never sleeps, so it sends on
+/// It takes the connection that was used last, as clients' pools do. On a core of its own it never sleeps, so it sends on
 /// time, and the server does not pay for waking it, which it would not over a network.
 pub async fn drive<C>(
     mut idle: Vec<C>,
@@ -82,7 +89,20 @@ pub async fn drive<C>(
             record(since);
             idle.push(connection);
         } else if idle.is_empty() || next.is_none_or(|since| since > now) {
-            yield_now().await;
+            if !SHARES_CORE.get() {
+                yield_now().await;
+                continue;
+            }
+            let due = next.filter(|_| !idle.is_empty());
+            tokio::select! {
+                Some(answer) = waiting.next() => {
+                    let (connection, since) = answer?;
+                    record(since);
+                    idle.push(connection);
+                }
+                () = sleep_until(due.unwrap_or(now).into()), if due.is_some() => {}
+                else => {}
+            }
         }
     }
     // What was due and never sent has waited until now at least.

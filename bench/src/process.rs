@@ -87,12 +87,12 @@ impl Cores {
         move_to(&self.load).and(started)
     }
 
-    /// For a server that may use the load's core too.
+    /// From now on, the load and the servers that start may each use either core.
     #[cfg(feature = "cassandra")]
-    pub fn on_both_cores<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
-        move_to(&format!("{},{}", self.servers, self.load))?;
-        let started = start();
-        move_to(&self.load).and(started)
+    pub fn share_both(&mut self) -> Result<()> {
+        self.load = format!("{},{}", self.servers, self.load);
+        self.servers = self.load.clone();
+        move_to(&self.load)
     }
 
     pub fn output(&self, command: &mut Command) -> Result<String> {

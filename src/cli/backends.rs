@@ -13,6 +13,7 @@ use crate::engine::Backends;
 use crate::fanout::Lease;
 use crate::ranking;
 use crate::settings::{Role, Settings};
+use crate::store::StoreError;
 use crate::store::archive::Archive;
 use crate::timelines::memory::MemoryTimelines;
 use crate::timelines::redis::RedisTimelines;
@@ -47,6 +48,14 @@ impl WritableStore {
         match self {
             Self::Folder(..) => Clock::system(),
             Self::Shared(opened) => opened.store.clock(),
+        }
+    }
+
+    /// See [`SharedStore::until_failed`](crate::store::SharedStore::until_failed).
+    pub async fn until_failed(&self) -> StoreError {
+        match self {
+            Self::Folder(..) => std::future::pending().await,
+            Self::Shared(opened) => opened.store.until_failed().await,
         }
     }
 

@@ -110,6 +110,7 @@ impl Server {
             // The server cannot work properly without its writer or a lane, so it exits and lets its
             // supervisor restart it.
             Some(Err(failure)) = tasks.join_next() => bail!("a background task failed: {failure}"),
+            failure = opened.until_failed() => bail!("{failure}"),
         }
         tasks.shutdown().await;
         if let Some(lease) = lease {

@@ -169,6 +169,8 @@ impl Settings {
             Err("store.log_url needs a store.url like cassandra://host:9042/keyspace")
         } else if !store.is_cassandra() && store.ca_file.is_some() {
             Err("store.ca_file is for Cassandra and Kafka; a PostgreSQL URL takes sslrootcert")
+        } else if store.is_cassandra() && limits.body > 4 * MIB {
+            Err("limits.body can be at most 4MiB with Cassandra, which refuses larger rows")
         } else if timelines.durable && !store.is_cassandra() {
             Err("timelines.durable needs a store.url like cassandra://host:9042/keyspace")
         } else if timelines.durable && timelines.url.is_none() {

@@ -1,8 +1,11 @@
 //! What a store must do. It keeps rows, and knows nothing of what they mean.
 
+use std::time::Duration;
+
 use super::request::{Reply, Request};
 use super::tables::{Changes, Source, Table};
 use super::{ApplierStatus, Result};
+use crate::model::Position;
 
 /// A durable home for the [tables](super::tables).
 ///
@@ -14,6 +17,9 @@ use super::{ApplierStatus, Result};
 pub trait Backend: Send + Sync + 'static {
     /// Whether other processes may write to it while this one has it open.
     const IS_SHARED: bool;
+
+    /// See [`Store::log_read_interval`](super::Store::log_read_interval).
+    const LOG_READ_INTERVAL: Duration = Duration::from_millis(1);
 
     /// The secret that signs cursors. It is made with the store, so every node has the same.
     fn stored_cursor_key(&self) -> [u8; 32];
@@ -44,10 +50,13 @@ pub trait Backend: Send + Sync + 'static {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Urgency {
     /// Every other read on this node waits for this read of the log, so it must not queue behind them.
     FollowingTheLog,
+    /// The same, but any snapshot will do in which the log has reached this position.
+    CatchingUpTo(Position),
+    #[default]
     Normal,
 }
 

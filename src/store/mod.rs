@@ -25,6 +25,7 @@ mod write;
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use foldhash::HashMap;
@@ -203,6 +204,9 @@ pub trait Store: Send + Sync {
     /// Whether other processes may write to it while this one has it open.
     fn is_shared(&self) -> bool;
 
+    /// A busy node should read the log's head no more often than this.
+    fn log_read_interval(&self) -> Duration;
+
     /// `None` for a store whose tables are never behind its log.
     fn applier_status(&self) -> Option<ApplierStatus> {
         None
@@ -227,6 +231,15 @@ pub trait Store: Send + Sync {
 
     /// The first `limit` events in the span that have not been trimmed.
     async fn log(&self, span: Span, limit: usize) -> Result<WithLogState<Vec<Event>>>;
+
+    /// Like [`Self::log`], for a caller who only needs to get to `committed`, which the log is known to have
+    /// reached. The snapshot may lack later commits, if that makes the call cheaper.
+    async fn log_reaching(
+        &self,
+        committed: Position,
+        span: Span,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<Event>>>;
 
     /// The last `limit` events up to and including `through` that have not been trimmed, newest first.
     async fn log_backwards(

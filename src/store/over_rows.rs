@@ -1,5 +1,7 @@
 //! [`Store`] for every [`Backend`]: each call is one query or one batch of rules.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 
 use super::archive::{self, Archive, Entry, Head, Restored, Sink};
@@ -57,6 +59,11 @@ fn for_each<K: Send + Sync + 'static, T>(
     move |rows: &mut Rows<'_>| keys.iter().map(|key| one(rows, key)).collect()
 }
 
+fn events_in(span: Span, limit: usize) -> impl Query<WithLogState<Vec<Event>>> {
+    let range = EVENTS.all().within(span).limit(limit);
+    with_log_state(move |rows| log::events(rows, range))
+}
+
 fn wrong_reply() -> StoreError {
     StoreError::new("the store's reply is to another kind of request")
 }
@@ -69,6 +76,10 @@ impl<B: Backend> Store for B {
 
     fn is_shared(&self) -> bool {
         B::IS_SHARED
+    }
+
+    fn log_read_interval(&self) -> Duration {
+        B::LOG_READ_INTERVAL
     }
 
     fn applier_status(&self) -> Option<ApplierStatus> {
@@ -104,13 +115,16 @@ impl<B: Backend> Store for B {
     }
 
     async fn log(&self, span: Span, limit: usize) -> Result<WithLogState<Vec<Event>>> {
-        let range = EVENTS.all().within(span).limit(limit);
-        ask_with(
-            self,
-            Urgency::FollowingTheLog,
-            with_log_state(move |rows| log::events(rows, range)),
-        )
-        .await
+        ask_with(self, Urgency::FollowingTheLog, events_in(span, limit)).await
+    }
+
+    async fn log_reaching(
+        &self,
+        committed: Position,
+        span: Span,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<Event>>> {
+        ask_with(self, Urgency::CatchingUpTo(committed), events_in(span, limit)).await
     }
 
     async fn log_backwards(

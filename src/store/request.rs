@@ -21,6 +21,14 @@ pub enum Reply {
 }
 
 impl Request {
+    /// How many rows each of its sweeps may remove. A store that is behind may lower those numbers.
+    pub fn sweep_sizes(&mut self) -> impl Iterator<Item = &mut usize> {
+        let writes = if let Self::Commit { writes, .. } = self { &mut writes[..] } else { &mut [] };
+        writes
+            .iter_mut()
+            .filter_map(|write| if let Write::Sweep { rows } = write { Some(rows) } else { None })
+    }
+
     /// Runs the rules. It has no side effects, so it may be run several times.
     pub fn decide(&self, source: &mut dyn Source) -> Result<(Reply, Changes)> {
         match *self {

@@ -39,6 +39,11 @@ pub trait SharedStore: Archive + Roster {
         Ok(())
     }
 
+    /// Returns if this process can never use the store again, and so should end.
+    async fn until_failed(&self) -> StoreError {
+        std::future::pending().await
+    }
+
     /// Voids all caches and timelines.
     async fn append_reset(&self) -> Result<()> {
         let (rules, now_ms) = (Rules::of(&Default::default()), self.clock().now_ms());

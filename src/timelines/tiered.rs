@@ -14,8 +14,9 @@ use super::{
 };
 use crate::model::{Lane, Position, PostId, Span, UserKey};
 
-/// Heads that are behind for longer than this are not just waiting for a delivery that is on its way.
-const DELIVERY_TIME: Duration = Duration::from_millis(250);
+/// Heads that are still behind after so many checks are not just waiting for a delivery that is on its way.
+const CHECKS: usize = 10;
+const CHECK_EVERY: Duration = Duration::from_millis(25);
 
 /// A failure of the heads fails no call but [`Timelines::state`], through which it shows in the status.
 pub struct TieredTimelines {
@@ -55,13 +56,15 @@ impl TieredTimelines {
         durable: &BucketState,
     ) -> Result<()> {
         let lower = durable.marks.small.min(durable.marks.large).position();
-        if is_behind(&self.heads.open(bucket, void_below, lower).await?, durable) {
-            tokio::time::sleep(DELIVERY_TIME).await;
-            if self.heads.state(bucket).await?.is_none_or(|heads| is_behind(&heads, durable)) {
-                self.start_heads_over(bucket).await?;
+        let mut heads = Some(self.heads.open(bucket, void_below, lower).await?);
+        for _ in 0..CHECKS {
+            if heads.is_some_and(|heads| !is_behind(&heads, durable)) {
+                return Ok(());
             }
+            tokio::time::sleep(CHECK_EVERY).await;
+            heads = self.heads.state(bucket).await?;
         }
-        Ok(())
+        self.start_heads_over(bucket).await
     }
 
     async fn deliver_to_heads(&self, delivery: &Delivery) -> Result<()> {

@@ -38,7 +38,9 @@ impl View {
             // While other nodes write, nearly every load is ahead of the view. The lock lets one read
             // of the log serve all of those loads.
             let _guard = self.catching_up.lock().await;
-            if self.progress().position < target && self.read_next_events().await? < target {
+            if self.progress().position < target
+                && self.read_next_events(Some(target)).await? < target
+            {
                 return Err(StoreError::new(format!("the log ends before position {target}")));
             }
         }
@@ -47,13 +49,14 @@ impl View {
 
     /// Reads and applies the next batch of events, and returns the log's head. It also asks for the
     /// view's last event again, because a store that has gone back in time no longer has that event.
-    pub(super) async fn read_next_events(&self) -> Result<Position> {
+    /// With a `target`, the head need not be the latest.
+    pub(super) async fn read_next_events(&self, target: Option<Position>) -> Result<Position> {
         let position = self.progress().position;
-        let events = self
-            .store
-            .unguarded()
-            .log(Span::ALL.above(position.previous()), EVENTS_PER_READ)
-            .await?;
+        let (store, span) = (self.store.unguarded(), Span::ALL.above(position.previous()));
+        let events = match target {
+            Some(target) => store.log_reaching(target, span, EVENTS_PER_READ).await?,
+            None => store.log(span, EVENTS_PER_READ).await?,
+        };
         self.check_begins_with(position, &events);
         self.advance(&events).await?;
         Ok(events.log.head)

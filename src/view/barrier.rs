@@ -16,9 +16,8 @@ use crate::store::{Outage, Result, StoreError};
 
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// A round is crowded if at least this many reads share it. The next round then begins no sooner than
-/// `CROWDED_ROUNDS_EVERY` after it began, so even a very busy node costs the store little.
+/// the store's interval after it began, so even a very busy node costs the store little.
 const CROWDED_ROUND_READS: u64 = 4;
-const CROWDED_ROUNDS_EVERY: Duration = Duration::from_millis(1);
 
 /// The position at which a read has passed the barrier.
 #[derive(Clone, Copy, Debug)]
@@ -159,7 +158,7 @@ impl View {
                 tracing::info!("the store answers again");
             }
             if is_crowded {
-                sleep_until(began + CROWDED_ROUNDS_EVERY).await;
+                sleep_until(began + self.store.unguarded().log_read_interval()).await;
             }
         }
     }
@@ -179,10 +178,10 @@ impl View {
     /// follows a slow store.
     async fn read_next_events_with_retry(&self, rounds: &Rounds) -> Result<Position> {
         let attempt_timeout = rounds.settings.stale_after / 2;
-        if let Ok(Ok(head)) = timeout(attempt_timeout, self.read_next_events()).await {
+        if let Ok(Ok(head)) = timeout(attempt_timeout, self.read_next_events(None)).await {
             return Ok(head);
         }
-        let mut again = pin!(self.read_next_events());
+        let mut again = pin!(self.read_next_events(None));
         if let Ok(result) = timeout(attempt_timeout, &mut again).await {
             return result;
         }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpStream;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -23,6 +24,8 @@ const LOGGING: &str = r#"<configuration>
 #[derive(Clone)]
 pub struct CassandraOptions {
     pub tuning: Tuning,
+    /// As for `nice`.
+    pub niceness: u8,
     pub commitlog_sync: &'static str,
     /// Further lines of `cassandra.yaml`.
     pub yaml: String,
@@ -34,6 +37,7 @@ impl Default for CassandraOptions {
     fn default() -> Self {
         Self {
             tuning: Tuning::ForTests,
+            niceness: 0,
             commitlog_sync: "batch",
             yaml: String::new(),
             skips_schema_sync: false,
@@ -120,9 +124,11 @@ impl Cassandra {
             "-Dcassandra.superuser_setup_delay_ms=0",
             "org.apache.cassandra.service.CassandraDaemon",
         ]);
+        let mut niced = Command::new("nice");
+        niced.arg(format!("-n{}", self.options.niceness)).arg("java").args(command.get_args());
         let address = self.address();
         self.jvm =
-            Some(Jvm::start(&self.home, &mut command, || TcpStream::connect(&address).is_ok())?);
+            Some(Jvm::start(&self.home, &mut niced, || TcpStream::connect(&address).is_ok())?);
         Ok(())
     }
 

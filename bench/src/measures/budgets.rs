@@ -57,7 +57,7 @@ impl Budgets {
         self.0.iter().map(|&(_, bytes)| bytes as f64).sum()
     }
 
-    pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
+    pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
         self.0.into_iter().map(|(name, bytes)| (name, bytes.to_string()))
     }
 }

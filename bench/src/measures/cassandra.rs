@@ -1,4 +1,8 @@
-//! Two nodes on Cassandra, Kafka and Redis. Cassandra may use both cores, and all else has the servers' one.
+//! Two nodes on Cassandra, Kafka and Redis.
+//!
+//! These do not fit on one core, so they and the load share both. Cassandra has the lowest priority, and gets
+//! what the others leave. Its hundreds of threads would otherwise take their turns from the log, which they
+//! cannot do where it has machines of its own.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -16,7 +20,7 @@ use super::pair::{Pair, Spent};
 use super::{ROUNDS, Run};
 use crate::baselines::cassandra::BareDriver;
 use crate::data;
-use crate::load::{Pace, medians};
+use crate::load::{Pace, SHARES_CORE, medians};
 use crate::process::processor_time;
 use crate::server::get;
 use crate::workload::Workload;
@@ -40,6 +44,8 @@ struct Deployment {
 }
 
 pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
+    run.cores.share_both()?;
+    SHARES_CORE.set(true);
     let mut deployment = Deployment::start(run, Rc::new(workload)).await?;
     deployment.warm_pages(run).await?;
     deployment.first_pages_after_a_flush(run).await?;
@@ -57,12 +63,9 @@ pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
 impl Deployment {
     async fn start(run: &mut Run, workload: Rc<Workload>) -> Result<Self> {
         let tuning = Tuning::ForMeasuring;
-        let cassandra = run.cores.on_both_cores(|| {
-            Cassandra::start(CassandraOptions { tuning, ..Default::default() })
-        })?;
-        let kafka = run
-            .cores
-            .on_servers_core(|| Kafka::start(&KafkaOptions { tuning, ..Default::default() }))?;
+        let cassandra =
+            Cassandra::start(CassandraOptions { tuning, niceness: 19, ..Default::default() })?;
+        let kafka = Kafka::start(&KafkaOptions { tuning, ..Default::default() })?;
         let (url, log_url) = (
             format!("cassandra://{}/feeds", cassandra.address()),
             format!("kafka://{}/feeds", kafka.address()),
@@ -207,9 +210,10 @@ impl Deployment {
         let (began, mut posts) = (Instant::now(), 0.0);
         while began.elapsed() < length {
             if self.lag().await? < LEVEL_LAG_SECONDS {
-                posts += self.pair.post(Pace::FlatOut(POLL_EVERY)).await?;
+                posts += self.pair.post(Pace::FlatOut(POLL_EVERY * 3)).await?;
+            } else {
+                sleep(POLL_EVERY).await;
             }
-            sleep(POLL_EVERY).await;
         }
         Ok(posts)
     }

@@ -1,7 +1,6 @@
 //! Two nodes on PostgreSQL and Redis, which all share the servers' core.
 
 use std::rc::Rc;
-use std::time::Instant;
 
 use anyhow::Result;
 use fanline::store::postgres::PostgresStore;

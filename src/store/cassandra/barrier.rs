@@ -9,9 +9,9 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use super::Shared;
 use super::kafka::Topic;
 use super::records::LogRecord;
+use super::{Shared, silent_after};
 use crate::store::{Result, StoreError};
 
 const SEND_AGAIN_AFTER: Duration = Duration::from_millis(500);
@@ -22,7 +22,7 @@ pub struct Barrier {
     sent: AtomicU64,
     asked: Notify,
     progress: watch::Sender<Progress>,
-    /// No marker has come back for two fifths of `store.timeout`.
+    /// No marker has come back for a while.
     is_silent: AtomicBool,
 }
 
@@ -41,11 +41,19 @@ impl Barrier {
 
     /// Makes every wait fail from now on.
     pub fn stop(&self, fault: StoreError) {
-        self.progress.send_modify(|progress| progress.fault = Some(fault));
+        self.progress.send_modify(|progress| _ = progress.fault.get_or_insert(fault));
     }
 
     pub fn fault(&self) -> Option<StoreError> {
         self.progress.borrow().fault.clone()
+    }
+
+    pub async fn until_stopped(&self) -> StoreError {
+        loop {
+            if let Err(fault) = self.until_read(u64::MAX).await {
+                return fault;
+            }
+        }
     }
 
     pub fn is_silent(&self) -> bool {
@@ -83,7 +91,7 @@ impl Shared {
                     break;
                 }
                 is_silent.store(
-                    repeats > 1 && SEND_AGAIN_AFTER * repeats >= self.timeout * 2 / 5,
+                    repeats > 1 && SEND_AGAIN_AFTER * repeats >= silent_after(self.timeout),
                     SeqCst,
                 );
             }

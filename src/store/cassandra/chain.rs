@@ -14,7 +14,7 @@ pub struct Chain {
 
 /// A batch's writer had seen a batch count that this node has not, so the topic lacks records.
 #[derive(Debug, PartialEq)]
-pub struct Gap;
+pub struct MissingRecords;
 
 #[derive(Debug, PartialEq)]
 pub struct Counted {
@@ -32,9 +32,9 @@ impl Chain {
     }
 
     /// Returns the batch that this part completes, if it counts.
-    pub fn add(&mut self, link: Link, part: &Part<'_>) -> Result<Option<Counted>, Gap> {
+    pub fn add(&mut self, link: Link, part: &Part<'_>) -> Result<Option<Counted>, MissingRecords> {
         if link.follows != self.last_id {
-            return if link.seen > self.last_number { Err(Gap) } else { Ok(None) };
+            return if link.seen > self.last_number { Err(MissingRecords) } else { Ok(None) };
         }
         Ok(self.assembly.add(part).map(|bytes| {
             (self.last_id, self.last_number) = (part.id, self.last_number + 1);
@@ -79,6 +79,6 @@ mod tests {
         let mut chain = Chain::after(&Checkpoint { number: 5, id: 50, ..Checkpoint::default() });
         let part = Part { id: 70, index: 0, count: 1, bytes: &[0] };
         assert_eq!(chain.add(Link { follows: 60, seen: 5 }, &part), Ok(None));
-        assert_eq!(chain.add(Link { follows: 60, seen: 6 }, &part), Err(Gap));
+        assert_eq!(chain.add(Link { follows: 60, seen: 6 }, &part), Err(MissingRecords));
     }
 }

@@ -8,7 +8,7 @@ use rdkafka::Message;
 use tokio::time::sleep;
 
 use super::Shared;
-use super::chain::{Chain, Counted, Gap};
+use super::chain::{Chain, Counted, MissingRecords};
 use super::kafka::{OffsetIsGone, Topic};
 use super::records::{self, Batch, Checkpoint, Id, LogRecord, Unreadable};
 use crate::log_limiter::LogLimiter;
@@ -38,9 +38,6 @@ impl Shared {
         };
         let fault =
             format!("the Kafka topic {} cannot be used: {cause}", self.kafka.name(Topic::Log));
-        if self.is_open() {
-            tracing::error!("{fault}");
-        }
         self.barrier.stop(StoreError::new(fault));
     }
 
@@ -70,7 +67,7 @@ impl Shared {
                 Ok(LogRecord::Batch { link, part }) => match chain.add(link, &part) {
                     Ok(Some(counted)) => self.add_batch(counted, part.id, message.offset())?,
                     Ok(None) => {}
-                    Err(Gap) => {
+                    Err(MissingRecords) => {
                         return Err(StoreError::new("records are missing from the middle of it"));
                     }
                 },

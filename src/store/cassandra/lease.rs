@@ -1,4 +1,5 @@
-//! Which process is the writer. It is the one whose claim is the last in the log.
+//! Which process is the writer. It is the one whose claim is the last in the log. An import claims it too, and
+//! its claims keep a second import out.
 //!
 //! The lease only avoids wasted work. If two processes both believe that they hold it, the
 //! [chain](super::chain) lets only one's batches count.
@@ -38,6 +39,8 @@ struct Claims {
     last_of_import: Option<Holder>,
     /// Whether this process is running an import.
     is_importing: bool,
+    /// Whether it has just failed as the writer.
+    is_stepping_down: bool,
 }
 
 #[derive(Default)]
@@ -110,7 +113,10 @@ impl Shared {
     /// cannot reach Cassandra does neither, so that one which can takes over.
     pub async fn keep_lease(&self) {
         loop {
-            if !self.keyspace.is_silent() && self.should_claim().await {
+            if !self.keyspace.is_silent()
+                && self.should_claim().await
+                && !self.lease.0.borrow().is_stepping_down
+            {
                 // A claim that is lost is made again.
                 drop(self.kafka.append(Topic::Log, &LogRecord::Claim(self.claim())));
             }
@@ -121,12 +127,21 @@ impl Shared {
     }
 
     async fn should_claim(&self) -> bool {
-        let is_the_importer = self.claim().is_import && self.check_is_only_import().is_ok();
-        if is_the_importer || self.lease.is_held_by(self.id) {
-            return true;
+        // A node that is behind in the log cannot tell who holds the lease. That includes a writer which has
+        // been frozen, or no longer reads its own claims back.
+        if self.lease.has_expired() && self.pass_barrier().await.is_err() {
+            return false;
         }
-        // The lease only seems expired to a node that is behind in the log.
-        self.lease.has_expired() && self.pass_barrier().await.is_ok() && self.lease.has_expired()
+        let is_the_importer = self.claim().is_import && self.check_is_only_import().is_ok();
+        is_the_importer || self.lease.is_held_by(self.id) || self.lease.has_expired()
+    }
+
+    /// Gives the lease up, and leaves the other nodes a moment to take it.
+    pub async fn step_down(&self) {
+        self.lease.0.send_modify(|claims| claims.is_stepping_down = true);
+        self.resign();
+        tokio::time::sleep(RENEW_EVERY).await;
+        self.lease.0.send_modify(|claims| claims.is_stepping_down = false);
     }
 
     /// Takes the lease from whoever holds it. An import's steps are code and not requests, so it must be the

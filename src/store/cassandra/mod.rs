@@ -12,6 +12,7 @@ mod barrier;
 mod cache;
 mod chain;
 mod follower;
+mod inbox;
 mod kafka;
 mod keyspace;
 mod lease;
@@ -21,8 +22,11 @@ mod overlay;
 mod reads;
 mod records;
 mod requests;
+mod restore;
+mod retry;
 mod roster;
 mod session;
+mod steps;
 mod term;
 mod timelines;
 mod undo;
@@ -34,7 +38,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
@@ -58,7 +61,20 @@ use super::tables::Source;
 use super::{ApplierStatus, Busy, Result, SharedStore, StoreError};
 use crate::clock::Clock;
 
-/// What the store's calls and its background tasks share.
+/// A server that has answered nothing for this long counts as silent, and calls to it fail at once. With the
+/// default `store.timeout` that is 2 s, so a read that cannot be served is refused within 3 s.
+fn silent_after(timeout: Duration) -> Duration {
+    (timeout * 2 / 5).max(Duration::from_secs(1))
+}
+
+/// What the store's calls and its background tasks share. Each file adds the methods of one task, and each part
+/// is changed by one of them:
+///
+/// | Part | Changed by |
+/// |---|---|
+/// | `overlay`, `lease`, and the reading side of `barrier`, `replies` and `exports` | the follower, as it reads the log |
+/// | the overlay's watermark | the applier, and the task that polls Cassandra for it |
+/// | `term`, `writer_cache` | the writer, and an import's steps, under the lock on `term` |
 struct Shared {
     /// Names this process in the log. It is random.
     id: Id,
@@ -77,11 +93,9 @@ struct Shared {
     term: tokio::sync::Mutex<Option<Term>>,
     /// The objects as the term's last batch leaves them.
     writer_cache: ObjectCache,
-    /// What is wrong, while a server has a setting that could lose a write.
-    unsafe_setting: Mutex<Option<String>>,
     /// The size of all batches that have counted since the store was opened.
     log_bytes: AtomicU64,
-    /// False while the store is being opened, when faults are returned and not logged.
+    /// False while the store is being opened, when a fault ends the attempt and is not waited out.
     is_open: AtomicBool,
 }
 
@@ -121,23 +135,29 @@ impl SharedStore for CassandraStore {
     fn id(&self) -> watch::Receiver<String> {
         self.id.subscribe()
     }
+
+    async fn until_failed(&self) -> StoreError {
+        self.shared.barrier.until_stopped().await
+    }
 }
 
 impl Backend for CassandraStore {
     const IS_SHARED: bool = true;
+    /// Each costs the brokers a synced write, and every node a record to read.
+    const LOG_READ_INTERVAL: Duration = Duration::from_millis(5);
 
     fn stored_cursor_key(&self) -> [u8; 32] {
         self.shared.overlay.head().state.cursor_key
     }
 
     fn status_of_applier(&self) -> Option<ApplierStatus> {
-        let Shared { id, overlay, lease, keyspace, unsafe_setting, .. } = &*self.shared;
+        let Shared { id, overlay, lease, keyspace, .. } = &*self.shared;
         Some(ApplierStatus {
             lag: overlay.lag(),
             overlay: overlay.size(),
             is_writer: lease.is_held_by(*id) && !lease.has_expired(),
             lease_age: lease.age(),
-            has_unsafe_setting: unsafe_setting.lock().is_some(),
+            has_unsafe_setting: self.shared.unsafe_setting().is_some(),
             log_bytes: self.shared.log_bytes.load(Relaxed),
             partitions_read: keyspace.partitions_read(),
             partitions_written: keyspace.partitions_written(),
@@ -149,14 +169,9 @@ impl Backend for CassandraStore {
         urgency: Urgency,
         query: impl Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let is_of_the_log = urgency == Urgency::FollowingTheLog;
-        let _permit = match is_of_the_log {
-            true => None,
-            false => Some(self.reads.try_acquire().map_err(|_| StoreError::new(Busy))?),
-        };
-        self.shared
-            .read(ReadOptions { is_likely_warm: is_of_the_log, ..ReadOptions::default() }, query)
-            .await
+        let permit = (urgency == Urgency::Normal).then(|| self.reads.try_acquire());
+        let _permit = permit.transpose().map_err(|_| StoreError::new(Busy))?;
+        self.shared.read(ReadOptions { urgency, ..ReadOptions::default() }, query).await
     }
 
     async fn write(&self, request: Request) -> Result<Reply> {

@@ -1,9 +1,11 @@
 //! Connects to both servers, creates a store where there is none, and starts the background tasks.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -128,7 +130,12 @@ impl CassandraStore {
     where
         Task: Future<Output = ()> + Send + 'static,
     {
-        self.tasks.spawn(task(self.shared.clone()));
+        let (shared, task) = (self.shared.clone(), AssertUnwindSafe(task(self.shared.clone())));
+        self.tasks.spawn(async move {
+            // The store cannot work without any of its tasks, and must not go on holding the lease.
+            drop(task.catch_unwind().await);
+            shared.barrier.stop(StoreError::new("one of the store's background tasks has ended"));
+        });
     }
 }
 
@@ -163,7 +170,6 @@ impl Shared {
             exports: Default::default(),
             term: Default::default(),
             writer_cache: ObjectCache::new(settings.store.writer_cache),
-            unsafe_setting: Default::default(),
             log_bytes: Default::default(),
             is_open: Default::default(),
         };

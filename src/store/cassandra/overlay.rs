@@ -22,6 +22,9 @@ use crate::store::{Result, StoreError};
 /// It holds about the last 200,000 events.
 const EVENT_PAGES_BYTES: u64 = 16 << 20;
 
+/// Imports and erasures hold back while the overlay is fuller than this, which leaves room for users' writes.
+pub const BACKGROUND_FULLNESS: f64 = 0.25;
+
 pub struct Overlay {
     held: RwLock<Held>,
     /// The last batch that counts.
@@ -146,6 +149,9 @@ impl Overlay {
         held.bytes += bytes;
         held.head = checkpoint.clone();
         self.head.send_replace(checkpoint);
+        // A node that is behind may read a batch that is applied already.
+        drop(held);
+        self.drop_what_no_read_needs();
     }
 
     /// Goes on from a watermark that is above the head, without the batches between them.
@@ -155,7 +161,6 @@ impl Overlay {
         self.head.send_replace(watermark);
     }
 
-    /// Also drops the batches that no read can need any more.
     pub fn raise_watermark(&self, watermark: Arc<Checkpoint>) {
         let is_higher = |known: &mut Arc<Checkpoint>| {
             let is_higher = watermark.number > known.number;
@@ -165,6 +170,10 @@ impl Overlay {
             is_higher
         };
         self.watermark.send_if_modified(is_higher);
+        self.drop_what_no_read_needs();
+    }
+
+    fn drop_what_no_read_needs(&self) {
         let pins = self.pins.lock();
         let oldest_needed = pins.keys().next().copied().unwrap_or(self.watermark().number);
         drop(pins);

@@ -4,24 +4,25 @@
 //! them. The barrier comes last because an applier may be ahead of this node. Only then is it certain that
 //! the overlay has every batch of which the read may have seen a part.
 
+use std::future::ready;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::time::{Instant, sleep};
 
 use super::Shared;
 use super::objects::{ObjectKey, ObjectSource, Stored};
 use super::overlay::{Held, Pin};
+use super::retry::retrying;
 use super::undo::Undo;
+use crate::store::backend::Urgency;
 use crate::store::tables::Source;
-use crate::store::{BeingRestored, Busy, Result, StoreError};
+use crate::store::{BeingRestored, Busy, Outage, Result, StoreError};
 
 /// No query goes nearly so deep. One that needs more rounds is chasing rows that keep changing.
 const MAX_ROUNDS: usize = 128;
 /// One read has so many calls in flight at most, so that a large one leaves room for others.
 const CALLS_PER_READ: usize = 64;
-const RETRY_AFTER: Duration = Duration::from_millis(200);
 
 /// What one query or one batch has read from Cassandra.
 pub struct Loader<'a> {
@@ -73,33 +74,18 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// Makes a call until it succeeds, or has failed for as long as `patience`.
-pub async fn retrying<T, Call: Future<Output = Result<T>>>(
-    patience: Duration,
-    call: impl Fn() -> Call,
-) -> Result<T> {
-    let began = Instant::now();
-    loop {
-        match call().await {
-            Err(_) if began.elapsed() < patience => sleep(RETRY_AFTER).await,
-            result => return result,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Default)]
 pub struct ReadOptions<'a> {
     /// As in [`Loader`].
     pub patience: Duration,
-    /// The query is likely to find all it needs in memory.
-    pub is_likely_warm: bool,
+    pub urgency: Urgency,
     /// The reader is the restore that is filling the store.
     pub is_of_restore: bool,
     /// It takes the snapshot back to the start of an export.
     pub undo: Option<&'a Undo>,
 }
 
-enum Attempt<T> {
+enum QueryRun<T> {
     Answered(Result<T>),
     Missing(Vec<ObjectKey>),
 }
@@ -110,37 +96,46 @@ impl Shared {
         options: ReadOptions<'_>,
         mut query: impl FnMut(&mut dyn Source) -> Result<T>,
     ) -> Result<T> {
+        // The read could not pass the barrier, and its pin would keep the overlay from making room.
+        let check_room =
+            || ready(if self.is_stalled() { Err(StoreError::new(Outage)) } else { Ok(()) });
+        retrying(options.patience, check_room).await?;
         let mut loader = Loader::new(self, options.patience);
-        let mut needs_barrier = options.is_likely_warm;
+        // A read of the log nearly always finds its pages in memory, so it does not first try what to load.
+        let mut is_confirmed = options.urgency != Urgency::Normal;
+        let head = self.overlay.head().state.log.head;
+        if is_confirmed
+            && !matches!(options.urgency, Urgency::CatchingUpTo(target) if target <= head)
+        {
+            self.pass_barrier().await?;
+        }
         loop {
-            let is_confirmed = needs_barrier;
-            if needs_barrier {
-                retrying(options.patience, || self.pass_barrier()).await?;
-            }
             // Before the barrier the objects may not fit together, so such a run only finds out what to load.
-            let missing = match self.attempt(&loader, options, is_confirmed, &mut query) {
-                Attempt::Answered(result) if is_confirmed => return result,
-                Attempt::Answered(_) => Vec::new(),
-                Attempt::Missing(keys) => keys,
+            let missing = match self.run_query(&loader, options, is_confirmed, &mut query) {
+                QueryRun::Answered(result) if is_confirmed => return result,
+                QueryRun::Answered(_) => Vec::new(),
+                QueryRun::Missing(keys) => keys,
             };
-            needs_barrier = missing.is_empty();
-            if !needs_barrier {
+            is_confirmed = missing.is_empty();
+            if is_confirmed {
+                retrying(options.patience, || self.pass_barrier()).await?;
+            } else {
                 loader.load(missing).await?;
             }
         }
     }
 
-    fn attempt<T>(
+    fn run_query<T>(
         &self,
         loader: &Loader<'_>,
         ReadOptions { undo, is_of_restore, .. }: ReadOptions<'_>,
         is_confirmed: bool,
         query: &mut impl FnMut(&mut dyn Source) -> Result<T>,
-    ) -> Attempt<T> {
+    ) -> QueryRun<T> {
         let held = self.overlay.lock();
         let state = undo.map_or(&held.head.state, |undo| &undo.start.state);
-        if state.is_restoring && !is_of_restore {
-            return Attempt::Answered(Err(StoreError::new(BeingRestored)));
+        if state.restore.is_some() && !is_of_restore {
+            return QueryRun::Answered(Err(StoreError::new(BeingRestored)));
         }
         let find = |key: &ObjectKey| {
             let stored = loader.find(&held, key)?;
@@ -149,12 +144,12 @@ impl Shared {
         let mut source = ObjectSource::new(&find, state.log);
         let result = query(&mut source);
         if !source.is_complete() {
-            return Attempt::Missing(source.objects.missing);
+            return QueryRun::Missing(source.objects.missing);
         }
         let checked = loader.check(&held).and(undo.map_or(Ok(()), Undo::check));
         if is_confirmed && checked.is_ok() {
             loader.bases.iter().for_each(|(key, base)| held.remember(key, base));
         }
-        Attempt::Answered(checked.and(result))
+        QueryRun::Answered(checked.and(result))
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::objects::{ObjectChange, ObjectKey};
-use crate::store::request::{Reply, Request};
+use crate::store::request::Reply;
 use crate::store::{LogState, Result, StoreError};
 
 const MAGIC: &[u8; 3] = b"FNL";
@@ -92,11 +92,13 @@ pub struct State {
     pub log: LogState,
     /// The offset of the first request that no batch has taken.
     pub next_request: i64,
+    /// The last request of each node that has sent one lately.
+    pub last_requests: Vec<RequestHeader>,
     pub last_page: i64,
     /// The years that have tables of posts.
     pub years: Vec<i16>,
-    /// A restore has begun and not ended, so the tables are not to be used.
-    pub is_restoring: bool,
+    /// The restore that has begun and not ended. Nobody else may use the tables meanwhile.
+    pub restore: Option<Id>,
     /// It tells a node that starts reading after this batch who holds the lease.
     pub claim: Claim,
 }
@@ -113,11 +115,20 @@ pub struct Checkpoint {
     pub state: State,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct SentRequest {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RequestHeader {
+    pub sender: Id,
+    /// It is above that of the sender's last request.
+    pub id: Id,
     /// By the store's clock. Its sender has given up after that, so the writer drops it.
     pub deadline_ms: u64,
-    pub request: Request,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SentRequest {
+    pub header: RequestHeader,
+    /// An encoded [`Request`](crate::store::request::Request).
+    pub request: ByteBuf,
 }
 
 pub type Outcome = std::result::Result<Reply, Failure>;
@@ -209,6 +220,7 @@ impl Assembly {
 mod tests {
     use super::*;
     use crate::model::{Edit, FanoutMode, Policy, PostRef, ProfileEdit};
+    use crate::store::request::Request;
     use crate::store::{Action, Rules, Write};
 
     /// During a rolling upgrade, one release's writer decodes another's requests. The fixtures hold the
@@ -238,8 +250,8 @@ mod tests {
             now_ms: 7,
         };
         assert_eq!(
-            encode(&SentRequest { deadline_ms: 8, request }).unwrap(),
-            b"FNL\x01\x08\0\x03\0\x03ana\x01\x01\x01p\x01\0\0\x01\x01\x02{}\0\0\x03ana\x0d\0\0\0\x01\x01\x0a\0\x01\x02\x03\x04\x05\x06\x07"
+            encode(&request).unwrap(),
+            b"FNL\x01\0\x03\0\x03ana\x01\x01\x01p\x01\0\0\x01\x01\x02{}\0\0\x03ana\x0d\0\0\0\x01\x01\x0a\0\x01\x02\x03\x04\x05\x06\x07"
         );
     }
 }

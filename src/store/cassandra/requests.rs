@@ -8,14 +8,18 @@ use tokio::time::timeout;
 
 use super::Shared;
 use super::kafka::Topic;
-use super::records::{self, Failure, Id, Outcome, SentRequest};
+use super::records::{self, Failure, Id, Outcome, RequestHeader, SentRequest};
 use crate::clock::millis;
 use crate::store::request::{Reply, Request};
 use crate::store::{ApplierIsBehind, BeingRestored, Outage, Result, StoreError};
 
-/// Those who wait for a reply, by the id of their request.
 #[derive(Default)]
-pub struct Replies(Mutex<HashMap<Id, oneshot::Sender<ByteBuf>>>);
+pub struct Replies {
+    /// Those who wait for a reply, by the id of their request.
+    waiting: Mutex<HashMap<Id, oneshot::Sender<ByteBuf>>>,
+    /// It keeps this node's requests in the order of their ids.
+    sending: Mutex<()>,
+}
 
 pub struct AwaitedReply<'a> {
     replies: &'a Replies,
@@ -25,20 +29,20 @@ pub struct AwaitedReply<'a> {
 
 impl Drop for AwaitedReply<'_> {
     fn drop(&mut self) {
-        self.replies.0.lock().remove(&self.id);
+        self.replies.waiting.lock().remove(&self.id);
     }
 }
 
 impl Replies {
     pub fn expect(&self, id: Id) -> AwaitedReply<'_> {
         let (sender, reply) = oneshot::channel();
-        self.0.lock().insert(id, sender);
+        self.waiting.lock().insert(id, sender);
         AwaitedReply { replies: self, id, reply }
     }
 
     /// Takes the replies of a batch that counts. Nothing is acknowledged in any other way.
     pub fn deliver(&self, replies: Vec<(Id, ByteBuf)>) {
-        let mut waiting = self.0.lock();
+        let mut waiting = self.waiting.lock();
         for (id, reply) in replies {
             if let Some(sender) = waiting.remove(&id) {
                 drop(sender.send(reply));
@@ -56,10 +60,18 @@ impl Shared {
         }
         // The writer gives up a little earlier, so that no write takes effect long after it has failed.
         let deadline_ms = self.clock.now_ms() + millis(self.timeout * 9 / 10);
-        let (id, bytes) = (self.new_id(), records::encode(&SentRequest { deadline_ms, request })?);
-        let mut awaited = self.replies.expect(id);
-        records::parts(id, &bytes)?
-            .try_for_each(|part| self.kafka.append(Topic::Requests, &part))?;
+        let request = records::encode(&request)?.into();
+        let mut awaited = {
+            let _in_order = self.replies.sending.lock();
+            let header = RequestHeader { sender: self.id, id: self.new_id(), deadline_ms };
+            let (awaited, bytes) = (
+                self.replies.expect(header.id),
+                records::encode(&SentRequest { header, request })?,
+            );
+            records::parts(header.id, &bytes)?
+                .try_for_each(|part| self.kafka.append(Topic::Requests, &part))?;
+            awaited
+        };
         let reply = timeout(self.timeout, &mut awaited.reply).await.map_err(|_| self.no_reply())?;
         match records::decode::<Outcome>(&reply.map_err(StoreError::new)?)? {
             Ok(reply) => Ok(reply),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::keyspace::Traffic;
 use super::{CassandraStore, Shared};
 use crate::store::{LEASE, Node, Result, Roster};
 
@@ -14,19 +15,21 @@ const ALL: &str = "SELECT id, toUnixTimestamp(now()), renewed_ms, timelines, del
     FROM fanline.nodes WHERE one = 1";
 const LEAVE: &str = "DELETE FROM fanline.nodes WHERE one = 1 AND id = ?";
 
-struct Lease {
+struct NodeRow {
     node: Node,
     renewed_ms: u64,
     age: Duration,
 }
 
 impl Shared {
-    async fn leases(&self) -> Result<Vec<Lease>> {
-        let rows =
-            self.keyspace.upkeep_rows::<(i64, i64, i64, String, bool, Vec<i64>)>(ALL, ()).await?;
+    async fn node_rows(&self) -> Result<Vec<NodeRow>> {
+        let rows = self
+            .keyspace
+            .rows::<(i64, i64, i64, String, bool, Vec<i64>)>(Traffic::Upkeep, ALL, ())
+            .await?;
         let lease =
             |(id, now_ms, renewed_ms, timelines, delivers, report): (_, i64, i64, String, _, _)| {
-                Lease {
+                NodeRow {
                     node: Node {
                         id,
                         timelines: Some(timelines).filter(|it| !it.is_empty()),
@@ -42,7 +45,13 @@ impl Shared {
     }
 
     pub(super) async fn running_nodes(&self) -> Result<Vec<Node>> {
-        Ok(self.leases().await?.into_iter().filter(|it| it.age < LEASE).map(|it| it.node).collect())
+        Ok(self
+            .node_rows()
+            .await?
+            .into_iter()
+            .filter(|it| it.age < LEASE)
+            .map(|it| it.node)
+            .collect())
     }
 }
 
@@ -55,17 +64,18 @@ impl Roster for CassandraStore {
         let timelines = node.timelines.as_deref().unwrap_or_default();
         self.shared
             .keyspace
-            .write_lease(RENEW, (node.id, timelines, node.delivers, &node.report))
+            .write(Traffic::Upkeep, RENEW, (node.id, timelines, node.delivers, &node.report))
             .await?;
         self.shared.running_nodes().await
     }
 
     async fn has_unheard_node(&self, since_ms: u64, within: Duration) -> Result<bool> {
-        let is_unheard = |lease: &Lease| lease.renewed_ms < since_ms && lease.age < LEASE + within;
-        Ok(self.shared.leases().await?.iter().any(is_unheard))
+        let is_unheard =
+            |lease: &NodeRow| lease.renewed_ms < since_ms && lease.age < LEASE + within;
+        Ok(self.shared.node_rows().await?.iter().any(is_unheard))
     }
 
     async fn leave(&self, id: i64) -> Result<()> {
-        self.shared.keyspace.write_lease(LEAVE, (id,)).await
+        self.shared.keyspace.write(Traffic::Upkeep, LEAVE, (id,)).await
     }
 }

@@ -13,25 +13,25 @@ const TIDY_EVERY: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 impl Shared {
-    /// A Cassandra node may join later, and any setting may be changed. Writes are refused while one is unsafe.
+    /// What is wrong, while a server has a setting that could lose a write. Writes are refused meanwhile.
+    pub fn unsafe_setting(&self) -> Option<String> {
+        self.keyspace.unsafe_setting().or_else(|| self.kafka.unsafe_setting())
+    }
+
+    /// A Cassandra node may join later, and any setting may be changed.
     pub async fn keep_checking_settings(&self, replicas: usize) {
-        let (mut of_cassandra, mut of_kafka) = (None, None);
         loop {
             sleep(CHECK_SETTINGS_EVERY).await;
+            let before = self.unsafe_setting();
             // A server that does not answer keeps its last verdict. The outage is logged elsewhere.
-            let verdicts = tokio::join!(
+            drop(tokio::join!(
                 self.keyspace.check_settings(replicas),
-                self.kafka.unsafe_setting(replicas)
-            );
-            of_cassandra = verdicts.0.unwrap_or(of_cassandra);
-            of_kafka = verdicts.1.unwrap_or(of_kafka);
-            let fault = of_cassandra.clone().or(of_kafka.clone());
-            match (std::mem::replace(&mut *self.unsafe_setting.lock(), fault.clone()), fault) {
-                (before, Some(fault)) if before.as_ref() != Some(&fault) => {
-                    tracing::error!("writes are refused, because {fault}");
-                }
-                (Some(_), None) => tracing::info!("the servers' settings are safe again"),
-                _ => {}
+                self.kafka.check_settings(replicas)
+            ));
+            match self.unsafe_setting() {
+                now if now == before => {}
+                Some(fault) => tracing::error!("writes are refused, because {fault}"),
+                None => tracing::info!("the servers' settings are safe again"),
             }
         }
     }

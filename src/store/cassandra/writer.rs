@@ -3,73 +3,24 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use futures_util::FutureExt;
-use rdkafka::Message;
-use rdkafka::message::BorrowedMessage;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::Shared;
-use super::kafka::{OffsetIsGone, Reader, Topic};
+use super::inbox::Inbox;
+use super::overlay::BACKGROUND_FULLNESS;
 use super::reads::Loader;
-use super::records::{self, Assembly, Failure, Id, Outcome, Part, SentRequest};
+use super::records::{self, Failure, Id, Outcome, RequestHeader, SentRequest, State};
 use super::term::{Attempt, Draft, Term, TermStart};
 use crate::log_limiter::LogLimiter;
+use crate::store::request::Request;
 use crate::store::{Result, StoreError};
 
 /// So many batches may be on their way. Requests wait meanwhile, which makes the next batch larger.
 const BATCHES_AHEAD: u64 = 4;
-/// A batch takes no further request once it has so many, or so many bytes of them.
-const REQUESTS_PER_BATCH: usize = 64;
-const REQUEST_BYTES_PER_BATCH: usize = 1 << 20;
-/// Requests of which only some parts have been read. Beyond so many, their senders must have died.
-const MAX_UNFINISHED: usize = 256;
 /// An idle writer still appends a batch this often. The watermark then moves past the barrier's markers,
 /// so that they can be trimmed, and a node that starts need not read them.
 const IDLE_BATCH_EVERY: Duration = Duration::from_secs(2);
 const CHECK_FOR_LOSS_EVERY: Duration = Duration::from_millis(250);
-const RETRY_AFTER: Duration = Duration::from_millis(100);
-
-/// The topic of requests, from where the last batch stopped.
-struct Inbox {
-    unfinished: HashMap<Id, Assembly>,
-    next_offset: i64,
-    /// A request that this release cannot decode is `None`.
-    requests: VecDeque<(Id, Option<SentRequest>)>,
-    bytes: usize,
-}
-
-impl Inbox {
-    /// Waits for a request, though not for long, and then takes all that have arrived.
-    async fn fill(&mut self, reader: &Reader) -> Result<()> {
-        self.bytes = 0;
-        let mut next = timeout(IDLE_BATCH_EVERY, reader.next()).await.ok();
-        while let Some(message) = next {
-            self.add(&message.map_err(|OffsetIsGone| {
-                StoreError::new("the topic of requests has lost records")
-            })?);
-            let has_room =
-                self.requests.len() < REQUESTS_PER_BATCH && self.bytes < REQUEST_BYTES_PER_BATCH;
-            next = has_room.then(|| reader.next().now_or_never()).flatten();
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, message: &BorrowedMessage<'_>) {
-        self.next_offset = message.offset() + 1;
-        let Ok(part) = records::decode::<Part<'_>>(message.payload().unwrap_or_default()) else {
-            return;
-        };
-        if self.unfinished.len() >= MAX_UNFINISHED {
-            self.unfinished.clear();
-        }
-        self.bytes += part.bytes.len();
-        if let Some(bytes) = self.unfinished.entry(part.id).or_default().add(&part) {
-            self.unfinished.remove(&part.id);
-            self.requests.push_back((part.id, records::decode(&bytes).ok()));
-        }
-    }
-}
 
 fn reply(draft: &mut Draft, id: Id, outcome: &Outcome) -> Result<()> {
     draft.replies.push((id, records::encode(outcome)?.into()));
@@ -90,15 +41,14 @@ impl Shared {
             self.writer_cache.clear();
             if let Err(error) = ended {
                 if warnings.is_due() {
-                    tracing::warn!(%error, "the writer failed, and starts again from the log's head");
+                    tracing::warn!(%error, "the writer has failed, and lets another node try");
                 }
-                sleep(RETRY_AFTER).await;
+                self.step_down().await;
             }
         }
     }
 
     async fn serve_term(&self) -> Result<()> {
-        let offsets = self.kafka.offsets(Topic::Requests).await?;
         self.pass_barrier().await?;
         let head = self.overlay.head();
         let mut term = Term::after(&head, self.new_id());
@@ -110,7 +60,7 @@ impl Shared {
         tokio::select! {
             () = self.overlay.until_head(|head| start.is_superseded(head)) => Ok(()),
             lost = self.until_a_batch_is_lost() => Err(lost),
-            failed = self.decide_requests(start, head.state.next_request.max(offsets.start)) => failed,
+            failed = self.decide_requests(start, &head.state) => failed,
         }
     }
 
@@ -130,42 +80,51 @@ impl Shared {
         }
     }
 
-    async fn decide_requests(&self, start: TermStart, offset: i64) -> Result<()> {
+    async fn decide_requests(&self, start: TermStart, state: &State) -> Result<()> {
+        let mut inbox = Inbox::open(&self.kafka, state).await?;
         self.overlay.until_head(|head| head.term == start.id).await;
-        // An offset beyond the end is that of a topic which has been made anew.
-        let next_offset = offset.min(self.kafka.offsets(Topic::Requests).await?.end);
-        let reader = self.kafka.read_from(Topic::Requests, next_offset)?;
-        let mut inbox = Inbox {
-            unfinished: HashMap::default(),
-            next_offset,
-            requests: VecDeque::new(),
-            bytes: 0,
-        };
+        // The number of the last batch that has a whole sweep of an erasure.
+        let mut last_sweep = 0;
         loop {
             let sent = self.last_sent().await;
             self.overlay.until_head(|head| head.number + BATCHES_AHEAD > sent).await;
-            inbox.fill(&reader).await?;
+            let arrived = inbox.next(IDLE_BATCH_EVERY).await?;
             let Some(term) = &mut *self.term.lock().await else { return Ok(()) };
-            let mut draft = term.new_draft(self);
-            draft.state.next_request = inbox.next_offset;
-            if let Some(refusal) = self.refusal(&draft) {
-                inbox
-                    .requests
-                    .drain(..)
-                    .try_for_each(|(id, _)| reply(&mut draft, id, &Err(refusal.clone())))?;
+            let (mut draft, mut requests) = (term.new_draft(self), VecDeque::new());
+            for sent in arrived.take(&mut draft.state, self.clock.now_ms()) {
+                match self.admit(&sent, &draft.state) {
+                    Ok(request) => requests.push_back((sent.header, request)),
+                    Err(failure) => reply(&mut draft, sent.header.id, &Err(failure))?,
+                }
             }
-            self.decide_all(term, &mut draft, &mut inbox.requests).await?;
+            // A sweep's batch holds all the text that it deletes. So that erasures cannot fill the overlay, only
+            // one at a time has its full size, and only while there is room.
+            for rows in requests.iter_mut().flat_map(|(_, request)| request.sweep_sizes()) {
+                if self.overlay.head().number >= last_sweep
+                    && self.overlay.fullness() < BACKGROUND_FULLNESS
+                {
+                    last_sweep = term.last_number + 1;
+                } else {
+                    *rows = 1;
+                }
+            }
+            self.decide_all(term, &mut draft, requests).await?;
             term.send(self, draft)?;
         }
     }
 
-    fn refusal(&self, draft: &Draft) -> Option<Failure> {
-        if draft.state.is_restoring {
-            Some(Failure::BeingRestored)
+    fn admit(&self, sent: &SentRequest, state: &State) -> std::result::Result<Request, Failure> {
+        if state.restore.is_some() {
+            Err(Failure::BeingRestored)
         } else if self.overlay.fullness() >= 1.0 {
-            Some(Failure::ApplierIsBehind)
+            Err(Failure::ApplierIsBehind)
+        } else if let Some(fault) = self.unsafe_setting() {
+            Err(Failure::Other(fault))
         } else {
-            self.unsafe_setting.lock().clone().map(Failure::Other)
+            let unknown = |_| {
+                Failure::Other("the writer runs an older release, which lacks this write".into())
+            };
+            records::decode(&sent.request).map_err(unknown)
         }
     }
 
@@ -174,37 +133,29 @@ impl Shared {
         &self,
         term: &Term,
         draft: &mut Draft,
-        requests: &mut VecDeque<(Id, Option<SentRequest>)>,
+        mut requests: VecDeque<(RequestHeader, Request)>,
     ) -> Result<()> {
         let mut loader = Loader::new(self, Duration::ZERO);
-        while let Some(&(id, ref sent)) = requests.front() {
-            let attempt = |sent: &SentRequest| {
-                term.attempt(self, draft, &loader, |rows| sent.request.decide(rows))
-            };
-            let is_late = |sent: &SentRequest| self.clock.now_ms() > sent.deadline_ms;
-            let outcome = match sent {
-                None => Err(Failure::Other(
-                    "the writer runs an older release, which lacks this write".into(),
-                )),
-                Some(sent) if is_late(sent) => {
-                    Err(Failure::Other("the write reached the writer too late".into()))
-                }
-                Some(sent) => match attempt(sent) {
-                    Attempt::Decided(decision) => Ok(draft.add(*decision)),
-                    Attempt::Failed(error) => Err(error.into()),
-                    Attempt::Missing(mut keys) => {
-                        // What the later requests lack is loaded in the same round trip.
-                        for later in requests.iter().skip(1).filter_map(|(_, sent)| sent.as_ref()) {
-                            if let Attempt::Missing(more) = attempt(later) {
-                                keys.extend(more);
-                            }
+        while let Some(&(header, ref request)) = requests.front() {
+            let attempt =
+                |request: &Request| term.attempt(self, draft, &loader, |rows| request.decide(rows));
+            let is_in_time = self.clock.now_ms() <= header.deadline_ms;
+            let outcome = match is_in_time.then(|| attempt(request)) {
+                None => Err(Failure::Other("the write reached the writer too late".into())),
+                Some(Attempt::Decided(decision)) => Ok(draft.add(*decision)),
+                Some(Attempt::Failed(error)) => Err(error.into()),
+                Some(Attempt::Missing(mut keys)) => {
+                    // What the later requests lack is loaded in the same round trip.
+                    for (_, later) in requests.iter().skip(1) {
+                        if let Attempt::Missing(more) = attempt(later) {
+                            keys.extend(more);
                         }
-                        let Err(error) = loader.load(keys).await else { continue };
-                        Err(error.into())
                     }
-                },
+                    let Err(error) = loader.load(keys).await else { continue };
+                    Err(error.into())
+                }
             };
-            reply(draft, id, &outcome)?;
+            reply(draft, header.id, &outcome)?;
             requests.pop_front();
         }
         Ok(())

@@ -150,7 +150,7 @@ impl Backend for PostgresStore {
         urgency: Urgency,
         query: impl Fn(&mut dyn Source) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let pool = if urgency == Urgency::FollowingTheLog { &self.log } else { &self.reads };
+        let pool = if urgency == Urgency::Normal { &self.reads } else { &self.log };
         pool.read(&query as &(dyn Fn(&mut dyn Source) -> Result<T> + Send + Sync)).await
     }
 

@@ -11,14 +11,14 @@ use crate::timelines::{Bucket, Heads, PublishedHead, Result};
 #[async_trait]
 impl Heads for RedisTimelines {
     async fn publish_head(&self, node: i64, position: Position) -> Result<()> {
-        let answer = self.run(&self.reads, Bucket(0), &self.heads, |command| {
+        let answer = self.run(&self.reads, Bucket(0), &self.node_positions, |command| {
             command.arg(1).arg(&self.heads_key).arg(node).arg(position.get());
         });
         answer.await.map(drop)
     }
 
     async fn published_heads(&self) -> Result<Vec<PublishedHead>> {
-        let answer = self.run(&self.reads, Bucket(0), &self.heads, |command| {
+        let answer = self.run(&self.reads, Bucket(0), &self.node_positions, |command| {
             command.arg(1).arg(&self.heads_key);
         });
         let rows: Vec<(i64, u64, u64)> =

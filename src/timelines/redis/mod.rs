@@ -78,7 +78,7 @@ pub struct RedisTimelines {
     /// It holds only the [heads](super::tiered) of durable timelines.
     holds_heads: bool,
     state: Script,
-    heads: Script,
+    node_positions: Script,
     open: Script,
     deliver: Script,
     read: Script,
@@ -150,7 +150,7 @@ impl RedisTimelines {
             idle: if holds_heads { settings.idle / HEADS_PER_IDLE } else { settings.idle },
             holds_heads,
             state: script!(server, "state"),
-            heads: script!(server, "heads"),
+            node_positions: script!(server, "heads"),
             open: script!(server, "open"),
             deliver: script!(server, "settle", "deliver"),
             read: script!(server, "read"),

@@ -9,12 +9,13 @@ use fanline::store::archive::Archive;
 use fanline::store::cassandra::CassandraStore;
 use fanline::timelines::Timelines;
 use fanline_testbed::{Cassandra, CassandraOptions, Kafka, KafkaOptions};
-use rdkafka::ClientConfig;
 use rdkafka::admin::{
     AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::deserialize::row::DeserializeRow;
@@ -169,12 +170,24 @@ impl Place {
         answer.unwrap().remove(0).unwrap();
     }
 
-    pub fn append(&self, records: impl IntoIterator<Item = Vec<u8>>) {
+    /// The records of the topic whose name is the log's and this suffix.
+    pub fn records(&self, suffix: &str) -> Vec<Vec<u8>> {
+        let consumer: BaseConsumer = self.kafka_config().set("group.id", "tests").create().unwrap();
+        let (topic, mut start) = (self.name.clone() + suffix, TopicPartitionList::new());
+        start.add_partition_offset(&topic, 0, Offset::Beginning).unwrap();
+        consumer.assign(&start).unwrap();
+        let (first, end) = consumer.fetch_watermarks(&topic, 0, PATIENCE).unwrap();
+        (first..end)
+            .map(|_| consumer.poll(PATIENCE).unwrap().unwrap().payload().unwrap().into())
+            .collect()
+    }
+
+    pub fn append(&self, suffix: &str, records: impl IntoIterator<Item = Vec<u8>>) {
         let producer: BaseProducer =
             self.kafka_config().set("enable.idempotence", "true").create().unwrap();
         for record in records {
             producer
-                .send(BaseRecord::<(), _>::to(&self.name).payload(&record))
+                .send(BaseRecord::<(), _>::to(&(self.name.clone() + suffix)).payload(&record))
                 .map_err(|it| it.0)
                 .unwrap();
         }
@@ -239,7 +252,8 @@ impl Kind {
 struct SharedServers;
 
 /// Two processes' connections, which the nodes that start take in turn. So one node's writes go through the
-/// other's writer. The second has no room in its cache, and decides every write from Cassandra and the overlay.
+/// other's writer. The first is the writer until the second runs an import. It has no room in its cache, and so
+/// decides every write from Cassandra, the overlay and the batches that are on their way.
 struct TwoConnections {
     stores: [Arc<CassandraStore>; 2],
     opened: AtomicUsize,
@@ -251,8 +265,8 @@ impl StoreKind for SharedServers {
         let place = Place::new();
         let mut settings = place.settings();
         settings.store.writer_cache = 1;
-        let first = in_real_time(place.open());
-        let second = Arc::new(in_real_time(CassandraStore::open(&settings)).unwrap());
+        let first = Arc::new(in_real_time(CassandraStore::open(&settings)).unwrap());
+        let second = in_real_time(place.open());
         Box::new(TwoConnections {
             stores: [first, second],
             opened: AtomicUsize::new(0),

@@ -71,6 +71,7 @@ gated! {
     Trim: fn trim(events_below: Position, keys_below: PostId, limit: usize) -> bool;
     Figures: fn period_start(since_ms: u64, now_ms: u64) -> PeriodStart;
     Log: fn log(span: Span, limit: usize) -> WithLogState<Vec<Event>>;
+    Log: fn log_reaching(committed: Position, span: Span, limit: usize) -> WithLogState<Vec<Event>>;
     Log: fn log_backwards(through: Position, limit: usize) -> WithLogState<Vec<Event>>;
     UserKey: fn user_key(id: &UserId) -> Option<UserKey>;
     Posts: fn posts(ids: Vec<PostId>) -> WithLogState<Vec<Option<Post>>>;
@@ -97,6 +98,10 @@ gated! {
     {
         fn cursor_key(&self) -> [u8; 32] {
             self.real.cursor_key()
+        }
+
+        fn log_read_interval(&self) -> Duration {
+            self.real.log_read_interval()
         }
 
         fn is_shared(&self) -> bool {

@@ -77,6 +77,7 @@ pub struct Kafka {
     producer: RwLock<ThreadedProducer<LastError>>,
     admin: Arc<AdminClient<LastError>>,
     last_error: LastError,
+    unsafe_setting: Mutex<Option<String>>,
     timeout: Duration,
 }
 
@@ -128,7 +129,7 @@ fn new_producer(
     let mut config = config.clone();
     config
         .set("acks", "all")
-        // A request that was appended twice would be written twice.
+        // It keeps records in order when some have to be sent again.
         .set("enable.idempotence", "true")
         .set("linger.ms", "0")
         .set("batch.size", records::PART_BYTES.to_string())
@@ -148,6 +149,7 @@ impl Kafka {
             admin: Arc::new(config.create_with_context(last_error.clone())?),
             log_topic: address.name.clone(),
             request_topic: format!("{}-requests", address.name),
+            unsafe_setting: Mutex::default(),
             timeout: settings.timeout,
             config,
             last_error,

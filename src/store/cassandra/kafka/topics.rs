@@ -94,7 +94,7 @@ fn need_of_retention(retention: Duration) -> Need {
     }
 }
 
-struct Layout {
+struct Placement {
     brokers: usize,
     /// How many replicas the topic has. `None` if there is no such topic.
     replicas: Option<usize>,
@@ -107,7 +107,7 @@ impl Kafka {
             .operation_timeout(Some(self.timeout))
     }
 
-    async fn layout(&self, topic: Topic) -> Result<Layout> {
+    async fn placement(&self, topic: Topic) -> Result<Placement> {
         let (admin, name, timeout) =
             (self.admin.clone(), self.name(topic).to_owned(), self.timeout);
         let asked = spawn_blocking(move || admin.inner().fetch_metadata(Some(&name), timeout));
@@ -119,7 +119,7 @@ impl Kafka {
             }
             Some(error) => return Err(self.refused(topic, error)),
         };
-        Ok(Layout { brokers: metadata.brokers().len(), replicas })
+        Ok(Placement { brokers: metadata.brokers().len(), replicas })
     }
 
     fn refused(&self, topic: Topic, error: RDKafkaErrorCode) -> StoreError {
@@ -127,7 +127,7 @@ impl Kafka {
     }
 
     pub async fn has_log(&self) -> Result<bool> {
-        Ok(self.layout(Topic::Log).await?.replicas.is_some())
+        Ok(self.placement(Topic::Log).await?.replicas.is_some())
     }
 
     /// Creates the topics if need be, and checks their settings. Several nodes may do so at once.
@@ -140,19 +140,19 @@ impl Kafka {
         needs.push(need_of_retention(retention));
         for topic in TOPICS {
             let name = self.name(topic);
-            match self.layout(topic).await? {
-                Layout { replicas: Some(count), .. } if count < replicas => {
+            match self.placement(topic).await? {
+                Placement { replicas: Some(count), .. } if count < replicas => {
                     return Err(OpenError::Unfit(format!(
                         "store.replicas is {replicas}, and the Kafka topic {name} has only {count}"
                     )));
                 }
-                Layout { replicas: Some(_), .. } => {}
-                Layout { brokers, .. } if brokers < replicas => {
+                Placement { replicas: Some(_), .. } => {}
+                Placement { brokers, .. } if brokers < replicas => {
                     return Err(OpenError::Unfit(format!(
                         "store.replicas is {replicas}, and the number of Kafka's brokers is only {brokers}"
                     )));
                 }
-                Layout { .. } => self.create(topic, replicas, &needs).await?,
+                Placement { .. } => self.create(topic, replicas, &needs).await?,
             }
             self.fault_of(topic, &needs).await?.map(OpenError::Unfit).map_or(Ok(()), Err)?;
         }
@@ -171,13 +171,20 @@ impl Kafka {
         }
     }
 
-    /// Says what is wrong if a topic's settings have been changed so that a write could be lost.
-    pub async fn unsafe_setting(&self, replicas: usize) -> Result<Option<String>> {
+    /// Finds out whether a topic's settings have been changed so that a write could be lost.
+    pub async fn check_settings(&self, replicas: usize) -> Result<()> {
         let needs = needs_of_durability(replicas);
-        Ok(self
+        let fault = self
             .fault_of(Topic::Log, &needs)
             .await?
-            .or(self.fault_of(Topic::Requests, &needs).await?))
+            .or(self.fault_of(Topic::Requests, &needs).await?);
+        *self.unsafe_setting.lock() = fault;
+        Ok(())
+    }
+
+    /// What the last check found wrong.
+    pub fn unsafe_setting(&self) -> Option<String> {
+        self.unsafe_setting.lock().clone()
     }
 
     async fn fault_of(&self, topic: Topic, needs: &[Need]) -> Result<Option<String>> {

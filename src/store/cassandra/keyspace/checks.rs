@@ -8,8 +8,8 @@ use scylla::cluster::Node;
 use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
 use scylla::statement::Consistency;
 
-use super::{Keyspace, rows_of};
-use crate::store::{OpenError, Result, StoreError};
+use super::{Keyspace, Traffic, rows_of};
+use crate::store::{OpenError, Result};
 
 const COMMITLOG_SYNC: &str =
     "SELECT value FROM system_views.settings WHERE name = 'commitlog_sync'";
@@ -49,8 +49,9 @@ impl Keyspace {
         Ok(fault)
     }
 
-    pub(super) fn refuse_if_unsafe(&self) -> Result<()> {
-        self.unsafe_setting.lock().clone().map(StoreError::new).map_or(Ok(()), Err)
+    /// What the last check found wrong.
+    pub fn unsafe_setting(&self) -> Option<String> {
+        self.unsafe_setting.lock().clone()
     }
 
     async fn fault_of_node(&self, node: Arc<Node>) -> Result<Option<String>> {
@@ -59,8 +60,10 @@ impl Keyspace {
         let only_this_node = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::Node(node), None);
         statement.set_load_balancing_policy(Some(only_this_node));
         let call = self.session.get_session().query_unpaged(statement, ());
-        let mode =
-            rows_of::<(String,)>(self.call(&self.upkeep, call).await?)?.pop().unwrap_or_default().0;
+        let mode = rows_of::<(String,)>(self.call(Traffic::Upkeep, call).await?)?
+            .pop()
+            .unwrap_or_default()
+            .0;
         Ok((mode != "batch" && mode != "group").then(|| {
             format!(
                 "the Cassandra node {address} has commitlog_sync: {mode}, and needs batch or group, \
@@ -71,8 +74,10 @@ impl Keyspace {
 
     async fn fault_of_replication(&self, replicas: usize) -> Result<Option<String>> {
         let name = &self.name;
-        let found =
-            self.upkeep_rows::<(HashMap<String, String>, bool)>(REPLICATION, (name,)).await?.pop();
+        let found = self
+            .rows::<(HashMap<String, String>, bool)>(Traffic::Upkeep, REPLICATION, (name,))
+            .await?
+            .pop();
         let Some((replication, has_durable_writes)) = found else { return Ok(None) };
         // The numbers are the replication factors, one for each data centre.
         let copies: usize = replication.values().filter_map(|it| it.parse::<usize>().ok()).sum();

@@ -24,14 +24,16 @@ use tokio::sync::{Semaphore, watch};
 pub use self::objects::Version;
 use super::address::Address;
 use super::records::{self, Checkpoint};
+use super::silent_after;
 use crate::clock::Clock;
 use crate::settings;
 use crate::store::clock::StoreClock;
 use crate::store::{OpenError, Outage, Result, StoreError};
 use crate::tls::{PemFile, Tls};
 
-/// So many reads are in flight at most, and as many writes.
+/// So many calls of each kind are in flight at most, but fewer for fan-out, which can wait.
 pub const CALLS_AT_ONCE: usize = 256;
+const FANOUT_CALLS_AT_ONCE: usize = 128;
 /// A read that has taken this long is also sent to another node, because its own may just have died.
 const ASK_ANOTHER_AFTER: Duration = Duration::from_millis(150);
 const SCHEMA_AGREEMENT_EVERY: Duration = Duration::from_millis(20);
@@ -42,26 +44,28 @@ pub trait OwnedRow: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> {}
 
 impl<R: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata>> OwnedRow for R {}
 
-/// The calls of one kind. Each kind has its own permits, so that a backlog of writes does not queue reads.
-struct Calls {
-    permits: Semaphore,
-    answered: AtomicU64,
-}
-
-impl Default for Calls {
-    fn default() -> Self {
-        Self { permits: Semaphore::new(CALLS_AT_ONCE), answered: AtomicU64::new(0) }
-    }
+/// Each kind of call has its own permits, so that a backlog of one does not queue the others.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Traffic {
+    /// What a request or the writer waits for.
+    Reads,
+    Applier,
+    /// Deliveries to durable timelines, and their rebuilds.
+    Fanout,
+    /// What is not the store's data: the schema, the nodes' leases and the checks.
+    Upkeep,
 }
 
 pub struct Keyspace {
     name: String,
     session: CachingSession,
     read_profile: ExecutionProfileHandle,
-    reads: Calls,
-    writes: Calls,
-    /// For the calls that a node makes by itself: the watermark, the leases and the checks.
-    upkeep: Calls,
+    /// In the order of [`Traffic`].
+    permits: [Semaphore; 4],
+    answered: AtomicU64,
+    /// These two leave out upkeep.
+    partitions_read: AtomicU64,
+    partitions_written: AtomicU64,
     timeout: Duration,
     clock: Arc<StoreClock>,
     /// Cassandra has stopped answering, so calls fail at once instead of waiting for their deadlines.
@@ -123,17 +127,20 @@ impl Keyspace {
                 .speculative_execution_policy(Some(Arc::new(speculation)))
                 .build()
                 .into_handle(),
-            reads: Calls::default(),
-            writes: Calls::default(),
-            upkeep: Calls::default(),
+            permits: [CALLS_AT_ONCE, CALLS_AT_ONCE, FANOUT_CALLS_AT_ONCE, CALLS_AT_ONCE]
+                .map(Semaphore::new),
+            answered: AtomicU64::new(0),
+            partitions_read: AtomicU64::new(0),
+            partitions_written: AtomicU64::new(0),
             timeout,
             clock: StoreClock::new(0),
             is_silent: watch::Sender::new(false),
             unsafe_setting: Mutex::default(),
         };
         let asked = Instant::now();
-        let now: Vec<(i64,)> =
-            keyspace.upkeep_rows("SELECT toUnixTimestamp(now()) FROM system.local", ()).await?;
+        let now: Vec<(i64,)> = keyspace
+            .rows(Traffic::Upkeep, "SELECT toUnixTimestamp(now()) FROM system.local", ())
+            .await?;
         keyspace.clock.set(now.first().map_or(0, |(now_ms,)| now_ms.cast_unsigned()), asked);
         Ok(keyspace)
     }
@@ -161,11 +168,11 @@ impl Keyspace {
 
     async fn call<T, E: std::fmt::Display>(
         &self,
-        calls: &Calls,
+        traffic: Traffic,
         call: impl Future<Output = std::result::Result<T, E>>,
     ) -> Result<T> {
         let in_turn = async {
-            let _permit = calls.permits.acquire().await;
+            let _permit = self.permits[traffic as usize].acquire().await;
             call.await
         };
         let mut is_silent = self.is_silent.subscribe();
@@ -174,37 +181,42 @@ impl Keyspace {
             _ = is_silent.wait_for(|&it| it) => Err(StoreError::new(Outage)),
             answer = tokio::time::timeout(self.timeout, in_turn) => {
                 let answer = answer.map_err(|_| no_answer())?.map_err(cassandra_error)?;
-                calls.answered.fetch_add(1, Relaxed);
+                self.answered.fetch_add(1, Relaxed);
                 Ok(answer)
             }
         }
     }
 
-    pub async fn rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> Result<Vec<R>> {
-        let call = self.session.execute_unpaged(self.read_statement(cql), values);
-        rows_of(self.call(&self.reads, call).await?)
-    }
-
-    /// Like [`Self::rows`], for what is not the store's data.
-    pub async fn upkeep_rows<R: OwnedRow>(
+    pub async fn rows<R: OwnedRow>(
         &self,
+        traffic: Traffic,
         cql: &str,
         values: impl SerializeRow,
     ) -> Result<Vec<R>> {
-        let call = self.session.execute_unpaged(self.read_statement(cql), values);
-        rows_of(self.call(&self.upkeep, call).await?)
+        self.partitions_read.fetch_add((traffic != Traffic::Upkeep).into(), Relaxed);
+        rows_of(
+            self.call(traffic, self.session.execute_unpaged(self.read_statement(cql), values))
+                .await?,
+        )
     }
 
-    /// A write that may be lost without harm.
-    pub async fn write_lease(&self, cql: &str, values: impl SerializeRow) -> Result<()> {
-        self.call(&self.upkeep, self.session.execute_unpaged(self.statement(cql), values))
-            .await
-            .map(drop)
+    /// Upkeep goes on whatever the settings are, because a lease may be lost without harm.
+    fn begin_write(&self, traffic: Traffic) -> Result<()> {
+        if traffic != Traffic::Upkeep {
+            self.unsafe_setting().map(StoreError::new).map_or(Ok(()), Err)?;
+            self.partitions_written.fetch_add(1, Relaxed);
+        }
+        Ok(())
     }
 
-    pub async fn write(&self, cql: &str, values: impl SerializeRow) -> Result<()> {
-        self.refuse_if_unsafe()?;
-        self.call(&self.writes, self.session.execute_unpaged(self.statement(cql), values))
+    pub async fn write(
+        &self,
+        traffic: Traffic,
+        cql: &str,
+        values: impl SerializeRow,
+    ) -> Result<()> {
+        self.begin_write(traffic)?;
+        self.call(traffic, self.session.execute_unpaged(self.statement(cql), values))
             .await
             .map(drop)
     }
@@ -212,10 +224,11 @@ impl Keyspace {
     /// Runs statements on one partition as one atomic write. Each comes with how often it is run.
     pub async fn write_together(
         &self,
+        traffic: Traffic,
         statements: &[(&str, usize)],
         values: impl BatchValues,
     ) -> Result<()> {
-        self.refuse_if_unsafe()?;
+        self.begin_write(traffic)?;
         let call = async {
             let mut batch = Batch::new(BatchType::Unlogged);
             batch.set_is_idempotent(true);
@@ -225,7 +238,7 @@ impl Keyspace {
             }
             self.session.get_session().batch(&batch, values).await
         };
-        self.call(&self.writes, call).await.map(drop)
+        self.call(traffic, call).await.map(drop)
     }
 
     /// The last batch that is wholly in the tables. This call is made even while Cassandra is silent, and
@@ -236,7 +249,7 @@ impl Keyspace {
             (Instant::now(), self.session.execute_unpaged(self.read_statement(cql), ()));
         let answer = tokio::time::timeout(self.timeout, call).await.map_err(|_| no_answer())?;
         let row = rows_of::<(Vec<u8>, i64)>(answer.map_err(cassandra_error)?)?.pop();
-        self.upkeep.answered.fetch_add(1, Relaxed);
+        self.answered.fetch_add(1, Relaxed);
         if self.is_silent.send_if_modified(std::mem::take) {
             tracing::info!("Cassandra answers again");
         }
@@ -249,28 +262,32 @@ impl Keyspace {
     pub async fn write_watermark(&self, checkpoint: &Checkpoint) -> Result<()> {
         let cql = "INSERT INTO fanline.watermark (one, batch_number, log_offset, checkpoint) VALUES (1, ?, ?, ?) USING TIMESTAMP ?";
         let number = checkpoint.number.cast_signed();
-        self.write(cql, (number, checkpoint.offset, records::encode(checkpoint)?, number)).await
+        self.write(
+            Traffic::Applier,
+            cql,
+            (number, checkpoint.offset, records::encode(checkpoint)?, number),
+        )
+        .await
     }
 
     pub fn partitions_read(&self) -> u64 {
-        self.reads.answered.load(Relaxed)
+        self.partitions_read.load(Relaxed)
     }
 
     pub fn partitions_written(&self) -> u64 {
-        self.writes.answered.load(Relaxed)
+        self.partitions_written.load(Relaxed)
     }
 
     pub fn is_silent(&self) -> bool {
         *self.is_silent.borrow()
     }
 
-    /// Counts Cassandra as silent once no call has been answered for two fifths of `store.timeout`.
+    /// Counts Cassandra as silent once no call has been answered for a while.
     /// That time is counted in several periods, because a single one also passes without an answer when
     /// this process was paused.
     pub async fn keep_watching_for_silence(&self) {
-        let period = (self.timeout / 10).max(Duration::from_millis(250));
-        let answers =
-            || [&self.reads, &self.writes, &self.upkeep].map(|calls| calls.answered.load(Relaxed));
+        let period = silent_after(self.timeout) / 4;
+        let answers = || self.answered.load(Relaxed);
         let mut quiet_periods = 0;
         loop {
             let before = answers();

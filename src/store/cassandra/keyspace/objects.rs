@@ -1,17 +1,21 @@
 //! Reads and writes objects, each in the Cassandra table for its kind.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use scylla::response::PagingState;
 use scylla::value::{CqlValue, MaybeUnset, Row};
 
-use super::{Keyspace, rows_of};
+use super::{Keyspace, Traffic, rows_of};
 use crate::store::cassandra::objects::{List, Object, ObjectKey, Page, Stored, is_kept_by_year};
+use crate::store::cassandra::retry::retrying;
 use crate::store::sql::{self, joined, list};
 use crate::store::tables::{Column, Key, Kind, TABLES, Table, Value};
 use crate::store::{Result, StoreError};
 
 const KEYS_PER_SCAN: i32 = 2_000;
+/// A page of a scan times out when a node has just died, so it is tried again for so long.
+const SCAN_PATIENCE: Duration = Duration::from_secs(60);
 
 /// An object as some batch has left it.
 pub struct Version {
@@ -190,7 +194,7 @@ impl Keyspace {
     pub async fn read_object(&self, key: &ObjectKey) -> Result<Stored> {
         let object = match key {
             ObjectKey::Page { .. } => {
-                let page = self.rows(READ_PAGE, key_values(key)).await?.pop();
+                let page = self.rows(Traffic::Reads, READ_PAGE, key_values(key)).await?.pop();
                 page.map(|(entries, pointers)| Object::Page(Page { entries, pointers }))
             }
             ObjectKey::Row(_, own) | ObjectKey::Alternate(_, own) => {
@@ -200,7 +204,7 @@ impl Keyspace {
                 let cql =
                     format!("SELECT {columns} FROM fanline.{} WHERE {condition}", layout.name);
                 let own = own.0[..layout.key_values()].iter().cloned();
-                let row = self.rows::<Row>(&cql, key_values(key)).await?.pop();
+                let row = self.rows::<Row>(Traffic::Reads, &cql, key_values(key)).await?.pop();
                 row.map(|row| {
                     Object::Row(own.chain(row.columns.into_iter().map(value_of)).collect())
                 })
@@ -219,8 +223,12 @@ impl Keyspace {
                 ObjectKey::Page { list, owner, number },
                 Some(Object::Page(Page { entries, pointers })),
             ) => {
-                self.write(WRITE_PAGE, (&list.name, owner, number, entries, pointers, timestamp))
-                    .await
+                self.write(
+                    Traffic::Applier,
+                    WRITE_PAGE,
+                    (&list.name, owner, number, entries, pointers, timestamp),
+                )
+                .await
             }
             (_, Some(Object::Row(row))) => {
                 let columns = [layout.key_columns(), layout.value_columns()].concat();
@@ -238,15 +246,19 @@ impl Keyspace {
                     });
                 }
                 values.push(MaybeUnset::Set(Some(CqlValue::BigInt(timestamp))));
-                self.write(&cql, values).await
+                self.write(Traffic::Applier, &cql, values).await
             }
             _ => {
                 let cql = format!(
                     "DELETE FROM fanline.{name} USING TIMESTAMP ? WHERE {}",
                     layout.key_condition()
                 );
-                self.write(&cql, [vec![CqlValue::BigInt(timestamp)], key_values(key)].concat())
-                    .await
+                self.write(
+                    Traffic::Applier,
+                    &cql,
+                    [vec![CqlValue::BigInt(timestamp)], key_values(key)].concat(),
+                )
+                .await
             }
         }
     }
@@ -263,8 +275,13 @@ impl Keyspace {
             let statement = self.statement(&cql).with_page_size(KEYS_PER_SCAN);
             let mut next = Some(PagingState::start());
             while let Some(place) = next {
-                let call = self.session.execute_single_page(statement.clone(), (), place);
-                let (result, rest) = self.call(&self.reads, call).await?;
+                let page = || {
+                    self.call(
+                        Traffic::Reads,
+                        self.session.execute_single_page(statement.clone(), (), place.clone()),
+                    )
+                };
+                let (result, rest) = retrying(SCAN_PATIENCE, page).await?;
                 let keys = rows_of(result)?
                     .into_iter()
                     .map(|row| layout.key_in(row))

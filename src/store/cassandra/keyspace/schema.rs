@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::objects::{Layout, all_layouts, layouts_of_year};
-use super::{Keyspace, cassandra_error};
+use super::{Keyspace, Traffic, cassandra_error};
 use crate::store::cassandra::objects::year_of;
 use crate::store::cassandra::records::Id;
 use crate::store::{OpenError, Result, StoreError};
@@ -35,7 +35,7 @@ const OTHER_TABLES: [(&str, &str, &str); 4] = [
     (
         "timelines",
         "reader bigint, id bigint, is_floor boolean, generation bigint, rebuild bigint, begun_ms bigint, \
-         lifetime int, is_ready boolean, PRIMARY KEY (reader, id)",
+         lifetime int, renewals int, is_ready boolean, PRIMARY KEY (reader, id)",
         " AND CLUSTERING ORDER BY (id DESC)",
     ),
     // It is last, so that a keyspace which has it has all the others.
@@ -54,8 +54,10 @@ struct ExistingTable {
 impl Keyspace {
     async fn existing_tables(&self) -> Result<HashMap<String, ExistingTable>> {
         let cql = "SELECT table_name, comment, compression FROM system_schema.tables WHERE keyspace_name = ?";
-        let tables =
-            self.upkeep_rows::<(String, Option<String>, _)>(cql, (&self.name,)).await?.into_iter();
+        let tables = self
+            .rows::<(String, Option<String>, _)>(Traffic::Upkeep, cql, (&self.name,))
+            .await?
+            .into_iter();
         let table = |(name, comment, compression): (_, Option<_>, _)| {
             (name, ExistingTable { comment: comment.unwrap_or_default(), compression })
         };
@@ -110,7 +112,7 @@ impl Keyspace {
     /// created the keyspace need not let Fanline create one.
     pub async fn create_tables(&self, store_id: Id, replicas: usize) -> Result<()> {
         let cql = "SELECT keyspace_name FROM system_schema.keyspaces WHERE keyspace_name = ?";
-        if self.upkeep_rows::<(String,)>(cql, (&self.name,)).await?.is_empty() {
+        if self.rows::<(String,)>(Traffic::Upkeep, cql, (&self.name,)).await?.is_empty() {
             let replication =
                 format!("{{'class': 'NetworkTopologyStrategy', 'replication_factor': {replicas}}}");
             let name = &self.name;

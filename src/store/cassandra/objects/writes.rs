@@ -6,8 +6,11 @@ use foldhash::HashMap;
 
 use super::list::List;
 use super::tree::{Edits, Tree};
-use super::{Gaps, NoAnswer, Object, ObjectKey, Objects, Stored, failed};
+use super::{Gaps, NoAnswer, Object, ObjectKey, Objects, Stored, bytes_of, failed};
 use crate::store::tables::{Change, Operation, Table, Value};
+
+/// By default Cassandra refuses a write of more than 16 MiB.
+const MAX_ROW_BYTES: usize = 15 << 20;
 
 pub struct Rewrite {
     pub key: ObjectKey,
@@ -69,12 +72,18 @@ struct EntryEdits {
 }
 
 /// A row's values, if there is such a row.
-type Version<'a> = Option<&'a [Value]>;
+type RowValues<'a> = Option<&'a [Value]>;
 
 impl Found {
     fn add(&mut self, key: ObjectKey, before: Stored, after: Stored) -> Result<(), NoAnswer> {
         if !key.can_be_stored() {
             return Err(failed("a key is empty, or too long for Cassandra".into()));
+        }
+        // The applier could never write it, and so would never get past its batch.
+        if bytes_of(&after) > MAX_ROW_BYTES {
+            return Err(failed(
+                "a post or a profile is larger than the 15 MiB that Cassandra takes".into(),
+            ));
         }
         self.rows.entry(key.clone()).or_insert(Rewrite { key, before, after: None }).after = after;
         Ok(())
@@ -84,8 +93,8 @@ impl Found {
         &mut self,
         table: &'static Table,
         key: &[Value],
-        before: Version<'_>,
-        after: Version<'_>,
+        before: RowValues<'_>,
+        after: RowValues<'_>,
     ) -> Result<(), NoAnswer> {
         if List::with_rows_of(table).is_some() {
             return Ok(());
@@ -102,8 +111,8 @@ impl Found {
         &mut self,
         objects: &mut Objects<'_>,
         table: &'static Table,
-        before: Version<'_>,
-        after: Version<'_>,
+        before: RowValues<'_>,
+        after: RowValues<'_>,
     ) -> Result<(), NoAnswer> {
         let Some(row) = before.xor(after) else { return Ok(()) };
         let Some(key) = table.alternate_key_of(row) else { return Ok(()) };
@@ -129,10 +138,10 @@ impl Found {
     fn add_entries(
         &mut self,
         list: &'static List,
-        before: Version<'_>,
-        after: Version<'_>,
+        before: RowValues<'_>,
+        after: RowValues<'_>,
     ) -> Result<(), NoAnswer> {
-        let place = |row: Version<'_>| {
+        let place = |row: RowValues<'_>| {
             let Some(row) = row else { return Ok(None) };
             Ok(list.entry_of(row)?.map(|entry| (Tree { list, owner: list.owner_of(row) }, entry)))
         };

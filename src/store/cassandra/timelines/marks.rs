@@ -11,7 +11,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::model::{Lane, PerLane, Position};
-use crate::store::cassandra::keyspace::Keyspace;
+use crate::store::cassandra::keyspace::{Keyspace, Traffic};
 use crate::timelines::{
     Bucket, BucketState, Buckets, Delivery, Generation, Mark, Result, TimelinesError,
 };
@@ -39,7 +39,7 @@ impl Marks {
         (self.buckets.0 as i32, bucket.0 as i32)
     }
 
-    async fn stored(&self, bucket: Bucket) -> Result<Option<BucketState>> {
+    async fn stored(&self, traffic: Traffic, bucket: Bucket) -> Result<Option<BucketState>> {
         type Row = (i64, Option<Vec<u8>>, Option<Vec<u8>>);
         let state = |(generation, small, large): Row| {
             let began = Position::new(generation.cast_unsigned())?;
@@ -50,7 +50,7 @@ impl Marks {
             let marks = PerLane { small: mark(small)?, large: mark(large)? };
             Some(BucketState { generation: Generation(began.get()), marks })
         };
-        let row = self.keyspace.rows(NEWEST, self.key_of(bucket)).await?.pop();
+        let row = self.keyspace.rows(traffic, NEWEST, self.key_of(bucket)).await?.pop();
         row.map(|row| state(row).ok_or_else(malformed)).transpose()
     }
 
@@ -64,13 +64,13 @@ impl Marks {
         *known.insert(state)
     }
 
-    pub async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {
-        Ok(self.stored(bucket).await?.map(|stored| self.with_known_moves(bucket, stored)))
+    pub async fn state(&self, traffic: Traffic, bucket: Bucket) -> Result<Option<BucketState>> {
+        Ok(self.stored(traffic, bucket).await?.map(|stored| self.with_known_moves(bucket, stored)))
     }
 
     /// Like [`Self::state`], and also stores the moves that were only in memory.
     pub async fn save(&self, bucket: Bucket) -> Result<Option<BucketState>> {
-        let Some(stored) = self.stored(bucket).await? else { return Ok(None) };
+        let Some(stored) = self.stored(Traffic::Fanout, bucket).await? else { return Ok(None) };
         let state = self.with_known_moves(bucket, stored);
         for lane in Lane::BOTH.into_iter().filter(|&lane| state.marks[lane] > stored.marks[lane]) {
             self.write(bucket, state.generation, lane, state.marks[lane]).await?;
@@ -82,8 +82,10 @@ impl Marks {
     pub async fn begin_generation(&self, bucket: Bucket, head: Position) -> Result<BucketState> {
         let ((buckets, number), head) = (self.key_of(bucket), head.get().cast_signed());
         let values = ((buckets, number, head, head), (head, buckets, number, head));
-        self.keyspace.write_together(&[(BEGIN, 1), (DROP_OLDER, 1)], values).await?;
-        self.state(bucket).await?.ok_or_else(malformed)
+        self.keyspace
+            .write_together(Traffic::Fanout, &[(BEGIN, 1), (DROP_OLDER, 1)], values)
+            .await?;
+        self.state(Traffic::Fanout, bucket).await?.ok_or_else(malformed)
     }
 
     /// Returns false if the delivery does not begin at the state that this process knows.
@@ -116,7 +118,11 @@ impl Marks {
             (self.key_of(bucket), mark.event().get().cast_signed());
         Ok(self
             .keyspace
-            .write(&cql, (timestamp, mark.to_bytes(), buckets, number, generation.0.cast_signed()))
+            .write(
+                Traffic::Fanout,
+                &cql,
+                (timestamp, mark.to_bytes(), buckets, number, generation.0.cast_signed()),
+            )
             .await?)
     }
 }

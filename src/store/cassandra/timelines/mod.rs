@@ -8,16 +8,16 @@ mod marks;
 mod partition;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use foldhash::HashMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::Semaphore;
 
 use self::marks::Marks;
-use self::partition::{Contents, Header};
+use self::partition::{Contents, Header, Partitions};
 use super::CassandraStore;
-use super::keyspace::Keyspace;
+use super::keyspace::Traffic;
 use crate::clock::millis;
 use crate::model::{Position, PostId, Span, UserKey};
 use crate::settings;
@@ -28,9 +28,8 @@ use crate::timelines::{
 };
 
 const READERS_AT_ONCE: usize = 32;
-const SHORTEST_LIFETIME: Duration = Duration::from_secs(3);
-/// Cassandra refuses a time to live that ends too far ahead.
-const LONGEST_LIFETIME: Duration = Duration::from_hours(24 * 365);
+/// A renewal that finds so many running is left to a later read.
+const RENEWALS_AT_ONCE: usize = 16;
 
 impl From<StoreError> for TimelinesError {
     fn from(error: StoreError) -> Self {
@@ -39,22 +38,18 @@ impl From<StoreError> for TimelinesError {
 }
 
 pub struct CassandraTimelines {
-    keyspace: Arc<Keyspace>,
     marks: Marks,
-    cap: usize,
-    /// A timeline's time to live. A read renews it once a third of it has passed, so one that is not read goes
-    /// after between one and one and a half times `timelines.idle`.
-    lifetime_seconds: i32,
+    partitions: Partitions,
+    renewals: Arc<Semaphore>,
 }
 
 impl CassandraStore {
     pub fn timelines(&self, settings: &settings::Timelines) -> CassandraTimelines {
-        let lifetime = (settings.idle * 3 / 2).clamp(SHORTEST_LIFETIME, LONGEST_LIFETIME);
+        let keyspace = &self.shared.keyspace;
         CassandraTimelines {
-            keyspace: self.shared.keyspace.clone(),
-            marks: Marks::new(self.shared.keyspace.clone(), Buckets(settings.buckets)),
-            cap: settings.cap,
-            lifetime_seconds: lifetime.as_secs() as i32,
+            marks: Marks::new(keyspace.clone(), Buckets(settings.buckets)),
+            partitions: Partitions::new(keyspace.clone(), settings.cap, settings.idle),
+            renewals: Semaphore::new(RENEWALS_AT_ONCE).into(),
         }
     }
 }
@@ -83,15 +78,18 @@ impl CassandraTimelines {
         let is_backfill = share.floor > PostId::ZERO
             || share.ids.last().is_some_and(|&id| id <= delivery.from.position());
         // Trimming reads the whole timeline, so only about one entry in an eighth of the cap does it.
-        let trims = share.ids.iter().any(|_| fastrand::usize(..self.cap.div_ceil(8)) == 0);
+        let trims =
+            share.ids.iter().any(|_| fastrand::usize(..self.partitions.cap.div_ceil(8)) == 0);
         if !is_backfill && !trims {
-            let Some(header) = self.read_header(reader).await?.filter(is_current) else {
+            let Some(header) =
+                self.partitions.read_header(Traffic::Fanout, reader).await?.filter(is_current)
+            else {
                 return Ok(0);
             };
-            self.write_ids(reader, &header, &share.ids).await?;
+            self.partitions.write_ids(reader, &header, &share.ids).await?;
             return Ok(share.ids.len() as u64);
         }
-        let contents = self.read_contents(reader).await?;
+        let contents = self.partitions.read_contents(Traffic::Fanout, reader).await?;
         let Some(Contents { header, ids, floor }) = contents.filter(|it| is_current(&it.header))
         else {
             return Ok(0);
@@ -99,24 +97,23 @@ impl CassandraTimelines {
         share.ids.retain(|id| ids.binary_search_by(|held| id.cmp(held)).is_err());
         let mut all = [&ids[..], &share.ids].concat();
         all.sort_unstable_by(|one, other| other.cmp(one));
-        let floor = floor.max(share.floor).max(timelines::fit(&all, self.cap).1);
+        let floor = floor.max(share.floor).max(timelines::fit(&all, self.partitions.cap).1);
         share.ids.retain(|&id| id > floor);
-        self.write_ids(reader, &header, &share.ids).await?;
+        self.partitions.write_ids(reader, &header, &share.ids).await?;
         if floor > PostId::ZERO {
-            self.write_floor(reader, &header, floor).await?;
+            self.partitions.write_floor(reader, &header, floor).await?;
         }
         Ok(share.ids.len() as u64)
     }
 
-    /// Writes the timeline again, with a new time to live. The header is last, so that it never outlives an id.
-    async fn renew(
-        &self,
-        reader: UserKey,
-        Contents { header, ids, floor }: &Contents,
-    ) -> Result<()> {
-        self.write_ids(reader, header, ids).await?;
-        self.write_floor(reader, header, *floor).await?;
-        self.write_ready_header(reader, header).await
+    fn renew_in_background(&self, reader: UserKey, contents: Contents) {
+        let Ok(permit) = self.renewals.clone().try_acquire_owned() else { return };
+        let partitions = self.partitions.clone();
+        tokio::spawn(async move {
+            // If this fails, a later read tries again.
+            drop(partitions.renew(reader, contents).await);
+            drop(permit);
+        });
     }
 }
 
@@ -131,7 +128,7 @@ impl Timelines for CassandraTimelines {
     }
 
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {
-        self.marks.state(bucket).await
+        self.marks.state(Traffic::Reads, bucket).await
     }
 
     async fn open(
@@ -157,7 +154,7 @@ impl Timelines for CassandraTimelines {
         {
             return Ok(Delivered::Applied { inserted: 0 });
         }
-        let state = self.marks.state(delivery.bucket).await?;
+        let state = self.marks.state(Traffic::Fanout, delivery.bucket).await?;
         if state.is_none_or(|state| !delivery.applies_to(&state)) {
             return Ok(Delivered::Refused(state));
         }
@@ -183,35 +180,35 @@ impl Timelines for CassandraTimelines {
         limit: usize,
         _: u64,
     ) -> Result<Option<Slice>> {
-        let Some(state) = self.marks.state(self.marks.buckets.of(reader)).await? else {
+        let Some(state) = self.marks.state(Traffic::Reads, self.buckets().of(reader)).await? else {
             return Ok(None);
         };
         let is_readable =
-            |it: &Contents| it.header.is_ready && it.header.generation == Some(state.generation);
-        let Some(contents) = self.read_contents(reader).await?.filter(is_readable) else {
-            return Ok(None);
-        };
-        if contents.header.seconds_left < contents.header.lifetime_seconds * 2 / 3 {
-            // If this fails, the next read tries again.
-            drop(self.renew(reader, &contents).await);
+            |it: &Contents| it.header.is_ready && it.header.is_usable_in(state.generation);
+        let contents = self.partitions.read_contents(Traffic::Reads, reader).await?;
+        let Some(contents) = contents.filter(is_readable) else { return Ok(None) };
+        let whole =
+            Slice { ids: contents.ids.clone(), floor: contents.floor, marks: state.positions() };
+        if contents.header.is_due_for_renewal() {
+            self.renew_in_background(reader, contents);
         }
-        let whole = Slice { ids: contents.ids, floor: contents.floor, marks: state.positions() };
         Ok(Some(whole.within(span, limit)))
     }
 
     async fn begin_rebuild(&self, reader: UserKey, now_ms: u64) -> Result<Option<RebuildToken>> {
-        let Some(state) = self.marks.state(self.marks.buckets.of(reader)).await? else {
+        let Some(state) = self.marks.state(Traffic::Fanout, self.buckets().of(reader)).await?
+        else {
             return Ok(None);
         };
-        let earlier = self.read_header(reader).await?;
-        let is_taken = |header: &Header| {
+        let earlier = self.partitions.read_header(Traffic::Fanout, reader).await?;
+        let is_taken = |header: Header| {
             let is_being_built = header.begun_ms.abs_diff(now_ms) < millis(REBUILD_TIMEOUT);
-            header.generation == Some(state.generation) && (header.is_ready || is_being_built)
+            header.is_usable_in(state.generation) && (header.is_ready || is_being_built)
         };
-        if earlier.as_ref().is_some_and(is_taken) {
+        if earlier.is_some_and(is_taken) {
             return Ok(None);
         }
-        self.replace(reader, earlier.as_ref(), Some(state.generation), now_ms).await.map(Some)
+        self.partitions.replace(reader, earlier, Some(state.generation), now_ms).await.map(Some)
     }
 
     async fn finish_rebuild(
@@ -221,16 +218,19 @@ impl Timelines for CassandraTimelines {
         ids: &[PostId],
         floor: PostId,
     ) -> Result<bool> {
-        let header =
-            self.read_header(reader).await?.filter(|it| it.rebuild == token && !it.is_ready);
-        let Some(header) = header else { return Ok(false) };
-        self.renew(reader, &Contents { header, ids: ids.into(), floor }).await?;
+        let header = self.partitions.read_header(Traffic::Fanout, reader).await?;
+        let Some(header) = header.filter(|it| it.rebuild == token && !it.is_ready) else {
+            return Ok(false);
+        };
+        self.partitions.fill(reader, &header, ids, floor).await?;
         Ok(true)
     }
 
     async fn remove(&self, reader: UserKey) -> Result<()> {
-        let Some(header) = self.read_header(reader).await? else { return Ok(()) };
-        self.replace(reader, Some(&header), None, 0).await.map(drop)
+        let Some(header) = self.partitions.read_header(Traffic::Reads, reader).await? else {
+            return Ok(());
+        };
+        self.partitions.replace(reader, Some(header), None, 0).await.map(drop)
     }
 
     /// Does nothing, because idle timelines expire by themselves.

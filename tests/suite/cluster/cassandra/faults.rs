@@ -104,6 +104,7 @@ fn cassandra_is_frozen_for_20_seconds_and_then_killed() {
     signal(servers.cassandra[0].id().unwrap(), Signal::CONT).unwrap();
     traffic.go_on();
 
+    servers.cassandra[0].crash();
     servers.cassandra[0].resume().unwrap();
     traffic.finish(&nodes[0]);
     until_applied(&nodes[1]);
@@ -136,6 +137,7 @@ fn kafka_is_down() {
     assert_eq!(nodes[1].user("ana").get("/v1/me")["following_count"], 1);
 
     let traffic = Traffic::start(&nodes);
+    servers.kafka[0].crash();
     servers.kafka[0].resume().unwrap();
     traffic.finish(&nodes[0]);
     verify_on_a_new_node(&cluster);
@@ -166,6 +168,7 @@ fn with_durable_timelines_redis_is_flushed_stopped_and_rolled_back() {
     check();
     redis.call::<()>("SAVE").unwrap();
     check();
+    redis.crash();
     redis.resume().unwrap();
     check();
     redis.call::<()>("FLUSHALL").unwrap();
@@ -193,17 +196,17 @@ fn a_durable_timeline_lasts_while_its_reader_reads_and_then_expires() {
     let place = Place::new();
     let (mut cluster, _redis) = cluster_at(&place);
     cluster.set("FANLINE_TIMELINES_DURABLE", "true");
-    cluster.set("FANLINE_TIMELINES_IDLE", "6s");
+    cluster.set("FANLINE_TIMELINES_IDLE", "8s");
     cluster.set("FANLINE_FEED_CHECK_EVERY", "0s");
     let node = cluster.node();
     node.user("ana").done("PUT /v1/me/following/bo");
     node.user("bo").post("hi");
     warm(&node, "ana");
-    for _ in 0..24 {
+    for _ in 0..36 {
         assert_eq!(node.user("ana").get("/v1/feed/home")["source"], "precomputed");
         sleep(Duration::from_millis(500));
     }
-    sleep(Duration::from_secs(10));
+    sleep(Duration::from_secs(13));
     let page = node.user("ana").get("/v1/feed/home");
     assert!(page["source"] == "merged" && fields(&page, "text") == ["hi"]);
 }
@@ -247,4 +250,26 @@ fn on_demand_one_of_three_nodes_and_the_leader_of_three_brokers_are_killed_and_c
     );
     until_applied(&nodes[0]);
     verify_on_a_new_node(&cluster);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn erasing_more_text_than_the_overlay_holds_fails_nobodys_write() {
+    let place = Place::new();
+    let (mut cluster, _redis) = cluster_at(&place);
+    cluster.set("FANLINE_STORE_OVERLAY", "1MiB");
+    cluster.set("FANLINE_ERASURE_ROWS", "100");
+    let nodes = cluster.two_nodes();
+    let leaver = nodes[0].user("leaver");
+    for n in 0..400 {
+        leaver.post(&"x".repeat(5_000));
+        if n % 100 == 99 {
+            until_applied(&nodes[0]);
+        }
+    }
+    leaver.done("DELETE /v1/me");
+    eventually(|| {
+        nodes[1].user("ana").post("meanwhile");
+        leaver.call("PUT /v1/me/following/ana").status < 300
+    });
 }

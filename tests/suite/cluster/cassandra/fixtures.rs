@@ -2,12 +2,9 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use super::{Place, cluster_at, until_applied};
@@ -38,13 +35,7 @@ fn add(fixture: &Path) {
             statements.extend(rows.into_iter().map(insert));
         }
     }
-    let consumer: BaseConsumer = place.kafka_config().set("group.id", "fixture").create().unwrap();
-    let mut start = TopicPartitionList::new();
-    start.add_partition_offset("fixture", 0, Offset::Beginning).unwrap();
-    consumer.assign(&start).unwrap();
-    let records = std::iter::from_fn(|| consumer.poll(Duration::from_secs(5)));
-    let log: Vec<_> =
-        records.map(|record| STANDARD.encode(record.unwrap().payload().unwrap())).collect();
+    let log: Vec<_> = place.records("").iter().map(|record| STANDARD.encode(record)).collect();
 
     fs::create_dir_all(fixture).unwrap();
     fs::write(
@@ -72,7 +63,7 @@ fn every_format_opens_from_its_keyspace_and_from_its_log_alone() {
         for has_keyspace in [true, false] {
             let place = Place::named("fixture");
             place.create_topic(&SAFE_TOPIC);
-            place.append(texts("log").map(|record| STANDARD.decode(record).unwrap()));
+            place.append("", texts("log").map(|record| STANDARD.decode(record).unwrap()));
             place.run_all(texts("keyspace").filter(|_| has_keyspace).collect());
             let (cluster, _redis) = cluster_at(&place);
             check(&cluster.node(), &fixture);

@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use fanline_testbed::Signal;
+
 use super::{Place, cluster_at, metric, on_cassandra, until_applied, writer_among};
 use crate::cluster::deploy::{CASSANDRA_ALERTS, count_series};
 use crate::cluster::deployment::{Cluster, texts, until_delivered, warm};
@@ -101,7 +103,7 @@ fn an_import_is_the_writer_for_a_while_and_only_one_runs() {
 
 #[test]
 #[ignore = "needs servers"]
-fn a_restore_that_is_killed_shows_nothing_and_the_next_one_starts_clean() {
+fn a_restore_that_is_interrupted_shows_nothing_and_the_next_one_starts_clean() {
     let (large, small) = (Folder::new(), Folder::new());
     large.write("follows.txt", follows(1_000));
     large.run("import follows follows.txt --format edges");
@@ -116,14 +118,17 @@ fn a_restore_that_is_killed_shows_nothing_and_the_next_one_starts_clean() {
     let all_but_the_end = &large.as_bytes()[..large.len() - 100];
     restore.0.stdin.as_ref().unwrap().write_all(all_but_the_end).unwrap();
     eventually(|| !place.cql::<(i64,)>("SELECT key FROM KEYSPACE_NAME.users LIMIT 1").is_empty());
-    restore.0.kill().unwrap();
-    drop(restore);
+    restore.signal(Signal::STOP);
 
     node.user("ana").call("PUT /v1/me/following/bo").problem(503, "store_unavailable", "a restore");
     check_refuses(&mut cluster.serve(), "run `fanline import dump` again");
     assert!(error_line(cluster.command("export").output().unwrap()).contains("interrupted"));
     cluster.folder.write("dump", &small);
     stdout(cluster.command("import dump dump").output().unwrap());
+    // The first one thaws and gets the rest of its dump, and must neither add to the store nor delete it.
+    restore.signal(Signal::CONT);
+    restore.0.stdin.take().unwrap().write_all(&large.as_bytes()[all_but_the_end.len()..]).unwrap();
+    assert!(!restore.0.wait().unwrap().success());
     let again = stdout(cluster.command("export").output().unwrap());
     assert_eq!(again.split_once('\n').unwrap().1, small.split_once('\n').unwrap().1);
     node.user("f2").done("PUT /v1/me/following/f1");

@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use fanline::model::{Edit, PostId, PostRef, Span};
+use fanline::model::{Edit, Lane, Position, PostId, PostRef, Span, UserKey};
 use fanline::settings::Settings;
 use fanline::store::cassandra::CassandraStore;
 use fanline::store::{Action, Applied, Rules, Store, Write};
+use fanline::timelines::{Delivery, Mark, Timelines};
 use fanline_testbed::{Direction, Proxy};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
@@ -160,8 +161,12 @@ fn an_applier_that_is_late_overwrites_nothing() {
     paths.kafka.hold(Direction::ToServer);
     new.write(edit(id, "newest"));
     new.until_applied();
+    let watermark = || place.cql::<(i64,)>("SELECT batch_number FROM KEYSPACE_NAME.watermark")[0].0;
+    let (applied, began) = (watermark(), Instant::now());
     paths.cassandra.mend();
-    sleep(A_WHILE);
+    while began.elapsed() < A_WHILE {
+        assert!(watermark() >= applied);
+    }
     assert_eq!(new.text(id), "newest");
     assert_eq!(Process::open(&place.settings()).text(id), "newest");
 }
@@ -266,4 +271,122 @@ fn a_write_that_is_larger_than_a_record_goes_in_parts() {
     assert!(process.text(id) == text);
     process.until_applied();
     assert!(process.text(id) == text);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_batch_that_is_applied_during_a_read_is_still_laid_over_it() {
+    let place = Place::new();
+    let writer = Process::open(&place.settings());
+    let id = writer.write(post("bo", "hi"));
+    writer.until_applied();
+    let (reader, paths) = Process::behind_proxies(&place, place.settings());
+
+    // The read gets the old rows. Its node then learns of the new watermark before it has read the batch.
+    paths.kafka.hold(Direction::ToServer);
+    let read = spawn(async move { reader.0.posts(vec![id]).await.unwrap() });
+    sleep(A_WHILE);
+    writer.write(like("ana", id));
+    writer.until_applied();
+    sleep(A_WHILE);
+    paths.kafka.mend();
+    let read = in_real_time(read).unwrap();
+    assert_eq!((read.log.head > id, read.value[0].as_ref().unwrap().counts.likes), (true, 1));
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_request_that_comes_twice_or_after_its_deadline_writes_nothing() {
+    let place = Place::new();
+    let writer = Process::open(&place.settings());
+    let first = writer.write(post("bo", "once"));
+    place.append("-requests", place.records("-requests"));
+
+    let mut hasty = place.settings();
+    hasty.store.timeout = Duration::from_secs(3);
+    let (sender, paths) = Process::behind_proxies(&place, hasty);
+    let second = sender.write(post("bo", "in time"));
+    paths.kafka.hold(Direction::ToServer);
+    let rules = Rules::of(&Settings::default());
+    assert!(in_real_time(sender.0.commit(vec![post("bo", "late")], rules, START_MS)).is_err());
+    paths.kafka.mend();
+    eventually(|| {
+        place.records("-requests").iter().any(|record| record.windows(4).any(|it| it == b"late"))
+    });
+    let last = writer.write(post("bo", "last"));
+    assert_eq!(writer.logged_posts(), [first, second, last]);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_node_that_cannot_read_the_watermark_stops_at_twice_its_overlay() {
+    const BUDGET: usize = 100_000;
+    let place = Place::new();
+    let (writer, text) = (Process::open(&place.settings()), "x".repeat(4_000));
+    let id = writer.write(post("bo", "first"));
+    let mut small = place.settings();
+    small.store.overlay = BUDGET as u64;
+    let (cut_off, paths) = Process::behind_proxies(&place, small);
+
+    paths.cassandra.hold(Direction::ToServer);
+    (0..100).for_each(|n| _ = writer.write(edit(id, &format!("{text}{n}"))));
+    let held = || cut_off.0.applier_status().unwrap().overlay.bytes;
+    eventually(|| held() >= BUDGET * 2);
+    sleep(A_WHILE);
+    assert!(held() < BUDGET * 2 + 20_000);
+    let follows_the_log = || in_real_time(cut_off.0.log(Span::ALL, 1)).is_ok();
+    assert!(!follows_the_log());
+    paths.cassandra.mend();
+    eventually(follows_the_log);
+    assert!(cut_off.text(id) == text + "99");
+}
+
+/// Gives a reader an empty durable timeline, and returns a delivery of one post to it.
+fn prepare_delivery(timelines: &dyn Timelines, reader: UserKey, id: PostId) -> Delivery {
+    in_real_time(async {
+        let bucket = timelines.buckets().of(reader);
+        let state = timelines.open(bucket, Position::ZERO, id.previous()).await.unwrap();
+        let token = timelines.begin_rebuild(reader, 0).await.unwrap().unwrap();
+        assert!(timelines.finish_rebuild(reader, token, &[], PostId::ZERO).await.unwrap());
+        let (generation, from, to) = (state.generation, state.marks.small, Mark::through(id));
+        Delivery {
+            bucket,
+            lane: Lane::Small,
+            generation,
+            from,
+            to,
+            inserts: vec![(reader, id)],
+            floors: Vec::new(),
+        }
+    })
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_durable_mark_is_written_after_its_entries_and_read_before_them() {
+    let (place, settings) = (Place::new(), Settings::default().timelines);
+    let (ana, id) = (UserKey::nth(1).unwrap(), Position::at(START_MS));
+    let worker = Process::open(&place.settings());
+    let timelines = worker.0.timelines(&settings);
+    let delivery = prepare_delivery(&timelines, ana, id);
+    let (reader, paths) = Process::behind_proxies(&place, place.settings());
+    let read = move || {
+        let timelines = reader.0.timelines(&Settings::default().timelines);
+        spawn(async move { timelines.read(ana, Span::ALL, 9, 0).await.unwrap().unwrap() })
+    };
+    // This prepares the statements, so that the next read's first call is a query.
+    in_real_time(read()).unwrap();
+
+    paths.cassandra.hold(Direction::ToClient);
+    let slice = read();
+    sleep(A_WHILE);
+    in_real_time(timelines.deliver(&delivery)).unwrap();
+    paths.cassandra.mend();
+    let slice = in_real_time(slice).unwrap();
+    assert!(slice.marks.small < id || slice.ids == [id], "{slice:?}");
+
+    place.run_cql("DROP TABLE KEYSPACE_NAME.timelines");
+    let next = Delivery { from: delivery.to, to: Mark::through(id.next(0)), ..delivery };
+    assert!(in_real_time(timelines.deliver(&next)).is_err());
+    assert_eq!(in_real_time(timelines.state(next.bucket)).unwrap().unwrap().marks.small, next.from);
 }

@@ -80,7 +80,7 @@ fn a_keyspace_and_a_topic_that_do_not_belong_together_are_refused() {
     place.run_cql("DROP TABLE KEYSPACE_NAME.users");
     let node = cluster.node();
     // A stray record is passed over.
-    place.append([b"hello".to_vec()]);
+    place.append("", [b"hello".to_vec()]);
     node.user("bo").post("kept");
     super::until_applied(&node);
     drop(node);
@@ -88,7 +88,7 @@ fn a_keyspace_and_a_topic_that_do_not_belong_together_are_refused() {
     cluster.set("FANLINE_STORE_LOG_URL", other.log_url());
     check_refuses(&mut cluster.serve(), "does not exist; store.log_url must name");
     other.create_topic(&SAFE_TOPIC);
-    other.append([b"hello".to_vec()]);
+    other.append("", [b"hello".to_vec()]);
     check_refuses(&mut cluster.serve(), "does not go on from where the keyspace");
     cluster.set("FANLINE_STORE_URL", other.store_url());
     check_refuses(&mut cluster.serve(), "data that Fanline did not write");

@@ -31,6 +31,7 @@ fn largest_page(place: &Place) -> usize {
 fn check(servers: &Servers, place: &Place, followers: usize, rows: usize) {
     let (mut cluster, _redis) = cluster_at(place);
     cluster.unset("FANLINE_FANOUT_CALL_ENTRIES");
+    cluster.set("FANLINE_TIMELINES_DURABLE", "true");
     let (mut follows, mut likes) = (String::new(), String::from("user,post\n"));
     (0..followers).for_each(|n| writeln!(follows, "f{n} star").unwrap());
     (0..rows).for_each(|n| writeln!(follows, "f{n} leaver").unwrap());
@@ -77,9 +78,19 @@ fn check(servers: &Servers, place: &Place, followers: usize, rows: usize) {
     let largest = largest_page(place);
     println!("the largest page has {largest} numbers");
     assert!(largest <= 1_500);
+    // This shows that the log would tell.
+    place.run_cql("CREATE TABLE KEYSPACE_NAME.control (list int, id int, PRIMARY KEY (list, id))");
+    let ids = Vec::from_iter((0..1_100).map(|id| id.to_string())).join(", ");
+    place.run_cql(&format!("DELETE FROM KEYSPACE_NAME.control WHERE list = 0 AND id IN ({ids})"));
+    place.run_cql("SELECT * FROM KEYSPACE_NAME.control WHERE list = 0");
     let log = servers.cassandra[0].log().unwrap();
-    let mut warnings = log.lines().filter(|line| line.contains(&place.name));
-    assert_eq!(warnings.find(|line| line.contains("tombstone") || line.contains("large")), None);
+    let is_about_size = |line: &&str| line.contains("tombstone") || line.contains("large");
+    let warnings: Vec<_> =
+        log.lines().filter(|line| line.contains(&place.name)).filter(is_about_size).collect();
+    assert!(
+        !warnings.is_empty() && warnings.iter().all(|line| line.contains(".control")),
+        "{warnings:?}"
+    );
 }
 
 /// Cassandra warns of a read that passes 1,000 tombstones.

@@ -11,7 +11,6 @@ use scylla::statement::prepared::PreparedStatement;
 
 use crate::workload::text;
 
-/// As many as Fanline's applier has in flight.
 const WRITES_AT_ONCE: usize = 256;
 const SET_UP: [&str; 2] = [
     "CREATE KEYSPACE bare WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}",

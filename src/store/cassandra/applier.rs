@@ -6,11 +6,10 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Shared;
-use super::keyspace::{CALLS_AT_ONCE, Version};
+use super::keyspace::Version;
 use super::objects::ObjectKey;
 use super::overlay::LastChange;
 use super::reads::Loader;
@@ -60,11 +59,7 @@ impl Shared {
         let keys =
             keys.into_iter().filter(|key| written.get(key).is_none_or(|&it| it < last.number));
         let versions = self.newest_versions(&mut loader, keys.collect(), written).await?;
-        let mut writes = Vec::new();
-        for (key, version) in &versions {
-            writes.push(self.keyspace.write_object(key, version));
-        }
-        stream::iter(writes).buffer_unordered(CALLS_AT_ONCE).try_collect::<()>().await?;
+        self.keyspace.write_objects(&versions).await?;
         written.extend(versions.into_iter().map(|(key, version)| (key, version.batch_number)));
 
         self.keyspace.write_watermark(&last).await?;

@@ -189,6 +189,12 @@ impl Runner {
                 )
                 .await;
             }
+            // An import resets the embedded store. On a shared one, only a very large import does.
+            ["reset-if-shared"] => {
+                if self.rig.store().is_shared() {
+                    self.rig.write_elsewhere(Write::Reset).await.unwrap();
+                }
+            }
             ["import-follow", follower, followee] => {
                 let follows = edges(Edge::Follow, &[(follower, followee)]);
                 import(self.rig.store(), clock, vec![follows, ImportPart::End]).await;

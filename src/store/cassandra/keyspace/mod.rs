@@ -1,8 +1,10 @@
 //! The Cassandra client. Every call is at `QUORUM`, has a deadline, and is safe to repeat.
 
 mod checks;
-mod objects;
+mod layout;
+mod reads;
 mod schema;
+mod writes;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -18,10 +20,11 @@ use scylla::response::query_result::QueryResult;
 use scylla::serialize::batch::BatchValues;
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::batch::{Batch, BatchType};
+use scylla::statement::prepared::PreparedStatement;
 use scylla::statement::{Consistency, Statement};
 use tokio::sync::{Semaphore, watch};
 
-pub use self::objects::Version;
+pub use self::writes::Version;
 use super::address::Address;
 use super::records::{self, Checkpoint};
 use super::silent_after;
@@ -32,7 +35,7 @@ use crate::store::{OpenError, Outage, Result, StoreError};
 use crate::tls::{PemFile, Tls};
 
 /// So many calls of each kind are in flight at most, but fewer for fan-out, which can wait.
-pub const CALLS_AT_ONCE: usize = 256;
+const CALLS_AT_ONCE: usize = 256;
 const FANOUT_CALLS_AT_ONCE: usize = 128;
 /// A read that has taken this long is also sent to another node, because its own may just have died.
 const ASK_ANOTHER_AFTER: Duration = Duration::from_millis(150);
@@ -160,6 +163,10 @@ impl Keyspace {
         statement
     }
 
+    async fn prepare(&self, cql: &str) -> Result<PreparedStatement> {
+        self.call(Traffic::Upkeep, self.session.add_prepared_statement(&self.statement(cql))).await
+    }
+
     fn read_statement(&self, cql: &str) -> Statement {
         let mut statement = self.statement(cql);
         statement.set_execution_profile_handle(Some(self.read_profile.clone()));
@@ -201,10 +208,10 @@ impl Keyspace {
     }
 
     /// Upkeep goes on whatever the settings are, because a lease may be lost without harm.
-    fn begin_write(&self, traffic: Traffic) -> Result<()> {
+    fn begin_write(&self, traffic: Traffic, partitions: usize) -> Result<()> {
         if traffic != Traffic::Upkeep {
             self.unsafe_setting().map(StoreError::new).map_or(Ok(()), Err)?;
-            self.partitions_written.fetch_add(1, Relaxed);
+            self.partitions_written.fetch_add(partitions as u64, Relaxed);
         }
         Ok(())
     }
@@ -215,7 +222,7 @@ impl Keyspace {
         cql: &str,
         values: impl SerializeRow,
     ) -> Result<()> {
-        self.begin_write(traffic)?;
+        self.begin_write(traffic, 1)?;
         self.call(traffic, self.session.execute_unpaged(self.statement(cql), values))
             .await
             .map(drop)
@@ -228,7 +235,7 @@ impl Keyspace {
         statements: &[(&str, usize)],
         values: impl BatchValues,
     ) -> Result<()> {
-        self.begin_write(traffic)?;
+        self.begin_write(traffic, 1)?;
         let call = async {
             let mut batch = Batch::new(BatchType::Unlogged);
             batch.set_is_idempotent(true);

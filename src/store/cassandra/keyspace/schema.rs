@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::objects::{Layout, all_layouts, layouts_of_year};
+use super::layout::{Layout, all_layouts, layouts_of_year};
 use super::{Keyspace, Traffic, cassandra_error};
 use crate::store::cassandra::objects::year_of;
 use crate::store::cassandra::records::Id;

@@ -21,7 +21,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use self::change::ObjectChange;
 pub use self::list::List;
 pub use self::lookups::ObjectSource;
-pub use self::page::Page;
+use self::page::Page;
 pub use self::writes::{Rewrite, rewrites_of};
 use crate::model::Position;
 use crate::store::StoreError;

@@ -13,16 +13,12 @@ use crate::server::process::stdout;
 use crate::support::cassandra::Servers;
 use crate::support::ground::in_real_time;
 
-/// The most numbers in any page, which is its entries and its pointers together.
-fn largest_page(place: &Place) -> usize {
+fn bytes_of_largest_page(place: &Place) -> usize {
     in_real_time(async {
-        let cql = format!("SELECT numbers, pointers FROM {}.lists", place.name);
+        let cql = format!("SELECT contents FROM {}.lists", place.name);
         let pages = place.session().await.query_iter(cql, ()).await.unwrap();
-        let pages = pages.rows_stream::<(Vec<i64>, Vec<Vec<i64>>)>().unwrap();
-        let larger = |most: usize, (numbers, pointers): (Vec<i64>, Vec<Vec<i64>>)| {
-            std::future::ready(Ok(most.max(numbers.len() + pointers.concat().len())))
-        };
-        pages.try_fold(0, larger).await.unwrap()
+        let pages = pages.rows_stream::<(Vec<u8>,)>().unwrap();
+        pages.try_fold(0, async |most, (page,)| Ok(page.len().max(most))).await.unwrap()
     })
 }
 
@@ -75,16 +71,17 @@ fn check(servers: &Servers, place: &Place, followers: usize, rows: usize) {
         50
     );
     assert_eq!([texts(&fresh, "f1"), texts(&fresh, &last)], [["new", "old"]; 2]);
-    let largest = largest_page(place);
-    println!("the largest page has {largest} numbers");
-    assert!(largest <= 1_500);
+    let largest = bytes_of_largest_page(place);
+    println!("the largest page has {largest} bytes");
+    assert!(largest <= 8_000);
     // This shows that the log would tell.
     place.run_cql("CREATE TABLE KEYSPACE_NAME.control (list int, id int, PRIMARY KEY (list, id))");
     let ids = Vec::from_iter((0..1_100).map(|id| id.to_string())).join(", ");
     place.run_cql(&format!("DELETE FROM KEYSPACE_NAME.control WHERE list = 0 AND id IN ({ids})"));
     place.run_cql("SELECT * FROM KEYSPACE_NAME.control WHERE list = 0");
     let log = servers.cassandra[0].log().unwrap();
-    let is_about_size = |line: &&str| line.contains("tombstone") || line.contains("large");
+    let is_about_size =
+        |line: &&str| ["tombstone", "large", "atch"].iter().any(|word| line.contains(word));
     let warnings: Vec<_> =
         log.lines().filter(|line| line.contains(&place.name)).filter(is_about_size).collect();
     assert!(

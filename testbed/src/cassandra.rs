@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::net::TcpStream;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use crate::java::{Jvm, Tuning, jars, java};
-use crate::process::{Home, free_port};
+use crate::process::{Home, free_port, output};
 
 const OPENED_PACKAGES: &str = "java.base/java.io java.base/java.lang java.base/java.lang.reflect \
     java.base/java.nio java.base/java.util java.base/java.util.concurrent \
@@ -31,6 +32,7 @@ pub struct CassandraOptions {
     pub yaml: String,
     /// Schema changes are several times faster, and a node that is killed loses them.
     pub skips_schema_sync: bool,
+    pub has_nodetool: bool,
 }
 
 impl Default for CassandraOptions {
@@ -41,6 +43,7 @@ impl Default for CassandraOptions {
             commitlog_sync: "batch",
             yaml: String::new(),
             skips_schema_sync: false,
+            has_nodetool: false,
         }
     }
 }
@@ -52,8 +55,17 @@ pub struct Cassandra {
     number: u8,
     pub port: u16,
     storage_port: u16,
+    jmx_port: u16,
     /// For its next start.
     pub options: CassandraOptions,
+}
+
+fn cassandra_java(heap_mib: u32, tuning: Tuning) -> Result<Command> {
+    let mut command = java("cassandra", heap_mib, tuning)?;
+    command.args(
+        OPENED_PACKAGES.split(' ').map(|package| format!("--add-opens={package}=ALL-UNNAMED")),
+    );
+    Ok(command)
 }
 
 impl Cassandra {
@@ -72,7 +84,8 @@ impl Cassandra {
         storage_port: u16,
         options: CassandraOptions,
     ) -> Result<Self> {
-        let mut node = Self { jvm: None, home: Home::new()?, number, port, storage_port, options };
+        let (home, jmx_port) = (Home::new()?, free_port());
+        let mut node = Self { jvm: None, home, number, port, storage_port, jmx_port, options };
         node.resume()?;
         Ok(node)
     }
@@ -90,6 +103,18 @@ impl Cassandra {
         Ok(fs::read_to_string(self.home.path("log"))?)
     }
 
+    pub fn nodetool(&self, arguments: &str) -> Result<String> {
+        let mut command = cassandra_java(128, Tuning::ForTests)?;
+        command.arg(format!("-Duser.home={}", self.home.path("").display()));
+        command.arg("org.apache.cassandra.tools.NodeTool").arg("-p").arg(self.jmx_port.to_string());
+        output(command.args(arguments.split(' ')))
+    }
+
+    /// It has a folder for each of the keyspace's tables.
+    pub fn folder_of(&self, keyspace: &str) -> PathBuf {
+        self.home.path("data").join("data").join(keyspace)
+    }
+
     pub fn crash(&mut self) {
         self.jvm = None;
     }
@@ -103,13 +128,15 @@ impl Cassandra {
         let jamm = files.find(|file| file.file_name().to_string_lossy().starts_with("jamm-"));
 
         let heap_mib = if self.options.tuning == Tuning::ForTests { 1_024 } else { 4_096 };
-        let mut command = java("cassandra", heap_mib, self.options.tuning)?;
+        let mut command = cassandra_java(heap_mib, self.options.tuning)?;
         command.arg(format!(
             "-javaagent:{}",
             jamm.context("the jamm jar is missing")?.path().display()
         ));
         command.args(
-            OPENED_PACKAGES.split(' ').map(|package| format!("--add-opens={package}=ALL-UNNAMED")),
+            self.options
+                .has_nodetool
+                .then(|| format!("-Dcassandra.jmx.local.port={}", self.jmx_port)),
         );
         command.args([
             format!("-Dcassandra.config=file://{}", path("cassandra.yaml")),

@@ -14,7 +14,7 @@ const CLUSTER_ID: &str = "fanline-testbed-kafkaA";
 #[derive(Clone, Default)]
 pub struct KafkaOptions {
     pub tuning: Tuning,
-    /// Clients must then use TLS, and log in as `ana` with this password.
+    /// Clients must then use TLS, and log in as `ana` with this password. She has no permissions at first.
     pub security: Option<KafkaSecurity>,
 }
 
@@ -101,6 +101,8 @@ log.cleaner.dedupe.buffer.size=2097152
             properties += "ssl.keystore.type=PEM
 ssl.keystore.location=identity.pem
 sasl.enabled.mechanisms=SCRAM-SHA-512
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS
 listener.name.clients.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
 ";
             format.arg("--add-scram").arg(format!("SCRAM-SHA-512=[name=ana,password={password}]"));
@@ -135,6 +137,18 @@ listener.name.clients.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.sec
 
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.port)
+    }
+
+    /// Changes `ana`'s permissions. The arguments are those of `kafka-acls`.
+    pub fn change_permissions(&self, arguments: &str) -> Result<()> {
+        let mut command = java("kafka", 128, Tuning::ForTests)?;
+        command.args([
+            "org.apache.kafka.tools.AclCommand",
+            "--force",
+            "--allow-principal=User:ana",
+        ]);
+        command.arg(format!("--bootstrap-server=127.0.0.1:{}", self.proxy.port));
+        output(command.args(arguments.split(' '))).map(drop)
     }
 
     pub fn id(&self) -> Result<u32> {

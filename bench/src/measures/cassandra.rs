@@ -34,6 +34,7 @@ const PACED_CLIENTS: usize = 256;
 /// While the applier is further behind than this, the load that keeps its lag level pauses.
 const LEVEL_LAG_SECONDS: f64 = 2.0;
 const FIRST_PAGES: usize = 300;
+const DELIVERED_POSTS: usize = 200;
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
 struct Deployment {
@@ -49,6 +50,7 @@ pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
     let mut deployment = Deployment::start(run, Rc::new(workload)).await?;
     deployment.warm_pages(run).await?;
     deployment.first_pages_after_a_flush(run).await?;
+    deployment.durable_deliveries(run).await?;
     deployment.pair.start_nodes(run, deployment.settings.clone()).await?;
     deployment.pair.nodes[0].admin("POST /v1/admin/fanout/pause", "").await?;
     deployment.sustained_posts(run).await?;
@@ -202,6 +204,32 @@ impl Deployment {
                 ("not durable", costs[1][n]),
             );
         }
+        Ok(())
+    }
+
+    /// Every reader has a timeline. Posts are delivered one at a time, so no two inserts share a call.
+    async fn durable_deliveries(&mut self, run: &mut Run) -> Result<()> {
+        run.say("delivering to durable timelines");
+        let durable = ("TIMELINES_DURABLE", true.to_string());
+        self.pair.start_nodes(run, [&self.settings[..], &[durable]].concat()).await?;
+        let (node, author) = (&self.pair.nodes[0], self.pair.nodes[0].anyone());
+        node.until(|fanout| fanout["workers"] == 2).await?;
+        node.delivered().await?;
+        for reads in node.reads.chunks(FIRST_PAGES) {
+            get(node.address, 4, Pace::Count(reads.len()), reads, 0).await?;
+            self.settle().await?;
+        }
+        let earlier = self.pair.inserts().await?;
+        let spent = self.pair.spend(async {
+            for post in 0..DELIVERED_POSTS.div_ceil(run.scale) {
+                node.post(1, Pace::Count(1), |_| author(post)).await?;
+                node.delivered().await?;
+            }
+            Ok(self.pair.inserts().await? - earlier)
+        });
+        let [_, cost] = spent.await?.rate_and_cost();
+        let measure = "µs of Cassandra for an insert into a durable timeline";
+        run.report.alone(&self.pair.workload.name, measure, cost);
         Ok(())
     }
 

@@ -5,16 +5,13 @@ use std::rc::Rc;
 use anyhow::Result;
 use fanline::store::postgres::PostgresStore;
 use fanline_testbed::Postgres;
-use futures_util::future::try_join_all;
 
 use super::pair::Pair;
 use super::reads::capacity;
-use super::writes::{LANES, inserts};
 use super::{ROUNDS, Run};
 use crate::baselines;
 use crate::data;
 use crate::load::{Pace, medians};
-use crate::server::Server;
 use crate::workload::Workload;
 
 /// Commits are synced, as by default. The last one counts statements.
@@ -114,20 +111,16 @@ impl Cluster {
         let mut sorted_sets =
             baselines::redis::Redis::load(self.pair.redis.clone(), &self.pair.workload)?;
         let theirs = self.pair.redis.figure("used_memory")? - before;
-        let inserted = async || {
-            let statuses = try_join_all(self.pair.nodes.iter().map(Server::fanout)).await?;
-            anyhow::Ok(statuses.iter().map(|fanout| inserts(fanout, LANES)).sum::<f64>())
-        };
         let mut rounds = Vec::new();
         for round in 1..=ROUNDS {
             run.say(&format!("writing, round {round} of {ROUNDS}"));
             node.admin("POST /v1/admin/fanout/pause", "").await?;
             let posts = self.pair.spend(self.pair.post(run.flat_out())).await?;
-            let earlier = inserted().await?;
+            let earlier = self.pair.inserts().await?;
             let inserts = self.pair.spend(async {
                 node.admin("POST /v1/admin/fanout/resume", "").await?;
                 node.delivered().await?;
-                Ok(inserted().await? - earlier)
+                Ok(self.pair.inserts().await? - earlier)
             });
             let (inserts, theirs) = (inserts.await?, sorted_sets.inserts_a_second(run.round)?);
             let delivered = self.pair.spend(async {

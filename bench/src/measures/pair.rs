@@ -9,6 +9,7 @@ use futures_util::future::try_join_all;
 use tempfile::TempDir;
 
 use super::budgets::Budgets;
+use super::writes::{LANES, inserts};
 use super::{READ_CLIENTS, Run, WRITE_CLIENTS};
 use crate::load::{Pace, Timings};
 use crate::process::processor_time;
@@ -105,6 +106,12 @@ impl Pair {
         let (done, seconds, after) = (work.await?, began.elapsed().as_secs_f64(), now()?);
         let database = after[0] - before[0];
         Ok(Spent { done, seconds, all: database + after[1] - before[1], database })
+    }
+
+    /// The timeline inserts that both nodes' workers have made so far.
+    pub async fn inserts(&self) -> Result<f64> {
+        let statuses = try_join_all(self.nodes.iter().map(Server::fanout)).await?;
+        Ok(statuses.iter().map(|fanout| inserts(fanout, LANES)).sum())
     }
 
     pub async fn on_both(

@@ -123,8 +123,9 @@ impl Shared {
 
     fn not_this_keyspaces(&self) -> StoreError {
         StoreError::new(format!(
-            "it does not go on from where the keyspace {} ends; either the two do not belong together, \
-             or one of them has been deleted or restored without the other",
+            "it does not go on from where the keyspace {} ends; the two do not belong together, \
+             or the topic has lost records or is older than the keyspace, \
+             or the keyspace is from a backup that is older than log.retention",
             self.keyspace.name()
         ))
     }

@@ -18,10 +18,13 @@ impl Shared {
         self.keyspace.unsafe_setting().or_else(|| self.kafka.unsafe_setting())
     }
 
-    /// A Cassandra node may join later, and any setting may be changed.
+    /// A Cassandra node may join later, and any setting or permission may be changed.
     pub async fn keep_checking_settings(&self, replicas: usize) {
         loop {
             sleep(CHECK_SETTINGS_EVERY).await;
+            if let Some(refusal) = self.kafka.refusal_within(CHECK_SETTINGS_EVERY + self.timeout) {
+                tracing::error!("{refusal}");
+            }
             let before = self.unsafe_setting();
             // A server that does not answer keeps its last verdict. The outage is logged elsewhere.
             drop(tokio::join!(

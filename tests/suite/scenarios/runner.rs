@@ -191,7 +191,7 @@ impl Runner {
             }
             // An import resets the embedded store. On a shared one, only a very large import does.
             ["reset-if-shared"] => {
-                if self.rig.store().is_shared() {
+                if self.rig.around.gate.is_remote {
                     self.rig.write_elsewhere(Write::Reset).await.unwrap();
                 }
             }

@@ -1,5 +1,6 @@
 //! The Kafka client: it appends to the two topics, and reads them from an offset.
 
+mod failures;
 mod topics;
 
 use std::sync::Arc;
@@ -8,13 +9,14 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use rdkafka::admin::AdminClient;
 use rdkafka::config::FromClientConfigAndContext;
-use rdkafka::consumer::{Consumer, ConsumerContext, StreamConsumer};
+use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde::Serialize;
 
+use self::failures::{Failures, lacks};
 use super::address::Address;
 use super::records::{self, MAX_BYTES};
 use crate::clock::millis;
@@ -42,41 +44,14 @@ impl From<KafkaError> for StoreError {
     }
 }
 
-/// Keeps the reason for the latest failure, because a call that waits for a broker only times out.
-#[derive(Clone, Default)]
-pub struct LastError(Arc<Mutex<Option<String>>>);
-
-impl ClientContext for LastError {
-    fn error(&self, error: KafkaError, reason: &str) {
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.0.lock() = Some(reason.into());
-        }
-    }
-}
-
-impl ConsumerContext for LastError {}
-
-impl ProducerContext for LastError {
-    type DeliveryOpaque = ();
-
-    /// Nobody waits for this. A record has arrived when it is read back.
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result
-            && error.rdkafka_error_code() != Some(RDKafkaErrorCode::MessageTimedOut)
-        {
-            *self.0.lock() = Some(error.to_string());
-        }
-    }
-}
-
 pub struct Kafka {
     config: ClientConfig,
     log_topic: String,
     request_topic: String,
     /// It is replaced after a fatal error.
-    producer: RwLock<ThreadedProducer<LastError>>,
-    admin: Arc<AdminClient<LastError>>,
-    last_error: LastError,
+    producer: RwLock<ThreadedProducer<Failures>>,
+    admin: Arc<AdminClient<Failures>>,
+    failures: Failures,
     unsafe_setting: Mutex<Option<String>>,
     timeout: Duration,
 }
@@ -124,8 +99,8 @@ fn client_timeout_ms(timeout: Duration) -> String {
 fn new_producer(
     config: &ClientConfig,
     timeout: Duration,
-    last_error: &LastError,
-) -> Result<ThreadedProducer<LastError>> {
+    failures: &Failures,
+) -> Result<ThreadedProducer<Failures>> {
     let mut config = config.clone();
     config
         .set("acks", "all")
@@ -137,22 +112,22 @@ fn new_producer(
         .set("queue.buffering.max.kbytes", ((2 * MAX_BYTES) >> 10).to_string())
         .set("request.timeout.ms", client_timeout_ms(timeout))
         .set("message.timeout.ms", client_timeout_ms(timeout));
-    Ok(ThreadedProducer::from_config_and_context(&config, last_error.clone())?)
+    Ok(ThreadedProducer::from_config_and_context(&config, failures.clone())?)
 }
 
 impl Kafka {
     /// It connects in the background.
     pub fn new(address: &Address, settings: &settings::Store) -> Result<Self> {
-        let (config, last_error) = (common_config(address, settings), LastError::default());
+        let (config, failures) = (common_config(address, settings), Failures::default());
         Ok(Self {
-            producer: new_producer(&config, settings.timeout, &last_error)?.into(),
-            admin: Arc::new(config.create_with_context(last_error.clone())?),
+            producer: new_producer(&config, settings.timeout, &failures)?.into(),
+            admin: Arc::new(config.create_with_context(failures.clone())?),
             log_topic: address.name.clone(),
             request_topic: format!("{}-requests", address.name),
             unsafe_setting: Mutex::default(),
             timeout: settings.timeout,
             config,
-            last_error,
+            failures,
         })
     }
 
@@ -165,10 +140,12 @@ impl Kafka {
 
     /// The error for a call that has timed out.
     pub fn no_answer(&self) -> StoreError {
-        let reason = self.last_error.0.lock().clone();
-        let reason =
-            reason.map_or(String::new(), |reason| format!("; its last error was: {reason}"));
-        StoreError::new(format!("Kafka did not answer within store.timeout{reason}"))
+        self.failures.no_answer(self.timeout)
+    }
+
+    /// A login or a permission that a broker has refused lately.
+    pub fn refusal_within(&self, period: Duration) -> Option<String> {
+        self.failures.refusal_within(period)
     }
 
     /// Queues a record. Records of one topic arrive in order, but any of them may be lost.
@@ -180,7 +157,7 @@ impl Kafka {
             .as_ref()
             .is_err_and(|error| error.rdkafka_error_code() == Some(RDKafkaErrorCode::Fatal))
         {
-            *self.producer.write() = new_producer(&self.config, self.timeout, &self.last_error)?;
+            *self.producer.write() = new_producer(&self.config, self.timeout, &self.failures)?;
         }
         Ok(sent?)
     }
@@ -200,9 +177,9 @@ impl Kafka {
             .set("fetch.queue.backoff.ms", "1")
             .set("fetch.error.backoff.ms", "100")
             .set("queued.max.messages.kbytes", PREFETCH_KIB.to_string());
-        let consumer: StreamConsumer<_> = config.create_with_context(self.last_error.clone())?;
+        let consumer: StreamConsumer<_> = config.create_with_context(self.failures.clone())?;
         consumer.assign(&self.place(topic, offset)?)?;
-        Ok(Reader { consumer, last_error: self.last_error.clone() })
+        Ok(Reader { consumer, topic: self.name(topic).into(), failures: self.failures.clone() })
     }
 
     fn place(&self, topic: Topic, offset: i64) -> Result<TopicPartitionList> {
@@ -213,8 +190,9 @@ impl Kafka {
 }
 
 pub struct Reader {
-    consumer: StreamConsumer<LastError>,
-    last_error: LastError,
+    consumer: StreamConsumer<Failures>,
+    topic: String,
+    failures: Failures,
 }
 
 /// The topic no longer has the offset that a reader has come to, or does not have it yet.
@@ -223,14 +201,16 @@ pub struct OffsetIsGone;
 impl Reader {
     /// Waits for the next record, through any outage. Dropping the future loses no record.
     pub async fn next(&self) -> std::result::Result<BorrowedMessage<'_>, OffsetIsGone> {
-        use RDKafkaErrorCode::{AllBrokersDown, AutoOffsetReset, LogTruncation};
+        use RDKafkaErrorCode::{AutoOffsetReset, LogTruncation, TopicAuthorizationFailed};
         loop {
             match self.consumer.recv().await {
                 Ok(message) => return Ok(message),
                 Err(error) => match error.rdkafka_error_code() {
                     Some(AutoOffsetReset | LogTruncation) => return Err(OffsetIsGone),
-                    Some(AllBrokersDown) => {}
-                    _ => _ = self.last_error.0.lock().get_or_insert(error.to_string()),
+                    Some(TopicAuthorizationFailed) => {
+                        self.failures.note_refusal(lacks("Read", &self.topic))
+                    }
+                    _ => {}
                 },
             }
         }

@@ -5,13 +5,17 @@ use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::RDKafkaErrorCode::{self, TopicAlreadyExists, UnknownTopicOrPartition};
+use rdkafka::error::RDKafkaErrorCode::{
+    self, TopicAlreadyExists, TopicAuthorizationFailed, UnknownTopicOrPartition,
+};
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::task::spawn_blocking;
 
+use super::failures::lacks;
 use super::{Kafka, PARTITION, Topic};
 use crate::clock::millis;
 use crate::store::cassandra::records::PART_BYTES;
+use crate::store::cassandra::retry::retrying;
 use crate::store::{OpenError, Result, StoreError};
 
 const TOPICS: [Topic; 2] = [Topic::Log, Topic::Requests];
@@ -111,26 +115,35 @@ impl Kafka {
         let (admin, name, timeout) =
             (self.admin.clone(), self.name(topic).to_owned(), self.timeout);
         let asked = spawn_blocking(move || admin.inner().fetch_metadata(Some(&name), timeout));
-        let metadata = asked.await.map_err(StoreError::new)?.map_err(|_| self.no_answer())?;
+        let metadata = asked.await.map_err(StoreError::new)?.map_err(|_| {
+            let cause = self.no_answer();
+            StoreError::new(format!(
+                "{cause}; store.log_url must name the brokers as their certificates do, and have the login and the TLS that they ask for"
+            ))
+        })?;
         let found = metadata.topics().first();
         let replicas = match found.and_then(|topic| topic.error()).map(RDKafkaErrorCode::from) {
             None | Some(UnknownTopicOrPartition) => {
                 found.and_then(|topic| topic.partitions().first()).map(|it| it.replicas().len())
             }
-            Some(error) => return Err(self.refused(topic, error)),
+            Some(error) => return Err(self.refused(topic, "Describe", error)),
         };
         Ok(Placement { brokers: metadata.brokers().len(), replicas })
     }
 
-    fn refused(&self, topic: Topic, error: RDKafkaErrorCode) -> StoreError {
-        StoreError::new(format!("Kafka refuses the topic {}: {error}", self.name(topic)))
+    /// `permission` is the one that the call takes.
+    fn refused(&self, topic: Topic, permission: &str, error: RDKafkaErrorCode) -> StoreError {
+        StoreError::new(match error {
+            TopicAuthorizationFailed => lacks(permission, self.name(topic)),
+            _ => format!("Kafka refuses the topic {}: {error}", self.name(topic)),
+        })
     }
 
     pub async fn has_log(&self) -> Result<bool> {
         Ok(self.placement(Topic::Log).await?.replicas.is_some())
     }
 
-    /// Creates the topics if need be, and checks their settings. Several nodes may do so at once.
+    /// Creates the topics if need be, and checks their settings and this user's permissions. Several nodes may do so at once.
     pub async fn prepare_topics(
         &self,
         replicas: usize,
@@ -156,7 +169,36 @@ impl Kafka {
             }
             self.fault_of(topic, &needs).await?.map(OpenError::Unfit).map_or(Ok(()), Err)?;
         }
-        Ok(())
+        self.check_requests_pass().await?;
+        self.check_trimming(Topic::Log).await?;
+        Ok(self.check_trimming(Topic::Requests).await?)
+    }
+
+    /// It trims nothing, and fails only for a missing permission. A broker that is down must not stop a start.
+    async fn check_trimming(&self, topic: Topic) -> Result<()> {
+        let is_permitted = || async {
+            let answer = self.admin.delete_records(&self.place(topic, 0)?, &self.options()).await?;
+            match answer.elements().iter().try_for_each(|partition| partition.error()) {
+                Err(error) if error.rdkafka_error_code() == Some(TopicAuthorizationFailed) => {
+                    Ok(false)
+                }
+                trimmed => Ok(trimmed.map(|()| true)?),
+            }
+        };
+        match retrying(self.timeout, is_permitted).await {
+            Ok(false) => Err(self.refused(topic, "Delete", TopicAuthorizationFailed)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Appends a record that is no request, and reads it back. The barrier does the same for the log.
+    async fn check_requests_pass(&self) -> Result<()> {
+        let offsets = retrying(self.timeout, || self.offsets(Topic::Requests)).await?;
+        let reader = self.read_from(Topic::Requests, offsets.end)?;
+        self.append(Topic::Requests, &())?;
+        let read = tokio::time::timeout(self.timeout, reader.next()).await.map(drop);
+        spawn_blocking(|| drop(reader));
+        read.map_err(|_| self.no_answer())
     }
 
     async fn create(&self, topic: Topic, replicas: usize, needs: &[Need]) -> Result<()> {
@@ -166,7 +208,9 @@ impl Kafka {
         let new = new.set("message.timestamp.type", "LogAppendTime");
         let new = needs.iter().fold(new, |new, need| new.set(need.name, &need.value));
         match self.admin.create_topics([&new], &self.options()).await?.pop() {
-            Some(Err((_, error))) if error != TopicAlreadyExists => Err(self.refused(topic, error)),
+            Some(Err((_, error))) if error != TopicAlreadyExists => {
+                Err(self.refused(topic, "Create", error))
+            }
             _ => Ok(()),
         }
     }

@@ -81,6 +81,15 @@ fn cassandra_error(error: impl std::fmt::Display) -> StoreError {
     StoreError::new(format!("Cassandra: {error}"))
 }
 
+fn cannot_connect(error: impl ToString) -> StoreError {
+    // The rest is advice on the driver's own API.
+    let error = error.to_string();
+    let cause = error.split(" You can use").next().unwrap_or_default().trim_end_matches('.');
+    cassandra_error(format!(
+        "{cause}; store.url must name the nodes, and have the login and the TLS that they ask for"
+    ))
+}
+
 fn rows_of<R: OwnedRow>(result: QueryResult) -> Result<Vec<R>> {
     let result = result.into_rows_result().map_err(cassandra_error)?;
     let rows = result.rows::<R>().map_err(cassandra_error)?;
@@ -117,7 +126,7 @@ impl Keyspace {
             builder = builder.tls_context(Some(Arc::new(config)));
         }
         let session = tokio::time::timeout(timeout * 2, builder.build()).await;
-        let session = session.map_err(|_| no_answer())?.map_err(cassandra_error)?;
+        let session = session.map_err(|_| no_answer())?.map_err(cannot_connect)?;
         let speculation = SimpleSpeculativeExecutionPolicy {
             max_retry_count: 2,
             retry_interval: ASK_ANOTHER_AFTER,

@@ -1,5 +1,6 @@
 //! Real nodes on Cassandra and Kafka.
 
+mod backup;
 mod faults;
 mod fixtures;
 mod operating;

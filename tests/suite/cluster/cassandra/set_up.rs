@@ -103,7 +103,7 @@ fn a_keyspace_and_a_topic_that_do_not_belong_together_are_refused() {
 
 #[test]
 #[ignore = "needs servers"]
-fn passwords_and_tls_work_and_a_cassandra_node_that_does_not_sync_is_refused() {
+fn passwords_permissions_and_tls_work_and_a_cassandra_node_that_does_not_sync_is_refused() {
     let (ours, strangers) = (Certificates::new().unwrap(), Certificates::new().unwrap());
     let identity =
         [ours.key(), ours.server()].map(|path| fs::read_to_string(path).unwrap()).concat();
@@ -129,6 +129,14 @@ client_encryption_options:
     cluster.set("FANLINE_STORE_URL", tables("cassandra:cassandra@"));
     cluster.set("FANLINE_STORE_LOG_URL", log("ana:hunter2%40@"));
     cluster.set("FANLINE_STORE_CA_FILE", ours.authority().display());
+    let permit =
+        |servers: &Servers, change: &str| servers.kafka[0].change_permissions(change).unwrap();
+    permit(&servers, "--add --operation=Describe --group=feeds");
+    permit(
+        &servers,
+        "--add --operation=Create --operation=DescribeConfigs --operation=Write --topic=feeds --topic=feeds-requests",
+    );
+    permit(&servers, "--add --operation=Read --operation=Delete --topic=feeds");
     // Cassandra makes its first user a moment after it has started.
     eventually(|| {
         error_line(cluster.command("export").output().unwrap()).contains("holds no store")
@@ -137,11 +145,21 @@ client_encryption_options:
     servers.cassandra[0].options.commitlog_sync = "batch";
     servers.cassandra[0].resume().unwrap();
 
+    for (permission, next_change) in [
+        ("Read", &["--add --operation=Read"][..]),
+        ("Delete", &["--add --operation=Delete", "--remove --operation=Write"]),
+        ("Write", &["--add --operation=Write"]),
+    ] {
+        let cause = format!("topic feeds-requests, because the user lacks {permission}");
+        check_refuses(cluster.serve().env("FANLINE_STORE_TIMEOUT", "5s"), &cause);
+        next_change.iter().for_each(|it| permit(&servers, &format!("{it} --topic=feeds-requests")));
+    }
     for (variable, value, cause) in [
         ("FANLINE_STORE_URL", tables("cassandra:hunter2@"), "password are incorrect"),
-        ("FANLINE_STORE_URL", tables(""), "uthentication is required"),
+        ("FANLINE_STORE_URL", tables(""), "uthentication is required; store.url must"),
         ("FANLINE_STORE_CA_FILE", strangers.authority().display().to_string(), "certificate"),
-        ("FANLINE_STORE_LOG_URL", log("ana:hunter2@"), "Authentication failed"),
+        ("FANLINE_STORE_LOG_URL", log("ana:hunter2@"), "Kafka refuses the login"),
+        ("FANLINE_STORE_LOG_URL", log(""), "have the login and the TLS"),
         (
             "FANLINE_STORE_LOG_URL",
             log("ana:hunter2%40@").replace("127.0.0.1", "localhost"),

@@ -181,21 +181,22 @@ fn a_half_applied_batch_stays_above_the_watermark_and_is_never_trimmed() {
     applier.write(post("bo", "first"));
     applier.until_applied();
 
-    // The post's row is written, and its body cannot be.
+    // The post's row is written, and its body cannot be. The body is so long that it has a call to itself.
+    let half = "half".repeat(1_200);
     let described =
         place.cql::<(String, String, String, String)>("DESCRIBE TABLE KEYSPACE_NAME.bodies_2027");
     place.run_cql("DROP TABLE KEYSPACE_NAME.bodies_2027");
-    let id = applier.write(post("bo", "half"));
+    let id = applier.write(post("bo", &half));
     let row = format!("SELECT id FROM KEYSPACE_NAME.posts_2027 WHERE id = {id}");
     eventually(|| !place.cql::<(i64,)>(&row).is_empty() && place.log_start() > 0);
     sleep(settings.log.retention * 3);
     drop(applier);
 
     let next = Process::open(&settings);
-    assert!(next.text(id) == "half" && next.has_backlog());
+    assert!(next.text(id) == half && next.has_backlog());
     place.run_cql(&described[0].3);
     next.until_applied();
-    assert_eq!(next.text(id), "half");
+    assert_eq!(next.text(id), half);
 }
 
 #[test]

@@ -14,6 +14,7 @@ use crate::metrics::Metrics;
 use crate::model::Lane;
 use crate::overload::{GuardedStore, Ladder};
 use crate::ranking::{Ranker, Ranking};
+use crate::region::{self, WritingRegion};
 use crate::settings::{Erasure, Settings};
 use crate::store::{self, Applied, IDEMPOTENCY_WINDOW, Rules, Store, StoreError, Write};
 use crate::timelines::{self, Timelines};
@@ -36,6 +37,8 @@ pub struct Backends {
     pub lease: Option<Lease>,
     /// `None` if no other node can run on the store.
     pub peers: Option<Peers>,
+    /// `None` unless the node is in a reading region. Its store is then a replica, which takes no writes.
+    pub writing_region: Option<Arc<dyn WritingRegion>>,
 }
 
 pub struct Engine {
@@ -52,7 +55,7 @@ pub type Tasks = JoinSet<()>;
 
 impl Engine {
     pub async fn start(
-        Backends { store, timelines, ranker, clock, lease, peers }: Backends,
+        Backends { store, timelines, ranker, clock, lease, peers, writing_region }: Backends,
         render: Render,
         settings: &Settings,
     ) -> store::Result<(Self, Tasks)> {
@@ -62,11 +65,9 @@ impl Engine {
         if store.is_shared() {
             tasks.spawn(view.clone().follow());
             tasks.spawn(view.clone().keep_publishing());
-            let parts = (store.clone(), view.clone(), clock.clone());
-            let rules = Rules::of(settings);
-            tasks.spawn(repeat("a reset", LOSS_CHECK_EVERY, parts, move |(store, view, clock)| {
-                reset_after_loss(store, view, rules, clock)
-            }));
+        }
+        if let Some(writing_region) = writing_region {
+            tasks.spawn(region::keep_asking(view.clone(), writing_region));
         }
 
         let (writer, committing) = Writer::new(
@@ -77,7 +78,6 @@ impl Engine {
             metrics.clone(),
         );
         tasks.spawn(committing);
-        tasks.spawn(erase(writer.clone(), view.clone(), settings.erasure.clone()));
 
         let duty = lease.as_ref().map_or(Duty::ALONE, |lease| lease.first_duty);
         let fanout = Fanout::new(
@@ -123,16 +123,35 @@ impl Engine {
         tasks.spawn(hub.clone().run());
         let engine = Self { feed, ranking, hub, writer, fanout };
         engine.schedule(&mut tasks, settings);
+        if !settings.region.is_reading() {
+            engine.schedule_writes(&mut tasks, settings);
+        }
         Ok((engine, tasks))
     }
 
     fn schedule(&self, tasks: &mut Tasks, settings: &Settings) {
-        let Feed { store, timelines, clock, .. } = &self.feed;
-        let (retention, idle) = (settings.log.retention, settings.timelines.idle);
-        let (fanout, writer) = (self.fanout.clone(), self.writer.clone());
-        tasks.spawn(fanout.keep_applying_thresholds(writer, settings.fanout.policy_interval));
+        let (Feed { timelines, clock, .. }, idle) = (&self.feed, settings.timelines.idle);
+        let writer = Some(self.writer.clone()).filter(|_| !settings.region.is_reading());
+        tasks.spawn(
+            self.fanout.clone().keep_applying_thresholds(writer, settings.fanout.policy_interval),
+        );
         if !settings.feed.check_every.is_zero() {
             tasks.spawn(self.feed.clone().keep_checking(settings.feed.check_every));
+        }
+        tasks.spawn(repeat(
+            "dropping idle timelines",
+            UPKEEP_EVERY.min(idle),
+            (timelines.clone(), clock.clone()),
+            move |(timelines, clock)| drop_idle(timelines, clock.ago_ms(idle)),
+        ));
+    }
+
+    /// The background work that changes the store.
+    fn schedule_writes(&self, tasks: &mut Tasks, settings: &Settings) {
+        let (Feed { view, store, clock, .. }, retention) = (&self.feed, settings.log.retention);
+        tasks.spawn(erase(self.writer.clone(), view.clone(), settings.erasure.clone()));
+        if store.unguarded().is_shared() {
+            tasks.spawn(repeat("a reset", LOSS_CHECK_EVERY, self.feed.clone(), reset_after_loss));
         }
         tasks.spawn(repeat(
             "trimming the log",
@@ -141,12 +160,6 @@ impl Engine {
             move |(fanout, store, clock)| async move {
                 if fanout.duty().leads { trim_log(store, clock, retention).await } else { Ok(()) }
             },
-        ));
-        tasks.spawn(repeat(
-            "dropping idle timelines",
-            UPKEEP_EVERY.min(idle),
-            (timelines.clone(), clock.clone()),
-            move |(timelines, clock)| drop_idle(timelines, clock.ago_ms(idle)),
         ));
     }
 }
@@ -166,18 +179,9 @@ async fn repeat<T: Clone, E: Display, Job: Future<Output = Result<(), E>>>(
     }
 }
 
-/// Appends a reset if the store has lost writes. Views and timelines may still hold the lost events,
-/// so the reset's position must lie above them.
-async fn reset_after_loss(
-    store: Arc<dyn Store>,
-    view: Arc<View>,
-    rules: Rules,
-    clock: Clock,
-) -> store::Result<()> {
+async fn reset_after_loss(Feed { view, clock, .. }: Feed) -> store::Result<()> {
     let Some(lost) = view.lost_through() else { return Ok(()) };
-    tracing::error!(through = %lost, "the store has lost writes; dropping all caches and timelines");
-    let now_ms = clock.now_ms().max(lost.unix_ms() + 1);
-    view.catch_up(store.commit(vec![Write::Reset], rules, now_ms).await?.events.log.head).await
+    view.reset_above(lost, clock.now_ms()).await
 }
 
 /// Finishes erasures, beginning with those that a crash interrupted. Each sweep queues behind the

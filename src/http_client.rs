@@ -1,4 +1,5 @@
-//! What the server's outgoing HTTP calls have in common: those for a provider's keys and to the ranker.
+//! What the server's outgoing HTTP calls have in common: those for a provider's keys, to the ranker, and to
+//! the writing region.
 
 use std::net::ToSocketAddrs;
 use std::sync::Arc;
@@ -13,11 +14,15 @@ use crate::tls::Tls;
 
 /// The client trusts the system's certificates. A machine may have none, and `http` then still works.
 pub fn builder() -> anyhow::Result<ClientBuilder> {
-    Ok(ClientBuilder::new()
+    Ok(builder_with(Tls::default().client_config()?))
+}
+
+pub fn builder_with(tls: rustls::ClientConfig) -> ClientBuilder {
+    ClientBuilder::new()
         .user_agent(concat!("fanline/", env!("CARGO_PKG_VERSION")))
         .referer(false)
-        .tls_backend_preconfigured(Tls::default().client_config()?)
-        .dns_resolver(OneLookupAtATime::default()))
+        .tls_backend_preconfigured(tls)
+        .dns_resolver(OneLookupAtATime::default())
 }
 
 /// A longer body fails with [`http_body_util::LengthLimitError`].

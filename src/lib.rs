@@ -33,6 +33,8 @@ mod prefetch;
 #[doc(hidden)]
 pub mod ranking;
 #[doc(hidden)]
+pub mod region;
+#[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]
 pub mod store;

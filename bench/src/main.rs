@@ -76,6 +76,11 @@ enum Part {
     /// Two nodes on Cassandra, Kafka and Redis
     #[cfg(feature = "cassandra")]
     Cassandra,
+    /// Two regions on PostgreSQL
+    Regions,
+    /// Two regions on Cassandra and Kafka
+    #[cfg(feature = "cassandra")]
+    CassandraRegions,
 }
 
 /// The processes that it measures are this program again, under another name.
@@ -115,7 +120,9 @@ async fn measure(args: Args) -> Result<()> {
     let wants = |part| args.parts.contains(&part);
     let (readers, posts) = (50_000 / scale, 1_000_000 / scale);
     // Whatever can be wrong comes first, so that it does not end a long run.
-    if [Part::Reads, Part::Writes, Part::Cluster].into_iter().any(wants) || args.edges.is_some() {
+    if [Part::Reads, Part::Writes, Part::Cluster, Part::Regions].into_iter().any(wants)
+        || args.edges.is_some()
+    {
         baselines::check_installed()?;
     }
     let chart = args.chart.as_deref().map(as_typed);
@@ -196,6 +203,14 @@ async fn measure(args: Args) -> Result<()> {
             Workload::reference("Cassandra", (readers / 10).max(200), posts / 10),
         )
         .await?;
+    }
+    let of_regions = |name| Workload::reference(name, (readers / 25).max(200), posts / 25);
+    if wants(Part::Regions) {
+        measures::regions::on_postgres(&mut run, of_regions("Regions on PostgreSQL")).await?;
+    }
+    #[cfg(feature = "cassandra")]
+    if wants(Part::CassandraRegions) {
+        measures::regions::on_cassandra(&mut run, of_regions("Regions on Cassandra")).await?;
     }
     println!("{}", run.report);
     Ok(())

@@ -88,9 +88,10 @@ impl Cores {
     }
 
     /// From now on, the load and the servers that start may each use either core.
-    #[cfg(feature = "cassandra")]
     pub fn share_both(&mut self) -> Result<()> {
-        self.load = format!("{},{}", self.servers, self.load);
+        if self.load != self.servers {
+            self.load = format!("{},{}", self.servers, self.load);
+        }
         self.servers = self.load.clone();
         move_to(&self.load)
     }

@@ -251,3 +251,19 @@ tests:
             exp_annotations:
               summary: Writes are refused, because a server could lose them.
               runbook: docs/runbook.md#fanlinestoreunsafe
+
+  - name: one node of a region falls behind, and later all of them
+    interval: 1m
+    input_series:
+      - { series: 'fanline_region_lag_seconds{job="fanline", region="east", instance="a"}', values: 0x10 }
+      - { series: 'fanline_region_lag_seconds{job="fanline", region="west", instance="b"}', values: 0.2x5 30x5 }
+      - { series: 'fanline_region_lag_seconds{job="fanline", region="west", instance="c"}', values: 30x10 }
+    alert_rule_test:
+      - { alertname: FanlineRegionBehind, eval_time: 5m }
+      - alertname: FanlineRegionBehind
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { job: fanline, region: west, severity: page }
+            exp_annotations:
+              summary: The region west is over 10 s behind the writing region, or cannot reach it.
+              runbook: docs/runbook.md#fanlineregionbehind

@@ -54,6 +54,14 @@ groups:
           summary: No node answers Prometheus, or none reaches its store.
           runbook: docs/runbook.md#fanlineblind
 
+      # The best node of the region, because one node's own fault shows in its /readyz.
+      - alert: FanlineRegionBehind
+        expr: min by (job, region) (fanline_region_lag_seconds) > 10
+        labels: { severity: page }
+        annotations:
+          summary: The region {{ $labels.region }} is over 10 s behind the writing region, or cannot reach it.
+          runbook: docs/runbook.md#fanlineregionbehind
+
       - alert: FanlineWritesFailing
         expr: |
           sum by (job) (rate(fanline_commit_failures_total[2m]))

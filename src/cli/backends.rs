@@ -12,9 +12,10 @@ use crate::clock::Clock;
 use crate::engine::Backends;
 use crate::fanout::Lease;
 use crate::ranking;
+use crate::region::{Region, RegionKey, RegionRoster, WriterClient};
 use crate::settings::{Role, Settings};
-use crate::store::StoreError;
 use crate::store::archive::Archive;
+use crate::store::{SharedStore, StoreError};
 use crate::timelines::memory::MemoryTimelines;
 use crate::timelines::redis::RedisTimelines;
 use crate::timelines::tiered::TieredTimelines;
@@ -35,6 +36,11 @@ impl WritableStore {
             return Ok(Self::Folder(lock, Arc::new(store)));
         };
         Ok(Self::Shared(shared_store::open(url, settings).await?))
+    }
+
+    pub async fn for_import(settings: &Settings) -> Result<Self> {
+        shared_store::refuse_in_reading_region(settings)?;
+        Self::new(settings, 0).await
     }
 
     pub fn store(&self) -> Arc<dyn Archive> {
@@ -59,8 +65,17 @@ impl WritableStore {
         }
     }
 
+    pub fn region(&self, settings: &Settings) -> Result<Region> {
+        let Self::Shared(opened) = self else { return Ok(Region::Writing(None)) };
+        let key = RegionKey { store: opened.store.clone() };
+        Ok(match &settings.region.writer_url {
+            Some(url) => Region::Reading(WriterClient::new(url, key, &settings.region)?.into()),
+            None => Region::Writing(Some(key)),
+        })
+    }
+
     /// Adds the timelines and the ranker, and joins the other nodes.
-    pub async fn backends(&self, settings: &Settings) -> Result<Backends> {
+    pub async fn backends(&self, region: &Region, settings: &Settings) -> Result<Backends> {
         let ranker = ranking::ranker(&settings.ranking).context("cannot use ranking.url")?;
         if let Some(path) = &settings.ranking.shadow_log {
             ranking::open_shadow_log(path).with_context(|| {
@@ -74,43 +89,67 @@ impl WritableStore {
             clock: self.clock(),
             lease: None,
             peers: None,
+            writing_region: None,
         };
         let Self::Shared(Opened { store, durable_timelines }) = self else { return Ok(backends) };
-        let delivers = settings.node.role != Role::Api;
-        let Some(url) = &settings.timelines.url else {
-            let lease = Lease::join(store.clone(), None, delivers).await?;
-            backends.peers = Some(Peers::new(None, lease.node_id(), lease.first_nodes.clone()));
-            backends.lease = Some(lease);
-            return Ok(backends);
-        };
-        store.wait_for_running_nodes().await?;
-        let redis =
-            RedisTimelines::connect(url, store.id(), &store.family(), &settings.timelines).await;
-        let redis = Arc::new(redis.context("cannot use timelines.url")?);
-        let lease = Lease::join(store.clone(), Some(redis.name().into()), delivers).await?;
-        let peers = Peers::new(Some(redis.clone()), lease.node_id(), lease.first_nodes.clone());
-        // The other nodes must know of this one before it writes. A node that is cut off from the
-        // store watches only the writers that it knows of, so it would miss ours and go on serving
-        // stale answers.
-        if !peers.announce().await {
-            tracing::warn!(
-                "Redis does not answer, so this node waits until the others have seen it in the \
-                 store; that takes feed.stale_limit if one has just crashed or is cut off"
-            );
-            lease.wait_until_known(self.clock().now_ms(), settings.feed.stale_limit).await?;
+        let redis = connect_to_redis(store, settings).await?;
+        if let Some(heads) = redis.clone() {
+            backends.timelines = match durable_timelines.clone() {
+                Some(durable) => Arc::new(TieredTimelines {
+                    durable,
+                    heads,
+                    head_cap: settings.timelines.head_cap(),
+                }),
+                None => heads,
+            };
         }
-        backends.peers = Some(peers);
-        backends.timelines = match durable_timelines.clone() {
-            Some(durable) => Arc::new(TieredTimelines {
-                durable,
-                heads: redis,
-                head_cap: settings.timelines.head_cap(),
-            }),
-            None => redis,
-        };
-        backends.lease = Some(lease);
+        let timelines = redis.as_ref().map(|redis| redis.name().to_owned());
+        let delivers = settings.node.role != Role::Api;
+        if let Region::Reading(writer) = region {
+            let roster = Arc::new(RegionRoster { replica: store.clone(), redis });
+            backends.lease = Some(Lease::join(roster, timelines, delivers).await?);
+            backends.writing_region = Some(writer.clone());
+        } else {
+            let lease = Lease::join(store.clone(), timelines, delivers).await?;
+            backends.peers = Some(meet_peers(&lease, redis, self.clock(), settings).await?);
+            backends.lease = Some(lease);
+        }
         Ok(backends)
     }
+}
+
+async fn connect_to_redis(
+    store: &Arc<dyn SharedStore>,
+    settings: &Settings,
+) -> Result<Option<Arc<RedisTimelines>>> {
+    let Some(url) = &settings.timelines.url else { return Ok(None) };
+    let (family, reading_region) = (store.family(), settings.region.reading_name());
+    if reading_region.is_none() {
+        store.wait_for_running_nodes().await?;
+    }
+    let redis =
+        RedisTimelines::connect(url, store.id(), &family, reading_region, &settings.timelines);
+    Ok(Some(Arc::new(redis.await.context("cannot use timelines.url")?)))
+}
+
+/// The other nodes must know of this one before it writes. A node that is cut off from the store watches
+/// only the writers that it knows of, so it would miss ours and go on serving stale answers.
+async fn meet_peers(
+    lease: &Lease,
+    redis: Option<Arc<RedisTimelines>>,
+    clock: Clock,
+    settings: &Settings,
+) -> Result<Peers> {
+    let is_alone = redis.is_none();
+    let peers = Peers::new(redis.map(|it| it as _), lease.node_id(), lease.first_nodes.clone());
+    if !is_alone && !peers.announce().await {
+        tracing::warn!(
+            "Redis does not answer, so this node waits until the others have seen it in the \
+             store; that takes feed.stale_limit if one has just crashed or is cut off"
+        );
+        lease.wait_until_known(clock.now_ms(), settings.feed.stale_limit).await?;
+    }
+    Ok(peers)
 }
 
 /// An existing store, opened for a command that only reads it. A server may be using it meanwhile.

@@ -1,6 +1,7 @@
 //! `fanline serve`.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
@@ -13,6 +14,7 @@ use super::settings::Sources;
 use crate::engine::{Engine, Tasks};
 use crate::fanout::Lease;
 use crate::http;
+use crate::region::Region;
 use crate::settings::{Role, Settings};
 
 /// RFC 7518 asks for a key as long as the hash.
@@ -21,6 +23,7 @@ const ADVISED_SECRET_BYTES: usize = 32;
 /// bound, dozens pile up on a busy core, and each runs so seldom that it finds the processor's caches
 /// cold.
 const BLOCKING_THREADS: usize = 10;
+const FIRST_HEAD_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,6 +63,7 @@ pub struct Server {
     /// Where a client on this machine reaches it.
     pub address: SocketAddr,
     listener: TcpListener,
+    region: Region,
     settings: Settings,
     stop: StopSignals,
     tasks: Tasks,
@@ -90,23 +94,31 @@ impl Server {
             );
         }
 
-        let backends = opened.backends(&settings).await?;
+        let region = opened.region(&settings)?;
+        let writer_answers = matches!(&region, Region::Reading(writer) if writer.check().await?);
+        let backends = opened.backends(&region, &settings).await?;
         let (stop, lease) = (StopSignals::on_signals()?, backends.lease.clone());
         let started = Engine::start(backends, http::wire::RENDER, &settings).await;
         let (engine, tasks) = started.context("cannot read the store")?;
+        if writer_answers {
+            // The node is unready until it knows its lag, which nearly always takes only a moment.
+            engine.feed.view.wait_until_lag_is_known(FIRST_HEAD_WITHIN).await;
+        }
         engine.feed.ladder.watch(runtime::Handle::current())?;
         let address = reachable(listener.local_addr()?);
         if let WritableStore::Folder(lock, _) = &opened {
             lock.announce(address)?;
         }
-        Ok(Self { engine, secret, address, listener, settings, stop, tasks, lease, opened })
+        Ok(Self { engine, secret, address, listener, region, settings, stop, tasks, lease, opened })
     }
 
     /// Serves until a signal arrives.
     pub async fn run(self) -> Result<()> {
-        let Self { engine, secret, listener, settings, stop, mut tasks, lease, opened, .. } = self;
+        let Self {
+            engine, secret, listener, region, settings, stop, mut tasks, lease, opened, ..
+        } = self;
         tokio::select! {
-            served = http::serve(listener, engine, &secret, &settings, stop.wait()) => served?,
+            served = http::serve(listener, engine, region, &secret, &settings, stop.wait()) => served?,
             // The server cannot work properly without its writer or a lane, so it exits and lets its
             // supervisor restart it.
             Some(Err(failure)) = tasks.join_next() => bail!("a background task failed: {failure}"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::settings::Settings;
 use crate::store::SharedStore;
@@ -21,19 +21,36 @@ pub async fn open(url: &str, settings: &Settings) -> Result<Opened> {
     if settings.store.is_cassandra() {
         return cassandra::open(settings).await;
     }
-    let store = PostgresStore::open(url, &settings.store).await.context(CANNOT_OPEN)?;
-    Ok(Opened { store: Arc::new(store), durable_timelines: None })
+    let store = match settings.region.is_reading() {
+        true => PostgresStore::open_replica(url, &settings.store).await,
+        false => PostgresStore::open(url, &settings.store).await,
+    };
+    Ok(Opened { store: Arc::new(store.context(CANNOT_OPEN)?), durable_timelines: None })
 }
 
 pub async fn open_read_only(url: &str, settings: &Settings) -> Result<Arc<dyn SharedStore>> {
     if settings.store.is_cassandra() {
         return cassandra::open_read_only(settings).await;
     }
-    Ok(Arc::new(PostgresStore::open_read_only(url, &settings.store).await.context(CANNOT_OPEN)?))
+    let store = match settings.region.is_reading() {
+        true => PostgresStore::open_replica(url, &settings.store).await,
+        false => PostgresStore::open_read_only(url, &settings.store).await,
+    };
+    Ok(Arc::new(store.context(CANNOT_OPEN)?))
+}
+
+/// For the commands that change the store.
+pub fn refuse_in_reading_region(settings: &Settings) -> Result<()> {
+    ensure!(
+        !settings.region.is_reading(),
+        "region.writer_url is set, so store.url names a replica; run this with the writing region's settings"
+    );
+    Ok(())
 }
 
 /// Voids all that was derived from the store before it went back in time. Returns what to call the store.
 pub async fn note_restored(url: &str, settings: &Settings) -> Result<String> {
+    refuse_in_reading_region(settings)?;
     if settings.store.is_cassandra() {
         return cassandra::note_restored(settings).await.map(|()| "the keyspace".into());
     }

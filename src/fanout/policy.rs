@@ -51,15 +51,19 @@ impl Survey {
 
 impl Fanout {
     /// Applies the thresholds forever: at once, `interval` after each pass, and whenever an admin
-    /// changes them.
-    pub async fn keep_applying_thresholds(self: Arc<Self>, writer: Writer, interval: Duration) {
+    /// changes them. A reading region has no `writer`, and only surveys the authors for its status.
+    pub async fn keep_applying_thresholds(
+        self: Arc<Self>,
+        writer: Option<Writer>,
+        interval: Duration,
+    ) {
         let thresholds = || (self.policy().pull_followers, self.policy().pull_daily_writes);
         let mut spread_over = Duration::ZERO;
         loop {
             let applied = thresholds();
             let pass = async {
                 if self.duty().leads
-                    && let Err(error) = self.apply_thresholds(&writer, spread_over).await
+                    && let Err(error) = self.apply_thresholds(writer.as_ref(), spread_over).await
                 {
                     tracing::warn!(%error, "applying the pull thresholds failed and will be tried again");
                 }
@@ -82,7 +86,7 @@ impl Fanout {
     /// about `spread_over`, judging their number by the last pass.
     async fn apply_thresholds(
         &self,
-        writer: &Writer,
+        writer: Option<&Writer>,
         spread_over: Duration,
     ) -> Result<(), WriteError> {
         let reads = self.survey.lock().followed_authors / AUTHORS_PER_READ as u64;
@@ -96,7 +100,7 @@ impl Fanout {
             let changes = authors.iter().filter_map(|author| {
                 let over = policy.is_over_threshold(author);
                 let write = Write::SetOverThreshold { author: author.key, over };
-                (over != author.routing.over_threshold).then(|| writer.write(write))
+                writer.filter(|_| over != author.routing.over_threshold).map(|it| it.write(write))
             });
             try_join_all(changes).await?;
 

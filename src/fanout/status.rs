@@ -49,7 +49,7 @@ pub struct AuthorReport {
 
 impl Fanout {
     pub async fn status(&self) -> Result<Status> {
-        self.view.fresh_position().await?;
+        self.view.local_head().await?;
         let progress = self.view.progress();
         let (marks, unreachable_buckets) = self.lowest_marks(progress.position).await;
         let lanes = PerLane {

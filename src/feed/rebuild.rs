@@ -124,7 +124,7 @@ impl Rebuilder {
             return Ok(false);
         };
         // Deliveries land in the timeline from here on, and the barrier covers all earlier ones.
-        let now = self.view.fresh_position().await?;
+        let now = self.view.local_head().await?;
         let reader = self.view.reader(Context::background(), key).await?;
         let followees = reader.followees.iter().copied().map(Source::any_post_of).collect();
         let mut newest = Newest::new(Span::ALL.through(now), self.cap + 1);

@@ -18,9 +18,10 @@ use super::{Api, Shared};
 use crate::feed::Requester;
 use crate::model::{DOT_SEGMENT, UserId};
 use crate::overload::Context;
+use crate::region::REGION_KEY;
 use crate::store::StoreError;
 
-const ACT_AS: &str = "Fanline-User";
+pub const ACT_AS: &str = "Fanline-User";
 
 /// The user that a request acts as. Extracting it checks the token and the user's rate limit.
 pub struct Caller {
@@ -47,6 +48,7 @@ impl FromRequestParts<Shared> for Caller {
             let permit = api.reads_in_progress.admit(&caller.user).await?;
             Owner::of(&request.extensions).keep(permit);
         }
+        api.heed_after(request).await?;
         Ok(caller)
     }
 }
@@ -100,7 +102,10 @@ impl FromRequestParts<Shared> for Admin {
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
         let (_, grant) = authenticate(bearer(request)?, request, api).await?;
-        grant.is_admin.then_some(Self).ok_or_else(|| needs_admin("this route"))
+        if !grant.is_admin {
+            return Err(needs_admin("this route"));
+        }
+        api.heed_after(request).await.map(|()| Self)
     }
 }
 
@@ -126,6 +131,10 @@ async fn authenticate(
     request: &Parts,
     api: &Api,
 ) -> Result<(Option<UserId>, Grant), Problem> {
+    // A forwarded write is taken only by the writing region of the same store, so it can never go round in a loop.
+    if let Some(key) = request.headers.get(REGION_KEY) {
+        api.region.admit(key.as_bytes()).map_err(|it| Problem::new(Code::StoreUnavailable, it))?;
+    }
     let grant = api.verifier.verify(token).await?;
     let subject = grant.subject.as_deref().map(str::parse).transpose();
     let subject =

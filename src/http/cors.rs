@@ -7,6 +7,7 @@ use axum::http::{HeaderName, Method, header};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
 use super::observer::REQUEST_ID;
+use super::position::POSITION;
 use super::wire::STALE;
 
 const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(7_200);
@@ -17,8 +18,9 @@ pub fn allow(router: Router, origins: &[String]) -> Router {
         _ if origins.iter().any(|origin| origin == "*") => AllowOrigin::any(),
         _ => AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())),
     };
-    let [idempotency_key, user, last_event] =
-        ["idempotency-key", "fanline-user", "last-event-id"].map(HeaderName::from_static);
+    let [idempotency_key, user, after, last_event] =
+        ["idempotency-key", "fanline-user", "fanline-after", "last-event-id"]
+            .map(HeaderName::from_static);
     router.layer(
         CorsLayer::new()
             .allow_origin(origins)
@@ -28,10 +30,11 @@ pub fn allow(router: Router, origins: &[String]) -> Router {
                 header::CONTENT_TYPE,
                 idempotency_key,
                 user,
+                after,
                 last_event,
                 REQUEST_ID,
             ])
-            .expose_headers([header::LOCATION, header::RETRY_AFTER, STALE, REQUEST_ID])
+            .expose_headers([header::LOCATION, header::RETRY_AFTER, STALE, POSITION, REQUEST_ID])
             .max_age(PREFLIGHT_LIFETIME),
     )
 }

@@ -15,8 +15,10 @@ use crate::feed::{Path, ProfileWalk, Walk};
 use crate::model::{Position, PostRef, Span, UserId, UserKey, UserList};
 use crate::ranking::{Order, RankedWalk, Remainder};
 
-const VERSION: u8 = 2;
-/// The version whose numbers are not encrypted. It is accepted, but never issued.
+/// Its last number is the log position at which it was issued.
+const VERSION: u8 = 3;
+/// The earlier versions have no position, and the first is not encrypted. They are accepted, but never issued.
+const VERSION_WITHOUT_POSITION: u8 = 2;
 const PLAIN_VERSION: u8 = 1;
 const SIGNATURE_BYTES: usize = 16;
 
@@ -58,29 +60,35 @@ pub struct ListCursors<'a> {
 }
 
 impl ListCursors<'_> {
-    pub fn seal(&self, state: &impl CursorState) -> String {
+    pub fn seal(&self, state: &impl CursorState, position: Position) -> String {
         let numbers = state.to_numbers();
-        let mut bytes = Vec::with_capacity(1 + size_of_val(&*numbers) + SIGNATURE_BYTES);
+        let mut bytes =
+            Vec::with_capacity(1 + size_of_val(&*numbers) + size_of::<u64>() + SIGNATURE_BYTES);
         bytes.push(VERSION);
-        numbers.iter().for_each(|number| bytes.extend_from_slice(&number.to_be_bytes()));
+        bytes.extend(numbers.into_iter().chain([position.get()]).flat_map(u64::to_be_bytes));
         let signature = &self.sign(&bytes).as_bytes()[..SIGNATURE_BYTES].to_owned();
         self.encrypt_or_decrypt(&mut bytes[1..], signature);
         bytes.extend_from_slice(signature);
         URL_SAFE_NO_PAD.encode(bytes)
     }
 
-    pub fn open<P: CursorState>(&self, cursor: Option<&str>) -> Result<Option<P>, Problem> {
+    pub fn open<P: CursorState>(
+        &self,
+        cursor: Option<&str>,
+    ) -> Result<Option<(P, Position)>, Problem> {
         let refuse = || {
             Problem::new(Code::InvalidCursor, "cursor: is not one that this list gave to this user")
         };
         cursor.map(|cursor| self.decode(cursor).ok_or_else(refuse)).transpose()
     }
 
-    fn decode<P: CursorState>(&self, cursor: &str) -> Option<P> {
+    fn decode<P: CursorState>(&self, cursor: &str) -> Option<(P, Position)> {
         let mut bytes = URL_SAFE_NO_PAD.decode(cursor).ok()?;
         let (signed, signature) = bytes.split_last_chunk_mut::<SIGNATURE_BYTES>()?;
         match signed.split_first_mut()? {
-            (&mut VERSION, numbers) => self.encrypt_or_decrypt(numbers, signature),
+            (&mut (VERSION | VERSION_WITHOUT_POSITION), numbers) => {
+                self.encrypt_or_decrypt(numbers, signature)
+            }
             (&mut PLAIN_VERSION, _) => {}
             _ => return None,
         }
@@ -88,7 +96,9 @@ impl ListCursors<'_> {
             return None;
         }
         let (numbers, []) = signed.get(1..)?.as_chunks() else { return None };
-        P::from_numbers(&numbers.iter().copied().map(u64::from_be_bytes).collect::<Vec<_>>())
+        let mut numbers: Vec<_> = numbers.iter().copied().map(u64::from_be_bytes).collect();
+        let position = if signed[0] == VERSION { numbers.pop()? } else { 0 };
+        Some((P::from_numbers(&numbers)?, Position::new(position)?))
     }
 
     /// The signature serves as the nonce, as in the SIV construction. No list's name begins like this
@@ -220,6 +230,8 @@ impl CursorState for UserKey {
 mod tests {
     use super::*;
 
+    const NOW: Position = Position::MAX;
+
     fn walk() -> Walk {
         let span = Span { above: Position::at(1), through: Position::at(2) };
         Walk { span, newest_id: Some(Position::MAX) }
@@ -231,8 +243,13 @@ mod tests {
         let home = cursors.of(List::Home, &ana);
         let plain = "AQAAAAAAIAAAAAAAAABAAAB__________9nW_POgT97iHb55BWNL9ZM";
         let encrypted = "AvhWWmOhzjAUumJE0YQTqT5WV5wUzHE3deseLNhGSc-j7S3v-vrug5k";
-        assert_eq!(home.seal(&walk()), encrypted);
-        assert_eq!([home.decode(plain), home.decode(encrypted)], [Some(walk()); 2]);
+        let current = "A5xsuivLmdjjdqy-TnWzlvRVezrhtFBp-1bRMpXXcH5AAMF0hwugEMa9tXaxluInDQ";
+        assert_eq!(home.seal(&walk(), NOW), current);
+        assert_eq!(home.decode(current), Some((walk(), NOW)));
+        assert_eq!(
+            [home.decode(plain), home.decode(encrypted)],
+            [Some((walk(), Position::ZERO)); 2]
+        );
     }
 
     fn ranked(ids: Vec<Position>, order: Order, path: Path, is_poll: bool) -> HomeWalk {
@@ -249,15 +266,18 @@ mod tests {
         let (home, ids) = (cursors.of(List::Home, &ana), vec![Position::at(3), Position::at(4)]);
         let pinned = ranked(ids.clone(), Order::Ranked, Path::Merged, false);
         let plain = "AQAAAAAAIAAAAAAAAABAAAB__________wAAAAAAAAADAAAAAABgAAAAAAAAAIAAAPYq3VzYzjleRPh7qC-5ltM";
-        assert_eq!(home.decode(plain).as_ref(), Some(&pinned));
+        assert_eq!(home.decode(plain).map(|(walk, _)| walk).as_ref(), Some(&pinned));
         for walk in [
             pinned,
             ranked(ids, Order::Chronological, Path::Merged, true),
             ranked(Vec::new(), Order::Ranked, Path::Precomputed, false),
         ] {
-            assert_eq!(home.decode(&home.seal(&walk)), Some(walk));
+            assert_eq!(home.decode(&home.seal(&walk, NOW)), Some((walk, NOW)));
         }
-        assert_eq!(home.decode(&home.seal(&walk())), Some(HomeWalk::Chronological(walk())));
+        assert_eq!(
+            home.decode(&home.seal(&walk(), NOW)),
+            Some((HomeWalk::Chronological(walk()), NOW))
+        );
     }
 
     /// Ids that are prefixes and joins of each other, to find any two lists that sign alike.
@@ -290,13 +310,19 @@ mod tests {
             let walk = Walk { span, newest_id: Some(position()) };
             let profile = ProfileWalk { last: Some(position()), with_replies: index % 2 == 0 };
             let key = UserKey::nth(index as u32).unwrap();
-            assert_eq!(list_cursors.decode(&list_cursors.seal(&profile)), Some(profile));
-            assert_eq!(list_cursors.decode(&list_cursors.seal(&span.above)), Some(span.above));
-            assert_eq!(list_cursors.decode(&list_cursors.seal(&key)), Some(key));
+            assert_eq!(
+                list_cursors.decode(&list_cursors.seal(&profile, NOW)),
+                Some((profile, NOW))
+            );
+            assert_eq!(
+                list_cursors.decode(&list_cursors.seal(&span.above, NOW)),
+                Some((span.above, NOW))
+            );
+            assert_eq!(list_cursors.decode(&list_cursors.seal(&key, NOW)), Some((key, NOW)));
 
-            let cursor = list_cursors.seal(&walk);
+            let cursor = list_cursors.seal(&walk, NOW);
             for (other, elsewhere) in all.iter().enumerate() {
-                assert_eq!(elsewhere.decode(&cursor), (other == index).then_some(walk));
+                assert_eq!(elsewhere.decode(&cursor), (other == index).then_some((walk, NOW)));
             }
             for at in 0..cursor.len() {
                 let (start, end) = cursor.split_at(at);

@@ -108,6 +108,11 @@ impl Problem {
         Self { retry_after_secs: wait.as_secs() + u64::from(wait.subsec_nanos() > 0), ..self }
     }
 
+    /// Adds what only the server's log should say.
+    pub fn caused_by(self, cause: impl Display) -> Self {
+        Self { cause: Some(cause.to_string()), ..self }
+    }
+
     /// A 404 that reads the same whether the thing is missing or hidden, so that it reveals neither.
     pub fn no_such(thing: &str) -> Self {
         Self::new(Code::NotFound, format_args!("id: there is no such {thing}"))
@@ -159,7 +164,7 @@ impl From<StoreError> for Problem {
         } else {
             Self::new(Code::StoreUnavailable, "the store failed; the server's log has the cause")
         };
-        Self { cause: Some(error.to_string()), ..problem }
+        problem.caused_by(error)
     }
 }
 

@@ -67,7 +67,7 @@ impl<T: DeserializeOwned> FromRequestParts<Shared> for Query<T> {
 
 /// A body within the size limit. It is read as JSON whatever its `Content-Type`.
 pub struct Body {
-    bytes: Bytes,
+    pub bytes: Bytes,
     _reservation: Option<Reservation>,
 }
 

@@ -9,12 +9,14 @@ mod cors;
 mod cursor;
 mod error;
 mod extract;
+mod forward;
 mod ids;
 mod jwks;
 mod observer;
 mod openapi;
 mod outage;
 mod owner;
+mod position;
 mod rate;
 mod routes;
 mod server;
@@ -38,6 +40,7 @@ use self::concurrency::ReadsInProgress;
 use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
+use self::forward::Forwarder;
 pub use self::observer::Observer;
 use self::rate::RateLimits;
 pub use self::server::run as serve_router;
@@ -46,12 +49,17 @@ use self::token::Verifier;
 pub use self::token::mint;
 use crate::engine::Engine;
 use crate::log_limiter::LogLimiter;
+use crate::region::Region;
 use crate::settings::{Limits, Role, Settings};
 
 /// What every handler shares.
 struct Api {
     engine: Engine,
     role: Role,
+    region: Region,
+    region_name: Option<String>,
+    /// How long a read waits for the replica.
+    replica_patience: Duration,
     verifier: Verifier,
     rate_limits: RateLimits,
     reads_in_progress: ReadsInProgress,
@@ -78,6 +86,7 @@ type Shared = Arc<Api>;
 pub async fn serve(
     listener: TcpListener,
     engine: Engine,
+    region: Region,
     secret: &str,
     settings: &Settings,
     shutdown: impl Future<Output = ()>,
@@ -87,9 +96,10 @@ pub async fn serve(
         Role::Fanout => (routes::for_operators(), "a node with the role fanout has no such route"),
         Role::Api | Role::All => (routes::all(), "there is no such route"),
     };
-    let (routes, document) = routes.split_for_parts();
+    let (mut routes, document) = routes.split_for_parts();
     let observer =
-        Observer::new(engine.feed.metrics.clone(), engine.feed.ladder.clone(), &settings.logging);
+        Observer::new(engine.feed.metrics.clone(), engine.feed.ladder.clone(), &settings.logging)
+            .with_positions_of(engine.feed.view.clone());
     let api = Arc::new(Api {
         verifier: Verifier::new(secret, &settings.auth)?,
         rate_limits: RateLimits::new(&settings.limits, governor::clock::MonotonicClock),
@@ -108,15 +118,24 @@ pub async fn serve(
         needs_provider_keys: settings.is_cluster_without_secret()
             && settings.auth.previous_secret.is_none(),
         draining: watch::Sender::new(false),
+        region_name: settings.region.name.clone(),
+        replica_patience: settings.feed.stale_after * 2,
         engine,
         role,
+        region,
     });
+    let mut other_sockets =
+        settings.ranking.url.as_ref().map_or(0, |_| settings.ranking.connections);
+    if let Region::Reading(writer) = &api.region {
+        let forwarder = Forwarder::new(api.clone(), writer.clone(), &settings.region);
+        routes = routes.route_layer(from_fn_with_state(forwarder, forward::forward_writes));
+        other_sockets += settings.region.connections;
+    }
     let mut router = with_fallbacks(routes, missing).with_state(api.clone());
     if api.engine.feed.store.unguarded().is_shared() {
         router =
             router.layer(from_fn_with_state(api.engine.feed.view.clone(), outage::cut_reads_short));
     }
-    let ranker_sockets = settings.ranking.url.as_ref().map_or(0, |_| settings.ranking.connections);
     let shutdown = async {
         shutdown.await;
         api.draining.send_replace(true);
@@ -129,9 +148,10 @@ pub async fn serve(
         () = server::run(
             listener,
             router,
-            &api.buffers, observer,
+            &api.buffers,
+            observer,
             &settings.http,
-            ranker_sockets,
+            other_sockets,
             shutdown,
         ) => {}
     }

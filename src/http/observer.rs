@@ -1,4 +1,4 @@
-//! Gives each request an id and its context, and counts and logs it.
+//! Gives each request an id and its context, and its answer a position. It also counts and logs them.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -10,11 +10,13 @@ use axum::response::Response;
 use tracing::Level;
 
 use super::error::{Code, Failure};
+use super::position::POSITION;
 use super::wire::STALE;
 use crate::log_limiter::LogLimiter;
 use crate::metrics::{Cost, Metrics, RequestKind};
 use crate::overload::{Context, Ladder};
 use crate::settings::{self, LoggedRequests};
+use crate::view::View;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_ID_BYTES: usize = 128;
@@ -24,6 +26,7 @@ const LINES_PER_SECOND: NonZeroU32 = NonZeroU32::new(20).unwrap();
 pub struct Observer {
     metrics: Arc<Metrics>,
     ladder: Arc<Ladder>,
+    view: Option<Arc<View>>,
     settings: settings::Logging,
     /// Shed, failed and slow requests each have their own limiter, so that a flood of one kind does
     /// not hide the others.
@@ -74,11 +77,17 @@ impl Observer {
         Self {
             metrics,
             ladder,
+            view: None,
             settings: settings.clone(),
             shed_lines: LogLimiter::default(),
             failed_lines: LogLimiter::per_second(LINES_PER_SECOND),
             slow_lines: LogLimiter::per_second(LINES_PER_SECOND),
         }
+    }
+
+    /// Has every answer name the view's position.
+    pub fn with_positions_of(self, view: Arc<View>) -> Self {
+        Self { view: Some(view), ..self }
     }
 
     pub async fn around<B, F: Future<Output = Response>>(
@@ -97,6 +106,10 @@ impl Observer {
             _ => Context::for_other_request(),
         });
         request.extensions_mut().insert(context.clone());
+        if !logged.method.is_safe() {
+            // A write that is forwarded has the same id in both regions' logs.
+            request.headers_mut().insert(REQUEST_ID, logged.id.clone());
+        }
         let mut answer = answer(request).await;
         let cost = context.cost();
 
@@ -122,6 +135,9 @@ impl Observer {
             log(&logged, &answer, &cost, took, notable.is_some());
         }
         answer.headers_mut().insert(REQUEST_ID, logged.id);
+        if let Some(view) = &self.view {
+            answer.headers_mut().insert(POSITION, view.progress().position.get().into());
+        }
         answer
     }
 }

@@ -6,6 +6,7 @@ use utoipa::openapi::OpenApi;
 
 use super::error::{Code, ProblemBody};
 use super::ids::STORED_ID;
+use super::position::AFTER;
 
 const POST_REF: &str = "^([0-9]{1,19}|ext:.+)$";
 
@@ -33,14 +34,24 @@ pub fn complete(document: &OpenApi) -> String {
             if path.contains('{') && !path.contains("/posts/{id}") {
                 add_parameter(&mut operation["parameters"], stored_id());
             }
-            if method == "get" && (path.ends_with("/home") || path.contains("/posts")) {
+            if method == "get" && !is_admin && !path.ends_with("/stream") {
                 operation["responses"]["200"]["headers"]["Fanline-Stale"] = json!({
-                    "description": "Present when the node cannot reach the store, so the answer may lack recent writes.",
+                    "description": "Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes.",
                     "schema": { "type": "string", "enum": ["true"] },
                 });
             }
             if !is_admin {
                 add_parameter(&mut operation["parameters"], acting_user());
+            }
+            if method == "get" {
+                add_parameter(&mut operation["parameters"], after());
+            }
+            let responses = operation["responses"].as_object_mut().into_iter().flatten();
+            for (_, success) in responses.filter(|(status, _)| status.starts_with('2')) {
+                success["headers"]["Fanline-Position"] = json!({
+                    "description": "The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`.",
+                    "schema": { "type": "string" },
+                });
             }
         }
     }
@@ -113,6 +124,15 @@ fn acting_user() -> Value {
         "in": "header",
         "description": "With an admin token, the percent-encoded id of the user to act as.",
         "schema": { "type": "string", "minLength": 1 },
+    })
+}
+
+fn after() -> Value {
+    json!({
+        "name": AFTER,
+        "in": "header",
+        "description": "The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503.",
+        "schema": { "type": "string", "pattern": "^[0-9]{1,19}$" },
     })
 }
 

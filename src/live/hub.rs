@@ -115,9 +115,9 @@ impl Hub {
                 self.advanced.send_replace(());
                 tokio::task::yield_now().await;
             }
-            let is_quiet = timeout(OUTAGE_CHECK_EVERY, view_advanced.changed()).await.is_err();
+            drop(timeout(OUTAGE_CHECK_EVERY, view_advanced.changed()).await);
             // A stream on a node that refuses reads must end, so that its client moves to another.
-            if is_quiet && self.view.refuses_reads().await {
+            if self.view.refuses_reads().await {
                 self.state.lock().listeners.interrupt_all(Interruption::Missed);
             }
         }

@@ -107,6 +107,19 @@ impl Registry {
         self.family(&Opts::new(name, help), new).map(drop)
     }
 
+    /// For a label whose one value comes from the settings.
+    pub fn gauge_with_label(
+        &self,
+        name: &str,
+        help: &str,
+        (label, text): (&str, &str),
+        value: f64,
+    ) -> Result<()> {
+        let options = Opts::new(name, help).const_label(label, text);
+        self.family(&options, |(), options| Gauge::with_opts(options).inspect(|it| it.set(value)))
+            .map(drop)
+    }
+
     /// In Prometheus's text format.
     pub fn text(&self) -> Result<String> {
         TextEncoder::new().encode_to_string(&self.0.gather())

@@ -27,6 +27,7 @@ impl Settings {
         for (name, value, most) in [
             ("http.max_connections", http.max_connections as u64, 10_000_000),
             ("http.buffers", http.buffers, 1 << 38),
+            ("region.connections", self.region.connections as u64, 10_000),
             ("store.connections", store.connections as u64, 1_000),
             ("store.replicas", store.replicas as u64, 9),
             ("store.overlay", store.overlay, 1 << 38),
@@ -69,6 +70,7 @@ impl Settings {
             ("http.body_timeout", http.body_timeout),
             ("http.idle_timeout", http.idle_timeout),
             ("auth.jwks_refresh", auth.jwks_refresh),
+            ("region.timeout", self.region.timeout),
             ("store.timeout", store.timeout),
             ("store.poll", store.poll),
             ("feed.stale_after", feed.stale_after),
@@ -127,7 +129,9 @@ impl Settings {
                 "http.allowed_origins: {origin:?} is not an origin as browsers send it, like \
                  https://example.com, in lower case and without a path, a final slash or the default port"
             )),
-            None => self.check_ranking().and_then(|()| Ok(self.check_back_ends()?)),
+            None => self
+                .check_ranking()
+                .and_then(|()| Ok(self.check_back_ends().and(self.check_region())?)),
         }
     }
 
@@ -142,13 +146,12 @@ impl Settings {
                 return Err(format!("{name} must be between 0 and 1000, not {weight}"));
             }
         }
-        let has_password = |url: Uri| url.authority().is_some_and(|it| it.as_str().contains('@'));
         let url = ranking.url.as_deref().map(web_address);
         Err(if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&ranking.budget) {
             "ranking.budget must be at least 1ms and at most 10s"
         } else if url == Some(None) {
             "ranking.url must be an https:// or http:// address"
-        } else if url.flatten().is_some_and(has_password) {
+        } else if url.flatten().as_ref().is_some_and(has_password) {
             "ranking.url cannot hold a user or a password; use ranking.token"
         } else if ranking.token.iter().any(|it| !it.bytes().all(|byte| byte.is_ascii_graphic())) {
             "ranking.token must be printable ASCII, without blanks"
@@ -156,6 +159,31 @@ impl Settings {
             return Ok(());
         }
         .into())
+    }
+
+    fn check_region(&self) -> Result<(), &'static str> {
+        let Self { region, store, .. } = self;
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let is_name = |name: &str| (1..=63).contains(&name.len()) && name.chars().all(is_plain);
+        if !region.name.as_deref().is_none_or(is_name) {
+            return Err(
+                "region.name must be 1 to 63 letters, digits, dots, hyphens and underscores",
+            );
+        }
+        let Some(text) = &region.writer_url else { return Ok(()) };
+        let url =
+            web_address(text).ok_or("region.writer_url must be an https:// or http:// address")?;
+        if has_password(&url) || text.contains(['?', '#']) {
+            Err("region.writer_url cannot hold a user, a password, a query or a fragment")
+        } else if region.ca_file.is_some() && url.scheme_str() != Some("https") {
+            Err("region.ca_file needs a region.writer_url with https")
+        } else if store.url.is_none() {
+            Err("region.writer_url needs store.url, which names this region's replica")
+        } else if region.name.is_none() {
+            Err("region.writer_url needs region.name, the same on all nodes of this region")
+        } else {
+            Ok(())
+        }
     }
 
     fn check_back_ends(&self) -> Result<(), &'static str> {
@@ -185,6 +213,10 @@ impl Settings {
             Ok(())
         }
     }
+}
+
+fn has_password(url: &Uri) -> bool {
+    url.authority().is_some_and(|it| it.as_str().contains('@'))
 }
 
 fn web_address(text: &str) -> Option<Uri> {

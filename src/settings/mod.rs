@@ -37,6 +37,7 @@ section!(Settings {
     http: Http = Http::default(),
     auth: Auth = Auth::default(),
     node: Node = Node::default(),
+    region: Region = Region::default(),
     store: Store = Store::default(),
     feed: Feed = Feed::default(),
     ranking: Ranking = Ranking::default(),
@@ -93,6 +94,15 @@ pub enum Role {
 section!(Node {
     #[serde(deserialize_with = "choice")]
     role: Role = Role::All,
+});
+
+section!(Region {
+    name: Option<String> = None,
+    writer_url: Option<String> = None,
+    ca_file: Option<PathBuf> = None,
+    connections: usize = 512,
+    #[serde(with = "duration")]
+    timeout: Duration = Duration::from_secs(8),
 });
 
 section!(Store {
@@ -299,7 +309,19 @@ impl Settings {
     /// Whether this is a node of a cluster without `auth.secret`. A single server would make a token
     /// secret in its data folder, but the nodes of a cluster cannot.
     pub fn is_cluster_without_secret(&self) -> bool {
-        self.timelines.url.is_some() && self.auth.secret.is_none()
+        (self.timelines.url.is_some() || self.region.is_reading()) && self.auth.secret.is_none()
+    }
+}
+
+impl Region {
+    /// Whether another region takes the writes, so that this one's store is a replica.
+    pub fn is_reading(&self) -> bool {
+        self.writer_url.is_some()
+    }
+
+    /// The region's name, if it is a reading one.
+    pub fn reading_name(&self) -> Option<&str> {
+        self.name.as_deref().filter(|_| self.is_reading())
     }
 }
 

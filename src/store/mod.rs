@@ -76,7 +76,7 @@ impl StoreError {
     }
 
     pub fn is_known_outage(&self) -> bool {
-        self.0.is::<Outage>()
+        self.0.is::<Outage>() || self.0.is::<ReplicaIsBehind>()
     }
 }
 
@@ -90,6 +90,10 @@ pub struct Busy;
 #[derive(Debug, thiserror::Error)]
 #[error("this node cannot reach the store")]
 pub struct Outage;
+
+#[derive(Debug, thiserror::Error)]
+#[error("this region is too far behind the writing region, or cannot reach it")]
+pub struct ReplicaIsBehind;
 
 /// The cause of a [`StoreError`] when a write was refused, because too many are not in the tables yet.
 #[derive(Debug, thiserror::Error)]

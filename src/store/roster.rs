@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use super::Result;
 
 /// A node counts as running for so long after it last renewed its lease, by the store's clock.
 pub const LEASE: Duration = Duration::from_secs(4);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
     /// Random, and new with each start.
     pub id: i64,

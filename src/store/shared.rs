@@ -39,6 +39,15 @@ pub trait SharedStore: Archive + Roster {
         Ok(())
     }
 
+    /// A node of a reading region calls this in place of renewing a lease in the store. It fails if the
+    /// replica does not answer, and otherwise brings [`Self::id`] and [`Self::clock`] up to date.
+    async fn refresh_replica(&self) -> Result<()>;
+
+    /// Names what a node changes even in a reading region, so that no two regions may share it.
+    fn own_parts(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Returns if this process can never use the store again, and so should end.
     async fn until_failed(&self) -> StoreError {
         std::future::pending().await

@@ -57,7 +57,7 @@ impl View {
             Some(target) => store.log_reaching(target, span, EVENTS_PER_READ).await?,
             None => store.log(span, EVENTS_PER_READ).await?,
         };
-        self.check_begins_with(position, &events);
+        self.check_begins_with(position, &events)?;
         self.advance(&events).await?;
         Ok(events.log.head)
     }

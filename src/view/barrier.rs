@@ -10,9 +10,10 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::View;
+use super::lag::Lag;
 use crate::model::Position;
 use crate::settings::{self, Settings};
-use crate::store::{Outage, Result, StoreError};
+use crate::store::{Outage, ReplicaIsBehind, Result, StoreError};
 
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// A round is crowded if at least this many reads share it. The next round then begins no sooner than
@@ -23,7 +24,7 @@ const CROWDED_ROUND_READS: u64 = 4;
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub position: Position,
-    /// The store did not answer, so the position could not be confirmed.
+    /// The position may lack acknowledged writes: the store did not answer, or the region is behind.
     pub is_stale: bool,
 }
 
@@ -89,38 +90,59 @@ impl Rounds {
 impl View {
     /// Waits until the view has every write that was acknowledged before the call. A node that is
     /// alone on its store need not wait, because its writer applies events before it acknowledges
-    /// them.
+    /// them. In a reading region, that holds only for the writes that this region has acknowledged.
     pub async fn barrier(&self) -> Result<Now> {
-        let silence = match &self.rounds {
-            Some(rounds) => rounds.pass().await?,
-            None => None,
-        };
+        let silence = self.pass_round().await?;
         if let Some(silence) = silence
             && !self.may_serve_stale(silence).await
         {
             return Err(StoreError::new(Outage));
         }
-        Ok(Now { position: self.progress().position, is_stale: silence.is_some() })
+        let is_stale = self.is_region_stale()? || silence.is_some();
+        Ok(Now { position: self.progress().position, is_stale })
+    }
+
+    /// See [`Rounds::pass`].
+    async fn pass_round(&self) -> Result<Option<Duration>> {
+        match &self.rounds {
+            Some(rounds) => rounds.pass().await,
+            None => Ok(None),
+        }
+    }
+
+    pub(super) fn ask_for_round(&self) {
+        self.rounds.iter().for_each(|rounds| rounds.asked.notify_one());
+    }
+
+    /// Fails if the region is too far behind even for stale answers.
+    fn is_region_stale(&self) -> Result<bool> {
+        let Some(Rounds { settings, .. }) = &self.rounds else { return Ok(false) };
+        match self.lag() {
+            Some(lag) if lag <= settings.stale_after => Ok(false),
+            Some(lag) if lag <= settings.stale_limit => Ok(true),
+            _ => Err(StoreError::new(ReplicaIsBehind)),
+        }
     }
 
     /// Whether reads may be served from the caches although the store has not answered for `silence`.
     /// They may not if another node has written meanwhile, because a stale answer could then show a
-    /// post that was deleted, or show one to someone who was blocked.
+    /// post that was deleted, or show one to someone who was blocked. A node of a reading region
+    /// cannot rule that out.
     async fn may_serve_stale(&self, silence: Duration) -> bool {
         let is_recent = self.rounds.as_ref().is_some_and(|it| silence <= it.settings.stale_limit);
         match &self.peers {
             Some(peers) if is_recent => {
                 peers.have_not_written(self.progress().position, silence).await
             }
-            _ => is_recent,
+            _ => is_recent && self.lag.is_none(),
         }
     }
 
-    /// Whether the store is unreachable, and the node may not answer from its caches either.
+    /// Whether the node may not even answer from its caches.
     pub async fn refuses_reads(&self) -> bool {
         let is_unreachable =
             self.rounds.as_ref().is_some_and(|rounds| rounds.contact.borrow().is_unreachable);
-        is_unreachable && self.barrier().await.is_err()
+        self.is_region_stale().is_err() || is_unreachable && self.barrier().await.is_err()
     }
 
     /// Returns once the store is unreachable. It first sleeps for long enough that a read which the
@@ -133,16 +155,27 @@ impl View {
 
     /// Passes the barrier, but fails if the view is stale. It is for work that needs the latest writes.
     pub async fn fresh_position(&self) -> Result<Position> {
-        let now = self.barrier().await?;
-        if now.is_stale { Err(StoreError::new(Outage)) } else { Ok(now.position) }
+        let position = self.local_head().await?;
+        if self.is_region_stale()? { Err(StoreError::new(ReplicaIsBehind)) } else { Ok(position) }
+    }
+
+    /// The same for work that needs only what this region's store has, however far behind that is.
+    pub async fn local_head(&self) -> Result<Position> {
+        match self.pass_round().await? {
+            Some(_) => Err(StoreError::new(Outage)),
+            None => Ok(self.progress().position),
+        }
     }
 
     /// Follows a shared store's log, forever. It runs a round whenever a read waits, and otherwise
-    /// every `store.poll`.
+    /// every `store.poll`, or far more often while a request waits for the replica.
     pub async fn follow(self: Arc<Self>) {
         let Some(rounds) = &self.rounds else { return };
+        let interval = self.store.unguarded().log_read_interval();
         loop {
-            drop(timeout(rounds.poll, rounds.asked.notified()).await);
+            let is_awaited = self.lag.as_ref().is_some_and(Lag::is_awaited);
+            let poll = if is_awaited { rounds.poll.min(interval) } else { rounds.poll };
+            drop(timeout(poll, rounds.asked.notified()).await);
             // Requests that have already arrived get to share this round.
             yield_now().await;
             let (began, round) = (Instant::now(), rounds.begun.fetch_add(1, SeqCst) + 1);
@@ -158,7 +191,7 @@ impl View {
                 tracing::info!("the store answers again");
             }
             if is_crowded {
-                sleep_until(began + self.store.unguarded().log_read_interval()).await;
+                sleep_until(began + interval).await;
             }
         }
     }
@@ -170,6 +203,7 @@ impl View {
         while self.progress().position < head {
             self.read_next_events_with_retry(rounds).await?;
         }
+        self.lag.iter().for_each(|lag| lag.note_position(self.progress().position));
         Ok(())
     }
 

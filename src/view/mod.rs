@@ -8,6 +8,7 @@ mod barrier;
 mod cache;
 mod followers;
 mod kinds;
+mod lag;
 mod load;
 mod loss;
 mod peers;
@@ -27,6 +28,7 @@ use self::cache::Cache;
 use self::followers::Followers;
 use self::kinds::{Accounts, Authors, OldLikes, Posts, ReaderAffinities, Readers, Roots};
 pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
+use self::lag::Lag;
 pub use self::peers::Peers;
 use self::pulled::Pulled;
 use self::table::Table;
@@ -50,8 +52,10 @@ pub struct View {
     advanced: watch::Sender<()>,
     /// `None` if nobody else writes to the store.
     rounds: Option<Rounds>,
-    /// `None` if no other node can run on the store.
+    /// `None` if no other node can run on the store, and in a reading region.
     peers: Option<Peers>,
+    /// `None` unless the node is in a reading region.
+    lag: Option<Lag>,
     catching_up: Mutex<()>,
     starting_over: Mutex<()>,
     erasures: Notify,
@@ -133,6 +137,7 @@ impl View {
     ) -> Result<Self> {
         let memory = settings.ranking.affinity_limits();
         let rounds = store.is_shared().then(|| Rounds::new(settings));
+        let lag = settings.region.is_reading().then(Lag::default);
         let settings = &settings.cache;
         let pulled = store.last_pulled(settings.pulled_authors + 1).await?;
         let limits = ReaderLimits { likes: settings.reader_likes, blocks: settings.reader_blocks };
@@ -144,6 +149,7 @@ impl View {
             advanced: watch::Sender::new(()),
             rounds,
             peers,
+            lag,
             catching_up: Mutex::default(),
             starting_over: Mutex::default(),
             erasures: Notify::new(),

@@ -9,8 +9,6 @@ use crate::java::{Jvm, Tuning, java};
 use crate::process::{Home, free_port, output, wait_until};
 use crate::proxy::Proxy;
 
-const CLUSTER_ID: &str = "fanline-testbed-kafkaA";
-
 #[derive(Clone, Default)]
 pub struct KafkaOptions {
     pub tuning: Tuning,
@@ -31,7 +29,7 @@ pub struct Kafka {
     pub port: u16,
     /// A broker tells its clients where to connect, so this leads to a listener that names the proxy.
     pub proxy: Proxy,
-    tuning: Tuning,
+    pub(crate) tuning: Tuning,
 }
 
 impl Kafka {
@@ -92,7 +90,8 @@ log.cleaner.dedupe.buffer.size=2097152
             "kafka.tools.StorageTool",
             "format",
             "-t",
-            CLUSTER_ID,
+            // An id has 22 characters, and no two clusters here have the same first controller.
+            &format!("fanline-testbed-{:05}A", controllers[0]),
             "-c",
             "server.properties",
         ]);

@@ -4,6 +4,7 @@ use std::net::TcpStream;
 
 use anyhow::Result;
 
+use crate::Certificates;
 use crate::process::{Home, Running, Signal, free_port, system_program};
 
 pub struct Nginx {
@@ -15,6 +16,20 @@ pub struct Nginx {
 impl Nginx {
     /// `directives` are those of its one `location`. They may use the cache zone `answers`.
     pub fn start(directives: &str) -> Result<Self> {
+        Self::start_with(directives, "")
+    }
+
+    pub fn start_with_tls(directives: &str, certificates: &Certificates) -> Result<Self> {
+        let (certificate, key) = (certificates.server(), certificates.key());
+        let (certificate, key) = (certificate.display(), key.display());
+        Self::start_with(
+            directives,
+            &format!("ssl; ssl_certificate {certificate}; ssl_certificate_key {key}"),
+        )
+    }
+
+    /// `tls` is what follows the address in its `listen` directive.
+    fn start_with(directives: &str, tls: &str) -> Result<Self> {
         let (home, address) = (Home::new()?, format!("127.0.0.1:{}", free_port()));
         let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|module| format!("{module}_temp_path {module};"))
@@ -24,7 +39,7 @@ impl Nginx {
              http {{
                  access_log off; {folders}
                  proxy_cache_path cache keys_zone=answers:1m;
-                 server {{ listen {address}; location / {{ {directives} }} }}
+                 server {{ listen {address} {tls}; location / {{ {directives} }} }}
              }}"
         );
         std::fs::write(home.path("nginx.conf"), settings)?;

@@ -56,20 +56,29 @@ impl Postgres {
 
     /// A server of its own on a copy that `pg_basebackup` makes of this one.
     pub fn copy(&self) -> Result<Self> {
-        self.copy_with(&[])
+        self.copy_with(self.port, free_port(), &[])
     }
 
     /// A copy that goes on to follow this server.
     pub fn standby(&self) -> Result<Self> {
-        self.copy_with(&["--write-recovery-conf"])
+        self.standby_through(self.port, free_port())
     }
 
-    fn copy_with(&self, options: &[&str]) -> Result<Self> {
+    /// The same on a given port, by way of a proxy to this server.
+    pub fn standby_through(&self, proxy_port: u16, port: u16) -> Result<Self> {
+        self.copy_with(proxy_port, port, &["--write-recovery-conf"])
+    }
+
+    fn copy_with(&self, from_port: u16, port: u16, options: &[&str]) -> Result<Self> {
         let home = Home::new()?;
         let mut backup = home.command(&self.programs.join("pg_basebackup"));
-        output(backup.args(["-d", &self.url(), "-D", "data", "-N", "-c", "fast"]).args(options))?;
+        output(
+            backup
+                .args(["-d", &Self::url_at(from_port), "-D", "data", "-N", "-c", "fast"])
+                .args(options),
+        )?;
         let (programs, settings) = (self.programs.clone(), self.settings.clone());
-        let mut copy = Self { running: None, home, programs, port: free_port(), settings };
+        let mut copy = Self { running: None, home, programs, port, settings };
         copy.resume()?;
         Ok(copy)
     }

@@ -5,6 +5,9 @@ import { session, signOut } from "./session.js";
 
 /** @typedef {import("../../clients/typescript/src/schema.js").components["schemas"]} Schemas */
 
+/** The largest log position that an answer has named. Reads ask for it, so no region shows an older state. */
+let seenPosition = 0n;
+
 export class Refusal extends Error {
   /**
    * @param {number} status
@@ -49,9 +52,12 @@ export async function send(method, path, { body, headers, signal } = {}) {
     headers: {
       Authorization: `Bearer ${who?.token}`,
       ...(who?.isAdmin && { "Fanline-User": encodeURIComponent(who.user) }),
+      "Fanline-After": String(seenPosition),
       ...headers,
     },
   }).catch((cause) => Promise.reject(new Error("The server does not answer.", { cause })));
+  const position = BigInt(answer.headers.get("Fanline-Position") ?? 0);
+  if (position > seenPosition) seenPosition = position;
   if (answer.ok) return answer;
   const { detail = `The server answered ${answer.status}.` } = await answer.json().catch(() => ({}));
   if (answer.status === 401 && session()?.token === who?.token) {

@@ -229,3 +229,18 @@ test("a stored user whose id is two dots can be opened and blocked", async (t) =
   const { items } = await (await as(url, "ana")).call("GET /v1/me/blocks");
   assert.deepEqual([items.map((user) => user.id), faults], [[".."], []]);
 });
+
+test("a read after a post asks for that post's position", async (t) => {
+  const { url } = await serve(t);
+  const { open, faults } = await browser(t);
+  const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
+  await page.getByLabel("What is new?").fill("mine");
+  const posted = page.waitForResponse((answer) => answer.request().method() === "POST");
+  await page.keyboard.press("Control+Enter");
+  const position = (await posted).headers()["fanline-position"];
+  await page.locator("article").waitFor();
+  const read = page.waitForRequest(/v1\/users\/ana/);
+  await page.locator("article a").first().click();
+  assert.equal((await read).headers()["fanline-after"], position);
+  assert.deepEqual(faults, []);
+});

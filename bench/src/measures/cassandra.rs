@@ -25,6 +25,8 @@ use crate::process::processor_time;
 use crate::server::get;
 use crate::workload::Workload;
 
+/// Of the keyspace and of the topic.
+pub const STORE_NAME: &str = "feeds";
 const READS: &str = "fanline_cassandra_reads_total";
 const WRITES: &str = "fanline_cassandra_writes_total";
 const LOG_BYTES: &str = "fanline_log_read_bytes_total";
@@ -34,14 +36,58 @@ const PACED_CLIENTS: usize = 256;
 /// While the applier is further behind than this, the load that keeps its lag level pauses.
 const LEVEL_LAG_SECONDS: f64 = 2.0;
 const FIRST_PAGES: usize = 300;
-const DELIVERED_POSTS: usize = 200;
+/// So few are delivered together that most readers get at most one of them.
+const DELIVERED_POSTS: usize = 10;
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
-struct Deployment {
-    pair: Pair,
+pub struct Deployment {
+    pub pair: Pair,
     settings: Vec<(&'static str, String)>,
+    pub servers: Servers,
+}
+
+/// One of each.
+pub struct Servers {
     cassandra: Cassandra,
-    kafka: Kafka,
+    pub kafka: Kafka,
+}
+
+impl Servers {
+    pub fn start() -> Result<Self> {
+        let tuning = Tuning::ForMeasuring;
+        Ok(Self {
+            cassandra: Cassandra::start(CassandraOptions {
+                tuning,
+                niceness: 19,
+                ..Default::default()
+            })?,
+            kafka: Kafka::start(&KafkaOptions { tuning, ..Default::default() })?,
+        })
+    }
+
+    fn urls(&self) -> [String; 2] {
+        [
+            format!("cassandra://{}/{STORE_NAME}", self.cassandra.address()),
+            format!("kafka://{}/{STORE_NAME}", self.kafka.address()),
+        ]
+    }
+
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
+        let [url, log_url] = self.urls();
+        vec![("STORE_URL", url), ("STORE_LOG_URL", log_url), ("STORE_REPLICAS", "1".into())]
+    }
+
+    pub fn processes(&self) -> Result<Vec<u32>> {
+        Ok(vec![self.cassandra.id()?, self.kafka.id()?])
+    }
+
+    /// For opening the store in this process.
+    pub fn own_settings(&self) -> Settings {
+        let mut own = Settings::default();
+        [own.store.url, own.store.log_url] = self.urls().map(Some);
+        own.store.replicas = 1;
+        own
+    }
 }
 
 pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
@@ -49,8 +95,9 @@ pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
     SHARES_CORE.set(true);
     let mut deployment = Deployment::start(run, Rc::new(workload)).await?;
     deployment.warm_pages(run).await?;
-    deployment.first_pages_after_a_flush(run).await?;
     deployment.durable_deliveries(run).await?;
+    deployment.warm_up_refills().await?;
+    deployment.first_pages_after_a_flush(run).await?;
     deployment.pair.start_nodes(run, deployment.settings.clone()).await?;
     deployment.pair.nodes[0].admin("POST /v1/admin/fanout/pause", "").await?;
     deployment.sustained_posts(run).await?;
@@ -63,27 +110,14 @@ pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
 }
 
 impl Deployment {
-    async fn start(run: &mut Run, workload: Rc<Workload>) -> Result<Self> {
-        let tuning = Tuning::ForMeasuring;
-        let cassandra =
-            Cassandra::start(CassandraOptions { tuning, niceness: 19, ..Default::default() })?;
-        let kafka = Kafka::start(&KafkaOptions { tuning, ..Default::default() })?;
-        let (url, log_url) = (
-            format!("cassandra://{}/feeds", cassandra.address()),
-            format!("kafka://{}/feeds", kafka.address()),
-        );
-        let mut own = Settings::default();
-        (own.store.url, own.store.log_url, own.store.replicas) =
-            (Some(url.clone()), Some(log_url.clone()), 1);
+    pub async fn start(run: &mut Run, workload: Rc<Workload>) -> Result<Self> {
+        let servers = Servers::start()?;
         run.say_importing(&workload);
-        let imported = data::import(&workload, &CassandraStore::open(&own).await?).await?;
+        let imported =
+            data::import(&workload, &CassandraStore::open(&servers.own_settings()).await?).await?;
         run.report.alone(&workload.name, "Rows imported a second", imported);
-
-        let settings =
-            vec![("STORE_URL", url), ("STORE_LOG_URL", log_url), ("STORE_REPLICAS", "1".into())];
-        let pair = Pair::start(run, workload, settings.clone(), vec![cassandra.id()?, kafka.id()?])
-            .await?;
-        Ok(Self { pair, settings, cassandra, kafka })
+        let pair = Pair::start(run, workload, servers.settings(), servers.processes()?).await?;
+        Ok(Self { pair, settings: servers.settings(), servers })
     }
 
     /// Each node's value of a metric.
@@ -157,6 +191,32 @@ impl Deployment {
         Ok(())
     }
 
+    async fn flush_redis(&self) -> Result<()> {
+        self.pair.redis.call::<()>("FLUSHALL")?;
+        // The workers find the buckets lost, and start them over.
+        sleep(Duration::from_millis(2_500)).await;
+        Ok(())
+    }
+
+    /// Java compiles the code that reads a durable timeline only after thousands of such reads. It has long
+    /// compiled that of the other reads.
+    async fn warm_up_refills(&self) -> Result<()> {
+        for _ in 0..3 {
+            self.flush_redis().await?;
+            self.read_everyone().await?;
+        }
+        self.until_cassandra_rests().await
+    }
+
+    async fn read_everyone(&self) -> Result<()> {
+        let node = &self.pair.nodes[0];
+        for reads in node.reads.chunks(FIRST_PAGES) {
+            get(node.address, 4, Pace::Count(reads.len()), reads, 0).await?;
+            self.settle().await?;
+        }
+        Ok(())
+    }
+
     /// Warm pages need no lists of pushed authors, so a large deployment has few of those in its caches when
     /// Redis is lost. Here that cache holds a tenth of them, and the others stay warm.
     async fn first_pages_after_a_flush(&mut self, run: &mut Run) -> Result<()> {
@@ -180,9 +240,7 @@ impl Deployment {
             };
             let mut rounds = Vec::new();
             for _ in 0..=ROUNDS {
-                self.pair.redis.call::<()>("FLUSHALL")?;
-                // The workers find the buckets lost, and start them over.
-                sleep(Duration::from_millis(2_500)).await;
+                self.flush_redis().await?;
                 let (spent, partitions) = self.spend_and_count_reads(read_all()).await?;
                 rounds.push([spent.rate_and_cost()[1], partitions]);
             }
@@ -207,7 +265,7 @@ impl Deployment {
         Ok(())
     }
 
-    /// Every reader has a timeline. Posts are delivered one at a time, so no two inserts share a call.
+    /// Every reader has a timeline.
     async fn durable_deliveries(&mut self, run: &mut Run) -> Result<()> {
         run.say("delivering to durable timelines");
         let durable = ("TIMELINES_DURABLE", true.to_string());
@@ -215,22 +273,38 @@ impl Deployment {
         let (node, author) = (&self.pair.nodes[0], self.pair.nodes[0].anyone());
         node.until(|fanout| fanout["workers"] == 2).await?;
         node.delivered().await?;
-        for reads in node.reads.chunks(FIRST_PAGES) {
-            get(node.address, 4, Pace::Count(reads.len()), reads, 0).await?;
-            self.settle().await?;
-        }
-        let earlier = self.pair.inserts().await?;
-        let spent = self.pair.spend(async {
-            for post in 0..DELIVERED_POSTS.div_ceil(run.scale) {
-                node.post(1, Pace::Count(1), |_| author(post)).await?;
+        self.read_everyone().await?;
+        self.until_cassandra_rests().await?;
+        let mut rounds = Vec::new();
+        for round in 0..ROUNDS * 2 {
+            node.admin("POST /v1/admin/fanout/pause", "").await?;
+            node.post(1, Pace::Count(DELIVERED_POSTS), |n| author(round * DELIVERED_POSTS + n))
+                .await?;
+            let earlier = self.pair.inserts().await?;
+            let spent = self.pair.spend(async {
+                node.admin("POST /v1/admin/fanout/resume", "").await?;
+                // Asking for the status reads every bucket's marks, so it waits for the work to end first.
+                self.until_cassandra_rests().await?;
                 node.delivered().await?;
-            }
-            Ok(self.pair.inserts().await? - earlier)
-        });
-        let [_, cost] = spent.await?.rate_and_cost();
+                Ok(self.pair.inserts().await? - earlier)
+            });
+            rounds.push(spent.await?.rate_and_cost());
+        }
         let measure = "µs of Cassandra for an insert into a durable timeline";
-        run.report.alone(&self.pair.workload.name, measure, cost);
+        run.report.alone(&self.pair.workload.name, measure, medians(&rounds[ROUNDS..])[1]);
         Ok(())
+    }
+
+    /// After many writes, it goes on compacting for a while.
+    async fn until_cassandra_rests(&self) -> Result<()> {
+        let used = || processor_time(&[self.servers.cassandra.id()?]);
+        loop {
+            let before = used()?;
+            sleep(POLL_EVERY).await;
+            if used()? - before < POLL_EVERY / 3 {
+                return Ok(());
+            }
+        }
     }
 
     /// Posts for so long, but only while the applier keeps up.
@@ -248,7 +322,7 @@ impl Deployment {
 
     async fn sustained_posts(&self, run: &mut Run) -> Result<()> {
         run.say("posting with the applier's lag level");
-        let bare = BareDriver::connect(&self.cassandra.address()).await?;
+        let bare = BareDriver::connect(&self.servers.cassandra.address()).await?;
         bare.rows_a_second(run.round * 5).await?;
         self.post_with_level_lag(run.round * 10).await?;
         self.settle().await?;
@@ -322,8 +396,8 @@ impl Deployment {
         let processes = [
             self.pair.nodes[writer].process.id(),
             self.pair.nodes[1 - writer].process.id(),
-            self.kafka.id()?,
-            self.cassandra.id()?,
+            self.servers.kafka.id()?,
+            self.servers.cassandra.id()?,
         ];
         let counters = async || {
             let mut counters = vec![

@@ -21,7 +21,7 @@ const COLD_READS: usize = 200;
 
 pub struct Cluster {
     pub pair: Pair,
-    postgres: Postgres,
+    pub postgres: Postgres,
     rows_imported_a_second: f64,
 }
 

@@ -11,6 +11,7 @@ mod pair;
 pub mod plan;
 pub mod ranking;
 pub mod reads;
+pub mod regions;
 pub mod star;
 pub mod streams;
 pub mod writes;

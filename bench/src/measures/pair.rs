@@ -51,12 +51,29 @@ impl Pair {
         let mut pair = Self { nodes: Vec::new(), redis: run.redis()?, workload, store };
         pair.start_nodes(run, own_settings).await?;
         Run::post_live(&pair.nodes[0]).await?;
-        for node in &pair.nodes {
+        pair.warm(run).await.map(|()| pair)
+    }
+
+    /// Starts and warms two nodes of a reading region, on a replica of this pair's store.
+    pub async fn start_readers(
+        &self,
+        run: &Run,
+        own_settings: Vec<(&'static str, String)>,
+        store: Vec<u32>,
+    ) -> Result<Self> {
+        let mut pair =
+            Self { nodes: Vec::new(), redis: run.redis()?, workload: self.workload.clone(), store };
+        pair.start_nodes(run, own_settings).await?;
+        pair.nodes.iter_mut().for_each(|node| node.posts = self.nodes[0].posts.clone());
+        pair.warm(run).await.map(|()| pair)
+    }
+
+    async fn warm(&self, run: &Run) -> Result<()> {
+        for node in &self.nodes {
             run.warm(node, &node.reads).await?;
             run.warm(node, &Server::reads_of(&node.workload.wide_readers)?).await?;
         }
-        pair.check().await?;
-        Ok(pair)
+        self.check().await
     }
 
     /// They replace the nodes that are running.

@@ -192,3 +192,16 @@ def test_the_guides_example_runs(tmp_path, request, monkeypatch, capsys):
     example = (ROOT / "docs/integration.md").read_text().split("```python\n")[1].split("```")[0]
     exec(example.replace("127.0.0.1:7410", server.address), {})  # noqa: S102
     assert capsys.readouterr().out == "Shipped it.\nAnd it is live.\n"
+
+
+def test_reads_ask_for_the_largest_position_that_any_answer_has_named(server):
+    admin = client(server.address, "root", scope="admin")
+    post = admin.as_user("ana").post({"text": "hi"})
+    assert admin.position == post["post_id"]
+    token, far_ahead = mint_token(SECRET, "ana", audience="feed"), "9000000000000000000"
+    ahead = Fanline(f"http://{server.address}", token, retries=0, after=far_ahead)
+    ahead.post({"text": "ho"})
+    for read in [ahead.home_page, lambda: next(ahead.stream())]:
+        with pytest.raises(FanlineError, match="Fanline-After"):
+            read()
+    assert ahead.position == far_ahead

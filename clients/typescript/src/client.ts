@@ -13,6 +13,8 @@ export interface Options {
   retries?: number;
   /** For each try; 10,000 by default. */
   timeoutMs?: number;
+  /** Another client's `position`. This one's reads then reflect all that the other has done and seen. */
+  after?: string | undefined;
 }
 
 const RETRIES = 4;
@@ -23,6 +25,8 @@ type Parameters = Record<string, unknown>;
 
 export class Fanline {
   readonly #options: Options;
+  /** The clients that `as` makes share it. */
+  #seen: { position: bigint };
 
   constructor(options: Options) {
     // Without the header, requests would act as the admin token's own user.
@@ -30,11 +34,19 @@ export class Fanline {
       throw new TypeError(`user must be a user's id, not ${JSON.stringify(options.user)}`);
     }
     this.#options = { ...options, url: new URL(options.url).href.replace(/\/$/, "") };
+    this.#seen = { position: BigInt(options.after ?? 0) };
+  }
+
+  /** The largest log position that an answer has named. Reads ask for it, so no region shows an older state. */
+  get position(): string {
+    return String(this.#seen.position);
   }
 
   /** A client whose admin token acts as this user. */
   as(user: string): Fanline {
-    return new Fanline({ ...this.#options, user });
+    const other = new Fanline({ ...this.#options, user });
+    other.#seen = this.#seen;
+    return other;
   }
 
   /** Calls any route. A retry does nothing twice, since a new post is given an idempotency key. */
@@ -104,7 +116,10 @@ export class Fanline {
     const [{ token, user }, headers] = [this.#options, new Headers(request.headers)];
     headers.set("Authorization", `Bearer ${typeof token === "string" ? token : await token()}`);
     if (user !== undefined) headers.set("Fanline-User", encodeURIComponent(user));
+    if (this.#seen.position > 0n) headers.set("Fanline-After", this.position);
     const answer = await fetch(url, { ...request, headers });
+    const position = BigInt(answer.headers.get("Fanline-Position") ?? 0);
+    if (position > this.#seen.position) this.#seen.position = position;
     if (!answer.ok) throw await FanlineError.of(answer);
     return answer;
   }

@@ -152,3 +152,15 @@ test("the guide's example runs", async (t) => {
   });
   assert.equal(String(printed), "Shipped it.\nAnd it is live.\n");
 });
+
+test("reads ask for the largest position that any answer has named", async (t) => {
+  const { url } = await serve(t);
+  const admin = as(url, "root", { scope: "admin" });
+  assert.equal((await post(admin.as("ana"), "hi")).post_id, admin.position);
+  const [token, after] = [await mintToken(SECRET, "ana"), "9000000000000000000"];
+  const ahead = new Fanline({ url, token, retries: 0, after });
+  await post(ahead, "ho");
+  await assert.rejects(ahead.call("GET /v1/feed/home"), /Fanline-After/);
+  await assert.rejects(ahead.stream().next(), /Fanline-After/);
+  assert.equal(ahead.position, after);
+});

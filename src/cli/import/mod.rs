@@ -143,7 +143,7 @@ fn import_rows(
 ) -> Result<String> {
     let columns = Columns::new(kind, options)?;
     let runtime = Runtime::new()?;
-    let opened = runtime.block_on(WritableStore::new(settings, 0))?;
+    let opened = runtime.block_on(WritableStore::for_import(settings))?;
 
     let (store, clock) = (opened.store(), opened.clock());
     let (sender, parts) = mpsc::channel(PARTS_IN_FLIGHT);

@@ -91,7 +91,7 @@ pub fn run(name: &str, lines: Lines, settings: &Settings) -> Result<String> {
     let head = head.map_err(|cause| anyhow!("{name}, line 1: {cause}. Nothing was imported"))?;
 
     let runtime = Runtime::new()?;
-    let opened = runtime.block_on(WritableStore::new(settings, 0))?;
+    let opened = runtime.block_on(WritableStore::for_import(settings))?;
     let (reader, position) = (Arc::new(Mutex::new(reader)), head.log.head);
     let (store, now_ms) = (opened.store(), opened.clock().now_ms());
     let restored = runtime.block_on(store.restore(head, rows_of(reader.clone(), position), now_ms));

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Answer, apply};
+use crate::clock::millis;
 use crate::fanout::{self, AuthorReport};
 use crate::feed::BuildOutcome;
 use crate::http::Shared;
@@ -14,6 +15,7 @@ use crate::http::extract::{Body, NoBody};
 use crate::http::ids::PathUser;
 use crate::model::strict::Name;
 use crate::model::{AuthorMode, FanoutMode, Route};
+use crate::region::Region;
 use crate::settings::Role;
 use crate::store::Write;
 
@@ -24,6 +26,7 @@ pub struct Status {
     log_position: String,
     /// The node that answered.
     node: NodeStatus,
+    region: RegionStatus,
     fanout: FanoutStatus,
 }
 
@@ -32,6 +35,17 @@ struct NodeStatus {
     role: Role,
     /// How many buckets it delivers.
     buckets: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RegionStatus {
+    #[schema(required)]
+    name: Option<String>,
+    takes_writes: bool,
+    /// The node has every write that is older than this. It is 0 in the writing region, and null while the node
+    /// does not know.
+    #[schema(required)]
+    lag_ms: Option<u64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -129,6 +143,11 @@ pub async fn get_status(State(api): State<Shared>, _: Admin) -> Answer<Json<Stat
         version: env!("CARGO_PKG_VERSION"),
         log_position: status.progress.position.to_string(),
         node: NodeStatus { role: api.role, buckets: status.own_buckets },
+        region: RegionStatus {
+            name: api.region_name.clone(),
+            takes_writes: matches!(api.region, Region::Writing(_)),
+            lag_ms: api.engine.feed.view.lag().map(millis),
+        },
         fanout: FanoutStatus {
             mode: status.policy.mode,
             paused: status.progress.paused,

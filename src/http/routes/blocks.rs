@@ -1,9 +1,8 @@
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
 use super::lists::{Users, UsersQuery, users};
-use super::{Answer, act};
+use super::{Answer, JsonRead, act};
 use crate::http::Shared;
 use crate::http::auth::Caller;
 use crate::http::extract::{NoBody, Query};
@@ -92,7 +91,7 @@ pub async fn list_blocks(
     State(api): State<Shared>,
     caller: Caller,
     Query(query): Query<UsersQuery>,
-) -> Answer<Json<Users>> {
+) -> JsonRead<Users> {
     users(&api, &caller, &caller.user, UserList::Blocks, query).await
 }
 
@@ -105,6 +104,6 @@ pub async fn list_mutes(
     State(api): State<Shared>,
     caller: Caller,
     Query(query): Query<UsersQuery>,
-) -> Answer<Json<Users>> {
+) -> JsonRead<Users> {
     users(&api, &caller, &caller.user, UserList::Mutes, query).await
 }

@@ -44,7 +44,7 @@ struct HomeFeed<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     cohort: Option<Cohort>,
-    /// The node cannot reach the store, so the page may lack recent writes.
+    /// The node cannot reach the store or its region is behind, so the page may lack recent writes.
     stale: bool,
 }
 
@@ -142,10 +142,10 @@ pub async fn home_feed(
     caller: Caller,
     Query(query): Query<HomeQuery>,
 ) -> Answer<Read<RawJson>> {
-    let cursors = api.cursors.of(List::Home, &caller.user);
+    let pages = api.pages(List::Home, &caller.user);
     let limit = api.engine.feed.ladder.page_limit(page_limit(query.limit.as_deref(), MAX_POSTS)?);
     let since = query.since_id.map(|id| parse("since_id", &id)).transpose()?;
-    let walk = cursors.open(query.cursor.as_deref())?.unwrap_or(match query.mode {
+    let walk = pages.resume(query.cursor.as_deref()).await?.unwrap_or(match query.mode {
         Some(Order::Ranked) => HomeWalk::Ranked(RankedWalk::FROM_THE_TOP),
         _ => HomeWalk::Chronological(Walk::FROM_THE_TOP),
     });
@@ -155,7 +155,7 @@ pub async fn home_feed(
             let read = feed.home(user, since.into_iter().fold(walk, Walk::since), limit).await?;
             let is_stale = read.is_stale;
             read.map(|page| {
-                let next_cursor = page.next.map(|next| cursors.seal(&next));
+                let next_cursor = page.next.map(|next| pages.cursor(&next));
                 HomeFeed::new(user.context, next_cursor, page.newest_id, page.path, is_stale)
                     .to_json(&page.items)
             })
@@ -166,7 +166,7 @@ pub async fn home_feed(
             let read = Box::pin(ranking.home(user, walk, limit)).await?;
             let is_stale = read.is_stale;
             read.map(|page| {
-                let next_cursor = page.next.map(|next| cursors.seal(&HomeWalk::Ranked(next)));
+                let next_cursor = page.next.map(|next| pages.cursor(&HomeWalk::Ranked(next)));
                 let list =
                     HomeFeed::new(user.context, next_cursor, page.newest_id, page.path, is_stale);
                 HomeFeed { order: page.order.into(), cohort: Some(page.cohort), ..list }

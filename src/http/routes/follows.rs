@@ -1,9 +1,8 @@
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
 use super::lists::{Users, UsersQuery, users};
-use super::{Answer, act};
+use super::{Answer, JsonRead, act};
 use crate::http::Shared;
 use crate::http::auth::Caller;
 use crate::http::extract::{NoBody, Query};
@@ -89,7 +88,7 @@ pub async fn list_follow_requests(
     State(api): State<Shared>,
     caller: Caller,
     Query(query): Query<UsersQuery>,
-) -> Answer<Json<Users>> {
+) -> JsonRead<Users> {
     users(&api, &caller, &caller.user, UserList::Requests, query).await
 }
 
@@ -109,7 +108,7 @@ pub async fn list_followers(
     caller: Caller,
     PathUser(user): PathUser,
     Query(query): Query<UsersQuery>,
-) -> Answer<Json<Users>> {
+) -> JsonRead<Users> {
     users(&api, &caller, &user, UserList::Followers, query).await
 }
 
@@ -129,6 +128,6 @@ pub async fn list_following(
     caller: Caller,
     PathUser(user): PathUser,
     Query(query): Query<UsersQuery>,
-) -> Answer<Json<Users>> {
+) -> JsonRead<Users> {
     users(&api, &caller, &user, UserList::Following, query).await
 }

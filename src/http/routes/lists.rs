@@ -5,7 +5,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, MAX_POSTS, MAX_USERS, page_limit};
+use super::{Answer, JsonRead, MAX_POSTS, MAX_USERS, page_limit};
 use crate::feed::{ProfileWalk, Read};
 use crate::http::auth::Caller;
 use crate::http::cursor::List;
@@ -49,13 +49,13 @@ pub async fn list_user_posts(
     Query(query): Query<PostsQuery>,
     Query(choice): Query<RepliesChoice>,
 ) -> Answer<Read<Answer<RawJson>>> {
-    let cursors = api.cursors.of(List::PostsOf(&author), &caller.user);
+    let pages = api.pages(List::PostsOf(&author), &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
     let first = ProfileWalk { last: None, with_replies: choice.replies != Some(false) };
-    let walk = cursors.open(query.cursor.as_deref())?.unwrap_or(first);
+    let walk = pages.resume(query.cursor.as_deref()).await?.unwrap_or(first);
     Ok(api.engine.feed.posts_of(caller.requester(), &author, walk, limit).await?.map(|page| {
         let page = page.ok_or_else(|| Problem::no_such("user"))?;
-        let next = page.last.map(|last| cursors.seal(&ProfileWalk { last: Some(last), ..walk }));
+        let next = page.last.map(|last| pages.cursor(&ProfileWalk { last: Some(last), ..walk }));
         Ok(RawJson::posts(&page.items, next))
     }))
 }
@@ -85,12 +85,14 @@ pub(super) async fn users(
     owner: &UserId,
     list: UserList,
     query: UsersQuery,
-) -> Answer<Json<Users>> {
-    let cursors = api.cursors.of(List::Users(owner, list), &caller.user);
+) -> JsonRead<Users> {
+    let pages = api.pages(List::Users(owner, list), &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_USERS)?;
-    let after = cursors.open(query.cursor.as_deref())?;
+    let after = pages.resume(query.cursor.as_deref()).await?;
     let page = api.engine.feed.users(caller.requester(), owner, list, after, limit).await?;
-    let page = page.ok_or_else(|| Problem::no_such("list"))?;
-    let items = page.items.into_iter().map(|(_, profile)| profile.into()).collect();
-    Ok(Json(Users { items, next_cursor: page.last.map(|key| cursors.seal(&key)) }))
+    Ok(api.read_from_store(page).await?.map(|page| {
+        let page = page.ok_or_else(|| Problem::no_such("list"))?;
+        let items = page.items.into_iter().map(|(_, profile)| profile.into()).collect();
+        Ok(Json(Users { items, next_cursor: page.last.map(|key| pages.cursor(&key)) }))
+    }))
 }

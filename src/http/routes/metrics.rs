@@ -67,6 +67,12 @@ fn text(api: &Api, status: Option<Status>) -> Result<String> {
     registry.gauge("fanline_open_streams", "Live streams that are open.", |()| {
         api.streams.open_count() as f64
     })?;
+    registry.gauge_with_label(
+        "fanline_region_lag_seconds",
+        "The node has every write that is older than this.",
+        ("region", api.region_name.as_deref().unwrap_or_default()),
+        feed.view.lag().map_or(f64::INFINITY, |lag| lag.as_secs_f64()),
+    )?;
     fanout(&registry, &api.engine, status)?;
     if let Some(status) = feed.store.unguarded().applier_status() {
         applier(&registry, status)?;

@@ -12,6 +12,7 @@ mod metrics;
 mod moderation;
 mod posts;
 mod ranking;
+mod region;
 mod service;
 mod stream;
 mod threads;
@@ -21,14 +22,17 @@ mod web;
 
 use std::ops::RangeInclusive;
 
+use axum::Json;
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::routing::{get, post};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::auth::Caller;
 use super::error::Problem;
 use super::{Api, Shared};
+use crate::feed::Read;
+use crate::region::HEAD_PATH;
 use crate::store::{Action, Applied, Write};
 
 const DEFAULT_LIMIT: usize = 20;
@@ -36,6 +40,8 @@ const MAX_POSTS: usize = 50;
 const MAX_USERS: usize = 1_000;
 
 type Answer<T> = Result<T, Problem>;
+/// Even a 404 can be stale.
+type JsonRead<T> = Answer<Read<Answer<Json<T>>>>;
 
 pub(super) fn all() -> OpenApiRouter<Shared> {
     for_operators()
@@ -81,6 +87,7 @@ pub(super) fn for_operators() -> OpenApiRouter<Shared> {
         .routes(routes!(service::healthz))
         .routes(routes!(service::readyz))
         .routes(routes!(service::openapi))
+        .route(HEAD_PATH, post(region::head))
         .route("/docs", get(docs::page))
         .route("/docs/{file}", get(docs::file))
 }

@@ -127,7 +127,7 @@ fn share(field: &str, percent: Option<f64>) -> Answer<Option<Share>> {
 )]
 pub async fn get_ranking(State(api): State<Shared>, _: Admin) -> Answer<Json<RankingStatus>> {
     let Engine { feed, ranking, .. } = &api.engine;
-    feed.view.fresh_position().await?;
+    feed.view.local_head().await?;
     let (rollout, health) = (feed.view.progress().rollout, ranking.health());
     let figures_of = |cohort| ranking.figures(cohort).into();
     let shadow = ranking.figures(Cohort::Shadow);

@@ -29,7 +29,7 @@ pub async fn healthz() -> Json<Health> {
 /// Check that the server answers reads
 ///
 /// It is 503 while the node refuses all reads: it cannot reach the store and may not answer from its
-/// caches, or it has no key to check tokens with. A node that drains stops listening.
+/// caches, its region is too far behind, or it has no key to check tokens with. A node that drains stops listening.
 #[utoipa::path(
     get, path = "/readyz", tag = "service",
     responses(

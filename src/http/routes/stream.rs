@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use axum::Extension;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::{HeaderMap, header};
+use axum::http::header;
+use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use futures_util::stream::unfold;
 use serde::Deserialize;
@@ -54,16 +55,21 @@ pub async fn stream_home_feed(
     StreamCaller(caller): StreamCaller,
     Query(query): Query<StreamQuery>,
     Extension(owner): Extension<Owner>,
-    headers: HeaderMap,
+    request: Parts,
 ) -> Answer<impl IntoResponse> {
-    let start =
-        match (single_header(&headers, LAST_EVENT_ID)?.filter(|id| !id.is_empty()), query.since_id)
-        {
-            (Some(id), _) => Start::After(parse(LAST_EVENT_ID, &String::from_utf8_lossy(id))?),
-            (None, Some(id)) => Start::Since(parse("since_id", &id)?),
-            (None, None) => Start::Now,
-        };
+    let start = match (
+        single_header(&request.headers, LAST_EVENT_ID)?.filter(|id| !id.is_empty()),
+        query.since_id,
+    ) {
+        (Some(id), _) => Start::After(parse(LAST_EVENT_ID, &String::from_utf8_lossy(id))?),
+        (None, Some(id)) => Start::Since(parse("since_id", &id)?),
+        (None, None) => Start::Now,
+    };
     let permit = api.streams.acquire(&caller)?;
+    if let Start::After(position) | Start::Since(position) = start {
+        api.wait_for_replica(position).await?;
+    }
+    api.heed_after(&request).await?;
     let Engine { feed, hub, .. } = &api.engine;
     let sender = Sender {
         stream: Stream::open(feed.clone(), hub.clone(), caller.user, start).await?,

@@ -62,12 +62,12 @@ async fn replies(
         Replies::Direct => List::RepliesTo(post),
         Replies::WholeThread => List::ThreadOf(post),
     };
-    let cursors = api.cursors.of(list, &caller.user);
+    let pages = api.pages(list, &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
-    let after = cursors.open(query.cursor.as_deref())?;
+    let after = pages.resume(query.cursor.as_deref()).await?;
     Ok(api.engine.feed.replies(caller.requester(), post, which, after, limit).await?.map(|page| {
         let page = page.ok_or_else(|| Problem::no_such("post"))?;
-        Ok(RawJson::posts(&page.items, page.last.map(|last| cursors.seal(&last))))
+        Ok(RawJson::posts(&page.items, page.last.map(|last| pages.cursor(&last))))
     }))
 }
 
@@ -86,11 +86,11 @@ pub async fn list_ancestors(
     Id(post): Id<PostRef>,
     Query(query): Query<PostsQuery>,
 ) -> Answer<Read<Answer<RawJson>>> {
-    let cursors = api.cursors.of(List::AncestorsOf(&post), &caller.user);
+    let pages = api.pages(List::AncestorsOf(&post), &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
-    let after = cursors.open(query.cursor.as_deref())?;
+    let after = pages.resume(query.cursor.as_deref()).await?;
     Ok(api.engine.feed.ancestors(caller.requester(), &post, after, limit).await?.map(|page| {
         let page = page.ok_or_else(|| Problem::no_such("post"))?;
-        Ok(RawJson::ancestors(&page.items, page.last.map(|last| cursors.seal(&last))))
+        Ok(RawJson::ancestors(&page.items, page.last.map(|last| pages.cursor(&last))))
     }))
 }

@@ -47,7 +47,7 @@ struct TuningChange {
     responses((status = 200, description = "The values in force", body = FanoutTuning))
 )]
 pub async fn get_tuning(State(api): State<Shared>, _: Admin) -> Answer<Json<FanoutTuning>> {
-    api.engine.feed.view.fresh_position().await?;
+    api.engine.feed.view.local_head().await?;
     let (policy, tuning) = (api.engine.fanout.policy(), api.engine.feed.view.progress().tuning);
     let names = Tuning::NAMES.into_iter().zip(tuning.values());
     Ok(Json(FanoutTuning {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Answer, apply};
+use super::{Answer, JsonRead, apply};
 use crate::http::auth::Caller;
 use crate::http::error::Problem;
 use crate::http::extract::{Body, NoBody, given};
@@ -16,9 +16,10 @@ use crate::model::UserId;
 use crate::store::{Action, Write};
 use crate::write::ProfileFields;
 
-async fn profile(api: &Api, caller: &Caller, user: &UserId) -> Answer<Json<User>> {
+async fn profile(api: &Api, caller: &Caller, user: &UserId) -> JsonRead<User> {
     let profile = api.engine.feed.profile(caller.requester(), user).await?;
-    Ok(Json(profile.ok_or_else(|| Problem::no_such("user"))?.into()))
+    let profile = profile.map(|it| Json(it.into())).ok_or_else(|| Problem::no_such("user"));
+    api.read_from_store(profile).await
 }
 
 /// Read a user
@@ -34,7 +35,7 @@ pub async fn get_user(
     State(api): State<Shared>,
     caller: Caller,
     PathUser(user): PathUser,
-) -> Answer<Json<User>> {
+) -> JsonRead<User> {
     profile(&api, &caller, &user).await
 }
 
@@ -43,7 +44,7 @@ pub async fn get_user(
     get, path = "/v1/me", tag = "users",
     responses((status = 200, description = "The caller", body = User))
 )]
-pub async fn get_me(State(api): State<Shared>, caller: Caller) -> Answer<Json<User>> {
+pub async fn get_me(State(api): State<Shared>, caller: Caller) -> JsonRead<User> {
     profile(&api, &caller, &caller.user).await
 }
 
@@ -73,7 +74,7 @@ struct ProfileChange<'a> {
     patch, path = "/v1/me", tag = "users", request_body = ProfileChange,
     responses((status = 200, description = "The caller", body = User))
 )]
-pub async fn edit_me(State(api): State<Shared>, caller: Caller, body: Body) -> Answer<Json<User>> {
+pub async fn edit_me(State(api): State<Shared>, caller: Caller, body: Body) -> JsonRead<User> {
     let ProfileChange { name, avatar_url, data, locked } = body.json()?;
     let edit = ProfileFields { name, avatar_url, data, locked }.validate(&api.limits)?;
     apply(&api, Write::By(caller.user.clone(), Action::SetProfile(edit))).await?;

@@ -11,6 +11,7 @@ use super::Shared;
 use super::chain::{Chain, Counted, MissingRecords};
 use super::kafka::{OffsetIsGone, Topic};
 use super::records::{self, Batch, Checkpoint, Id, LogRecord, Unreadable};
+use super::replica::REPLICA_HAS_GAP;
 use crate::log_limiter::LogLimiter;
 use crate::store::{Result, StoreError};
 
@@ -62,14 +63,15 @@ impl Shared {
                     self.barrier.note_read(number)
                 }
                 Ok(LogRecord::Marker { .. }) => {}
-                Ok(LogRecord::Claim(claim)) => self.lease.note_claim(claim, self.clock.now_ms()),
+                Ok(LogRecord::Claim(claim)) => self.note_claim(claim, None),
+                Ok(LogRecord::ClaimInRegion { region, claim }) => {
+                    self.note_claim(claim, Some(region))
+                }
                 Ok(LogRecord::Resign { node }) => self.lease.note_resignation(node),
                 Ok(LogRecord::Batch { link, part }) => match chain.add(link, &part) {
                     Ok(Some(counted)) => self.add_batch(counted, part.id, message.offset())?,
                     Ok(None) => {}
-                    Err(MissingRecords) => {
-                        return Err(StoreError::new("records are missing from the middle of it"));
-                    }
+                    Err(MissingRecords) => return Err(self.missing_records()),
                 },
                 // One stray record must not stop every node for good.
                 Err(Unreadable::Foreign) if self.overlay.head().number > 0 => {
@@ -119,6 +121,13 @@ impl Shared {
         self.exports.fail_all();
         self.overlay.skip_to(Arc::new(watermark));
         Ok(())
+    }
+
+    fn missing_records(&self) -> StoreError {
+        StoreError::new(match self.reading_region {
+            Some(_) => REPLICA_HAS_GAP,
+            None => "records are missing from the middle of it",
+        })
     }
 
     fn not_this_keyspaces(&self) -> StoreError {

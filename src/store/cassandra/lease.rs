@@ -3,6 +3,9 @@
 //!
 //! The lease only avoids wasted work. If two processes both believe that they hold it, the
 //! [chain](super::chain) lets only one's batches count.
+//!
+//! A reading region has no writer, and its lease picks only the applier. Its copy of the log also holds other
+//! regions' claims, so its own claims carry its name.
 
 use std::time::Duration;
 
@@ -47,7 +50,7 @@ struct Claims {
 pub struct Lease(watch::Sender<Claims>);
 
 impl Lease {
-    pub fn note_claim(&self, claim: Claim, now_ms: u64) {
+    fn note_claim(&self, claim: Claim, now_ms: u64) {
         let age_when_read = Duration::from_millis(now_ms.saturating_sub(claim.unix_ms));
         let holder = Some(Holder { claim, read_at: Instant::now(), age_when_read });
         self.0.send_modify(|claims| {
@@ -109,6 +112,22 @@ impl Shared {
         }
     }
 
+    /// A claim that is lost is made again.
+    fn send_claim(&self) {
+        let record = match &self.reading_region {
+            Some(region) => LogRecord::ClaimInRegion { region, claim: self.claim() },
+            None => LogRecord::Claim(self.claim()),
+        };
+        drop(self.kafka.append(Topic::Log, &record));
+    }
+
+    /// Takes a claim from the log, unless it is for another region's lease.
+    pub fn note_claim(&self, claim: Claim, reading_region: Option<&str>) {
+        if reading_region == self.reading_region.as_deref() {
+            self.lease.note_claim(claim, self.clock.now_ms());
+        }
+    }
+
     /// Renews the lease while this process holds it, and takes it when it has expired. A process that
     /// cannot reach Cassandra does neither, so that one which can takes over.
     pub async fn keep_lease(&self) {
@@ -117,8 +136,7 @@ impl Shared {
                 && self.should_claim().await
                 && !self.lease.0.borrow().is_stepping_down
             {
-                // A claim that is lost is made again.
-                drop(self.kafka.append(Topic::Log, &LogRecord::Claim(self.claim())));
+                self.send_claim();
             }
             let mut claims = self.lease.0.subscribe();
             let was_held = claims.borrow().last.is_some();
@@ -147,6 +165,7 @@ impl Shared {
     /// Takes the lease from whoever holds it. An import's steps are code and not requests, so it must be the
     /// writer itself. It also decides the nodes' requests meanwhile.
     pub async fn begin_import(&self) -> Result<()> {
+        self.refuse_in_reading_region()?;
         self.pass_barrier().await?;
         // An import that has just been killed holds the lease for a moment longer.
         let began = Instant::now();
@@ -163,7 +182,7 @@ impl Shared {
         if was_importing {
             return Err(another_import());
         }
-        drop(self.kafka.append(Topic::Log, &LogRecord::Claim(self.claim())));
+        self.send_claim();
         Ok(())
     }
 

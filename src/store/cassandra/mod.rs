@@ -21,6 +21,7 @@ mod open;
 mod overlay;
 mod reads;
 mod records;
+mod replica;
 mod requests;
 mod restore;
 mod retry;
@@ -79,6 +80,8 @@ struct Shared {
     /// Names this process in the log. It is random.
     id: Id,
     last_id: AtomicU64,
+    /// The name of the region, if it is a [reading one](replica).
+    reading_region: Option<String>,
     kafka: Kafka,
     keyspace: Arc<Keyspace>,
     clock: Clock,
@@ -113,6 +116,7 @@ pub struct CassandraStore {
     shared: Arc<Shared>,
     reads: Semaphore,
     id: watch::Sender<String>,
+    own_parts: Vec<String>,
     tasks: JoinSet<()>,
 }
 
@@ -134,6 +138,14 @@ impl SharedStore for CassandraStore {
 
     fn id(&self) -> watch::Receiver<String> {
         self.id.subscribe()
+    }
+
+    async fn refresh_replica(&self) -> Result<()> {
+        self.shared.pass_barrier().await
+    }
+
+    fn own_parts(&self) -> Vec<String> {
+        self.own_parts.clone()
     }
 
     async fn until_failed(&self) -> StoreError {
@@ -175,6 +187,7 @@ impl Backend for CassandraStore {
     }
 
     async fn write(&self, request: Request) -> Result<Reply> {
+        self.shared.refuse_in_reading_region()?;
         self.shared.submit(request).await
     }
 

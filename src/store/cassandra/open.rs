@@ -17,7 +17,7 @@ use super::keyspace::Keyspace;
 use super::overlay::Overlay;
 use super::records::{Checkpoint, Id, State};
 use super::term::Term;
-use super::{CassandraStore, Shared};
+use super::{CassandraStore, Shared, replica};
 use crate::settings::Settings;
 use crate::store::{LEASE, MAX_WAITING, OpenError, SharedStore, StoreError};
 
@@ -80,7 +80,10 @@ impl CassandraStore {
         let (keyspace, kafka) = (Keyspace::connect(&tables, own).await?, Kafka::new(&log, own)?);
         let (stored_id, has_tables) = keyspace.inspect().await?;
         let has_log = kafka.has_log().await?;
-        if stored_id.is_some() && !has_log {
+        let is_replica = settings.region.is_reading();
+        if is_replica && !has_log {
+            return Err(replica::not_copied_yet(&kafka));
+        } else if stored_id.is_some() && !has_log {
             return Err(mismatch(&keyspace, &kafka, "does not exist"));
         } else if !has_tables && permission != Permission::Create {
             return Err(OpenError::Unfit(format!(
@@ -91,13 +94,18 @@ impl CassandraStore {
             keyspace.check_cluster(own.replicas).await?;
             kafka.prepare_topics(own.replicas, retention).await?;
         }
-        let watermark = if has_tables { keyspace.read_watermark().await? } else { None };
+        let mut watermark = if has_tables { keyspace.read_watermark().await? } else { None };
+        if let Some(recorded) = watermark.take_if(|_| is_replica) {
+            watermark = Some(replica::locate(&kafka, recorded, own.timeout).await?);
+        }
+        let own_parts = vec![keyspace.full_name(), kafka.full_name().await?];
 
         let shared = Shared::new(keyspace, kafka, watermark.unwrap_or_default(), settings)?;
         let mut store = Self {
             shared: Arc::new(shared),
             reads: Semaphore::new(MAX_WAITING),
             id: watch::Sender::default(),
+            own_parts,
             tasks: JoinSet::new(),
         };
         store.spawn(|it| async move { it.follow_log().await });
@@ -117,7 +125,9 @@ impl CassandraStore {
         if permission != Permission::Read {
             let replicas = own.replicas;
             store.spawn(|it| async move { it.keep_lease().await });
-            store.spawn(|it| async move { it.keep_writing().await });
+            if !is_replica {
+                store.spawn(|it| async move { it.keep_writing().await });
+            }
             store.spawn(|it| async move { it.keep_checking_settings(replicas).await });
             store.spawn(|it| async move { it.keep_tidying(retention).await });
         }
@@ -159,6 +169,7 @@ impl Shared {
         let shared = Self {
             id,
             last_id: id.into(),
+            reading_region: settings.region.reading_name().map(Into::into),
             kafka,
             clock: keyspace.clock(),
             keyspace: Arc::new(keyspace),
@@ -173,7 +184,7 @@ impl Shared {
             log_bytes: Default::default(),
             is_open: Default::default(),
         };
-        shared.lease.note_claim(claim, shared.clock.now_ms());
+        shared.note_claim(claim, None);
         Ok(shared)
     }
 
@@ -187,6 +198,8 @@ impl Shared {
             }
             if self.overlay.head().number > 0 {
                 break;
+            } else if self.reading_region.is_some() {
+                return Err(replica::not_copied_yet(&self.kafka));
             } else if stored_id.is_some() {
                 return Err(mismatch(&self.keyspace, &self.kafka, "is empty"));
             }

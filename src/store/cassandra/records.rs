@@ -39,6 +39,11 @@ pub enum LogRecord<'a> {
         #[serde(borrow)]
         part: Part<'a>,
     },
+    /// A node of a reading region appends this to its region's copy of the log.
+    ClaimInRegion {
+        region: &'a str,
+        claim: Claim,
+    },
 }
 
 /// Takes or renews the writer's lease.

@@ -57,7 +57,10 @@ impl Shared {
         self.kafka
             .delete_below(Topic::Log, recent.unwrap_or(i64::MAX).min(watermark.offset))
             .await?;
-        self.kafka.delete_below(Topic::Requests, watermark.state.next_request).await?;
+        // In a reading region, that offset is one of the writing region's topic.
+        if self.reading_region.is_none() {
+            self.kafka.delete_below(Topic::Requests, watermark.state.next_request).await?;
+        }
         self.keyspace.compress_old_years(&watermark.state.years).await
     }
 }

@@ -1,4 +1,4 @@
-//! Opens a connection to whichever of the URL's hosts is the primary.
+//! Opens a connection to whichever of the URL's hosts is the primary, or to a reading region's standby.
 
 use std::error::Error;
 use std::future::poll_fn;
@@ -32,6 +32,8 @@ pub struct Connector {
     hosts: Vec<Host>,
     pub tls: MakeRustlsConnect,
     timeout: Duration,
+    /// The one host is a reading region's standby, which then stands in for the primary.
+    is_replica: bool,
     /// The server that was last found to be the primary.
     primary: Mutex<Origin>,
 }
@@ -71,6 +73,7 @@ pub struct Connection {
 
 /// What a host that answers turns out to be.
 enum Found {
+    /// Or the standby that a reading region uses in its place.
     Primary(Connection),
     /// A primary with `default_transaction_read_only`, which providers set when its disk is full.
     ReadOnlyPrimary(Connection),
@@ -81,11 +84,22 @@ enum Found {
 }
 
 impl Connector {
-    pub fn new(address: Address, timeout: Duration) -> std::result::Result<Self, OpenError> {
+    pub fn new(
+        address: Address,
+        timeout: Duration,
+        is_replica: bool,
+    ) -> std::result::Result<Self, OpenError> {
+        if is_replica && address.hosts.len() > 1 {
+            return Err(OpenError::Url(
+                "in a reading region it must name one standby, because a read from a second could \
+                 lack a write that the first has already shown"
+                    .into(),
+            ));
+        }
         let mut tls = address.tls.client_config().map_err(|it| OpenError::Url(it.to_string()))?;
         tls.alpn_protocols = vec![b"postgresql".into()];
         let (tls, hosts) = (MakeRustlsConnect::new(tls), address.hosts);
-        Ok(Self { tls, hosts, timeout, primary: Mutex::default() })
+        Ok(Self { tls, hosts, timeout, is_replica, primary: Mutex::default() })
     }
 
     /// A former primary may come back after a failover and take writes again. A node that starts then
@@ -133,7 +147,8 @@ impl Connector {
                 }
                 Ok(Ok(Found::Standby)) => {
                     ruled_out += 1;
-                    "it is a standby, and Fanline needs the primary".into()
+                    "it is a standby, and Fanline needs the primary unless region.writer_url is set"
+                        .into()
                 }
                 Ok(Ok(Found::Replaced)) => {
                     ruled_out += 1;
@@ -161,6 +176,9 @@ impl Connector {
     }
 
     async fn examine(&self, host: usize) -> std::result::Result<Found, tokio_postgres::Error> {
+        if self.is_replica {
+            return self.open(host, TargetSessionAttrs::Any).await.map(Found::Primary);
+        }
         // The driver looks for a server that takes writes among all the addresses of the host's name.
         let (mut connection, takes_writes) =
             match self.open(host, TargetSessionAttrs::ReadWrite).await {

@@ -9,7 +9,8 @@
 //! - On a copy or a restored snapshot no node comes back, so the first new node records a new id.
 //!   It can then neither share the original's timelines nor trust those of a lost future.
 //!
-//! With each renewal of its lease, a node takes over the id that is recorded.
+//! With each renewal of its lease, a node takes over the id that is recorded. So does a node of a reading
+//! region, from its standby.
 
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,10 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 const MAY_RETURN: &str = "SELECT server_started IS DISTINCT FROM pg_postmaster_start_time()
     AND EXISTS (SELECT FROM fanline.nodes) FROM fanline.state";
+
+const RECORDED_ID_AND_TIME: &str = "SELECT recorded.*,
+    (extract(epoch FROM clock_timestamp()) * 1000)::bigint AS now_ms
+    FROM fanline.state, fanline.fn_identity(state.id::text) AS recorded";
 
 #[derive(Default)]
 pub struct Identity {
@@ -64,6 +69,13 @@ impl SharedStore for PostgresStore {
     /// It also tells the store from its copies, and from what it was before it was restored.
     fn id(&self) -> watch::Receiver<String> {
         self.identity.name.subscribe()
+    }
+
+    async fn refresh_replica(&self) -> Result<()> {
+        let asked = Instant::now();
+        let row = self.lease.row(RECORDED_ID_AND_TIME, &[]).await?;
+        self.clock.set(row.try_get::<_, i64>("now_ms")?.cast_unsigned(), asked);
+        self.identity.take_from(&row)
     }
 
     /// Gives nodes that ran before the server's restart the time to bring their id back.

@@ -95,6 +95,11 @@ impl PostgresStore {
         Self::connect(url, settings, Permission::Read).await
     }
 
+    /// For a reading region. The URL leads to a standby, and nothing is written there.
+    pub async fn open_replica(url: &str, settings: &settings::Store) -> OpenResult<Self> {
+        Self::connect(url, settings, Permission::ReadReplica).await
+    }
+
     /// Voids all that was derived from a store before it went back in time.
     pub async fn note_restored(url: &str, settings: &settings::Store) -> OpenResult<()> {
         let (store, began) =
@@ -116,7 +121,8 @@ impl PostgresStore {
         permission: Permission,
     ) -> OpenResult<Self> {
         let address = Address::parse(url, |variable| std::env::var(variable).ok())?;
-        let connector = Connector::new(address, settings.timeout)?;
+        let is_replica = permission == Permission::ReadReplica;
+        let connector = Connector::new(address, settings.timeout, is_replica)?;
         connector.find_newest_primary().await;
         let server =
             Arc::new(Server::new(Schema::new(&settings.schema), connector, settings.timeout));
@@ -132,9 +138,13 @@ impl PostgresStore {
         let cursor_key = row.try_get::<_, &[u8]>(0)?.try_into();
         let cursor_key = cursor_key.map_err(|_| StoreError::new("the cursor key is damaged"))?;
         let now_ms = row.try_get::<_, i64>(1)?.cast_unsigned();
-        let identity = Identity::default();
-        identity.load(&log).await?;
-        Ok(Self { log, lease, reads, writes, cursor_key, identity, clock: StoreClock::new(now_ms) })
+        let (identity, clock) = (Identity::default(), StoreClock::new(now_ms));
+        let store = Self { log, lease, reads, writes, cursor_key, identity, clock };
+        match is_replica {
+            true => store.refresh_replica().await?,
+            false => store.identity.load(&store.log).await?,
+        }
+        Ok(store)
     }
 }
 

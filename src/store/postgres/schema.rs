@@ -46,6 +46,8 @@ macro_rules! refuse {
 /// The most that opening may do to the tables.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Permission {
+    /// It cannot even install routines.
+    ReadReplica,
     Read,
     Migrate,
     Create,
@@ -139,6 +141,10 @@ impl Schema {
                 "it has format version {version} and this Fanline reads up to {known}; use a newer release"
             );
         };
+        let is_current = missing.is_empty() && found.try_get("has_routines")?;
+        if permission == Permission::ReadReplica && !is_current {
+            refuse!("it is of another release; start this release in the writing region first");
+        }
         if permission == Permission::Read && !missing.is_empty() {
             refuse!("it is of an older release; use that release, or upgrade a node first");
         }
@@ -157,7 +163,7 @@ impl Schema {
             run(migration).await?;
             run("UPDATE fanline.fanline_format SET version = version + 1").await?;
         }
-        if !missing.is_empty() || !found.try_get::<_, bool>("has_routines")? {
+        if !is_current {
             run(&routines()).await?;
         }
         Ok(tx.commit().await?)

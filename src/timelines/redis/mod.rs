@@ -1,6 +1,7 @@
 //! Timelines on Redis or Valkey, one server or a cluster. `lua/common.lua` has their layout.
 
 mod heads;
+mod leases;
 mod link;
 mod packing;
 mod server;
@@ -71,7 +72,10 @@ pub struct RedisTimelines {
     /// The store's id is part of the keys. When it changes, the timelines under the earlier id are
     /// left to expire.
     store_id: watch::Receiver<String>,
+    /// [`PREFIX`], and in a reading region also its name.
+    prefix: String,
     heads_key: String,
+    leases_key: String,
     name: String,
     cap: usize,
     idle: Duration,
@@ -79,6 +83,7 @@ pub struct RedisTimelines {
     holds_heads: bool,
     state: Script,
     node_positions: Script,
+    leases: Script,
     open: Script,
     deliver: Script,
     read: Script,
@@ -102,18 +107,20 @@ fn state_in(answer: Value) -> Result<Option<BucketState>> {
 impl RedisTimelines {
     /// Connects to the servers. If they are down, it still succeeds, and keeps trying in the
     /// background. `family` is the same for a store and all its copies, whereas each copy has its own
-    /// `store_id`.
+    /// `store_id`. A reading region has keys of its own, because its replica has the store's id.
     pub async fn connect(
         url: &str,
         store_id: watch::Receiver<String>,
         family: &str,
+        reading_region: Option<&str>,
         settings: &settings::Timelines,
     ) -> std::result::Result<Self, OpenError> {
         let work_timeout = settings.timeout * WORK_TIMEOUT_FACTOR;
         let (server, servers) = Server::new(url, settings.ca_file.as_deref(), work_timeout)?;
         let (buckets, holds_heads) = (Buckets(settings.buckets), settings.durable);
+        let prefix = reading_region.map_or(PREFIX.into(), |region| format!("{PREFIX}:{region}"));
         let probe_keys =
-            || buckets.all().map(|Bucket(n)| format!("{PREFIX}:{family}:{{{n}}}probe"));
+            || buckets.all().map(|Bucket(n)| format!("{prefix}:{family}:{{{n}}}probe"));
 
         // A wrong address, password or key pattern stops the start. A command that the user may
         // not run is found by the probe script instead, and shows in the status.
@@ -140,7 +147,9 @@ impl RedisTimelines {
             work,
             buckets,
             store_id,
-            heads_key: format!("{PREFIX}:{family}:{{0}}heads"),
+            heads_key: format!("{prefix}:{family}:{{0}}heads"),
+            leases_key: format!("{prefix}:{family}:{{0}}leases"),
+            prefix,
             name: format!(
                 "{servers} {} buckets{}",
                 settings.buckets,
@@ -151,6 +160,7 @@ impl RedisTimelines {
             holds_heads,
             state: script!(server, "state"),
             node_positions: script!(server, "heads"),
+            leases: script!(server, "leases"),
             open: script!(server, "open"),
             deliver: script!(server, "settle", "deliver"),
             read: script!(server, "read"),
@@ -194,7 +204,7 @@ impl RedisTimelines {
     /// The keys of a bucket's timelines begin with this one, so they share its hash tag and its slot.
     fn state_key(&self, Bucket(n): Bucket) -> String {
         let kind = if self.holds_heads { "h" } else { "" };
-        format!("{PREFIX}:{}:{}{kind}:{{{n}}}", *self.store_id.borrow(), self.buckets.0)
+        format!("{}:{}:{}{kind}:{{{n}}}", self.prefix, *self.store_id.borrow(), self.buckets.0)
     }
 
     async fn run_for(

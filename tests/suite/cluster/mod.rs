@@ -12,6 +12,7 @@ mod outages;
 mod postgres_hosting;
 mod ranking;
 mod redis_faults;
+mod regions;
 mod replication;
 mod restores;
 mod routes;

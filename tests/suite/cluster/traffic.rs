@@ -24,6 +24,8 @@ struct Shared {
     history: Mutex<History>,
     ticks: AtomicU64,
     is_over: AtomicBool,
+    /// The largest position that any answer has named, if requests send it back as the clients do.
+    position: Option<AtomicU64>,
 }
 
 pub struct Traffic {
@@ -52,8 +54,16 @@ impl User {
     ) -> Result<(usize, Answer), (usize, u16)> {
         let node = self.rng.usize(..self.shared.nodes.len());
         let client = self.shared.nodes[node].header("Fanline-User", user);
+        let position = self.shared.position.as_ref();
+        let client = match position {
+            Some(position) => client.header("Fanline-After", &position.load(SeqCst).to_string()),
+            None => client,
+        };
         match client.header("Idempotency-Key", &key.to_string()).try_send(route, body) {
-            Ok(answer) if answer.status < 300 => Ok((node, answer)),
+            Ok(answer) if answer.status < 300 => {
+                position.inspect(|it| _ = it.fetch_max(answer.position(), SeqCst));
+                Ok((node, answer))
+            }
             failed => Err((node, failed.map_or(0, |answer| answer.status))),
         }
     }
@@ -162,15 +172,19 @@ impl User {
 impl Traffic {
     /// Returns once every reader has a timeline.
     pub fn start(nodes: &[Server]) -> Self {
+        Self::start_with(nodes.iter().map(Server::admin).collect(), None)
+    }
+
+    /// For nodes of several regions.
+    pub fn start_across<'a>(nodes: impl Iterator<Item = &'a Server>) -> Self {
+        Self::start_with(nodes.map(Server::admin).collect(), Some(AtomicU64::new(0)))
+    }
+
+    fn start_with(nodes: Vec<Client>, position: Option<AtomicU64>) -> Self {
         let (history, ticks, is_over) = Default::default();
-        let shared = Arc::new(Shared {
-            nodes: nodes.iter().map(Server::admin).collect(),
-            history,
-            ticks,
-            is_over,
-        });
+        let shared = Arc::new(Shared { nodes, position, history, ticks, is_over });
         let user = |seed| User { shared: shared.clone(), rng: Rng::with_seed(seed) };
-        nodes[0].admin().send("PUT /v1/admin/authors/a0/mode", r#"{"mode":"pull"}"#).expect(200);
+        shared.nodes[0].send("PUT /v1/admin/authors/a0/mode", r#"{"mode":"pull"}"#).expect(200);
         for reader in 0..READERS {
             (0..3).for_each(|n| user(0).set_hearing((reader, (reader + n) % AUTHORS), true));
         }

@@ -36,7 +36,7 @@ async fn one_timeline(redis: &Redis, settings: settings::Timelines) -> (RedisTim
     let settings = settings::Timelines { buckets: 1, ..settings };
     let store_id = tokio::sync::watch::channel("0123456789ab".to_owned()).1;
     let (timelines, ana) = (
-        RedisTimelines::connect(&redis.url(), store_id, "family", &settings).await.unwrap(),
+        RedisTimelines::connect(&redis.url(), store_id, "family", None, &settings).await.unwrap(),
         UserKey::nth(1).unwrap(),
     );
     timelines.open(Bucket(0), Position::ZERO, Position::at(1_000)).await.unwrap();

@@ -50,6 +50,10 @@ impl Request {
         Self { viewer, list, limit, since, last: None, newest_id: None, home_cursor, cursor: None }
     }
 
+    pub fn is_first_page(&self) -> bool {
+        self.cursor.is_none() && self.home_cursor.newest_id.is_none()
+    }
+
     pub fn with_limit(self, limit: usize) -> Self {
         Self { limit, ..self }
     }

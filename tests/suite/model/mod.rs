@@ -27,7 +27,7 @@ fn seeds(quick: Range<u64>) -> Range<u64> {
 }
 
 fn check(kind: Kind, seeds: Range<u64>) {
-    let (mut precomputed, mut merged, mut stale) = (0, 0, 0);
+    let (mut precomputed, mut merged, mut stale, mut lagging) = (0, 0, 0, 0);
     let mut ranked = Reach::default();
     for seed in seeds.clone() {
         let record = virtual_time().block_on(Simulation::run(seed, &kind));
@@ -35,10 +35,15 @@ fn check(kind: Kind, seeds: Range<u64>) {
         precomputed += record.precomputed_pages;
         merged += record.merged_pages;
         stale += record.stale_pages;
+        lagging += record.lagging_pages;
     }
     println!(
         "home pages checked: {precomputed} precomputed, {merged} merged; stale pages: {stale}"
     );
+    if kind.has_reading_region {
+        println!("pages from a replica that lagged: {lagging}");
+        assert!(lagging * 10 > precomputed + merged, "the replica hardly lags");
+    }
     println!("ranked walks: {ranked:?}");
     if seeds.clone().count() >= 64 {
         assert!(ranked.rarest() >= 10, "a case of ranking is hardly tested");
@@ -74,6 +79,11 @@ fn every_page_on_postgres_and_redis_cluster_equals_the_definition() {
 #[test]
 fn every_page_of_timelines_with_heads_equals_the_definition() {
     check(Kind { nodes: 2, is_durable: true, ..Kind::embedded() }, seeds(32..40));
+}
+
+#[test]
+fn every_page_of_a_lagging_replica_equals_the_definition() {
+    check(Kind { nodes: 2, has_reading_region: true, ..Kind::embedded() }, seeds(44..52));
 }
 
 #[cfg(feature = "cassandra")]

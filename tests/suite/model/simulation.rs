@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use fanline::engine::Engine;
 use fanline::feed::Path;
-use fanline::model::{Draft, Edge, FanoutMode, Lane, Position, PostRef, ProfileEdit, TuningEdit};
+use fanline::model::{
+    Draft, Edge, FanoutMode, Lane, Position, PostRef, ProfileEdit, Span, TuningEdit,
+};
 use fanline::store::{Applied, ImportPart, PastLike, Write};
 use fastrand::Rng;
 
@@ -16,16 +19,27 @@ use super::plan::{self, Action, pick};
 use super::ranked::{self, Reach};
 use crate::support::gate::{Call, Hold, Parked};
 use crate::support::ground::{Kind, Snapshot};
+use crate::support::region::ReadingRegion;
 use crate::support::rig::Rig;
 use crate::support::{self, START_MS, dated, draft, edges, profiles, rest, user};
 
 const ACTIONS: usize = 400;
+/// On average, the replica catches up after so many actions.
+const REPLICATES_EVERY: u8 = 6;
 const STEP_MS: u64 = 10;
+/// How long a read waits for the replica.
+const PATIENCE: Duration = Duration::from_secs(6);
 
 enum Report {
     Acknowledged,
     /// With the world that was acknowledged when the read began.
     Page(usize, Box<Answer>),
+    /// A page of the reading region. It must reflect the world `began` even if it is marked stale.
+    FarPage {
+        began: usize,
+        lags: bool,
+        answer: Box<Answer>,
+    },
     RankedPage(usize, Result<Box<ranked::Answer>, Box<ranked::Walk>>),
 }
 
@@ -35,6 +49,8 @@ pub struct Record {
     pub precomputed_pages: usize,
     pub merged_pages: usize,
     pub stale_pages: usize,
+    /// Pages of a reading region that were begun while its replica lacked writes.
+    pub lagging_pages: usize,
     pub ranked: Reach,
 }
 
@@ -46,6 +62,8 @@ pub struct Simulation {
     history: History,
     /// The world that this node's last commit made.
     committed_here: usize,
+    /// The world that the reading region's replica has.
+    replicated: usize,
     /// Each with the step before which it does not go on.
     waiting: Vec<(usize, Parked)>,
     step: usize,
@@ -63,13 +81,15 @@ impl Simulation {
     pub async fn run(seed: u64, kind: &Kind) -> Record {
         let mut rng = Rng::with_seed(seed);
         let (actions, settings) = (plan::actions(&mut rng), plan::tiny_settings(&mut rng));
-        let releases_per_action = pick(&mut rng, &[6, 12, 24]) * kind.nodes;
+        let nodes = kind.nodes + usize::from(kind.has_reading_region);
+        let releases_per_action = pick(&mut rng, &[6, 12, 24]) * nodes;
         let mut simulation = Self {
             seed,
             actions,
             history: History::new(settings.limits.clone()),
             rig: Rig::start(settings, kind).await,
             committed_here: 0,
+            replicated: 0,
             waiting: Vec::new(),
             step: 0,
             failure_rate: pick(&mut rng, &[0.0, 0.0, 0.01]),
@@ -87,6 +107,9 @@ impl Simulation {
             let action = pick(&mut simulation.rng, &simulation.actions);
             simulation.act(action).await;
             simulation.settle().await;
+            if kind.has_reading_region && simulation.rng.u8(..REPLICATES_EVERY) == 0 {
+                simulation.replicate();
+            }
             for _ in 0..simulation.rng.usize(..releases_per_action * 2) {
                 simulation.release_one();
                 simulation.settle().await;
@@ -227,16 +250,56 @@ impl Simulation {
         if self.rig.other.is_some() { self.history.latest() } else { self.history.acknowledged }
     }
 
+    fn replicate(&mut self) {
+        self.rig.reading_region.as_ref().unwrap().catch_up(&self.rig.around);
+        self.replicated = self.history.latest();
+    }
+
+    /// The reading region's node, for half of the reads.
+    fn far_node(&mut self) -> Option<Arc<Engine>> {
+        let region = self.rig.reading_region.as_ref().filter(|_| self.rng.bool());
+        region.map(|it| it.engine.clone())
+    }
+
+    /// Waits as a read does whose `Fanline-After` is the log's head. The result is `None` if that fails.
+    fn after_head(&self, engine: Arc<Engine>) -> impl Future<Output = Option<()>> + use<> {
+        let head = self.rig.reading_region.as_ref().map(|_| {
+            let store = self.rig.around.ground.store.open();
+            support::ground::in_real_time(store.log(Span::ALL, 0)).unwrap().log.head
+        });
+        async move { engine.feed.view.wait_for_replica(head.unwrap_or_default(), PATIENCE).await.ok() }
+    }
+
     fn read_ranked(&mut self, walk: ranked::Walk) {
-        let (engine, began) = (self.some_node(), self.oldest_allowed());
+        let (engine, began) =
+            (self.far_node().unwrap_or_else(|| self.some_node()), self.oldest_allowed());
+        let replicated = self.after_head(engine.clone());
         self.spawn(async move {
+            if replicated.await.is_none() {
+                return Some(Report::RankedPage(began, Err(walk.into())));
+            }
             Some(Report::RankedPage(began, walk.send(engine).await.map(Box::new)))
         });
     }
 
     fn read(&mut self, request: Request) {
-        let (engine, began) = (self.some_node(), self.oldest_allowed());
-        self.spawn(async move { Some(Report::Page(began, request.send(engine).await?.into())) });
+        let Some(engine) = self.far_node() else {
+            let (engine, began) = (self.some_node(), self.oldest_allowed());
+            return self.spawn(async move {
+                Some(Report::Page(began, request.send(engine).await?.into()))
+            });
+        };
+        // A cursor always carries a position.
+        let has_position = !request.is_first_page() || self.rng.u8(..3) == 0;
+        let replicated = has_position.then(|| self.after_head(engine.clone()));
+        let began = if has_position { self.history.latest() } else { self.replicated };
+        let lags = self.replicated < self.history.latest();
+        self.spawn(async move {
+            if let Some(replicated) = replicated {
+                replicated.await?;
+            }
+            Some(Report::FarPage { began, lags, answer: request.send(engine).await?.into() })
+        });
     }
 
     /// One row of each kind.
@@ -340,6 +403,11 @@ impl Simulation {
     fn judge(&mut self, report: Report) {
         match report {
             Report::Acknowledged => self.history.acknowledged = self.committed_here,
+            Report::FarPage { began, lags, mut answer } => {
+                self.record.lagging_pages += usize::from(lags);
+                answer.is_stale = false;
+                self.judge(Report::Page(began, answer));
+            }
             Report::Page(began, answer) => {
                 self.record.trace.push(format!("  answered {:?} {:?}", answer.page, answer.home));
                 self.record.stale_pages += usize::from(answer.is_stale);
@@ -372,6 +440,9 @@ impl Simulation {
     async fn converge(&mut self) {
         self.record.trace.push("Converge".into());
         (self.failure_rate, self.ranker_failure_rate) = (0.0, 0.0);
+        if self.rig.reading_region.is_some() {
+            self.converge_reading_region().await;
+        }
         self.write(Write::SetPaused(false));
         self.write(Write::Tune(TuningEdit([None, None, None, Some(None)])));
         for reader in USERS {
@@ -415,6 +486,26 @@ impl Simulation {
         }
         let metrics = engine.feed.metrics.registry.text().unwrap();
         assert!(metrics.contains("fanline_feed_checks_total{result=\"different\"} 0\n"));
+    }
+
+    /// Once its replica has caught up, its pages are the latest and are not stale. It is then stopped.
+    async fn converge_reading_region(&mut self) {
+        // Erasures go on for a while, and then the node must ask for the head again.
+        while self.replicated < self.history.latest() {
+            self.replicate();
+            for _ in 0..100 {
+                self.drain().await;
+            }
+        }
+        let ReadingRegion { engine, mut tasks, .. } = self.rig.reading_region.take().unwrap();
+        for reader in USERS {
+            let answer =
+                self.unhindered(Request::new(reader, List::Home, 0, 20).send(engine.clone())).await;
+            let answer = answer.filter(|it| !it.is_stale).expect("no fault is injected");
+            self.judge(Report::Page(self.history.latest(), answer.into()));
+        }
+        tasks.shutdown().await;
+        self.rig.around.gate.parked.lock().retain(Parked::is_alive);
     }
 
     /// What `fanline verify` goes by.

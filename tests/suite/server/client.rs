@@ -133,6 +133,10 @@ pub fn fields(page: &Value, field: &str) -> Vec<String> {
 }
 
 impl Answer {
+    pub fn position(&self) -> u64 {
+        self.headers["Fanline-Position"].to_str().unwrap().parse().unwrap()
+    }
+
     #[track_caller]
     pub fn expect(self, status: u16) -> Value {
         assert_eq!(self.status, status, "{}", self.text);

@@ -15,6 +15,7 @@ mod guards;
 pub mod import;
 mod jwks;
 pub mod operating;
+mod positions;
 pub mod posts;
 pub mod process;
 mod proxies;

@@ -194,15 +194,27 @@ impl Place {
         producer.flush(PATIENCE).unwrap();
     }
 
+    pub fn has_topic(&self) -> bool {
+        let all = self.kafka_admin().inner().fetch_metadata(None, PATIENCE).unwrap();
+        all.topics().iter().any(|it| it.name() == self.name)
+    }
+
+    /// It does what the writer does after `log.retention`.
+    pub fn trim_log_below(&self, offset: i64) {
+        let mut place = TopicPartitionList::new();
+        place.add_partition_offset(&self.name, 0, Offset::Offset(offset)).unwrap();
+        in_real_time(self.kafka_admin().delete_records(&place, &AdminOptions::new())).unwrap();
+    }
+
     pub fn delete_topics(&self) {
+        self.delete_topics_that(|name| name.starts_with(&self.name));
+    }
+
+    pub fn delete_topics_that(&self, is_chosen: impl Fn(&str) -> bool) {
         let admin = self.kafka_admin();
         let all = admin.inner().fetch_metadata(None, PATIENCE).unwrap();
-        let own: Vec<_> = all
-            .topics()
-            .iter()
-            .map(|it| it.name())
-            .filter(|it| it.starts_with(&self.name))
-            .collect();
+        let own: Vec<_> =
+            all.topics().iter().map(|it| it.name()).filter(|it| is_chosen(it)).collect();
         if !own.is_empty() {
             in_real_time(admin.delete_topics(&own, &AdminOptions::new())).unwrap();
         }

@@ -22,7 +22,8 @@ use parking_lot::Mutex;
 use super::gate::{Call, Gate};
 
 pub struct GatedStore {
-    pub real: Arc<dyn Store>,
+    /// A replica is replaced when it catches up, so the store is looked up for each call.
+    pub real: Box<dyn Fn() -> Arc<dyn Store> + Send + Sync>,
     pub gate: Arc<Gate>,
     /// Every write that was committed, whether or not its answer arrived.
     pub journal: Arc<Mutex<Vec<(Write, Outcome)>>>,
@@ -66,7 +67,7 @@ macro_rules! gated {
 }
 
 gated! {
-    impl Store for GatedStore, store, StoreError::new, |this| this.real;
+    impl Store for GatedStore, store, StoreError::new, |this| (this.real)();
     Commit: fn import(import: Import) -> Imported;
     Trim: fn trim(events_below: Position, keys_below: PostId, limit: usize) -> bool;
     Figures: fn period_start(since_ms: u64, now_ms: u64) -> PeriodStart;
@@ -97,11 +98,11 @@ gated! {
     Figures: fn count_pulled() -> u64;
     {
         fn cursor_key(&self) -> [u8; 32] {
-            self.real.cursor_key()
+            (self.real)().cursor_key()
         }
 
         fn log_read_interval(&self) -> Duration {
-            self.real.log_read_interval()
+            (self.real)().log_read_interval()
         }
 
         fn is_shared(&self) -> bool {
@@ -110,7 +111,7 @@ gated! {
 
         async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> store::Result<Committed> {
             let real = async {
-                let commit = self.real.commit(writes.clone(), rules, now_ms).await?;
+                let commit = (self.real)().commit(writes.clone(), rules, now_ms).await?;
                 self.journal.lock().extend(writes.into_iter().zip(commit.outcomes.clone()));
                 Ok(commit)
             };

@@ -24,11 +24,19 @@ pub struct Kind {
     pub nodes: usize,
     /// The timelines above then hold only the heads of the store's durable ones.
     pub is_durable: bool,
+    /// A further node then reads from a replica that lags. It needs SQLite, and two nodes in the writing region.
+    pub has_reading_region: bool,
 }
 
 impl Kind {
     pub fn embedded() -> Self {
-        Self { store: Arc::new(Sqlite), redis: None, nodes: 1, is_durable: false }
+        Self {
+            store: Arc::new(Sqlite),
+            redis: None,
+            nodes: 1,
+            is_durable: false,
+            has_reading_region: false,
+        }
     }
 
     pub fn postgres(redis: RedisServers) -> Self {
@@ -36,7 +44,7 @@ impl Kind {
             store: Arc::new(servers::postgres()),
             redis: Some(Arc::new(redis)),
             nodes: 2,
-            is_durable: false,
+            ..Self::embedded()
         }
     }
 }
@@ -76,6 +84,11 @@ pub trait RigStore: Send + Sync {
     /// For a node that starts.
     fn open(&self) -> Arc<dyn Archive>;
 
+    /// A copy of the store as it is now, if it can make one.
+    fn copy(&self) -> Option<Arc<dyn Archive>> {
+        None
+    }
+
     /// Timelines in process that no fault touches can stand in for durable ones.
     fn durable_timelines(&self, settings: &settings::Timelines) -> Arc<dyn Timelines> {
         Arc::new(MemoryTimelines::new(settings))
@@ -97,6 +110,13 @@ impl StoreKind for Sqlite {
 impl RigStore for TempDir {
     fn open(&self) -> Arc<dyn Archive> {
         Arc::new(SqliteStore::open(&self.path().join("db")).unwrap())
+    }
+
+    fn copy(&self) -> Option<Arc<dyn Archive>> {
+        let copy = TempDir::new_in(self).unwrap().keep().join("db");
+        let original = rusqlite::Connection::open(self.path().join("db")).unwrap();
+        original.execute("VACUUM INTO ?", [copy.to_str().unwrap()]).unwrap();
+        Some(Arc::new(SqliteStore::open(&copy).unwrap()))
     }
 }
 

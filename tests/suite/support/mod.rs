@@ -5,6 +5,7 @@ pub mod cassandra;
 pub mod gate;
 mod gated;
 pub mod ground;
+pub mod region;
 pub mod rig;
 pub mod servers;
 

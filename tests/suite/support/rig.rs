@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use super::gate::{Gate, Parked};
 use super::gated::{GatedRanker, GatedStore, GatedTimelines};
 use super::ground::{Ground, Kind, Snapshot};
+use super::region::ReadingRegion;
 use super::{START_MS, user};
 
 pub struct Rig {
@@ -26,6 +27,7 @@ pub struct Rig {
     pub tasks: Tasks,
     /// A second node, if the back ends are shared. It delivers every bucket too, and never restarts.
     pub other: Option<(Arc<Engine>, Tasks)>,
+    pub reading_region: Option<ReadingRegion>,
     pub around: Surroundings,
 }
 
@@ -62,15 +64,24 @@ impl Surroundings {
     }
 
     async fn boot(&self) -> (Arc<Engine>, Tasks) {
-        let (real, timelines) = (self.ground.store.open(), self.timelines.clone());
-        let store =
-            Arc::new(GatedStore { real, gate: self.gate.clone(), journal: self.journal.clone() });
-        let real = ranking::ranker(&self.settings.ranking).unwrap();
-        let ranker = Arc::new(GatedRanker { real, gate: self.gate.clone() });
-        let backends =
-            Backends { store, timelines, ranker, clock: self.clock(), lease: None, peers: None };
+        let store: Arc<dyn Store> = self.ground.store.open();
+        let backends = self.backends(Box::new(move || store.clone()));
         let (engine, tasks) = Engine::start(backends, RENDER, &self.settings).await.unwrap();
         (Arc::new(engine), tasks)
+    }
+
+    pub fn backends(&self, real: Box<dyn Fn() -> Arc<dyn Store> + Send + Sync>) -> Backends {
+        let (gate, journal) = (self.gate.clone(), self.journal.clone());
+        let ranker = ranking::ranker(&self.settings.ranking).unwrap();
+        Backends {
+            store: Arc::new(GatedStore { real, gate: gate.clone(), journal }),
+            timelines: self.timelines.clone(),
+            ranker: Arc::new(GatedRanker { real: ranker, gate }),
+            clock: self.clock(),
+            lease: None,
+            peers: None,
+            writing_region: None,
+        }
     }
 }
 
@@ -108,7 +119,13 @@ impl Rig {
         };
         let (engine, tasks) = around.boot().await;
         let other = if around.gate.is_shared { Some(around.boot().await) } else { None };
-        Self { engine, tasks, other, around }
+        let reading_region = match &other {
+            Some((writer, _)) if kind.has_reading_region => {
+                Some(ReadingRegion::start(&around, writer).await)
+            }
+            _ => None,
+        };
+        Self { engine, tasks, other, reading_region, around }
     }
 
     /// Kills every task where it stands. The timelines survive, as a server's would.
@@ -157,7 +174,10 @@ impl Rig {
 
     /// Lets a panic in any task fail the test.
     pub fn reap(&mut self) {
-        for tasks in self.other.iter_mut().map(|(_, tasks)| tasks).chain([&mut self.tasks]) {
+        let far = self.reading_region.iter_mut().map(|region| &mut region.tasks);
+        for tasks in
+            self.other.iter_mut().map(|(_, tasks)| tasks).chain(far).chain([&mut self.tasks])
+        {
             while let Some(ended) = tasks.try_join_next() {
                 ended.unwrap();
             }

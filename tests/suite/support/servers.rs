@@ -26,5 +26,5 @@ pub async fn redis_timelines(
     let settings =
         settings::Timelines { timeout: std::time::Duration::from_secs(60), ..settings.clone() };
     let unchanging = tokio::sync::watch::channel(store_id.to_owned()).1;
-    RedisTimelines::connect(url, unchanging, store_id, &settings).await.unwrap()
+    RedisTimelines::connect(url, unchanging, store_id, None, &settings).await.unwrap()
 }

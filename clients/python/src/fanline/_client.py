@@ -10,6 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from ._http import FAULTS, back_off, checked
+from ._position import SeenPosition
 from ._stream import FeedEvent, resuming
 from .schema import FeedItem, HomeFeed, NewPost, Post, User
 
@@ -25,12 +26,22 @@ def path_segment(name: str, value: str) -> str:
 
 
 class Fanline:
-    """A client that threads can share. A function as `token` is asked before each request."""
+    """A client that threads can share. A function as `token` is asked before each request.
+
+    With another client's `position` as `after`, its reads reflect all that the other has done.
+    """
 
     def __init__(
-        self, url: str, token: str | Callable[[], str], *, retries: int = 4, timeout: float = 10
+        self,
+        url: str,
+        token: str | Callable[[], str],
+        *,
+        retries: int = 4,
+        timeout: float = 10,
+        after: str | None = None,
     ) -> None:
-        self._http = httpx.Client(base_url=url)
+        self._seen = SeenPosition(int(after or 0))
+        self._http = httpx.Client(base_url=url, event_hooks={"response": [self._seen.note]})
         self._token, self._retries, self._timeout = token, retries, timeout
         self._user: str | None = None
 
@@ -42,6 +53,11 @@ class Fanline:
 
     def close(self) -> None:
         self._http.close()
+
+    @property
+    def position(self) -> str:
+        """The largest log position that an answer has named. Reads ask for at least that."""
+        return str(self._seen.position)
 
     def as_user(self, user: str) -> Self:
         """A client on the same connections, whose admin token acts as this user."""
@@ -147,4 +163,5 @@ class Fanline:
     def _headers(self) -> dict[str, str]:
         token = self._token if isinstance(self._token, str) else self._token()
         acting = {} if self._user is None else {"Fanline-User": quote(self._user, safe="")}
-        return {"Authorization": f"Bearer {token}"} | acting
+        after = {"Fanline-After": self.position} if self._seen.position else {}
+        return {"Authorization": f"Bearer {token}"} | acting | after

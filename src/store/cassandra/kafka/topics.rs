@@ -139,6 +139,14 @@ impl Kafka {
         })
     }
 
+    /// Tells the log's topic from one of the same name in another cluster.
+    pub async fn full_name(&self) -> Result<String> {
+        let (admin, timeout) = (self.admin.clone(), self.timeout);
+        let asked = spawn_blocking(move || admin.inner().fetch_cluster_id(timeout));
+        let cluster = asked.await.map_err(StoreError::new)?.ok_or_else(|| self.no_answer())?;
+        Ok(format!("the topic {} of the Kafka cluster {cluster}", self.name(Topic::Log)))
+    }
+
     pub async fn has_log(&self) -> Result<bool> {
         Ok(self.placement(Topic::Log).await?.replicas.is_some())
     }

@@ -286,6 +286,14 @@ impl Keyspace {
         .await
     }
 
+    /// Tells the keyspace from one of the same name in another cluster. Clusters often have the same name too,
+    /// so this goes by one of the nodes.
+    pub fn full_name(&self) -> String {
+        let cluster = self.session.get_session().get_cluster_state();
+        let host = cluster.get_nodes_info().iter().map(|node| node.host_id).min();
+        format!("the keyspace {} on the Cassandra node {}", self.name, host.unwrap_or_default())
+    }
+
     pub fn partitions_read(&self) -> u64 {
         self.partitions_read.load(Relaxed)
     }

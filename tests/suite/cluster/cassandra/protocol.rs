@@ -142,6 +142,8 @@ fn of_two_writers_only_one_counts_and_nothing_is_acknowledged_before_that_is_kno
             [contested, later[0], later[1]].map(|id| process.text(id)),
             ["contested", "later", "last"]
         );
+        // The old writer's batch would take the log's head back.
+        assert_eq!(in_real_time(process.0.log(Span::ALL, 0)).unwrap().log.head, later[1]);
     }
 }
 

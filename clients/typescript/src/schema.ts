@@ -68,7 +68,7 @@ export interface paths {
         /**
          * Check that the server answers reads
          * @description It is 503 while the node refuses all reads: it cannot reach the store and may not answer from its
-         *     caches, or it has no key to check tokens with. A node that drains stops listening.
+         *     caches, its region is too far behind, or it has no key to check tokens with. A node that drains stops listening.
          */
         get: operations["readyz"];
         put?: never;
@@ -861,7 +861,7 @@ export interface components {
             /** @description `ranked` if any of the page really was. */
             order: components["schemas"]["Order"];
             source: components["schemas"]["Source"];
-            /** @description The node cannot reach the store, so the page may lack recent writes. */
+            /** @description The node cannot reach the store or its region is behind, so the page may lack recent writes. */
             stale: boolean;
         };
         LaneStatus: {
@@ -1020,6 +1020,16 @@ export interface components {
         };
         /** @enum {string} */
         Reason: "following" | "own";
+        RegionStatus: {
+            /**
+             * Format: int64
+             * @description The node has every write that is older than this. It is 0 in the writing region, and null while the node
+             *     does not know.
+             */
+            lag_ms: number | null;
+            name: string | null;
+            takes_writes: boolean;
+        };
         /**
          * @description Which part of a cluster's work a node does.
          * @enum {string}
@@ -1059,6 +1069,7 @@ export interface components {
             log_position: string;
             /** @description The node that answered. */
             node: components["schemas"]["NodeStatus"];
+            region: components["schemas"]["RegionStatus"];
             version: string;
         };
         /**
@@ -1238,7 +1249,10 @@ export interface operations {
                 /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
                 stored_id?: string;
             };
-            header?: never;
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
             path: {
                 /** @description The author's id */
                 id: string;
@@ -1250,6 +1264,8 @@ export interface operations {
             /** @description The mode and its figures */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -1322,6 +1338,8 @@ export interface operations {
             /** @description The mode and its figures */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -1403,7 +1421,10 @@ export interface operations {
                 /** @description How many seconds to wait for an event, if there is none yet. */
                 wait?: number;
             };
-            header?: never;
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -1412,6 +1433,8 @@ export interface operations {
             /** @description The next events, if any */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -1474,7 +1497,10 @@ export interface operations {
     get_tuning: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -1483,6 +1509,8 @@ export interface operations {
             /** @description The values in force */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -1549,6 +1577,8 @@ export interface operations {
             /** @description The values in force */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -1633,6 +1663,8 @@ export interface operations {
             /** @description Fan-out is paused */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -1711,6 +1743,8 @@ export interface operations {
             /** @description Fan-out is running */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -1792,6 +1826,8 @@ export interface operations {
             /** @description The post is deleted, or there was none */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -1861,7 +1897,10 @@ export interface operations {
     get_ranking: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -1870,6 +1909,8 @@ export interface operations {
             /** @description The rollout and its figures */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -1936,6 +1977,8 @@ export interface operations {
             /** @description The rollout and its figures */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -2011,7 +2054,10 @@ export interface operations {
     get_status: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -2020,6 +2066,8 @@ export interface operations {
             /** @description The status */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -2082,6 +2130,8 @@ export interface operations {
             /** @description No earlier timeline is used again */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -2166,6 +2216,8 @@ export interface operations {
             /** @description What came of it */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -2252,6 +2304,8 @@ export interface operations {
             /** @description They have no timeline */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -2336,6 +2390,8 @@ export interface operations {
             /** @description They are suspended */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -2420,6 +2476,8 @@ export interface operations {
             /** @description They are not suspended */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -2500,6 +2558,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path?: never;
             cookie?: never;
@@ -2509,7 +2569,9 @@ export interface operations {
             /** @description A page */
             200: {
                 headers: {
-                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
                     "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
@@ -2587,6 +2649,8 @@ export interface operations {
                 "Last-Event-ID"?: string;
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path?: never;
             cookie?: never;
@@ -2596,6 +2660,8 @@ export interface operations {
             /** @description The events */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -2661,6 +2727,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path?: never;
             cookie?: never;
@@ -2670,6 +2738,10 @@ export interface operations {
             /** @description The caller */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
                 content: {
@@ -2744,6 +2816,8 @@ export interface operations {
             /** @description The account is hidden */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -2851,6 +2925,8 @@ export interface operations {
             /** @description The caller */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -2955,6 +3031,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path?: never;
             cookie?: never;
@@ -2964,6 +3042,10 @@ export interface operations {
             /** @description A page */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
                 content: {
@@ -3048,6 +3130,8 @@ export interface operations {
             /** @description The caller blocks them */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3161,6 +3245,8 @@ export interface operations {
             /** @description The caller does not block them */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3259,6 +3345,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path?: never;
             cookie?: never;
@@ -3268,6 +3356,10 @@ export interface operations {
             /** @description A page */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
                 content: {
@@ -3352,6 +3444,8 @@ export interface operations {
             /** @description They follow the caller */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3470,6 +3564,8 @@ export interface operations {
             /** @description They do not follow the caller */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3579,6 +3675,8 @@ export interface operations {
             /** @description The account is locked, and a request waits */
             202: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3586,6 +3684,8 @@ export interface operations {
             /** @description The caller follows them */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3707,6 +3807,8 @@ export interface operations {
             /** @description The caller does not follow them */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3805,6 +3907,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path?: never;
             cookie?: never;
@@ -3814,6 +3918,10 @@ export interface operations {
             /** @description A page */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
                 content: {
@@ -3898,6 +4006,8 @@ export interface operations {
             /** @description The caller has muted them */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -4011,6 +4121,8 @@ export interface operations {
             /** @description The caller has not muted them */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -4108,6 +4220,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path?: never;
             cookie?: never;
@@ -4117,7 +4231,9 @@ export interface operations {
             /** @description Those that the caller may see, in order */
             200: {
                 headers: {
-                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
                     "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
@@ -4199,6 +4315,8 @@ export interface operations {
             /** @description The post, once it is durable */
             201: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -4330,6 +4448,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path: {
                 /** @description The post's id, or `ext:` and its `external_id` */
@@ -4342,7 +4462,9 @@ export interface operations {
             /** @description The post */
             200: {
                 headers: {
-                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
                     "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
@@ -4430,6 +4552,8 @@ export interface operations {
             /** @description The post is deleted, or the caller sees none */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -4540,6 +4664,8 @@ export interface operations {
             /** @description The post */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -4653,6 +4779,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path: {
                 /** @description The post's id, or `ext:` and its `external_id` */
@@ -4665,7 +4793,9 @@ export interface operations {
             /** @description A page, nearest first */
             200: {
                 headers: {
-                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
                     "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
@@ -4757,6 +4887,8 @@ export interface operations {
             /** @description The caller likes it */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -4872,6 +5004,8 @@ export interface operations {
             /** @description The caller does not like it */
             204: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -4970,6 +5104,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path: {
                 /** @description The post's id, or `ext:` and its `external_id` */
@@ -4982,7 +5118,9 @@ export interface operations {
             /** @description A page, oldest first */
             200: {
                 headers: {
-                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
                     "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
@@ -5066,6 +5204,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path: {
                 /** @description The post's id, or `ext:` and its `external_id` */
@@ -5078,7 +5218,9 @@ export interface operations {
             /** @description A page, oldest first */
             200: {
                 headers: {
-                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
                     "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
@@ -5161,6 +5303,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path: {
                 /** @description The user's id */
@@ -5173,6 +5317,10 @@ export interface operations {
             /** @description The user; all zeros for an id never seen */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
                 content: {
@@ -5253,6 +5401,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path: {
                 /** @description The user's id */
@@ -5265,6 +5415,10 @@ export interface operations {
             /** @description A page */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
                 content: {
@@ -5349,6 +5503,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path: {
                 /** @description The user's id */
@@ -5361,6 +5517,10 @@ export interface operations {
             /** @description A page */
             200: {
                 headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };
                 content: {
@@ -5447,6 +5607,8 @@ export interface operations {
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
                 "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
             };
             path: {
                 /** @description The user's id */
@@ -5459,7 +5621,9 @@ export interface operations {
             /** @description A page, newest first */
             200: {
                 headers: {
-                    /** @description Present when the node cannot reach the store, so the answer may lack recent writes. */
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
                     "Fanline-Stale"?: "true";
                     [name: string]: unknown;
                 };

@@ -34,10 +34,12 @@ pub struct Arrived {
 }
 
 impl Inbox {
-    /// Goes on from where the last batch stopped, or from the nearest offset that the topic has.
+    /// Goes on from where the last batch stopped. If the topic has no such offset, as in a region that has just
+    /// taken over the writes, it begins at the topic's start.
     pub async fn open(kafka: &Kafka, state: &State) -> Result<Self> {
         let offsets = kafka.offsets(Topic::Requests).await?;
-        let next_offset = state.next_request.min(offsets.end).max(offsets.start);
+        let is_held = (offsets.start..=offsets.end).contains(&state.next_request);
+        let next_offset = if is_held { state.next_request } else { offsets.start };
         Ok(Self {
             reader: kafka.read_from(Topic::Requests, next_offset)?,
             unfinished: HashMap::default(),

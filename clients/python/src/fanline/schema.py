@@ -134,6 +134,12 @@ RankingMode: TypeAlias = Literal['off', 'shadow', 'on']
 Reason: TypeAlias = Literal['following', 'own']
 
 
+class RegionStatus(TypedDict):
+    lag_ms: int | None
+    name: str | None
+    takes_writes: bool
+
+
 Role: TypeAlias = Literal['api', 'fanout', 'all']
 
 
@@ -260,6 +266,7 @@ class Status(TypedDict):
     fanout: FanoutStatus
     log_position: str
     node: NodeStatus
+    region: RegionStatus
     version: str
 
 

@@ -7,7 +7,7 @@ use fanline_testbed::{CassandraOptions, KafkaOptions, Tuning};
 use futures_util::TryStreamExt;
 
 use super::{Place, cluster_at, until_applied};
-use crate::cluster::deployment::{texts, until_delivered, warm};
+use crate::cluster::deployment::{status, texts, warm};
 use crate::server::client::fields;
 use crate::server::process::stdout;
 use crate::support::cassandra::Servers;
@@ -60,7 +60,11 @@ fn check(servers: &Servers, place: &Place, followers: usize, rows: usize) {
         std::thread::sleep(Duration::from_millis(200));
     }
     println!("erasure: {:.0?}", began.elapsed());
-    until_delivered(&node);
+    // Delivering to a million durable timelines takes minutes.
+    while status(&node)["fanout"]["oldest_pending_ms"] != 0 {
+        assert!(began.elapsed() < Duration::from_secs(1_200));
+        std::thread::sleep(Duration::from_millis(200));
+    }
     until_applied(&node);
 
     let fresh = cluster.node();

@@ -164,7 +164,9 @@ impl Verifier<'_> {
             let page: Page =
                 serde_json::from_str(&page).context("the server's answer is not a feed")?;
             if page.stale {
-                bail!("the server cannot reach its store, so its feeds are stale");
+                bail!(
+                    "the server cannot reach its store or its region is behind, so its feeds are stale"
+                );
             }
             for Item { post_id, edited_at } in page.items {
                 let id = post_id.parse().map_err(anyhow::Error::msg)?;

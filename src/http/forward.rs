@@ -24,7 +24,7 @@ use super::usage::Usage;
 use crate::model::{DOT_SEGMENT, Position, UserId};
 use crate::region::{Reply, WriterClient};
 use crate::settings;
-use crate::store::{ReplicaIsBehind, StoreError};
+use crate::store::{Outage, ReplicaIsBehind, StoreError};
 
 /// One user may have `region.connections` divided by this on their way.
 const USER_SHARES: u64 = 16;
@@ -92,6 +92,8 @@ impl Forwarder {
         let view = &api.engine.feed.view;
         if view.lag().is_none_or(|lag| lag > self.timeout) {
             return Err(StoreError::new(ReplicaIsBehind).into());
+        } else if view.cannot_reach_store() {
+            return Err(StoreError::new(Outage).into());
         }
         let (owner, began) = (Owner::of(&head.extensions), Instant::now());
         let _slot = self.take_slot(owner.user())?;
@@ -101,12 +103,10 @@ impl Forwarder {
         if !status.is_server_error() {
             let replicated =
                 view.wait_for_replica(position, self.timeout.saturating_sub(began.elapsed()));
-            if let Err(error) = replicated.await
-                && status.is_success()
-            {
+            if replicated.await.is_err() && status.is_success() {
                 let detail =
                     "the write was made, but has not reached this region within region.timeout";
-                return Err(Problem::new(Code::StoreUnavailable, detail).caused_by(error));
+                return Err(Problem::new(Code::StoreUnavailable, detail).caused_by(detail));
             }
         }
         let kept = ["Content-Type", "Location", "Retry-After", "WWW-Authenticate", "Allow"];

@@ -13,7 +13,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
 use rustls::ClientConfig;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
 use super::{Answer, Question, REGION_KEY, RegionKey, WritingRegion};
 use crate::http_client;
@@ -26,20 +26,19 @@ pub const HEAD_PATH: &str = "/region/head";
 const HEAD_TIMEOUT: Duration = Duration::from_millis(2_500);
 /// Well below the default of `http.idle_timeout`, so that the other side seldom closes a connection first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-/// When the store's id has just changed, the replica gets this long to follow.
-const NEW_ID_ARRIVES_WITHIN: Duration = Duration::from_secs(2);
 
 /// Why the node at `region.writer_url` will have nothing to do with this one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Refusal {
     #[error(
-        "region.writer_url belongs to another store, or this region's replica does not follow that store"
+        "region.writer_url belongs to another store; if that is the right one, make this region's replica anew from it"
     )]
     OtherStore,
     /// A store gets a new id when it restarts together with all its nodes.
     #[error(
-        "region.writer_url belongs to a copy of this store, or the store has restarted and this region's replica has not caught up with that"
+        "the store at region.writer_url has another id than this region's replica; after a restart of that store, \
+         this ends when the replica has caught up, and otherwise the replica must be made anew"
     )]
     OtherId,
     #[error("region.writer_url names a reading region, and must name the writing one")]
@@ -105,18 +104,11 @@ impl WriterClient {
     /// Fails if the settings are wrong, and otherwise returns whether the writing region answers. A node
     /// must be able to start while it does not.
     pub async fn check(&self) -> anyhow::Result<bool> {
-        let began = Instant::now();
-        loop {
-            match self.ask(Question::default()).await {
-                Ok(Answer::Refused(Refusal::OtherId))
-                    if began.elapsed() < NEW_ID_ARRIVES_WITHIN =>
-                {
-                    sleep(NEW_ID_ARRIVES_WITHIN / 10).await;
-                    self.key.store.refresh_replica().await?;
-                }
-                Ok(Answer::Refused(refusal)) => bail!(refusal),
-                answer => return Ok(answer.is_ok()),
-            }
+        match self.ask(Question::default()).await {
+            // That passes by itself if the store has only restarted.
+            Ok(Answer::Refused(Refusal::OtherId)) | Err(_) => Ok(false),
+            Ok(Answer::Refused(refusal)) => bail!(refusal),
+            Ok(_) => Ok(true),
         }
     }
 

@@ -18,6 +18,8 @@ use crate::store::{Result, Rules, Store};
 use crate::view::View;
 
 const ASK_EVERY: Duration = Duration::from_millis(200);
+/// A shorter lag comes and goes too often for the log.
+const LOGGED_LAG: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Question {
@@ -44,7 +46,7 @@ pub trait WritingRegion: Send + Sync {
 
 /// Tells the view the writing region's head, forever.
 pub async fn keep_asking(view: Arc<View>, writing_region: Arc<dyn WritingRegion>) {
-    let mut last_fault = None;
+    let (began, mut last_fault) = (Instant::now(), None);
     loop {
         let (asked, lost) = (Instant::now(), view.lost_through());
         let seen = lost.unwrap_or(view.progress().position);
@@ -52,7 +54,10 @@ pub async fn keep_asking(view: Arc<View>, writing_region: Arc<dyn WritingRegion>
         let fault = match answer {
             Ok(Answer::Head(head)) => {
                 view.note_writing_regions_head(head, asked);
-                None
+                let is_behind = view.lag().unwrap_or(began.elapsed()) > LOGGED_LAG;
+                is_behind.then(|| {
+                    "the writing region answers, but this region's replica is behind it".into()
+                })
             }
             Ok(Answer::Lost) => {
                 view.forget_writing_regions_heads();
@@ -70,7 +75,7 @@ pub async fn keep_asking(view: Arc<View>, writing_region: Arc<dyn WritingRegion>
         match &fault {
             _ if fault == last_fault => {}
             Some(fault) => tracing::error!("{fault}"),
-            None => tracing::info!("the writing region answers again"),
+            None => tracing::info!("this region follows the writing one again"),
         }
         last_fault = fault;
         sleep_until(asked + ASK_EVERY).await;

@@ -138,11 +138,14 @@ impl View {
         }
     }
 
+    pub fn cannot_reach_store(&self) -> bool {
+        self.rounds.as_ref().is_some_and(|rounds| rounds.contact.borrow().is_unreachable)
+    }
+
     /// Whether the node may not even answer from its caches.
     pub async fn refuses_reads(&self) -> bool {
-        let is_unreachable =
-            self.rounds.as_ref().is_some_and(|rounds| rounds.contact.borrow().is_unreachable);
-        self.is_region_stale().is_err() || is_unreachable && self.barrier().await.is_err()
+        self.is_region_stale().is_err()
+            || self.cannot_reach_store() && self.barrier().await.is_err()
     }
 
     /// Returns once the store is unreachable. It first sleeps for long enough that a read which the

@@ -97,7 +97,13 @@ impl PostgresStore {
 
     /// For a reading region. The URL leads to a standby, and nothing is written there.
     pub async fn open_replica(url: &str, settings: &settings::Store) -> OpenResult<Self> {
-        Self::connect(url, settings, Permission::ReadReplica).await
+        let store = Self::connect(url, settings, Permission::ReadReplica).await?;
+        match store.log.value("SELECT pg_is_in_recovery()", &[]).await? {
+            true => Ok(store),
+            false => Err(OpenError::Unfit(
+                "it is no standby, and a reading region needs one; if it has been promoted, remove region.writer_url".into(),
+            )),
+        }
     }
 
     /// Voids all that was derived from a store before it went back in time.

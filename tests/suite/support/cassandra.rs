@@ -8,7 +8,7 @@ use fanline::settings::{self, Settings};
 use fanline::store::archive::Archive;
 use fanline::store::cassandra::CassandraStore;
 use fanline::timelines::Timelines;
-use fanline_testbed::{Cassandra, CassandraOptions, Kafka, KafkaOptions};
+use fanline_testbed::{Cassandra, CassandraOptions, Kafka, KafkaOptions, wait_until};
 use rdkafka::admin::{
     AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
 };
@@ -37,14 +37,23 @@ pub struct Servers {
 impl Servers {
     /// Starts so many of each.
     pub fn start(count: u8, cassandra: &CassandraOptions, kafka: &KafkaOptions) -> Self {
-        std::thread::scope(|scope| {
+        let servers = std::thread::scope(|scope| {
             let brokers = scope.spawn(|| Kafka::cluster(count.into(), kafka).unwrap());
             let mut nodes = vec![Cassandra::start(cassandra.clone()).unwrap()];
             for number in 2..=count {
                 nodes.push(nodes[0].start_node(number, cassandra.clone()).unwrap());
             }
             Self { cassandra: nodes, kafka: brokers.join().unwrap() }
-        })
+        });
+        // A node takes connections before it has heard of the others.
+        for node in servers.cassandra.iter().filter(|_| count > 1) {
+            let mut place = servers.new_place();
+            place.cassandra = vec![node.address()];
+            let known = || in_real_time(place.session()).get_cluster_state().get_nodes_info().len();
+            wait_until("Cassandra's nodes know each other", || Ok(known() == usize::from(count)))
+                .unwrap();
+        }
+        servers
     }
 
     /// A test must not stop or freeze these.

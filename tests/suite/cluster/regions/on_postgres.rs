@@ -138,6 +138,8 @@ fn a_standby_that_lacks_wal_serves_no_gap() {
     std::thread::sleep(cases::A_WHILE * 3);
     node.user("kim").call("GET /v1/feed/home").problem(503, "store_unavailable", "behind");
 
+    eventually(|| node.log.lock().iter().any(|line| line.contains("replica is behind")));
+
     // The node needs no restart for its new replica.
     failover::that_replica_is_made_anew(&east, &mut west);
     eventually(|| node.user("kim").call("GET /v1/feed/home").json["stale"] == false);
@@ -191,7 +193,7 @@ fn a_restart_of_the_whole_writing_region_is_only_silence() {
     east.stop_nodes();
     east.servers.postgres.resume().unwrap();
     let _restarted = Server::start(&mut east.cluster.command(&format!("serve --listen {address}")));
-    eventually(|| west.nodes[0].log.lock().iter().any(|line| line.contains("has restarted")));
+    eventually(|| west.nodes[0].log.lock().iter().any(|line| line.contains("has another id")));
     assert_eq!(texts(&west.nodes[0], "early").len(), 1);
     drop(held);
     until_caught_up(&west.nodes[0]);

@@ -49,7 +49,6 @@ fn a_writer_url_that_leads_elsewhere_is_refused_and_so_are_commands_that_write()
     for (node, cause) in [
         (&embedded, "belongs to another store"),
         (&other_store.nodes[0], "belongs to another store"),
-        (&of_copy, "belongs to a copy"),
         (&west.nodes[0], "names a reading region"),
     ] {
         check_refuses(
@@ -57,6 +56,12 @@ fn a_writer_url_that_leads_elsewhere_is_refused_and_so_are_commands_that_write()
             cause,
         );
     }
+    // A copy cannot be told from a store that has just restarted, so that node starts and serves nothing.
+    let misled = west.node_with(&[(WRITER_URL, &format!("http://{}", of_copy.address))]);
+    for route in ["GET /readyz", "PUT /v1/me/following/bo"] {
+        misled.user("ana").call(route).problem(503, "store_unavailable", "cannot reach");
+    }
+    check_refuses(west.cluster.serve().env("FANLINE_STORE_URL", copy.url()), "it is no standby");
     let two =
         format!("postgres://app@127.0.0.1:{},127.0.0.1:1/postgres", west.servers.postgres.port);
     check_refuses(west.cluster.serve().env("FANLINE_STORE_URL", two), "must name one standby");
@@ -123,6 +128,11 @@ fn a_node_starts_without_the_writing_region_and_without_redis() {
         503,
         "store_unavailable",
         "cannot reach",
+    );
+    in_process.user("ana").call("PUT /v1/me/mutes/early").problem(
+        503,
+        "store_unavailable",
+        "cannot reach the store",
     );
 }
 

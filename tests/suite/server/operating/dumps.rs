@@ -170,7 +170,19 @@ impl Taken {
         );
 
         let server = folder.serve();
-        assert_eq!(everything(&server), self.answers);
+        // A cursor holds the log's position, which the restore has moved. So cursors are compared by where they lead.
+        let with_next_pages = |mut answers: BTreeMap<String, Value>| {
+            for (name, answer) in &mut answers {
+                let Some(cursor) = answer["next_cursor"].as_str() else { continue };
+                let (user, path) = name.split_once(' ').unwrap();
+                let next = server
+                    .user(user)
+                    .get(&format!("{}?cursor={cursor}", path.split('?').next().unwrap()));
+                answer["next_cursor"] = json!(fields(&next, "post_id"));
+            }
+            answers
+        };
+        assert_eq!(with_next_pages(everything(&server)), with_next_pages(self.answers.clone()));
         let posts = server.user("busy").walk("/v1/feed/home?limit=50", "post_id").into_iter();
         let with_likes =
             |id| json!([id, server.admin().get(&format!("/v1/posts/{id}"))["like_count"]]);

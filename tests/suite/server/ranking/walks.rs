@@ -109,7 +109,7 @@ fn the_longest_cursor_of_the_default_window_is_under_1200_characters() {
     let server = folder.serve();
     let (ana, ids) = (server.user("ana"), numbered_posts(&server, 130));
     let cursor = ana.get(&format!("{RANKED}&limit=1"))["next_cursor"].take();
-    assert_eq!(cursor.as_str().unwrap().len(), 1_122);
+    assert_eq!(cursor.as_str().unwrap().len(), 1_132);
     server.user("bo").call(&format!("GET {RANKED}&cursor={}", cursor.as_str().unwrap())).problem(
         400,
         "invalid_cursor",

@@ -174,7 +174,7 @@ impl Taken {
         let with_next_pages = |mut answers: BTreeMap<String, Value>| {
             for (name, answer) in &mut answers {
                 let Some(cursor) = answer["next_cursor"].as_str() else { continue };
-                let (user, path) = name.split_once(' ').unwrap();
+                let (user, path) = name.rsplit_once(' ').unwrap();
                 let next = server
                     .user(user)
                     .get(&format!("{}?cursor={cursor}", path.split('?').next().unwrap()));

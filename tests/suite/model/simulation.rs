@@ -491,17 +491,21 @@ impl Simulation {
     /// Once its replica has caught up, its pages are the latest and are not stale. It is then stopped.
     async fn converge_reading_region(&mut self) {
         // Erasures go on for a while, and then the node must ask for the head again.
-        while self.replicated < self.history.latest() {
+        loop {
             self.replicate();
             for _ in 0..100 {
                 self.drain().await;
+            }
+            if self.replicated == self.history.latest() {
+                break;
             }
         }
         let ReadingRegion { engine, mut tasks, .. } = self.rig.reading_region.take().unwrap();
         for reader in USERS {
             let answer =
                 self.unhindered(Request::new(reader, List::Home, 0, 20).send(engine.clone())).await;
-            let answer = answer.filter(|it| !it.is_stale).expect("no fault is injected");
+            let answer = answer.expect("no fault is injected");
+            assert!(!answer.is_stale, "the lag is {:?}", engine.feed.view.lag());
             self.judge(Report::Page(self.history.latest(), answer.into()));
         }
         tasks.shutdown().await;

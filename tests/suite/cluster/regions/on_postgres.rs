@@ -36,6 +36,8 @@ impl Servers for Database {
             "shared_buffers=32MB",
             "hot_standby_feedback=on",
             "wal_receiver_timeout=10s",
+            // A standby that connects while the path is cut waits until the primary gives up on it.
+            "authentication_timeout=10s",
             "wal_retrieve_retry_interval=200ms",
         ];
         Self { postgres: Postgres::start(&settings).unwrap(), path: None }
@@ -135,6 +137,8 @@ fn a_third_region_that_has_seen_lost_writes_stops_showing_them() {
 fn a_standby_that_lacks_wal_serves_no_gap() {
     let (east, mut west) = east_and_west::<Database>();
     let node = failover::a_replica_behind_the_trimmed_log_serves_no_gap(&east, &mut west);
+    // It has also refused reads while the standby restarted, so wait for the lag to pass its limit.
+    eventually(|| node.user("kim").call("GET /v1/feed/home").text.contains("behind"));
     std::thread::sleep(cases::A_WHILE * 3);
     node.user("kim").call("GET /v1/feed/home").problem(503, "store_unavailable", "behind");
 

@@ -115,8 +115,8 @@ async fn until_stopped(args: Args) -> Result<()> {
 }
 
 async fn measure(args: Args) -> Result<()> {
-    let (scale, round) = if args.quick { (100, 100) } else { (1, 2_000) };
-    let mut run = Run::new(Duration::from_millis(round), scale)?;
+    let (scale, rounds, round) = if args.quick { (100, 1, 100) } else { (1, 7, 2_000) };
+    let mut run = Run::new(rounds, Duration::from_millis(round), scale)?;
     let wants = |part| args.parts.contains(&part);
     let (readers, posts) = (50_000 / scale, 1_000_000 / scale);
     // Whatever can be wrong comes first, so that it does not end a long run.
@@ -153,7 +153,8 @@ async fn measure(args: Args) -> Result<()> {
                 measures::reads::all(&mut run, &data, &server).await?;
             }
             if wants(Part::Tenfold) {
-                let large = Workload::reference("Tenfold", readers * 10, posts * 10);
+                let times = if args.quick { 2 } else { 10 };
+                let large = Workload::reference("Tenfold", readers * times, posts * times);
                 let large = tenfold.insert(run.prepare(large).await?);
                 measures::memory::tenfold(&mut run, &server, large).await?;
             }

@@ -14,10 +14,10 @@ use fanline_testbed::{Cassandra, CassandraOptions, Kafka, KafkaOptions, Tuning};
 use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
+use super::Run;
 use super::budgets::Budgets;
 use super::cluster::Cluster;
 use super::pair::{Pair, Spent};
-use super::{ROUNDS, Run};
 use crate::baselines::cassandra::BareDriver;
 use crate::data;
 use crate::load::{Pace, SHARES_CORE, medians};
@@ -159,8 +159,8 @@ impl Deployment {
         // Java compiles what is hot only after a while.
         self.pair.read(Pace::FlatOut(run.round * 15)).await?;
         let (pace, mut rounds) = (run.flat_out(), Vec::new());
-        for round in 1..=ROUNDS {
-            run.say(&format!("reading, round {round} of {ROUNDS}"));
+        for round in 1..=run.rounds {
+            run.say(&format!("reading, round {round} of {}", run.rounds));
             let (ours, reads) = self.spend_and_count_reads(self.pair.read(pace)).await?;
             let theirs = postgres.pair.spend(postgres.pair.read(pace)).await?;
             let alone = self.pair.nodes[0].read(1, pace).await?.percentile_ms(50.0);
@@ -239,7 +239,7 @@ impl Deployment {
                 Ok(reads.len() as f64)
             };
             let mut rounds = Vec::new();
-            for _ in 0..=ROUNDS {
+            for _ in 0..=run.rounds {
                 self.flush_redis().await?;
                 let (spent, partitions) = self.spend_and_count_reads(read_all()).await?;
                 rounds.push([spent.rate_and_cost()[1], partitions]);
@@ -276,7 +276,7 @@ impl Deployment {
         self.read_everyone().await?;
         self.until_cassandra_rests().await?;
         let mut rounds = Vec::new();
-        for round in 0..ROUNDS * 2 {
+        for round in 0..run.rounds * 2 {
             node.admin("POST /v1/admin/fanout/pause", "").await?;
             node.post(1, Pace::Count(DELIVERED_POSTS), |n| author(round * DELIVERED_POSTS + n))
                 .await?;
@@ -291,7 +291,7 @@ impl Deployment {
             rounds.push(spent.await?.rate_and_cost());
         }
         let measure = "µs of Cassandra for an insert into a durable timeline";
-        run.report.alone(&self.pair.workload.name, measure, medians(&rounds[ROUNDS..])[1]);
+        run.report.alone(&self.pair.workload.name, measure, medians(&rounds[run.rounds..])[1]);
         Ok(())
     }
 

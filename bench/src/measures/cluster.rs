@@ -6,9 +6,9 @@ use anyhow::Result;
 use fanline::store::postgres::PostgresStore;
 use fanline_testbed::Postgres;
 
+use super::Run;
 use super::pair::Pair;
 use super::reads::capacity;
-use super::{ROUNDS, Run};
 use crate::baselines;
 use crate::data;
 use crate::load::{Pace, medians};
@@ -73,8 +73,8 @@ impl Cluster {
         let sessions = alone.warm_sessions(run.round * 3).await?;
         let (pace, backends) = (run.flat_out(), Vec::from_iter(sessions.iter().map(|it| it.pid)));
         let mut rounds = Vec::new();
-        for round in 1..=ROUNDS {
-            run.say(&format!("reading, round {round} of {ROUNDS}"));
+        for round in 1..=run.rounds {
+            run.say(&format!("reading, round {round} of {}", run.rounds));
             let before = self.calls()?;
             let pages = self.pair.spend(self.pair.read(pace)).await?;
             let after = self.calls()?;
@@ -112,8 +112,8 @@ impl Cluster {
             baselines::redis::Redis::load(self.pair.redis.clone(), &self.pair.workload)?;
         let theirs = self.pair.redis.figure("used_memory")? - before;
         let mut rounds = Vec::new();
-        for round in 1..=ROUNDS {
-            run.say(&format!("writing, round {round} of {ROUNDS}"));
+        for round in 1..=run.rounds {
+            run.say(&format!("writing, round {round} of {}", run.rounds));
             node.admin("POST /v1/admin/fanout/pause", "").await?;
             let posts = self.pair.spend(self.pair.post(run.flat_out())).await?;
             let earlier = self.pair.inserts().await?;
@@ -161,7 +161,7 @@ impl Cluster {
         let (node, pace) = (&self.pair.nodes[0], run.flat_out());
         node.admin("POST /v1/admin/fanout/pause", "").await?;
         let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
+        for _ in 0..run.rounds {
             rounds.push([
                 self.pair.spend(self.pair.post(pace)).await?,
                 self.pair.spend(self.pair.like(pace)).await?,
@@ -177,7 +177,7 @@ impl Cluster {
 
         node.admin("POST /v1/admin/fanout/resume", "").await?;
         let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
+        for _ in 0..run.rounds {
             node.admin("DELETE /v1/admin/timelines", "").await?;
             let count = Pace::Count((COLD_READS / run.scale).max(4));
             let cold = self.pair.spend(async {

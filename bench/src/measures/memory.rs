@@ -8,7 +8,7 @@ use fanline::timelines::memory::MemoryTimelines;
 
 use super::budgets::Budgets;
 use super::reads::capacity;
-use super::{READ_CLIENTS, ROUNDS, Run};
+use super::{READ_CLIENTS, Run};
 use crate::data::Data;
 use crate::load::medians;
 use crate::process;
@@ -47,7 +47,7 @@ pub async fn tenfold(run: &mut Run, reference: &Server, data: &Data) -> Result<(
         anyhow::Ok(1e6 / capacity(&[server.process.id()], reads).await?)
     };
     let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
+    for _ in 0..run.rounds {
         rounds.push([cost(&large).await?, cost(reference).await?]);
     }
     large.check().await?;

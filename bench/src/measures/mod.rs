@@ -30,8 +30,6 @@ use crate::report::Report;
 use crate::server::{self, Server};
 use crate::workload::Workload;
 
-/// Many short rounds in turn, so that a slow spell of the machine falls on all sides alike.
-pub const ROUNDS: usize = 7;
 pub const READ_CLIENTS: usize = 32;
 pub const WRITE_CLIENTS: usize = 64;
 /// Imported posts have no route. After so many live ones for each author, first pages are made of
@@ -43,6 +41,8 @@ const WARMED_AT_ONCE: usize = 5_000;
 pub struct Run {
     pub report: Report,
     cores: Cores,
+    /// Many short rounds in turn, so that a slow spell of the machine falls on all sides alike.
+    rounds: usize,
     /// The length of one round of a measure.
     round: Duration,
     /// What sizes and rates are divided by.
@@ -51,9 +51,9 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(round: Duration, scale: usize) -> Result<Self> {
+    pub fn new(rounds: usize, round: Duration, scale: usize) -> Result<Self> {
         let (report, began) = (Report::default(), Instant::now());
-        Ok(Self { report, cores: Cores::take()?, round, scale, began })
+        Ok(Self { report, cores: Cores::take()?, rounds, round, scale, began })
     }
 
     fn say(&self, step: &str) {

@@ -13,7 +13,7 @@ use crate::report::figure;
 use crate::server::Server;
 
 const MODES: [&str; 3] = ["hybrid", "push", "pull"];
-const ROUNDS: usize = 3;
+const MAX_ROUNDS: usize = 3;
 
 pub async fn compare(run: &mut Run, data: &Data) -> Result<()> {
     let workload = &data.workload;
@@ -41,7 +41,7 @@ pub async fn compare(run: &mut Run, data: &Data) -> Result<()> {
 /// Pages and posts a second, and the peak of resident megabytes.
 async fn measure(run: &Run, server: &Server) -> Result<[f64; 3]> {
     let (pid, mut rounds) = (server.process.id(), Vec::new());
-    for _ in 0..ROUNDS {
+    for _ in 0..run.rounds.min(MAX_ROUNDS) {
         // The rebuilds that the reads leave behind are part of their cost.
         let reads = async {
             let timings = server.read(READ_CLIENTS, run.flat_out()).await?;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::budgets::Budgets;
 use super::reads::capacity;
-use super::{READ_CLIENTS, ROUNDS, Run, WRITE_CLIENTS};
+use super::{READ_CLIENTS, Run, WRITE_CLIENTS};
 use crate::client::{Connection, request};
 use crate::data::Data;
 use crate::load::{Pace, medians, percentile};
@@ -121,7 +121,7 @@ async fn built_in(run: &mut Run, data: &Data) -> Result<()> {
             anyhow::Ok(1e6 / capacity(&[server.process.id()], load).await?)
         };
         let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
+        for _ in 0..run.rounds {
             rounds.push([cost(&reads[0]).await?, cost(&reads[1]).await?]);
         }
         let [ranked, by_time] = medians(&rounds);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::budgets::Budgets;
-use super::{READ_CLIENTS, ROUNDS, Run};
+use super::{READ_CLIENTS, Run};
 use crate::baselines::postgres::{Postgres, Session};
 use crate::baselines::redis::Redis;
 use crate::data::Data;
@@ -49,8 +49,8 @@ async fn warm(
     )?;
     let (pace, backends) = (run.flat_out(), Vec::from_iter(sessions.iter().map(|it| it.pid)));
     let mut rounds = Vec::new();
-    for round in 1..=ROUNDS {
-        run.say(&format!("reading, round {round} of {ROUNDS}"));
+    for round in 1..=run.rounds {
+        run.say(&format!("reading, round {round} of {}", run.rounds));
         let constant = server::get(address, READ_CLIENTS, pace, &server.reads, 0);
         rounds.push([
             capacity(&[server.process.id()], server.read(READ_CLIENTS, pace)).await?,
@@ -77,7 +77,7 @@ async fn warm(
 
 async fn latency(run: &mut Run, server: &Server, rate: f64) -> Result<()> {
     let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
+    for _ in 0..run.rounds {
         let timings = server.read(READ_CLIENTS, Pace::Fixed(rate, run.round)).await?;
         rounds.push([50.0, 99.0].map(|percent| timings.percentile_ms(percent)));
     }
@@ -98,7 +98,7 @@ async fn wide(run: &mut Run, server: &Server) -> Result<()> {
         anyhow::Ok(1e6 / capacity(&[server.process.id()], load).await?)
     };
     let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
+    for _ in 0..run.rounds {
         rounds.push([cost(&wide).await?, cost(&server.reads[..wide.len()]).await?]);
     }
     let [wide, ordinary] = medians(&rounds);

@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use fanline_testbed::{Direction, Proxy, free_port};
 use tokio::time::sleep;
 
+use super::Run;
 use super::cluster::Cluster;
 use super::pair::Pair;
-use super::{ROUNDS, Run};
 use crate::client::request;
 use crate::load::{Pace, SHARES_CORE, drive, medians, percentile};
 use crate::server::{connect, token};
@@ -121,8 +121,8 @@ impl<'a> Regions<'a> {
 
     async fn warm_pages(&self, run: &mut Run) -> Result<()> {
         let (pace, mut rounds) = (run.flat_out(), Vec::new());
-        for round in 0..=ROUNDS {
-            run.say(&format!("reading in both regions, round {round} of {ROUNDS}"));
+        for round in 0..=run.rounds {
+            run.say(&format!("reading in both regions, round {round} of {}", run.rounds));
             // The first round is longer, and only lets Java compile what is hot.
             let busy = if round == 0 { Pace::FlatOut(run.round * 8) } else { pace };
             let mut figures = [0.0; 4];

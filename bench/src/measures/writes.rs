@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{ROUNDS, Run, WRITE_CLIENTS, memory};
+use super::{Run, WRITE_CLIENTS, memory};
 use crate::baselines::redis::Redis;
 use crate::data::Data;
 use crate::load::{Pace, medians, percentile};
@@ -28,8 +28,8 @@ pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     single_commits.arg(data.copy_to(folder.path())?).arg(run.round.as_millis().to_string());
 
     let mut rounds = Vec::new();
-    for round in 1..=ROUNDS {
-        run.say(&format!("writing, round {round} of {ROUNDS}"));
+    for round in 1..=run.rounds {
+        run.say(&format!("writing, round {round} of {}", run.rounds));
         // The baseline has no fan-out, and the backlog is what the workers are then timed on.
         server.admin("POST /v1/admin/fanout/pause", "").await?;
         let posts = server.post(WRITE_CLIENTS, run.flat_out(), server.anyone()).await?.rate();

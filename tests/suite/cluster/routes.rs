@@ -2,6 +2,7 @@
 
 use fanline_testbed::{Postgres, Redis};
 
+use crate::server::access;
 use crate::server::process::BACK_ENDS;
 
 /// The variables name the store.
@@ -47,8 +48,22 @@ macro_rules! again {
     };
 }
 
+#[test]
+#[ignore = "needs servers"]
+fn every_route_answers_as_the_access_table_says() {
+    on_postgres(access::every_route_answers_each_relationship_and_token_as_the_table_says);
+}
+
+/// It starts a node with a keyspace of its own for each relationship, which takes minutes.
+#[cfg(feature = "cassandra")]
+#[test]
+#[ignore = "needs servers"]
+fn on_demand_every_route_answers_as_the_access_table_says_on_cassandra() {
+    let test = access::every_route_answers_each_relationship_and_token_as_the_table_says;
+    super::cassandra::on_cassandra(test);
+}
+
 again! {
-    access: every_route_answers_each_relationship_and_token_as_the_table_says,
     accounts: a_profile_shows_on_posts_that_are_already_cached,
     accounts: a_locked_account_decides_who_follows,
     edits: an_edit_keeps_what_is_omitted_clears_what_is_null_and_stays_in_place,

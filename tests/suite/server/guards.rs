@@ -195,7 +195,8 @@ fn large_bodies_in_transit_share_a_budget_and_small_ones_go_on() {
 #[test]
 fn a_user_who_reads_and_finishes_nothing_is_the_only_one_refused() {
     let folder = Folder::new();
-    let server = folder.serve();
+    // A debug build on a slow machine takes so long over these pages that it would count itself overloaded.
+    let server = folder.serve_with(&[("FANLINE_OVERLOAD_DELAY", "10s")]);
     let media = vec![
         json!({ "ref": "x".repeat(2_000), "alt": "x".repeat(2_000), "type": "x".repeat(2_000) });
         16

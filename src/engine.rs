@@ -11,7 +11,7 @@ use crate::fanout::{Duty, Fanout, Lease};
 use crate::feed::{Feed, Rebuilder};
 use crate::live::Hub;
 use crate::metrics::Metrics;
-use crate::model::Lane;
+use crate::model::{Lane, RepostWindow};
 use crate::overload::{GuardedStore, Ladder};
 use crate::ranking::{Ranker, Ranking};
 use crate::region::{self, WritingRegion};
@@ -114,9 +114,21 @@ impl Engine {
         }
 
         let sampler = Arc::default();
-        let mode = settings.fanout.mode;
-        let feed =
-            Feed { view, store, timelines, rebuilder, sampler, ladder, metrics, clock, mode, cap };
+        let (mode, repost_window) =
+            (settings.fanout.mode, RepostWindow(settings.feed.repost_window));
+        let feed = Feed {
+            view,
+            store,
+            timelines,
+            rebuilder,
+            sampler,
+            ladder,
+            metrics,
+            clock,
+            mode,
+            cap,
+            repost_window,
+        };
         let (ranking, in_background) = Ranking::new(feed.clone(), ranker, &settings.ranking);
         tasks.spawn(in_background);
         let hub = Arc::new(Hub::new(feed.view.clone(), feed.store.clone(), settings));
@@ -149,7 +161,7 @@ impl Engine {
     /// The background work that changes the store.
     fn schedule_writes(&self, tasks: &mut Tasks, settings: &Settings) {
         let (Feed { view, store, clock, .. }, retention) = (&self.feed, settings.log.retention);
-        tasks.spawn(erase(self.writer.clone(), view.clone(), settings.erasure.clone()));
+        tasks.spawn(keep_sweeping(self.writer.clone(), view.clone(), settings.erasure.clone()));
         if store.unguarded().is_shared() {
             tasks.spawn(repeat("a reset", LOSS_CHECK_EVERY, self.feed.clone(), reset_after_loss));
         }
@@ -184,15 +196,15 @@ async fn reset_after_loss(Feed { view, clock, .. }: Feed) -> store::Result<()> {
     view.reset_above(lost, clock.now_ms()).await
 }
 
-/// Finishes erasures, beginning with those that a crash interrupted. Each sweep queues behind the
-/// writes that wait, so a large account delays none of them for long.
-async fn erase(writer: Writer, view: Arc<View>, Erasure { rows, rest: delay }: Erasure) {
+/// Finishes erasures and goes through the reposts of deleted posts, beginning with the work that a crash
+/// interrupted. Each sweep queues behind the writes that wait, so a large account delays none of them for long.
+async fn keep_sweeping(writer: Writer, view: Arc<View>, Erasure { rows, rest: delay }: Erasure) {
     loop {
         match writer.write(Write::Sweep { rows }).await {
             Ok(Applied::Swept(_)) => {}
-            Ok(_) => view.erasure_begun().await,
+            Ok(_) => view.sweep_due().await,
             Err(error) => {
-                tracing::warn!(%error, "erasing an account failed and will be tried again");
+                tracing::warn!(%error, "a sweep of an erased account or of reposts failed and will be tried again");
                 tokio::time::sleep(SWEEP_RETRY_AFTER).await;
             }
         }

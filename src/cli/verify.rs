@@ -1,6 +1,7 @@
 //! `fanline verify`.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
@@ -62,6 +63,7 @@ struct Verifier<'a> {
     remote: Remote,
     db: &'a ReadOnlyStore,
     depth: usize,
+    repost_window: Duration,
     tally: Mutex<Tally>,
 }
 
@@ -69,7 +71,13 @@ pub fn run(Args { readers, depth, server }: Args) -> Result<()> {
     let (remote, settings) = server.load()?;
     let db = ReadOnlyStore::live(&settings)?;
     let depth = depth.map_or(settings.timelines.cap + PAGE, NonZeroUsize::get);
-    let verifier = Verifier { remote, db: &db, depth, tally: Mutex::default() };
+    let verifier = Verifier {
+        remote,
+        db: &db,
+        depth,
+        repost_window: settings.feed.repost_window,
+        tally: Mutex::default(),
+    };
     readers.for_each(&db, |reader, bar| match verifier.verify(reader)? {
         Some(finding) => Ok(bar.suspend(|| terminal::print(format_args!("{reader}: {finding}")))?),
         None => Ok(()),
@@ -103,8 +111,12 @@ impl Verifier<'_> {
         let key = self.db.block_on(self.db.store.user_key(reader))?;
         let define = |through| -> Result<(Position, Feed)> {
             let Some(key) = key else { return Ok((through, Feed::new())) };
-            let WithLogState { log, value } =
-                self.db.block_on(self.db.store.defined_feed(key, through, self.depth))?;
+            let WithLogState { log, value } = self.db.block_on(self.db.store.defined_feed(
+                key,
+                through,
+                self.depth,
+                self.repost_window,
+            ))?;
             let feed = value.into_iter().map(|(id, edited_ms)| (id, edited_ms.map(rfc_3339)));
             Ok((log.head, feed.collect()))
         };
@@ -128,7 +140,7 @@ impl Verifier<'_> {
             }
             was_different = is_different;
             // An embedded server shows a commit a moment after its store does.
-            std::thread::sleep(std::time::Duration::from_millis(50));
+            std::thread::sleep(Duration::from_millis(50));
         }
         self.tally.lock().unstable += 1;
         Ok(None)
@@ -140,6 +152,7 @@ impl Verifier<'_> {
         let is_reversible = |event: &Event| match event.change {
             // A root's visibility and its author's lock decide who sees the replies.
             Change::Edit { .. } => true,
+            Change::BackdatedPost { .. } => true,
             Change::Account { change: AccountChange::Suspend | AccountChange::Profile, .. } => true,
             other => reader.is_some() && other.related_viewers().contains(&reader),
         };

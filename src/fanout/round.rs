@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use crate::model::{Change, Event, Lane, Position, PostId, PostList, Span, UserKey};
+use crate::model::{Event, Lane, Position, PostId, PostList, RoutedPost, Span, UserKey};
 use crate::store::{Result, Store};
 use crate::timelines::{self, Bucket, BucketState, Buckets, Delivery, Mark};
 use crate::view::View;
@@ -28,7 +28,7 @@ pub struct Round {
 
 enum Work {
     /// The followers are in key order.
-    Post { followers: Arc<[UserKey]> },
+    Post { post: PostId, followers: Arc<[UserKey]> },
     /// The followee's newest posts, one more than the cap if there are that many.
     Backfill { follower: UserKey, posts: Vec<PostId> },
 }
@@ -47,11 +47,8 @@ impl Round {
         let mut to = Mark::through(through);
         let (mut posts, mut follows) = (Vec::new(), Vec::new());
         for event in events.iter().filter(|event| event.lane() == Some(lane)) {
-            match event.change {
-                Change::Post { author, .. } => posts.push((event.position, author)),
-                Change::EdgeAdded { from, to, .. } => follows.push((event.position, from, to)),
-                _ => {}
-            }
+            posts.extend(event.routed_post().map(|post| (event.position, post)));
+            follows.extend(event.change.new_follow().map(|(from, to)| (event.position, from, to)));
             if follows.len() == CALLS_PER_ROUND {
                 to = Mark::through(event.position);
                 break;
@@ -61,15 +58,15 @@ impl Round {
         let mut work = Vec::new();
         if let Some(&(first, _)) = posts.first() {
             let limit = sizes.call_entries * CALLS_PER_ROUND;
-            let authors: Vec<_> = posts.iter().map(|&(_, author)| author).collect();
-            let lists = view.followers(&authors, from.last_reader_of(first), limit).await?;
+            let sources: Vec<_> = posts.iter().map(|(_, post)| post.source).collect();
+            let lists = view.followers(&sources, from.last_reader_of(first), limit).await?;
             let mut total = 0;
-            for ((post, _), followers) in posts.into_iter().zip(lists) {
+            for ((event, RoutedPost { post, .. }), followers) in posts.into_iter().zip(lists) {
                 total += followers.len();
                 if let Some(&last) = followers.last().filter(|_| total >= limit) {
-                    to = Mark::within(post, last);
+                    to = Mark::within(event, last);
                 }
-                work.push((post, Work::Post { followers }));
+                work.push((event, Work::Post { post, followers }));
             }
         }
 
@@ -111,12 +108,12 @@ impl Round {
         let mut calls: Vec<_> = buckets.all().zip(states).map(begin).collect();
         for &(event, ref work) in &self.work {
             match work {
-                Work::Post { followers } => {
+                &Work::Post { post, ref followers } => {
                     for &reader in followers.iter() {
                         if let Some(calls) = &mut calls[buckets.of(reader).0]
                             && let Some(call) = calls.call_for(event, reader, sizes)
                         {
-                            call.inserts.push((reader, event));
+                            call.inserts.push((reader, post));
                         }
                     }
                 }
@@ -219,7 +216,12 @@ mod tests {
         {
             let mut followers: Vec<_> = (0..followers).filter_map(UserKey::nth).collect();
             followers.sort();
-            let post = |n| (Position::at(n), Work::Post { followers: followers[..].into() });
+            let post = |n| {
+                (
+                    Position::at(n),
+                    Work::Post { post: Position::at(n), followers: followers[..].into() },
+                )
+            };
             let round =
                 Round { work: (1..=10).map(post).collect(), to: Mark::through(Position::at(10)) };
             let sizes = Sizes { cap: 1, call_entries, call_readers: 100 };

@@ -7,8 +7,8 @@ use futures_util::future::join_all;
 
 use super::Fanout;
 use crate::model::{
-    AuthorFigures, AuthorRouting, FanoutMode, Lane, PerLane, Policy, Position, Route, Span, UserId,
-    UserKey,
+    AuthorFigures, AuthorRouting, ChannelId, FanoutMode, Lane, PerLane, Policy, Position, Route,
+    SourceKey, Span, UserId, UserKey,
 };
 use crate::overload::Context;
 use crate::store::Result;
@@ -40,6 +40,7 @@ pub struct LaneStatus {
 
 pub struct AuthorReport {
     pub id: UserId,
+    pub is_channel: bool,
     pub routing: AuthorRouting,
     pub posts_per_day: f64,
     pub daily_writes: u64,
@@ -88,12 +89,25 @@ impl Fanout {
     }
 
     pub async fn author(&self, id: &UserId) -> Result<AuthorReport> {
-        let known = self
-            .reports(self.view.user_key(Context::background(), id).await?.into_iter().collect())
-            .await?
-            .pop();
+        self.report(self.view.user_key(Context::background(), id).await?, id, false).await
+    }
+
+    pub async fn channel(&self, id: &ChannelId) -> Result<AuthorReport> {
+        let (key, _) = self.store.channel(id, None).await?;
+        self.report(key, &id.0, true).await
+    }
+
+    /// A source that has never been mentioned has no key.
+    async fn report(
+        &self,
+        key: Option<SourceKey>,
+        id: &UserId,
+        is_channel: bool,
+    ) -> Result<AuthorReport> {
+        let known = self.reports(key.into_iter().collect()).await?.pop();
         Ok(known.unwrap_or_else(|| AuthorReport {
             id: id.clone(),
+            is_channel,
             routing: AuthorRouting::default(),
             posts_per_day: 0.0,
             daily_writes: 0,
@@ -107,6 +121,7 @@ impl Fanout {
             posts_per_day: author.posts_per_day(),
             daily_writes: author.daily_writes(),
             route: self.policy().route(author.routing),
+            is_channel: author.key.is_channel(),
             id: author.id,
         };
         Ok(self

@@ -10,7 +10,7 @@ const IMPORTED_EVENTS_PER_READ: usize = 4_096;
 #[derive(Debug)]
 pub struct Events {
     pub events: Vec<Event>,
-    /// The application's ids for the events' users, and for those of their posts that have one.
+    /// What the application calls the events' users, channels and posts.
     pub names: Names,
     /// The position after which the next read continues.
     pub position: Position,
@@ -32,7 +32,7 @@ impl Feed {
         let through = self.view.fresh_position().await?;
         let store = self.store.admit(Context::background()).await?;
         let (mut after, mut read_limit) = (after, limit);
-        // Applications never see imported events. If a read finds only those, the loop reads on,
+        // Applications never see imported or internal events. If a read finds only those, the loop reads on,
         // because an empty page would look like the end of the log.
         let (events, position) = loop {
             let span = Span { above: after.unwrap_or_default(), through };
@@ -41,7 +41,7 @@ impl Feed {
             if after.is_some_and(|after| after < trimmed) {
                 return Ok(Err(Trimmed(trimmed)));
             }
-            let shown = read.value.iter().filter(|event| !event.is_imported).take(limit);
+            let shown = read.value.iter().filter(|event| event.is_for_applications()).take(limit);
             let shown: Vec<_> = shown.copied().collect();
             match (shown.last().map(|event| event.position), read.value.last()) {
                 (Some(position), _) => break (shown, position),
@@ -51,9 +51,9 @@ impl Feed {
             read_limit = IMPORTED_EVENTS_PER_READ;
         };
         let subjects = || events.iter().map(Event::subjects);
-        let users = subjects().flat_map(|subjects| [subjects.user, subjects.target]).flatten();
-        let posts = subjects().flat_map(|subjects| [subjects.post, subjects.parent]).flatten();
-        let names = store.names(users.collect(), posts.collect()).await?;
+        let sources = subjects().flat_map(|it| [it.user, it.target, it.channel]).flatten();
+        let posts = subjects().filter_map(|subjects| subjects.post);
+        let names = store.names(sources.collect(), posts.collect()).await?;
         Ok(Ok(Events { events, names, position }))
     }
 

@@ -1,12 +1,11 @@
 //! The home feed.
 
-use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
 use super::sourcing::Sourcing;
-use super::viewer::{Item, Read, Requester, Viewer};
+use super::{Feed, Item, Read, Requester, Viewer};
 use crate::metrics::{Stage, TimelineRead};
-use crate::model::{Facts, FanoutMode, Position, PostId, Reader, Relation, Span};
+use crate::model::{FanoutMode, Filter, Position, PostId, PostList, Reader, Relation, Rule, Span};
 use crate::store::Result;
 use crate::view::{RenderedPost, Source};
 
@@ -22,7 +21,7 @@ struct FilledPage {
     path: Path,
 }
 
-/// The candidates that the reader wrote, or whose authors the reader follows and has not muted.
+/// The candidates that the reader wrote, or that have a source which the reader follows and has not muted.
 struct FollowedPosts {
     posts: Vec<RenderedPost>,
     /// How many of the others are deleted or unfollowed. Posts that are hidden for any other reason
@@ -30,16 +29,18 @@ struct FollowedPosts {
     dead_ids: usize,
 }
 
-/// Where a walk through the home feed stands. A cursor carries one.
+/// Where a walk through the home feed, or through a channel's posts, stands. A cursor carries one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Walk {
     pub span: Span,
     /// The feed's largest id when the walk began. `None` before the first page.
     pub newest_id: Option<PostId>,
+    pub filter: Filter,
 }
 
 impl Walk {
-    pub const FROM_THE_TOP: Self = Self { span: Span::ALL, newest_id: None };
+    pub const FROM_THE_TOP: Self =
+        Self { span: Span::ALL, newest_id: None, filter: Filter::EVERYTHING };
 
     pub fn since(self, id: PostId) -> Self {
         Self { span: self.span.above(id), ..self }
@@ -65,14 +66,14 @@ pub struct HomePage {
 }
 
 impl HomePage {
-    fn new(Page { items, last }: Page, path: Path, walk: Walk, now: Position) -> Self {
+    pub(super) fn new(Page { items, last }: Page, path: Path, walk: Walk, now: Position) -> Self {
         let remaining = last.map(|_| walk.span.below(last));
         // A first page that stopped before it found a post reports the log's head as the newest id,
         // since no post is above that. It must not report how far it had looked, because that is the
         // id of a hidden post.
         let first = items.first().map(|item| item.post.id).or(remaining.map(|_| now));
         let newest_id = walk.newest_id.or(first).unwrap_or_default().max(walk.span.above);
-        let next = remaining.map(|span| Walk { span, newest_id: Some(newest_id) });
+        let next = remaining.map(|span| Walk { span, newest_id: Some(newest_id), ..walk });
         Self { items, next, newest_id, path }
     }
 }
@@ -120,21 +121,22 @@ impl Feed {
     ) -> Result<FilledPage> {
         let mut filler = Filler::of_posts(limit);
         let mut sourcing = Sourcing::new(self, viewer.context, reader.key);
-        let mut watch = viewer.context.stopwatch();
+        let (mut watch, rule) = (viewer.context.stopwatch(), self.home_rule(walk.filter));
         while let Some(count) = filler.wanted() {
             let remaining = walk.span.below(filler.reached());
-            let (start, read) = self.try_timeline(reader, remaining, count).await;
+            let (start, read) = self.try_timeline(reader, &walk.filter, remaining, count).await;
             let path = sourcing.note_timeline(read, &filler, walk);
             watch.lap(Stage::Timeline);
 
-            let candidates = self.candidates(viewer, reader, start, remaining, count).await?;
+            let candidates = self
+                .candidates(viewer, reader, start, &walk.filter, Newest::new(remaining, count))
+                .await?;
             watch.lap(Stage::Merge);
 
-            let ids =
-                self.screen(viewer, candidates.ids(), Facts::is_in_home_feed, &filler).await?;
+            let ids = self.screen(viewer, candidates.ids(), &rule, &filler).await?;
             let followed = self.followed_posts(viewer, reader, &ids).await?;
             sourcing.note_dead_ids(path, followed.dead_ids);
-            let shown = self.filter(viewer, followed.posts, Facts::is_in_home_feed).await?;
+            let shown = self.filter(viewer, followed.posts, &rule).await?;
             filler.take(shown, candidates.ids().len(), candidates.reached_in(walk.span));
             watch.lap(Stage::Hydrate);
         }
@@ -152,48 +154,60 @@ impl Feed {
         for post in self.view.posts(viewer.context, ids).await?.into_iter().flatten() {
             match reader.relation(post.author) {
                 Some(relation) if relation.is_own_or_following() => followed.push(post),
+                _ if reader.follows_any(post.channels()) => followed.push(post),
                 relation => muted += usize::from(relation == Some(Relation::Muting)),
             }
         }
         Ok(FollowedPosts { dead_ids: ids.len() - followed.len() - muted, posts: followed })
     }
 
+    pub fn home_rule(&self, filter: Filter) -> Rule {
+        Rule { home: Some(self.repost_window), filter }
+    }
+
     pub fn best_path(&self) -> Path {
         if self.mode == FanoutMode::Pull { Path::Merged } else { Path::Precomputed }
     }
 
-    /// The newest ids of the span that may be in the feed, with none missing among them.
+    /// The newest ids that may be in the feed, with none missing among them. Without a `start`, they are merged
+    /// into `empty` from all followees.
     async fn candidates(
         &self,
         viewer: &Viewer<'_>,
         reader: &Reader,
         start: Option<TimelineStart>,
-        span: Span,
-        count: usize,
+        filter: &Filter,
+        empty: Newest,
     ) -> Result<Newest> {
-        if start.is_none() {
-            let is_missed = |&author: &_| !self.view.has_recent(author) && !reader.mutes(author);
-            viewer.context.refuse_if_queue_is_full(|| reader.followees.iter().any(is_missed))?;
-        }
-        let TimelineStart { mut candidates, mut sources } = start.unwrap_or_else(|| {
-            let everyone = reader.followees.iter().copied().map(Source::any_post_of);
-            TimelineStart { candidates: Newest::new(span, count), sources: everyone.collect() }
-        });
-        sources.retain(|source| !reader.mutes(source.list.author));
-        sources.push(Source::own_posts_of(reader.key));
+        let TimelineStart { mut candidates, mut sources } = match start {
+            Some(mut start) => {
+                start.sources.retain(|source| !reader.mutes(source.list.source));
+                start
+            }
+            None => {
+                let heard = reader.followees.iter().copied().filter(|&it| !reader.mutes(it));
+                let lists = heard.flat_map(|source| filter.lists(PostList::for_others(source)));
+                viewer.context.refuse_if_queue_is_full(|| {
+                    lists.clone().any(|it| !self.view.has_recent(it))
+                })?;
+                TimelineStart { candidates: empty, sources: lists.map(Source::all_of).collect() }
+            }
+        };
+        sources.extend(filter.lists(PostList::own(reader.key)).map(Source::all_of));
         candidates.merge(sources, viewer.context, &self.view, &self.store).await?;
         Ok(candidates)
     }
 
     /// Returns where the timeline lets the merge start, and how reading it went. Both are `None` if
-    /// the node keeps no timelines.
+    /// the node keeps no timelines, and for a filter by kind, which has lists of its own.
     async fn try_timeline(
         &self,
         reader: &Reader,
+        filter: &Filter,
         span: Span,
         count: usize,
     ) -> (Option<TimelineStart>, Option<TimelineRead>) {
-        if self.best_path() == Path::Merged {
+        if self.best_path() == Path::Merged || filter.has_kinds() {
             return (None, None);
         }
         match self.start_from_timeline(reader, span, count).await {

@@ -1,12 +1,16 @@
 //! The read path.
 
+mod channels;
 mod check;
+mod embeds;
 mod events;
 mod home;
+mod item;
 mod merge;
 mod page;
 mod posts;
 mod rebuild;
+mod showing;
 mod sourcing;
 mod threads;
 mod users;
@@ -17,14 +21,15 @@ use std::sync::Arc;
 pub use self::check::Sampler;
 pub use self::events::{Events, Trimmed};
 pub use self::home::{HomePage, Path, Walk};
+pub use self::item::Item;
 pub use self::page::{Filler, Page};
 pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
 pub use self::threads::{Ancestor, Replies};
-pub use self::viewer::{Item, Read, Requester, Viewer};
+pub use self::viewer::{Read, Requester, Viewer};
 use crate::clock::Clock;
 use crate::metrics::Metrics;
-use crate::model::{FanoutMode, Span, UserId};
+use crate::model::{FanoutMode, RepostWindow, Span, UserId};
 use crate::overload::{Context, GuardedStore, Ladder, Shed, Step};
 use crate::store::{Result, StoreError};
 use crate::timelines::Timelines;
@@ -42,6 +47,7 @@ pub struct Feed {
     pub clock: Clock,
     pub mode: FanoutMode,
     pub cap: usize,
+    pub repost_window: RepostWindow,
 }
 
 /// What came of asking for a reader's timeline.

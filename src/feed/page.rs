@@ -2,6 +2,7 @@
 
 use super::Item;
 use crate::model::PostId;
+use crate::store::Result;
 
 /// A page may be cut short once this many hidden candidates have been passed over.
 const MAX_HIDDEN: usize = 5_000;
@@ -85,4 +86,21 @@ impl Filler<Item, PostId> {
     pub fn of_posts(limit: usize) -> Self {
         Self::new(limit, |item| item.post.id)
     }
+}
+
+/// Fills a page from a list in the store. `read` gives so many entries after a key, and `shown` hides some.
+pub async fn fill_from_store<Key: Copy, T, Entries: Future<Output = Result<Vec<(Key, T)>>>>(
+    after: Option<Key>,
+    limit: usize,
+    read: impl Fn(Option<Key>, usize) -> Entries,
+    shown: impl Fn(T) -> Option<T>,
+) -> Result<Page<(Key, T), Key>> {
+    let mut filler = Filler::new(limit, |(key, _)| *key);
+    while let Some(count) = filler.wanted() {
+        let found = read(filler.reached().or(after), count).await?;
+        let (candidates, reached) = (found.len(), found.get(count - 1).map(|(key, _)| *key));
+        let shown = found.into_iter().filter_map(|(key, entry)| Some((key, shown(entry)?)));
+        filler.take(shown.collect(), candidates, reached);
+    }
+    Ok(filler.finish())
 }

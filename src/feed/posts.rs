@@ -1,10 +1,9 @@
 //! Posts by id and by author.
 
-use super::Feed;
 use super::merge::Newest;
 use super::page::{Filler, Page};
-use super::viewer::{Item, Read, Requester, Rule, Viewer};
-use crate::model::{Facts, PostId, PostRef, Span, UserId};
+use super::{Feed, Item, Read, Requester, Viewer};
+use crate::model::{Filter, PostId, PostList, PostRef, Rule, Span, UserId};
 use crate::store::Result;
 use crate::view::Source;
 
@@ -13,7 +12,7 @@ use crate::view::Source;
 pub struct ProfileWalk {
     /// The last post of the page before.
     pub last: Option<PostId>,
-    pub with_replies: bool,
+    pub filter: Filter,
 }
 
 impl Feed {
@@ -46,7 +45,7 @@ impl Feed {
             };
             ids.extend(id.filter(|id| !ids.contains(id)));
         }
-        self.show(viewer, &ids, Facts::is_visible).await
+        self.show(viewer, &ids, &Rule::VISIBLE).await
     }
 
     /// Returns a page of the author's posts, newest first, or `None` if the user may not see the
@@ -63,24 +62,43 @@ impl Feed {
         let Some(author) = key.filter(|_| profile.shows_posts()) else {
             return Ok(viewer.answer(profile.shown().map(|_| Page::default())));
         };
-        let rule: Rule = match walk.with_replies {
-            true => Facts::is_visible,
-            false => |facts| facts.is_visible() && facts.to_answered.is_none(),
-        };
-        let span = Span::ALL.through(viewer.now).below(walk.last);
-        let source = if profile.edges.is_self {
-            Source::own_posts_of(author)
-        } else {
-            Source::any_post_of(author)
-        };
+        let list =
+            PostList { has_private_posts: profile.edges.is_self, ..PostList::for_others(author) };
+        let page =
+            self.list_page(&viewer, list, walk.filter, Span::ALL.below(walk.last), limit).await?;
+        Ok(viewer.answer(Some(page)))
+    }
+
+    /// The newest posts of one source's list that are in the span, and that the viewer may see.
+    pub(super) async fn list_page(
+        &self,
+        viewer: &Viewer<'_>,
+        list: PostList,
+        filter: Filter,
+        span: Span,
+        limit: usize,
+    ) -> Result<Page> {
+        let (span, rule) = (span.through(viewer.now), Rule { filter, ..Rule::VISIBLE });
         let mut filler = Filler::of_posts(limit);
         while let Some(count) = filler.wanted() {
             let mut found = Newest::new(span.below(filler.reached()), count);
-            found.merge(vec![source], viewer.context, &self.view, &self.store).await?;
-            let ids = self.screen(&viewer, found.ids(), rule, &filler).await?;
-            let shown = self.show(&viewer, &ids, rule).await?;
+            let sources = filter.lists(list).map(Source::all_of).collect();
+            found.merge(sources, viewer.context, &self.view, &self.store).await?;
+            let ids = self.screen(viewer, found.ids(), &rule, &filler).await?;
+            let shown = self.show(viewer, &ids, &rule).await?;
             filler.take(shown, found.ids().len(), found.reached_in(span));
         }
-        Ok(viewer.answer(Some(filler.finish())))
+        Ok(filler.finish())
+    }
+
+    /// The post that the viewer means by this one, which for a repost is its original. `None` if they may
+    /// not see it.
+    pub(super) async fn show_target(
+        &self,
+        viewer: &Viewer<'_>,
+        post: &PostRef,
+    ) -> Result<Option<Item>> {
+        let item = self.show_by_ref(viewer, std::slice::from_ref(post)).await?.pop();
+        Ok(item.map(|item| item.target().clone()))
     }
 }

@@ -27,7 +27,7 @@ impl<'a> Sourcing<'a> {
     }
 
     /// Records whether the timeline can serve the next batch, and returns that batch's path. `read`
-    /// is `None` if the node keeps no timelines.
+    /// is `None` if no timeline was asked.
     pub fn note_timeline(
         &mut self,
         read: Option<TimelineRead>,

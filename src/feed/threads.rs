@@ -1,9 +1,8 @@
 //! The posts around one post: its replies, its whole thread, and the chain above it.
 
-use super::Feed;
 use super::page::{Filler, Page};
-use super::viewer::{Item, Read, Requester, Viewer};
-use crate::model::{Facts, PostId, PostRef, Span};
+use super::{Feed, Item, Read, Requester, Viewer};
+use crate::model::{PostId, PostRef, Rule, Span};
 use crate::store::Result;
 
 #[derive(Clone, Copy)]
@@ -21,10 +20,6 @@ pub struct Ancestor {
 }
 
 impl Feed {
-    async fn show_one(&self, viewer: &Viewer<'_>, post: &PostRef) -> Result<Option<Item>> {
-        Ok(self.show_by_ref(viewer, std::slice::from_ref(post)).await?.pop())
-    }
-
     /// Replies above `after`, oldest first. `None` if the user may not see the post.
     pub async fn replies(
         &self,
@@ -35,7 +30,7 @@ impl Feed {
         limit: usize,
     ) -> Result<Read<Option<Page>>> {
         let viewer = self.viewer(user).await?;
-        let Some(Item { post, .. }) = self.show_one(&viewer, post).await? else {
+        let Some(Item { post, .. }) = self.show_target(&viewer, post).await? else {
             return Ok(viewer.answer(None));
         };
         let root = post.parent.map_or(post.id, |parent| parent.root);
@@ -51,8 +46,8 @@ impl Feed {
                     self.store.admit(viewer.context).await?.thread_ids(root, span, count).await?
                 }
             };
-            let ids = self.screen(&viewer, &found, Facts::is_visible, &filler).await?;
-            let shown = self.show(&viewer, &ids, Facts::is_visible).await?;
+            let ids = self.screen(&viewer, &found, &Rule::VISIBLE, &filler).await?;
+            let shown = self.show(&viewer, &ids, &Rule::VISIBLE).await?;
             filler.take(shown, found.len(), found.get(count - 1).copied());
         }
         Ok(viewer.answer(Some(filler.finish())))
@@ -79,7 +74,7 @@ impl Feed {
         limit: usize,
     ) -> Result<Read<Option<Page<Ancestor>>>> {
         let viewer = self.viewer(user).await?;
-        let Some(Item { post, .. }) = self.show_one(&viewer, post).await? else {
+        let Some(Item { post, .. }) = self.show_target(&viewer, post).await? else {
             return Ok(viewer.answer(None));
         };
         let mut next = match after {
@@ -91,7 +86,7 @@ impl Feed {
             ids.push(id);
             next = self.parent_of(&viewer, id).await?;
         }
-        let mut shown = self.show(&viewer, &ids, Facts::is_visible).await?;
+        let mut shown = self.show(&viewer, &ids, &Rule::VISIBLE).await?;
         let ancestor = |&id| {
             let index = shown.iter().position(|item| item.post.id == id);
             Ancestor { id, item: index.map(|index| shown.swap_remove(index)) }

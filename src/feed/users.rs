@@ -1,8 +1,10 @@
 //! Profiles, and lists of users.
 
-use super::page::{Filler, Page};
-use super::{Feed, Requester};
-use crate::model::{Profile, UserId, UserKey, UserList};
+use super::page::{Page, fill_from_store};
+use super::{Feed, Read, Requester};
+use crate::model::{
+    PostRef, Profile, Reaction, ReactionPlace, SourceKey, UserId, UserKey, UserList,
+};
 use crate::store::Result;
 
 impl Feed {
@@ -49,21 +51,64 @@ impl Feed {
         if !owner.shows_list(list) {
             return Ok(None);
         }
+        self.neighbours(viewer, key, list, after, limit).await.map(Some)
+    }
+
+    /// The users in the list of a user or a channel, if the viewer may see them.
+    pub(super) async fn neighbours(
+        &self,
+        viewer: Requester<'_>,
+        owner: SourceKey,
+        list: UserList,
+        after: Option<UserKey>,
+        limit: usize,
+    ) -> Result<Page<(UserKey, Profile), UserKey>> {
         let viewer_key = self.view.user_key(viewer.context, viewer.id).await?;
-        let mut filler = Filler::new(limit, |(key, _)| *key);
-        while let Some(count) = filler.wanted() {
-            let after = filler.reached().or(after);
-            let found = self
-                .store
+        let read = |after, count| async move {
+            self.store
                 .admit(viewer.context)
                 .await?
-                .neighbours(key, list, viewer_key, after, count)
-                .await?;
-            let (candidates, reached) = (found.len(), found.get(count - 1).map(|(key, _)| *key));
-            let shown =
-                found.into_iter().filter_map(|(key, user)| Some((key, user.shown_in(list)?)));
-            filler.take(shown.collect(), candidates, reached);
-        }
-        Ok(Some(filler.finish()))
+                .neighbours(owner, list, viewer_key, after, count)
+                .await
+        };
+        fill_from_store(after, limit, read, |user| user.shown_in(list)).await
+    }
+
+    /// Those of the users whom the viewer may see, in order.
+    pub async fn profiles(
+        &self,
+        viewer: Requester<'_>,
+        users: Vec<UserId>,
+    ) -> Result<Vec<Profile>> {
+        let viewer_key = self.view.user_key(viewer.context, viewer.id).await?;
+        let profiles = self.store.admit(viewer.context).await?.profiles(users, viewer_key).await?;
+        Ok(profiles.into_iter().filter_map(Profile::shown).collect())
+    }
+
+    /// Returns a page of those who like or have reposted the post, latest first, or `None` if the user may
+    /// not know.
+    pub async fn reactors(
+        &self,
+        user: Requester<'_>,
+        post: &PostRef,
+        reaction: Reaction,
+        after: Option<ReactionPlace>,
+        limit: usize,
+    ) -> Result<Read<Option<Page<(ReactionPlace, Profile), ReactionPlace>>>> {
+        let viewer = self.viewer(user).await?;
+        let Some(item) = self.show_target(&viewer, post).await?.filter(|item| !item.is_outsider)
+        else {
+            return Ok(viewer.answer(None));
+        };
+        let (post, viewer_key) = (item.post.id, viewer.reader.as_ref().map(|reader| reader.key));
+        let read = |after, count| async move {
+            self.store
+                .admit(user.context)
+                .await?
+                .reactors(post, reaction, viewer_key, after, count)
+                .await
+        };
+        let shown = |user: Profile| user.is_shown_for(reaction).then_some(user);
+        Ok(viewer.answer(Some(fill_from_store(after, limit, read, shown).await?)))
     }
 }

@@ -77,6 +77,11 @@ impl Caller {
         Requester { id: &self.user, context: &self.context }
     }
 
+    /// Refuses a field that only an admin token may give.
+    pub fn check_admin_field<T>(&self, name: &str, value: &Option<T>) -> Result<(), Problem> {
+        if value.is_some() && !self.is_admin { Err(needs_admin(name)) } else { Ok(()) }
+    }
+
     async fn from_token(token: &[u8], request: &Parts, api: &Api) -> Result<Self, Problem> {
         if request.method.is_safe() {
             api.engine.feed.ladder.admit_read().map_err(StoreError::from)?;

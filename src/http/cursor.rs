@@ -10,10 +10,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use constant_time_eq::constant_time_eq;
 
+use super::cursor_states::CursorState;
 use super::error::{Code, Problem};
-use crate::feed::{Path, ProfileWalk, Walk};
-use crate::model::{Position, PostRef, Span, UserId, UserKey, UserList};
-use crate::ranking::{Order, RankedWalk, Remainder};
+use crate::model::{ChannelId, Position, PostRef, Reaction, UserId, UserList};
 
 /// Its last number is the log position at which it was issued.
 const VERSION: u8 = 3;
@@ -30,12 +29,9 @@ pub enum List<'a> {
     ThreadOf(&'a PostRef),
     AncestorsOf(&'a PostRef),
     Users(&'a UserId, UserList),
-}
-
-/// What a cursor remembers about how far a list has been read, convertible to and from numbers.
-pub trait CursorState: Sized {
-    fn to_numbers(&self) -> Vec<u64>;
-    fn from_numbers(numbers: &[u64]) -> Option<Self>;
+    Reactors(&'a PostRef, Reaction),
+    PostsIn(&'a ChannelId),
+    FollowedChannels,
 }
 
 pub struct Cursors {
@@ -112,9 +108,10 @@ impl ListCursors<'_> {
 
     fn sign(&self, bytes: &[u8]) -> blake3::Hash {
         let post = match self.list {
-            List::RepliesTo(post) | List::ThreadOf(post) | List::AncestorsOf(post) => {
-                post.to_string()
-            }
+            List::RepliesTo(post)
+            | List::ThreadOf(post)
+            | List::AncestorsOf(post)
+            | List::Reactors(post, _) => post.to_string(),
             _ => String::new(),
         };
         let (list, owner) = match self.list {
@@ -128,6 +125,11 @@ impl ListCursors<'_> {
             List::Users(user, UserList::Requests) => ("requests", user.as_str()),
             List::Users(user, UserList::Blocks) => ("blocks", user.as_str()),
             List::Users(user, UserList::Mutes) => ("mutes", user.as_str()),
+            List::Users(channel, UserList::Members) => ("members", channel.as_str()),
+            List::Reactors(_, Reaction::Like) => ("likes", &*post),
+            List::Reactors(_, Reaction::Repost) => ("reposts", &*post),
+            List::PostsIn(channel) => ("channel", channel.as_str()),
+            List::FollowedChannels => ("channels", self.reader.as_str()),
         };
         let mut hasher = blake3::Hasher::new_keyed(self.key);
         // No id has control characters, so the separator is unambiguous.
@@ -138,103 +140,19 @@ impl ListCursors<'_> {
     }
 }
 
-impl CursorState for Walk {
-    fn to_numbers(&self) -> Vec<u64> {
-        let newest_id = self.newest_id.unwrap_or_default();
-        vec![self.span.above.get(), self.span.through.get(), newest_id.get()]
-    }
-
-    fn from_numbers(numbers: &[u64]) -> Option<Self> {
-        let [above, through, newest_id] = <[u64; 3]>::try_from(numbers).ok()?.map(Position::new);
-        Some(Self { span: Span { above: above?, through: through? }, newest_id })
-    }
-}
-
-/// A walk through the home feed. The cursor records whether it is ranked, so later pages keep the
-/// mode of the first.
-#[derive(Debug, PartialEq)]
-pub enum HomeWalk {
-    Chronological(Walk),
-    Ranked(RankedWalk),
-}
-
-const RANKED_REMAINDER: u64 = 1;
-const MERGED_REMAINDER: u64 = 2;
-const POLL: u64 = 4;
-
-/// A ranked walk is encoded as the three numbers of a chronological one, then its flags, and then the
-/// ids that it has not shown yet.
-impl CursorState for HomeWalk {
-    fn to_numbers(&self) -> Vec<u64> {
-        let RankedWalk { remainder, below, is_poll } = match self {
-            Self::Chronological(walk) => return walk.to_numbers(),
-            Self::Ranked(walk) => walk,
-        };
-        let flag = |bit, is_set| if is_set { bit } else { 0 };
-        let flags = flag(RANKED_REMAINDER, remainder.order == Order::Ranked)
-            | flag(MERGED_REMAINDER, remainder.path == Path::Merged)
-            | flag(POLL, *is_poll);
-        below
-            .to_numbers()
-            .into_iter()
-            .chain([flags])
-            .chain(remainder.ids.iter().map(|id| id.get()))
-            .collect()
-    }
-
-    fn from_numbers(numbers: &[u64]) -> Option<Self> {
-        let (walk, more) = numbers.split_at_checked(3)?;
-        let walk = Walk::from_numbers(walk)?;
-        let Some((flags, ids)) = more.split_first() else { return Some(Self::Chronological(walk)) };
-        let remainder = Remainder {
-            ids: ids.iter().copied().map(Position::new).collect::<Option<_>>()?,
-            order: if flags & RANKED_REMAINDER > 0 { Order::Ranked } else { Order::Chronological },
-            path: if flags & MERGED_REMAINDER > 0 { Path::Merged } else { Path::Precomputed },
-        };
-        Some(Self::Ranked(RankedWalk { remainder, below: walk, is_poll: flags & POLL > 0 }))
-    }
-}
-
-impl CursorState for ProfileWalk {
-    fn to_numbers(&self) -> Vec<u64> {
-        vec![self.last.unwrap_or(Position::MAX).get(), self.with_replies.into()]
-    }
-
-    fn from_numbers(numbers: &[u64]) -> Option<Self> {
-        let &[last, with_replies] = numbers else { return None };
-        Some(Self { last: Some(Position::new(last)?), with_replies: with_replies > 0 })
-    }
-}
-
-impl CursorState for Position {
-    fn to_numbers(&self) -> Vec<u64> {
-        vec![self.get()]
-    }
-
-    fn from_numbers(numbers: &[u64]) -> Option<Self> {
-        Self::new(*numbers.first()?)
-    }
-}
-
-impl CursorState for UserKey {
-    fn to_numbers(&self) -> Vec<u64> {
-        vec![self.get().into()]
-    }
-
-    fn from_numbers(numbers: &[u64]) -> Option<Self> {
-        Self::new((*numbers.first()?).try_into().ok()?)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::feed::{Path, ProfileWalk, Walk};
+    use crate::http::cursor_states::HomeWalk;
+    use crate::model::{Filter, KindId, Span, UserKey};
+    use crate::ranking::{Order, RankedWalk, Remainder};
 
     const NOW: Position = Position::MAX;
 
     fn walk() -> Walk {
         let span = Span { above: Position::at(1), through: Position::at(2) };
-        Walk { span, newest_id: Some(Position::MAX) }
+        Walk { span, newest_id: Some(Position::MAX), filter: Filter::EVERYTHING }
     }
 
     #[test]
@@ -307,8 +225,14 @@ mod tests {
         for (index, list_cursors) in all.iter().enumerate() {
             let mut position = || Position::new(rng.u64(..) >> rng.u32(1..64)).unwrap();
             let span = Span { above: position(), through: position() };
-            let walk = Walk { span, newest_id: Some(position()) };
-            let profile = ProfileWalk { last: Some(position()), with_replies: index % 2 == 0 };
+            let kinds = (0..index % 9).filter_map(|_| KindId::new(position().get()));
+            let mut filter = Filter::EVERYTHING.with_kinds(kinds).unwrap();
+            (filter.with_replies, filter.with_reposts) = (index % 2 == 0, index % 5 > 0);
+            let walk = Walk { span, newest_id: Some(position()), filter };
+            let profile = ProfileWalk { last: Some(position()), filter };
+            let remainder = Remainder { ids: vec![position(); index % 3], ..Remainder::NOTHING };
+            let ranked = HomeWalk::Ranked(RankedWalk { remainder, below: walk, is_poll: false });
+            assert_eq!(list_cursors.decode(&list_cursors.seal(&ranked, NOW)), Some((ranked, NOW)));
             let key = UserKey::nth(index as u32).unwrap();
             assert_eq!(
                 list_cursors.decode(&list_cursors.seal(&profile, NOW)),

@@ -47,13 +47,17 @@ codes! {
     Forbidden, "forbidden", FORBIDDEN, "The token or its user may not do this.";
     Blocked, "blocked", FORBIDDEN, "One of the two users blocks the other.";
     Suspended, "suspended", FORBIDDEN, "The user is suspended, and cannot write.";
+    NotPublic, "not_public", FORBIDDEN, "Only a post that everyone may see can be reposted or quoted.";
+    NotAMember, "not_a_member", FORBIDDEN, "Only the channel's members may do this.";
     NotFound, "not_found", NOT_FOUND, "There is no such thing, or the user may not see it.";
     MethodNotAllowed, "method_not_allowed", METHOD_NOT_ALLOWED, "The route does not take this method.";
     RequestTimeout, "request_timeout", REQUEST_TIMEOUT, "The body did not arrive within `http.body_timeout`.";
     ExternalIdInUse, "external_id_in_use", CONFLICT, "Another post has this `external_id`; `post_id` names it.";
-    TooManyFollowees, "too_many_followees", CONFLICT, "The user already follows or has asked to follow `limits.followees` others.";
+    TooManyFollowees, "too_many_followees", CONFLICT, "The user already follows or has asked to follow `limits.followees` users and channels.";
     TooManyFollowRequests, "too_many_follow_requests", CONFLICT, "`limits.follow_requests` requests already wait for this account.";
-    ErasureInProgress, "erasure_in_progress", CONFLICT, "The user's account, or the one to follow, is being erased. Try again later.";
+    TooManyChannels, "too_many_channels", CONFLICT, "The user is already a member of `limits.followees` channels, or the store can hold no more channels.";
+    ChannelInUse, "channel_in_use", CONFLICT, "The channel has posts, or too many followers, for its `access` to change to or from `private`.";
+    ErasureInProgress, "erasure_in_progress", CONFLICT, "The user's account, or the one to follow or to add, is being erased. Try again later.";
     PostDeleted, "post_deleted", GONE, "The post of this `Idempotency-Key` has been deleted.";
     LogTrimmed, "log_trimmed", GONE, "Some events after `after` are older than `log.retention`, and lost.";
     BodyTooLarge, "body_too_large", PAYLOAD_TOO_LARGE, "The body is larger than `limits.body`.";
@@ -186,12 +190,30 @@ impl From<WriteError> for Problem {
                 return Self { post_id: Some(holder), ..Self::new(Code::ExternalIdInUse, refusal) };
             }
             Refusal::Suspended => Code::Suspended,
-            Refusal::Erasing | Refusal::FolloweeErasing => Code::ErasureInProgress,
+            Refusal::Erasing | Refusal::FolloweeErasing | Refusal::MemberErasing => {
+                Code::ErasureInProgress
+            }
             Refusal::KeyReused => Code::IdempotencyKeyReused,
             Refusal::KeyOfDeletedPost => Code::PostDeleted,
-            Refusal::NoSuchPost | Refusal::NoSuchParent | Refusal::NoSuchRequest => Code::NotFound,
+            Refusal::NoSuchPost
+            | Refusal::NoSuchParent
+            | Refusal::NoSuchRequest
+            | Refusal::NoSuchQuotedPost
+            | Refusal::NoSuchChannel
+            | Refusal::NoSuchChannelOfPost(_) => Code::NotFound,
             Refusal::NotAuthor => Code::Forbidden,
-            Refusal::EmptyPost | Refusal::NotAReply => Code::InvalidRequest,
+            Refusal::EmptyPost
+            | Refusal::NotAReply
+            | Refusal::EditOfRepost
+            | Refusal::PrivateAmongOthers
+            | Refusal::MustBeForMembers
+            | Refusal::MembersWithoutChannel
+            | Refusal::DatedBeforeErasure
+            | Refusal::MillisecondIsFull => Code::InvalidRequest,
+            Refusal::NotRepostable | Refusal::NotQuotable => Code::NotPublic,
+            Refusal::RestrictedChannel(_) | Refusal::Outsider => Code::NotAMember,
+            Refusal::ChannelHasPosts | Refusal::ChannelHasFollowers(_) => Code::ChannelInUse,
+            Refusal::TooManyMemberships(_) | Refusal::TooManyChannels => Code::TooManyChannels,
             Refusal::SelfFollow => Code::SelfFollow,
             Refusal::SelfBlock => Code::SelfBlock,
             Refusal::Blocked => Code::Blocked,

@@ -33,21 +33,29 @@ pub fn single_header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'
 
 /// The first value of a query parameter, for those that no handler's [`Query`] declares.
 pub fn query_parameter<'a>(request: &'a Parts, name: &str) -> Option<Cow<'a, str>> {
-    let mut pairs = form_urlencoded::parse(request.uri.query()?.as_bytes());
-    pairs.find(|(key, _)| key == name).map(|(_, value)| value)
+    query_values(request.uri.query(), name).next()
 }
 
-/// The route's one path parameter.
+/// Every value of a query parameter that may be repeated.
+pub fn query_values<'a>(query: Option<&'a str>, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+    let pairs = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
+    pairs.filter(move |(key, _)| key == name).map(|(_, value)| value)
+}
+
+pub async fn path_parameters(request: &mut Parts, api: &Shared) -> Result<RawPathParams, Problem> {
+    let parameters = RawPathParams::from_request_parts(request, api).await;
+    parameters.map_err(|_| Problem::invalid("path", "must be percent-encoded UTF-8"))
+}
+
+/// The route's last path parameter.
 pub struct Id<T>(pub T);
 
 impl<T: FromStr<Err: Display>> FromRequestParts<Shared> for Id<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
-        let parameters = RawPathParams::from_request_parts(request, api).await;
-        let parameters =
-            parameters.map_err(|_| Problem::invalid("path", "must be percent-encoded UTF-8"))?;
-        let (name, value) = parameters.iter().next().unwrap_or_default();
+        let parameters = path_parameters(request, api).await?;
+        let (name, value) = parameters.iter().last().unwrap_or_default();
         parse(name, value).map(Self)
     }
 }

@@ -1,4 +1,4 @@
-//! Reads user ids from a path, and keeps new ids with a `.` or `..` segment out of the store.
+//! Reads the ids of users and channels from a path, and keeps new ids with a `.` or `..` segment out of the store.
 //!
 //! Browsers and proxies resolve such segments, also when they are percent-encoded. So a request to
 //! unfollow the user `../../me` could arrive as `DELETE /v1/me`, and erase the caller.
@@ -7,15 +7,15 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 
 use super::error::Problem;
-use super::extract::{Id, parse, query_parameter};
+use super::extract::{Id, parse, path_parameters, query_parameter};
 use super::observer::context_of;
 use super::{Api, Shared};
-use crate::model::{DOT_SEGMENT, UserId, has_dot_segment};
+use crate::model::{ChannelId, DOT_SEGMENT, UserId, has_dot_segment};
 
 /// With `-` as the id in the path, this query parameter names the user instead.
 pub const STORED_ID: &str = "stored_id";
 
-/// The user whom the route's path parameter names.
+/// The user whom the route's last path parameter names.
 pub struct PathUser(pub UserId);
 
 impl FromRequestParts<Shared> for PathUser {
@@ -30,6 +30,22 @@ impl FromRequestParts<Shared> for PathUser {
         match is_usable(&user, request, api).await? {
             true => Ok(Self(user)),
             false => Err(Problem::invalid(field, DOT_SEGMENT)),
+        }
+    }
+}
+
+/// The channel that the route's first path parameter names.
+pub struct PathChannel(pub ChannelId);
+
+impl FromRequestParts<Shared> for PathChannel {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, api: &Shared) -> Result<Self, Problem> {
+        let parameters = path_parameters(request, api).await?;
+        let (name, value) = parameters.iter().next().unwrap_or_default();
+        match has_dot_segment(value) {
+            true => Err(Problem::invalid(name, DOT_SEGMENT)),
+            false => parse(name, value).map(Self),
         }
     }
 }

@@ -31,7 +31,8 @@ pub fn complete(document: &OpenApi) -> String {
             if path.contains("/posts/{id}") {
                 operation["parameters"][0]["schema"]["pattern"] = json!(POST_REF);
             }
-            if path.contains('{') && !path.contains("/posts/{id}") {
+            let names_a_user = !path.contains("/posts/{id}") && !path.contains("/channels/{id}");
+            if path.contains("{user}") || (path.contains("{id}") && names_a_user) {
                 add_parameter(&mut operation["parameters"], stored_id());
             }
             if method == "get" && !is_admin && !path.ends_with("/stream") {

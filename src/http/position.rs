@@ -7,7 +7,8 @@ use axum::http::HeaderName;
 use axum::http::request::Parts;
 
 use super::Api;
-use super::cursor::{CursorState, List, ListCursors};
+use super::cursor::{List, ListCursors};
+use super::cursor_states::CursorState;
 use super::error::{Code, Problem};
 use super::extract::{parse, single_header};
 use crate::feed::Read;

@@ -36,6 +36,7 @@ impl Class {
             _ if path.starts_with("/v1/me/") => Self::Follows,
             _ if path.ends_with("/like") => Self::Likes,
             Method::POST => Self::Posts,
+            Method::PUT if path.ends_with("/repost") => Self::Posts,
             _ => Self::Edits,
         }
     }

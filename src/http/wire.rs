@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::clock::rfc_3339;
 use crate::feed::{Ancestor, Item, Read};
-use crate::model::{self, Account, Media, Profile, Visibility};
+use crate::model::{self, Access, Account, Media, PostId, PostKind, Profile, Visibility};
 use crate::view::Render;
 
 pub const RENDER: Render = Render { post: render_post, author: render_author };
@@ -26,8 +26,31 @@ pub struct Post<'a> {
     /// The same for the replies at any depth. It is null for a reply.
     #[schema(required)]
     thread_count: Option<u64>,
+    repost_count: u64,
     /// The caller likes it.
     liked: bool,
+    /// The caller has reposted it.
+    reposted: bool,
+    /// If this is a repost, the original. A repost has no content and no counts of its own.
+    #[schema(required, no_recursion)]
+    repost_of: Option<Box<Post<'a>>>,
+    #[schema(required, no_recursion)]
+    quote_of: Option<QuotedPost<'a>>,
+}
+
+/// Inside a quoted post, the post that it quotes in turn has only its `post_id`.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "posts are written by `write_item`, so this is only for the schema")]
+enum QuotedPost<'a> {
+    Post(Box<Post<'a>>),
+    Unavailable(UnavailablePost),
+    NotEmbedded(PostLink),
+}
+
+#[derive(Serialize, ToSchema)]
+struct PostLink {
+    post_id: String,
 }
 
 /// What only an edit changes of a post.
@@ -45,6 +68,13 @@ struct PostBody<'a> {
     media: &'a RawValue,
     #[schema(value_type = Option<Object>, required)]
     data: Option<&'a RawValue>,
+    /// Like `data`, but only an admin token can set it.
+    #[schema(value_type = Option<Object>, required)]
+    app_data: Option<&'a RawValue>,
+    /// A repost has its original's.
+    #[schema(required)]
+    kind: Option<&'a str>,
+    channels: Vec<&'a str>,
     visibility: Visibility,
     #[schema(required)]
     reply_to: Option<Parent<'a>>,
@@ -82,6 +112,9 @@ fn render_post(post: &model::Post) -> Vec<u8> {
         text: post.content.text.as_deref(),
         media: raw(post.content.media.as_deref().unwrap_or("[]")),
         data: post.content.data.as_deref().map(raw),
+        app_data: post.content.app_data.as_deref().map(raw),
+        kind: post.kind.as_ref().map(PostKind::as_str),
+        channels: post.channels.iter().map(|(_, id)| id.as_str()).collect(),
         visibility: post.visibility,
         reply_to: post.reply_to.as_ref().map(|(parent, author)| Parent {
             post_id: parent.post.to_string(),
@@ -99,27 +132,68 @@ fn render_author(Account { id, name, avatar_url, .. }: &Account) -> Vec<u8> {
     serde_json::to_vec(&wire).unwrap_or_default()
 }
 
-/// An upper bound on the bytes that [`write_item`] adds to the cached parts of a post.
-const ADDED_BYTES: usize = 180;
+/// About how many bytes [`write_item`] adds to the cached parts of a post and of a post that it embeds.
+const ADDED_BYTES: usize = 320;
 
 /// Appends a post to `body`, by joining its cached JSON with its author and counts. `more_fields` is
 /// further JSON to add, beginning with a comma.
-pub fn write_item(body: &mut Vec<u8>, Item { post, author, liked, .. }: &Item, more_fields: &str) {
+pub fn write_item(body: &mut Vec<u8>, item: &Item, more_fields: &str) {
+    write_own_fields(body, item);
+    match (&item.embedded.original, item.post.quoted()) {
+        (None, None) => body.extend_from_slice(br#","repost_of":null,"quote_of":null"#),
+        (Some(original), _) => {
+            body.extend_from_slice(br#","quote_of":null,"repost_of":"#);
+            write_item(body, original, "");
+        }
+        (None, Some(id)) => {
+            body.extend_from_slice(br#","repost_of":null,"quote_of":"#);
+            match &item.embedded.quoted {
+                Some(quoted) => write_quoted(body, quoted),
+                None => write_unavailable(body, id),
+            }
+        }
+    }
+    body.extend_from_slice(more_fields.as_bytes());
+    body.push(b'}');
+}
+
+fn write_quoted(body: &mut Vec<u8>, quoted: &Item) {
+    write_own_fields(body, quoted);
+    body.extend_from_slice(br#","repost_of":null,"quote_of":"#);
+    let link = quoted.post.quoted().map(|id| PostLink { post_id: id.to_string() });
+    drop(serde_json::to_writer(&mut *body, &link));
+    body.push(b'}');
+}
+
+fn write_unavailable(body: &mut Vec<u8>, id: PostId) {
+    drop(serde_json::to_writer(
+        body,
+        &UnavailablePost { post_id: id.to_string(), unavailable: true },
+    ));
+}
+
+/// Writes all of the post's object but the posts that it embeds, and leaves it open.
+fn write_own_fields(body: &mut Vec<u8>, item: &Item) {
+    let (Item { post, author, reacted, .. }, counts) = (item, item.counts());
     let mut digits = itoa::Buffer::new();
     body.extend_from_slice(post.json.strip_suffix(b"}").unwrap_or_default());
     body.extend_from_slice(br#","author":"#);
     body.extend_from_slice(&author.json);
     body.extend_from_slice(br#","like_count":"#);
-    body.extend_from_slice(digits.format(post.counts.likes).as_bytes());
+    body.extend_from_slice(digits.format(counts.likes).as_bytes());
     body.extend_from_slice(br#","reply_count":"#);
-    body.extend_from_slice(digits.format(post.counts.replies).as_bytes());
+    body.extend_from_slice(digits.format(counts.replies).as_bytes());
     body.extend_from_slice(br#","thread_count":"#);
-    let thread_count =
-        if post.parent.is_some() { "null" } else { digits.format(post.counts.thread) };
+    let thread_count = if post.parent.is_some() { "null" } else { digits.format(counts.thread) };
     body.extend_from_slice(thread_count.as_bytes());
-    body.extend_from_slice(if *liked { br#","liked":true"# } else { br#","liked":false"# });
-    body.extend_from_slice(more_fields.as_bytes());
-    body.push(b'}');
+    body.extend_from_slice(br#","repost_count":"#);
+    body.extend_from_slice(digits.format(counts.reposts).as_bytes());
+    body.extend_from_slice(match (reacted.liked, reacted.reposted) {
+        (false, false) => br#","liked":false,"reposted":false"#,
+        (false, true) => br#","liked":false,"reposted":true"#,
+        (true, false) => br#","liked":true,"reposted":false"#,
+        (true, true) => br#","liked":true,"reposted":true"#,
+    });
 }
 
 #[derive(Serialize, ToSchema)]
@@ -140,9 +214,8 @@ struct UnavailablePost {
 
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
+#[expect(dead_code, reason = "posts are written by `write_item`, so this is only for the schema")]
 enum PostOrUnavailable<'a> {
-    // Posts are written by `write_item`, so this variant is only for the schema.
-    #[expect(dead_code)]
     Post(Box<Post<'a>>),
     Unavailable(UnavailablePost),
 }
@@ -164,6 +237,9 @@ pub struct User {
     avatar_url: Option<String>,
     #[schema(value_type = Option<Object>, required)]
     data: Option<Box<RawValue>>,
+    /// Like `data`, but only an admin token can set it.
+    #[schema(value_type = Option<Object>, required)]
+    app_data: Option<Box<RawValue>>,
     /// New followers need consent, and only followers see the posts and lists.
     locked: bool,
     follower_count: u64,
@@ -181,6 +257,10 @@ pub struct User {
     muting: bool,
 }
 
+fn raw_json(stored: Option<String>) -> Option<Box<RawValue>> {
+    RawValue::from_string(stored?).ok()
+}
+
 impl From<Profile> for User {
     fn from(profile: Profile) -> Self {
         let Profile { account, edges, .. } = profile;
@@ -188,7 +268,8 @@ impl From<Profile> for User {
             id: account.id.to_string(),
             name: account.name,
             avatar_url: account.avatar_url,
-            data: profile.data.and_then(|data| RawValue::from_string(data).ok()),
+            data: raw_json(profile.data),
+            app_data: raw_json(profile.app_data),
             locked: account.state.locked,
             follower_count: profile.follower_count,
             following_count: profile.following_count,
@@ -198,6 +279,40 @@ impl From<Profile> for User {
             requested: edges.requested,
             blocking: edges.blocking,
             muting: edges.muting,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Channel {
+    id: String,
+    access: Access,
+    #[schema(required)]
+    name: Option<String>,
+    #[schema(value_type = Option<Object>, required)]
+    data: Option<Box<RawValue>>,
+    follower_count: u64,
+    member_count: u64,
+    /// Its posts that are neither deleted nor private, whether or not the caller may see them.
+    post_count: u64,
+    /// The caller follows it.
+    following: bool,
+    /// The caller is a member.
+    member: bool,
+}
+
+impl From<model::Channel> for Channel {
+    fn from(channel: model::Channel) -> Self {
+        Self {
+            id: channel.id.to_string(),
+            access: channel.access,
+            name: channel.name,
+            data: raw_json(channel.data),
+            follower_count: channel.follower_count,
+            member_count: channel.member_count,
+            post_count: channel.post_count,
+            following: channel.is_followed,
+            member: channel.is_member,
         }
     }
 }
@@ -227,9 +342,10 @@ impl IntoResponse for RawJson {
 }
 
 impl RawJson {
-    pub fn post(item: &Item) -> Self {
+    /// `more_fields` is as for [`write_item`].
+    pub fn post(item: &Item, more_fields: &str) -> Self {
         let mut body = Vec::new();
-        write_item(&mut body, item, "");
+        write_item(&mut body, item, more_fields);
         Self(body)
     }
 
@@ -241,10 +357,7 @@ impl RawJson {
         let list = AncestorList { items: Vec::new(), next_cursor };
         Self::with_items(&list, ancestors, 0, |body, Ancestor { id, item }| match item {
             Some(item) => write_item(body, item, ""),
-            None => {
-                let gap = UnavailablePost { post_id: id.to_string(), unavailable: true };
-                drop(serde_json::to_writer(body, &PostOrUnavailable::Unavailable(gap)));
-            }
+            None => write_unavailable(body, *id),
         })
     }
 
@@ -254,7 +367,7 @@ impl RawJson {
         items: &[Item],
         more_fields: impl Fn(&Item) -> &'static str,
     ) -> Self {
-        let size = |item: &Item| item.post.json.len() + item.author.json.len() + ADDED_BYTES;
+        let size = |item: &Item| item.json_bytes() + ADDED_BYTES;
         let bytes = items.iter().map(size).sum();
         Self::with_items(list, items, bytes, |body, item| write_item(body, item, more_fields(item)))
     }

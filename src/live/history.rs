@@ -31,12 +31,13 @@ enum Entry {
 }
 
 impl Entry {
-    fn of(event: &Event) -> Option<(UserKey, Self)> {
+    /// The entry of an event, and its key.
+    fn of(event: &Event) -> Option<((UserKey, Position), Self)> {
         match event.change {
             Change::EdgeRemoved { edge: Edge::Follow, from, to } if !event.is_imported => {
-                Some((from, Self::Unfollowed(to)))
+                Some(((from, event.position), Self::Unfollowed(to)))
             }
-            _ => Note::of(event).map(|note| (note.author, Self::Note(note))),
+            _ => Note::of(event).map(|note| ((note.source, note.position), Self::Note(note))),
         }
     }
 }
@@ -90,18 +91,23 @@ impl History {
         if through != self.start {
             return;
         }
-        for event in &read.value {
+        // A group is taken whole or not at all. A read that was cut short may end within one.
+        let groups: Vec<_> = read.value.chunk_by(|_, older| older.change.is_in_channel()).collect();
+        let is_cut = read.value.len() >= limit;
+        for group in &groups[..groups.len().saturating_sub(is_cut.into())] {
             if self.older_events_allowed == 0 || self.order.len() >= self.capacity {
                 self.older_events_allowed = 0;
                 return;
             }
-            if let Some(key) = self.insert(event) {
-                self.order.push_front(key);
+            for event in *group {
+                if let Some(key) = self.insert(event) {
+                    self.order.push_front(key);
+                }
+                self.start = event.position.previous();
             }
-            self.start = event.position.previous();
-            self.older_events_allowed -= 1;
+            self.older_events_allowed = self.older_events_allowed.saturating_sub(group.len());
         }
-        if read.value.len() < limit {
+        if !is_cut {
             self.start = self.start.min(read.log.trimmed_through);
             self.older_events_allowed = 0;
         }
@@ -111,9 +117,9 @@ impl History {
         if event.change == Change::Reset {
             self.last_reset = self.last_reset.max(event.position);
         }
-        let (user, entry) = Entry::of(event)?;
-        self.entries.insert((user, event.position), entry);
-        Some((user, event.position))
+        let (key, entry) = Entry::of(event)?;
+        self.entries.insert(key, entry);
+        Some(key)
     }
 
     /// Returns the notes of these authors above a position, in no particular order. It adds the
@@ -151,7 +157,7 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Route;
+    use crate::model::{PostInfo, Route};
     use crate::store::LogState;
 
     fn author() -> UserKey {
@@ -159,7 +165,7 @@ mod tests {
     }
 
     fn post(ms: u64) -> Event {
-        let change = Change::Post { author: author(), route: Route::Pulled, parent: None };
+        let change = Change::Post { info: PostInfo::plain(author()), route: Route::Pulled };
         Event::new(Position::at(ms), change)
     }
 
@@ -176,9 +182,9 @@ mod tests {
         let mut history = History::starting_at(Position::at(5), 5);
         history.push(&post(6));
         assert_eq!(history.next_read_for(Position::at(5)), None);
-        for events in [&[5, 4][..], &[3]] {
+        for events in [&[5, 4, 3][..], &[3]] {
             let through = history.next_read_for(Position::ZERO).unwrap();
-            history.extend_backwards(through, 2, &read(events));
+            history.extend_backwards(through, 3, &read(events));
         }
         assert_eq!((held(&history), history.complete_above()), (vec![3, 4, 5, 6], Position::at(2)));
         assert_eq!(history.next_read_for(Position::ZERO), None);

@@ -15,7 +15,7 @@ use super::listeners::{Interruption, ListenerId, Listeners};
 use super::newcomers::{NewUsers, Newcomers};
 use super::note::Note;
 use crate::metrics::Size;
-use crate::model::{Event, Position, Reader, Span, UserId};
+use crate::model::{Event, Position, Reader, Span, UserId, without_unfinished_group};
 use crate::overload::{Context, GuardedStore};
 use crate::settings::Settings;
 use crate::store;
@@ -147,7 +147,7 @@ impl Hub {
             state.listeners.interrupt_all(Interruption::Missed);
             return;
         };
-        for event in &events {
+        for event in without_unfinished_group(&events) {
             state.history.iter_mut().for_each(|history| history.push(event));
             state.listeners.hand_out(event);
             state.newcomers.observe(event);

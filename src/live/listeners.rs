@@ -1,4 +1,4 @@
-//! Which stream listens to which authors, and the notes that wait for each.
+//! Which stream listens to which authors and channels, and the notes that wait for each.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::StreamError;
 use super::note::Note;
 use crate::metrics::Size;
-use crate::model::{Change, Edge, Event, Position, UserKey};
+use crate::model::{Change, Event, Position, UserKey};
 use crate::settings;
 
 /// The memory that one stream needs to listen to one author: a key in the stream's list, and a pair
@@ -133,11 +133,12 @@ impl Listeners {
     }
 
     pub fn hand_out(&mut self, event: &Event) {
-        match event.change {
-            Change::Reset => self.interrupt_all(Interruption::Reset),
-            Change::EdgeAdded { edge: Edge::Follow, from, to } => self.follow(from, to),
-            Change::EdgeRemoved { edge: Edge::Follow, from, to } => self.unfollow(from, to),
-            _ => {}
+        if event.change == Change::Reset {
+            self.interrupt_all(Interruption::Reset);
+        } else if let Some((reader, followee)) = event.change.new_follow() {
+            self.follow(reader, followee);
+        } else if let Some((reader, followee)) = event.change.ended_follow() {
+            self.unfollow(reader, followee);
         }
         if let Some(note) = Note::of(event) {
             self.enqueue(note);
@@ -145,7 +146,7 @@ impl Listeners {
     }
 
     fn enqueue(&mut self, note: Note) {
-        for (_, id) in self.by_author.range(of_author(note.author)) {
+        for (_, id) in self.by_author.range(of_author(note.source)) {
             let Some(listener) = self.by_id.get_mut(id) else { continue };
             if !listener.reader.is_some_and(|reader| note.is_for(reader)) {
                 continue;

@@ -1,15 +1,19 @@
-//! An event about an author's posts, and what one reader is told of it.
+//! An event about a source's posts, and what one reader is told of it.
 
 use super::Message;
 use crate::feed::Item;
 use crate::model::{
-    AccountChange, Change, Event, Parent, Position, PostId, Privacy, Reader, Relation, Root,
-    UserKey, may_learn_of_removal,
+    AccountChange, AccountState, Change, ChannelEffect, Event, Facts, Position, PostId, PostInfo,
+    Privacy, Reader, Relation, Root, Rule, SourceKey, UserKey, Visibility,
 };
 
+/// A post that has channels makes one note for each of them, and one for its author. They all have the
+/// position of their main event, by which a stream tells that they are one piece of news.
 #[derive(Clone, Copy)]
 pub struct Note {
     pub position: Position,
+    /// The author or the channel whose followers get the note.
+    pub source: SourceKey,
     pub author: UserKey,
     /// Whether only the author's own streams get the note.
     is_private: bool,
@@ -18,15 +22,13 @@ pub struct Note {
 
 #[derive(Clone, Copy)]
 enum Kind {
-    Post,
-    Edit {
+    Post(PostId),
+    Edit(PostId),
+    /// The post has left some feeds. It is an edit for a reader who still has it.
+    Removal {
         post: PostId,
-        parent: Option<Parent>,
-        hides: bool,
-    },
-    Delete {
-        post: PostId,
-        parent: Option<Parent>,
+        info: PostInfo,
+        is_delete: bool,
     },
     /// An import has added a post in the past, or has changed whose posts the author's feed shows.
     Import {
@@ -40,19 +42,45 @@ enum Kind {
 
 impl Note {
     pub fn new_post(post: PostId, author: UserKey) -> Self {
-        Self { position: post, author, is_private: false, kind: Kind::Post }
+        Self { position: post, source: author, author, is_private: false, kind: Kind::Post(post) }
     }
 
     pub fn of(&Event { position, change, is_imported, .. }: &Event) -> Option<Self> {
+        let backdated =
+            |post| if is_imported { Kind::Import { post: Some(post) } } else { Kind::Post(post) };
         let (author, kind) = match change {
-            Change::Post { author, .. } => (author, Kind::Post),
-            Change::Edit { author, post, parent, privacy } => {
-                let hides = privacy == Privacy::MadePrivate;
-                (author, Kind::Edit { post, parent, hides })
+            Change::InChannel { channel, author, post, kind, main, effect } => {
+                let kind = match effect {
+                    ChannelEffect::Posted(_) => Kind::Post(post),
+                    ChannelEffect::Backdated => backdated(post),
+                    ChannelEffect::Shown | ChannelEffect::Edited => Kind::Edit(post),
+                    ChannelEffect::Narrowed | ChannelEffect::Removed { was_open: true } => {
+                        Kind::Removal {
+                            post,
+                            info: PostInfo { kind, ..PostInfo::plain(author) },
+                            is_delete: false,
+                        }
+                    }
+                    // Only its author's followers had the post, and they get the author's note.
+                    ChannelEffect::Removed { was_open: false } => return None,
+                };
+                return Some(Self {
+                    position: main,
+                    source: channel,
+                    author,
+                    is_private: false,
+                    kind,
+                });
             }
-            Change::Delete { author, post, parent, .. } => (author, Kind::Delete { post, parent }),
-            Change::BackdatedPost { author, post, .. } => {
-                (author, Kind::Import { post: Some(post) })
+            Change::Post { info, .. } => (info.author, Kind::Post(position)),
+            Change::BackdatedPost { info, post, .. } => (info.author, backdated(post)),
+            Change::Edit { info, post, privacy: Privacy::MadePrivate }
+            | Change::RepostHidden { info, post } => {
+                (info.author, Kind::Removal { post, info, is_delete: false })
+            }
+            Change::Edit { info, post, .. } => (info.author, Kind::Edit(post)),
+            Change::Delete { info, post, .. } => {
+                (info.author, Kind::Removal { post, info, is_delete: true })
             }
             Change::EdgeAdded { from, .. } | Change::EdgeRemoved { from, .. } if is_imported => {
                 (from, Kind::Import { post: None })
@@ -63,23 +91,27 @@ impl Note {
             } => (user, Kind::Withdrawal { is_erasure: change == AccountChange::Erase }),
             _ => return None,
         };
-        let is_private =
-            change.adds_or_deletes_private_post() || matches!(kind, Kind::Import { post: None });
-        Some(Self { position, author, is_private, kind })
+        let is_private = change.adds_or_deletes_private_post()
+            || change.post_info().is_some_and(PostInfo::is_for_members)
+            || matches!(kind, Kind::Import { post: None });
+        Some(Self { position, source: author, author, is_private, kind })
     }
 
     pub fn is_for(&self, reader: UserKey) -> bool {
         !self.is_private || self.author == reader
     }
 
-    /// Adapts the note for a stream that begins after the newest post of a page. The page may have
-    /// been read after an import and so include it. The stream therefore sends only the imported
-    /// posts above `newest_post`, and sends them as new posts.
+    /// Adapts the note for a stream that begins after the newest post of a page. The page may have been
+    /// read after an import or a backdated post, and so include it. The stream therefore sends only those
+    /// above `newest_post` as new posts.
     pub fn after_page(self, newest_post: PostId) -> Option<Self> {
         match self.kind {
             Kind::Import { post } => post
                 .filter(|&post| post > newest_post)
                 .map(|post| Self::new_post(post, self.author)),
+            Kind::Post(post) if post <= newest_post => {
+                Some(Self { kind: Kind::Edit(post), ..self })
+            }
             _ => Some(self),
         }
     }
@@ -88,8 +120,8 @@ impl Note {
         matches!(self.kind, Kind::Import { .. })
     }
 
-    pub fn is_new_post(&self) -> bool {
-        matches!(self.kind, Kind::Post)
+    pub fn added_post(&self) -> Option<PostId> {
+        if let Kind::Post(post) = self.kind { Some(post) } else { None }
     }
 
     pub fn is_withdrawal(&self) -> bool {
@@ -99,20 +131,16 @@ impl Note {
     /// The post that the note's message may show.
     pub fn shows(&self) -> Option<PostId> {
         match self.kind {
-            Kind::Post => Some(self.position),
-            Kind::Edit { post, .. } => Some(post),
-            Kind::Delete { .. } | Kind::Import { .. } | Kind::Withdrawal { .. } => None,
+            Kind::Post(post) | Kind::Edit(post) | Kind::Removal { post, is_delete: false, .. } => {
+                Some(post)
+            }
+            Kind::Removal { .. } | Kind::Import { .. } | Kind::Withdrawal { .. } => None,
         }
     }
 
     /// If the note's message may report the removal of a reply, returns that reply's root.
     pub fn root_of_removed(&self) -> Option<PostId> {
-        match self.kind {
-            Kind::Edit { parent, hides: true, .. } | Kind::Delete { parent, .. } => {
-                Some(parent?.root)
-            }
-            _ => None,
-        }
+        if let Kind::Removal { info, .. } = self.kind { Some(info.parent()?.root) } else { None }
     }
 
     pub fn is_erasure_of(&self, user: UserKey) -> bool {
@@ -124,25 +152,45 @@ impl Note {
     pub fn message(
         self,
         reader: &Reader,
+        rule: &Rule,
         item: Option<Item>,
         root: Option<Root>,
     ) -> Option<Message> {
-        let relation = |user| reader.relation(user).unwrap_or(Relation::Blocked);
-        let removal = |post, parent: Option<Parent>| {
-            let to_answered = parent.map(|parent| relation(parent.author));
-            may_learn_of_removal(relation(self.author), to_answered, root, self.is_private)
-                .then_some(Message::Delete(post))
-        };
         match self.kind {
-            Kind::Post => item.map(Message::Post),
-            Kind::Edit { post, parent, hides: true } if item.is_none() => removal(post, parent),
-            Kind::Edit { .. } => item.map(Message::Update),
-            Kind::Delete { post, parent } => removal(post, parent),
+            Kind::Post(_) => item.map(Message::Post),
+            Kind::Removal { post, info, .. } if item.is_none() => {
+                let facts = self.facts_before_removal(reader, info, root);
+                rule.is_in_list(facts, info.original().is_some()).then_some(Message::Delete(post))
+            }
+            Kind::Edit(_) | Kind::Removal { .. } => item.map(Message::Update),
             // The reader need not follow the author any more, because an erasure may have ended the
             // follow by now.
             Kind::Import { .. } | Kind::Withdrawal { .. } => {
-                (relation(self.author) != Relation::Muting).then_some(Message::Reset)
+                (!reader.mutes(self.author)).then_some(Message::Reset)
             }
+        }
+    }
+
+    /// The facts by which the reader may be told that a post has gone. Its author's state is ignored, since the
+    /// post may have been in the reader's feed before that state changed.
+    fn facts_before_removal(&self, reader: &Reader, info: PostInfo, root: Option<Root>) -> Facts {
+        let is_by_channel = self.source != self.author;
+        // A reader with too many blocks to cache is told of an open post in a channel, which reveals nothing.
+        let unknown = if is_by_channel { Relation::Stranger } else { Relation::Blocked };
+        let relation = |user| reader.relation(user).unwrap_or(unknown);
+        Facts {
+            visibility: match (self.is_private, is_by_channel) {
+                (true, _) => Visibility::Private,
+                (_, true) => Visibility::Public,
+                _ => Visibility::Followers,
+            },
+            author: AccountState::default(),
+            to_author: relation(self.author),
+            to_answered: info.parent().map(|parent| relation(parent.author)),
+            root,
+            is_outsider: reader.is_outsider(info.private_channel),
+            follows_channel: is_by_channel && reader.follows(self.source),
+            kind: info.kind,
         }
     }
 }

@@ -8,9 +8,10 @@ use super::listeners::Interruption;
 use super::note::Note;
 use super::{Hub, StreamError};
 use crate::feed::{Feed, Item, Requester, Walk};
-use crate::model::{Facts, Position, PostId, Span, UserId};
+use crate::model::{Filter, Position, PostId, Span, UserId};
 use crate::overload::Context;
 use crate::store::{Outage, StoreError};
+use crate::view::Dependencies;
 
 const NOTES_AT_ONCE: usize = 20;
 /// A batch takes no further note once its posts have this many bytes. That bounds the memory held for
@@ -41,10 +42,13 @@ pub struct Stream {
     feed: Feed,
     hub: Arc<Hub>,
     user: UserId,
+    filter: Filter,
     subscription: Subscription,
     /// Every note up to here has been sent, or is pending.
     reached: Position,
     pending: VecDeque<Note>,
+    /// The position of the last message, which the other notes of its group must not repeat.
+    last_told: Position,
     must_send_reset: bool,
     /// The view's position when the last reset was sent. The feed that the client loads after a reset
     /// includes all imports up to here, so they need no further reset.
@@ -55,7 +59,13 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub async fn open(feed: Feed, hub: Arc<Hub>, user: UserId, start: Start) -> Result<Self> {
+    pub async fn open(
+        feed: Feed,
+        hub: Arc<Hub>,
+        user: UserId,
+        filter: Filter,
+        start: Start,
+    ) -> Result<Self> {
         let now = feed.view.fresh_position().await?;
         let asked = match start {
             Start::Now => now,
@@ -67,8 +77,10 @@ impl Stream {
             feed,
             hub,
             user,
+            filter,
             reached: asked.min(now),
             pending: VecDeque::new(),
+            last_told: Position::ZERO,
             must_send_reset: asked > now,
             last_reset_at: Position::ZERO,
             is_from_a_page: matches!(start, Start::Since(_)),
@@ -138,24 +150,32 @@ impl Stream {
         }
         let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
         let ids: Vec<_> = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::shows).collect();
-        let items = self.feed.show(&viewer, &ids, Facts::is_in_home_feed).await?;
+        let rule = self.feed.home_rule(self.filter);
+        let items = self.feed.show(&viewer, &ids, &rule).await?;
         let root_ids = self.pending.iter().take(NOTES_AT_ONCE).filter_map(Note::root_of_removed);
         let root_ids: Vec<_> = root_ids.collect();
         let roots = match &viewer.reader {
-            Some(reader) => self.feed.roots(&viewer, reader, &root_ids).await?.facts,
+            Some(reader) => {
+                self.feed.roots(&viewer, reader, &root_ids, &mut Dependencies::default()).await?
+            }
             None => Vec::new(),
         };
         let (mut messages, mut bytes) = (Vec::new(), 0);
         for _ in 0..NOTES_AT_ONCE {
             let Some(note) = self.pending.pop_front_if(|_| bytes < BYTES_AT_ONCE) else { break };
             let item = items.iter().find(|item| Some(item.post.id) == note.shows()).cloned();
-            bytes += item.as_ref().map_or(0, |item| item.post.json.len());
+            bytes += item.as_ref().map_or(0, Item::json_bytes);
             let Some(reader) = &viewer.reader else { continue };
             let root = roots.iter().find(|root| Some(root.id) == note.root_of_removed()).copied();
-            if note.is_import() && note.position <= self.last_reset_at {
+            if note.position == self.last_told
+                || (note.is_import() && note.position <= self.last_reset_at)
+            {
                 continue;
             }
-            let message = note.message(reader, item, root);
+            let message = note.message(reader, &rule, item, root);
+            if message.is_some() {
+                self.last_told = note.position;
+            }
             if matches!(message, Some(Message::Reset)) {
                 self.last_reset_at = viewer.now;
             }
@@ -224,9 +244,9 @@ impl Stream {
         // than the history, although the page was read a moment ago. So instead of sending a reset,
         // the stream reads the feed for any new posts from before the history.
         let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
-        let walk = Walk { span: unknown, newest_id: None };
+        let walk = Walk { span: unknown, newest_id: None, filter: self.filter };
         let page = self.feed.home_page(&viewer, walk, self.hub.backlog).await?;
-        notes.retain(|note| !note.is_new_post() || note.position > unknown.through);
+        notes.retain(|note| note.added_post().is_none_or(|post| post > unknown.through));
         notes.extend(page.items.iter().map(|item| Note::new_post(item.post.id, item.post.author)));
         notes.make_contiguous().sort_unstable_by_key(|note| note.position);
         Ok((page.next.is_none() && notes.len() <= self.hub.backlog).then_some(notes))

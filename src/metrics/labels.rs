@@ -36,7 +36,7 @@ label!(
 );
 label!(
     /// They are named like their settings.
-    "cache", CacheName { Users, Posts, Roots, Authors, Profiles, Readers, Likes, Affinities, Followers }
+    "cache", CacheName { Users, Posts, Roots, Authors, Profiles, Readers, Likes, Affinities, Followers, Reposters }
 );
 label!(
     "status",

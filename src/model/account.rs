@@ -30,6 +30,8 @@ pub struct Profile {
     pub account: Account,
     /// A JSON object on one line.
     pub data: Option<String>,
+    /// Like `data`, but only an admin sets it.
+    pub app_data: Option<String>,
     pub follower_count: u64,
     pub following_count: u64,
     pub post_count: u64,
@@ -42,6 +44,7 @@ impl Profile {
         Self {
             account: Account { id, name: None, avatar_url: None, state: AccountState::default() },
             data: None,
+            app_data: None,
             follower_count: 0,
             following_count: 0,
             post_count: 0,
@@ -57,4 +60,5 @@ pub struct ProfileEdit {
     pub avatar_url: Option<Option<String>>,
     pub data: Option<Option<String>>,
     pub locked: Option<bool>,
+    pub app_data: Option<Option<String>>,
 }

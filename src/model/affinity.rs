@@ -82,6 +82,27 @@ impl Affinities {
         Self { signals: signals.into(), strengths, last_ms }
     }
 
+    /// An author's erasure voids the signals about their posts, and no event tells a reader's cached affinities of
+    /// that. `erasures` has authors with their `erased_through`. Returns `None` if no signal is void.
+    pub fn after_erasures(
+        &self,
+        reader: UserKey,
+        erasures: &[(UserKey, PostId)],
+        memory: AffinityLimits,
+    ) -> Option<Self> {
+        let is_void = |signal: &Signal| {
+            erasures
+                .iter()
+                .any(|&(author, through)| signal.author == Some(author) && signal.post <= through)
+        };
+        let voided = |signal: &Signal| Signal {
+            author: signal.author.filter(|_| !is_void(signal)),
+            ..*signal
+        };
+        let has_void = self.signals.iter().any(is_void);
+        has_void.then(|| Self::new(reader, self.signals.iter().map(voided).collect(), memory))
+    }
+
     pub fn signals(&self) -> &[Signal] {
         &self.signals
     }

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-/// A relation from one user to another. A block ends follows and requests in both directions and
+/// A relation from a user to another user or to a channel. A block ends follows and requests in both directions and
 /// prevents new ones, so neither ever exists beside a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Edge {
@@ -9,10 +9,23 @@ pub enum Edge {
     Request,
     Block,
     Mute,
+    Member,
+    /// Only a member has one to a private channel.
+    ChannelFollow,
 }
 
 impl Edge {
-    pub const ALL: [Self; 4] = [Self::Follow, Self::Request, Self::Block, Self::Mute];
+    pub const ALL: [Self; 6] =
+        [Self::Follow, Self::Request, Self::Block, Self::Mute, Self::Member, Self::ChannelFollow];
+
+    /// Whether it brings a source's posts into the user's home feed.
+    pub fn is_follow(self) -> bool {
+        matches!(self, Self::Follow | Self::ChannelFollow)
+    }
+
+    pub fn leads_to_channel(self) -> bool {
+        matches!(self, Self::Member | Self::ChannelFollow)
+    }
 }
 
 /// The edges between a viewer and a user.
@@ -43,6 +56,8 @@ pub enum UserList {
     Requests,
     Blocks,
     Mutes,
+    /// Its owner is a channel.
+    Members,
 }
 
 impl UserList {
@@ -54,6 +69,7 @@ impl UserList {
             Self::Requests => (Edge::Request, Side::To),
             Self::Blocks => (Edge::Block, Side::From),
             Self::Mutes => (Edge::Mute, Side::From),
+            Self::Members => (Edge::Member, Side::To),
         }
     }
 }

@@ -2,7 +2,7 @@ use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Edge, Parent, Position, PostId, UserKey};
+use super::{ChannelKey, Edge, KindId, Original, Parent, Position, PostId, SourceKey, UserKey};
 
 /// One entry of the log. It holds ids only, never a user's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,29 +21,47 @@ pub struct Event {
 pub enum Change {
     /// The post's id is the event's position.
     Post {
-        author: UserKey,
+        info: PostInfo,
         route: Route,
-        parent: Option<Parent>,
     },
     /// A post whose id comes from a past date. No timeline gets it, so it counts as pulled.
     BackdatedPost {
-        author: UserKey,
+        info: PostInfo,
         post: PostId,
-        parent: Option<Parent>,
         is_private: bool,
     },
     Edit {
-        author: UserKey,
+        info: PostInfo,
         post: PostId,
-        parent: Option<Parent>,
         privacy: Privacy,
     },
     Delete {
+        info: PostInfo,
+        post: PostId,
+        was_private: bool,
+        is_takedown: bool,
+    },
+    /// An edit has hidden this repost's original from some. The event only tells streams of that.
+    RepostHidden {
+        info: PostInfo,
+        post: PostId,
+    },
+    /// What the event at `main` means for one of its post's channels. These events come right before their
+    /// main event, and make a **group** with it.
+    InChannel {
+        channel: ChannelKey,
         author: UserKey,
         post: PostId,
-        parent: Option<Parent>,
-        was_private: bool,
+        kind: Option<KindId>,
+        main: Position,
+        effect: ChannelEffect,
     },
+    /// A channel's access, name or data has changed.
+    Channel {
+        channel: ChannelKey,
+    },
+    /// The reposts of a post that was deleted or hidden wait for a sweep.
+    SweepDue,
     Like {
         user: UserKey,
         post: PostId,
@@ -80,6 +98,69 @@ pub enum Change {
     Reset,
 }
 
+/// What an event tells of its post. None of it ever changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PostInfo {
+    pub author: UserKey,
+    pub link: Link,
+    pub kind: Option<KindId>,
+    /// The private channel that the post, or the root of its thread, was posted to.
+    pub private_channel: Option<ChannelKey>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Link {
+    None,
+    Reply(Parent),
+    Repost(Original),
+}
+
+impl PostInfo {
+    /// A post that has no kind and no private channel, and is neither a reply nor a repost.
+    pub fn plain(author: UserKey) -> Self {
+        Self { author, link: Link::None, kind: None, private_channel: None }
+    }
+
+    pub fn parent(self) -> Option<Parent> {
+        if let Link::Reply(parent) = self.link { Some(parent) } else { None }
+    }
+
+    pub fn original(self) -> Option<Original> {
+        if let Link::Repost(original) = self.link { Some(original) } else { None }
+    }
+
+    /// Whether its visibility is `members`.
+    pub fn is_for_members(self) -> bool {
+        self.private_channel.is_some() && self.link == Link::None
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ChannelEffect {
+    Posted(Route),
+    Backdated,
+    /// An edit has made a private post visible to others.
+    Shown,
+    Edited,
+    /// An edit has left the post to its author's followers, and it was open before.
+    Narrowed,
+    /// The post was deleted or made private. It was **open** if all of the channel's readers could see it.
+    Removed {
+        was_open: bool,
+    },
+}
+
+impl ChannelEffect {
+    /// What it adds to the number of posts in the channel's list.
+    pub fn listed_posts(self) -> i64 {
+        match self {
+            Self::Posted(_) | Self::Backdated | Self::Shown => 1,
+            Self::Edited | Self::Narrowed => 0,
+            Self::Removed { .. } => -1,
+        }
+    }
+}
+
 /// Whether an edit made a post private, or made a private post visible to others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Privacy {
@@ -103,7 +184,15 @@ impl Change {
     /// The name of the event's type. Names are stored and published, so they must never change.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Post { .. } | Self::BackdatedPost { .. } => "post",
+            Self::Post { info, .. } | Self::BackdatedPost { info, .. } => match info.link {
+                Link::Repost(_) => "repost",
+                _ => "post",
+            },
+            Self::Delete { info: PostInfo { link: Link::Repost(_), .. }, .. } => "unrepost",
+            Self::RepostHidden { .. } => "repost_hidden",
+            Self::InChannel { .. } => "in_channel",
+            Self::Channel { .. } => "channel",
+            Self::SweepDue => "sweep_due",
             Self::Edit { .. } => "edit",
             Self::Delete { .. } => "delete",
             Self::Like { .. } => "like",
@@ -116,6 +205,10 @@ impl Change {
             Self::EdgeRemoved { edge: Edge::Block, .. } => "unblock",
             Self::EdgeAdded { edge: Edge::Mute, .. } => "mute",
             Self::EdgeRemoved { edge: Edge::Mute, .. } => "unmute",
+            Self::EdgeAdded { edge: Edge::Member, .. } => "join",
+            Self::EdgeRemoved { edge: Edge::Member, .. } => "leave",
+            Self::EdgeAdded { edge: Edge::ChannelFollow, .. } => "channel_follow",
+            Self::EdgeRemoved { edge: Edge::ChannelFollow, .. } => "channel_unfollow",
             Self::Account { change: AccountChange::Profile, .. } => "profile",
             Self::Account { change: AccountChange::Suspend, .. } => "suspend",
             Self::Account { change: AccountChange::Unsuspend, .. } => "unsuspend",
@@ -129,12 +222,14 @@ impl Change {
         }
     }
 
-    /// The users whose relation to another user this change may alter.
+    /// The users whose relation to another user or to a channel this change may alter.
     pub fn related_viewers(self) -> [Option<UserKey>; 2] {
         match self {
             Self::EdgeAdded { edge, from, to } | Self::EdgeRemoved { edge, from, to } => match edge
             {
-                Edge::Follow | Edge::Mute => [Some(from), None],
+                Edge::Follow | Edge::Mute | Edge::Member | Edge::ChannelFollow => {
+                    [Some(from), None]
+                }
                 Edge::Block => [Some(from), Some(to)],
                 Edge::Request => [None; 2],
             },
@@ -143,6 +238,42 @@ impl Change {
             }
             _ => [None; 2],
         }
+    }
+
+    pub fn post_info(self) -> Option<PostInfo> {
+        match self {
+            Self::Post { info, .. }
+            | Self::BackdatedPost { info, .. }
+            | Self::Edit { info, .. }
+            | Self::Delete { info, .. }
+            | Self::RepostHidden { info, .. } => Some(info),
+            _ => None,
+        }
+    }
+
+    /// For a repost that is made or undone, its author and its original.
+    pub fn changed_repost(self) -> Option<(UserKey, PostId)> {
+        let info = self.post_info().filter(|_| self.counted_posts() != 0)?;
+        Some((info.author, info.original()?.post))
+    }
+
+    /// For a new follow, the reader and the user or channel that they follow.
+    pub fn new_follow(self) -> Option<(UserKey, SourceKey)> {
+        match self {
+            Self::EdgeAdded { edge, from, to } if edge.is_follow() => Some((from, to)),
+            _ => None,
+        }
+    }
+
+    pub fn ended_follow(self) -> Option<(UserKey, SourceKey)> {
+        match self {
+            Self::EdgeRemoved { edge, from, to } if edge.is_follow() => Some((from, to)),
+            _ => None,
+        }
+    }
+
+    pub fn is_in_channel(self) -> bool {
+        matches!(self, Self::InChannel { .. })
     }
 
     pub fn adds_post(self) -> bool {
@@ -176,11 +307,28 @@ impl Change {
 pub struct Subjects {
     /// Who acted, or whose post or account changed.
     pub user: Option<UserKey>,
-    /// The other end of an edge, or the author of the post that is liked or answered.
+    /// The other user of an edge, or the author of the post that is liked, answered or reposted.
     pub target: Option<UserKey>,
     pub post: Option<PostId>,
     pub parent: Option<PostId>,
     pub root: Option<PostId>,
+    pub original: Option<PostId>,
+    pub channel: Option<ChannelKey>,
+}
+
+/// A new post on its way to the followers of one of its sources.
+#[derive(Clone, Copy)]
+pub struct RoutedPost {
+    pub source: SourceKey,
+    pub post: PostId,
+    pub route: Route,
+}
+
+/// Leaves out the events at the end whose [group](Change::InChannel) goes on beyond it. Whoever stops
+/// only after whole groups never knows of a post in some of its sources and not in the others.
+pub fn without_unfinished_group(events: &[Event]) -> &[Event] {
+    let last = events.iter().rposition(|event| !event.change.is_in_channel());
+    &events[..last.map_or(0, |last| last + 1)]
 }
 
 impl Event {
@@ -195,19 +343,47 @@ impl Event {
         (self.unix_ms != self.position.unix_ms()).then_some(self.unix_ms)
     }
 
+    /// Whether the event feed has it.
+    pub fn is_for_applications(&self) -> bool {
+        let is_internal = matches!(
+            self.change,
+            Change::InChannel { .. } | Change::RepostHidden { .. } | Change::SweepDue
+        );
+        !self.is_imported && !is_internal
+    }
+
     pub fn subjects(&self) -> Subjects {
-        let of_post = |author, post, parent: Option<Parent>| {
-            let root = parent.map(|parent| parent.root);
-            let (target, parent) = parent.map(|parent| (parent.author, parent.post)).unzip();
-            Subjects { user: Some(author), target, post: Some(post), parent, root }
-        };
         let between =
             |user, target, post| Subjects { user: Some(user), target, post, ..Subjects::default() };
+        let of_post = |info: PostInfo, post| {
+            let of_author = |target| between(info.author, target, Some(post));
+            match info.link {
+                Link::None => of_author(None),
+                Link::Reply(Parent { post, author, root }) => {
+                    Subjects { parent: Some(post), root: Some(root), ..of_author(Some(author)) }
+                }
+                Link::Repost(Original { post, author }) => {
+                    Subjects { original: Some(post), ..of_author(Some(author)) }
+                }
+            }
+        };
         match self.change {
-            Change::Post { author, parent, .. } => of_post(author, self.position, parent),
-            Change::BackdatedPost { author, post, parent, .. }
-            | Change::Edit { author, post, parent, .. }
-            | Change::Delete { author, post, parent, .. } => of_post(author, post, parent),
+            Change::Post { info, .. } => of_post(info, self.position),
+            Change::BackdatedPost { info, post, .. }
+            | Change::Edit { info, post, .. }
+            | Change::Delete { info, post, .. }
+            | Change::RepostHidden { info, post } => of_post(info, post),
+            Change::InChannel { channel, author, post, .. } => {
+                Subjects { channel: Some(channel), ..between(author, None, Some(post)) }
+            }
+            Change::Channel { channel } => {
+                Subjects { channel: Some(channel), ..Subjects::default() }
+            }
+            Change::EdgeAdded { edge, from, to } | Change::EdgeRemoved { edge, from, to }
+                if edge.leads_to_channel() =>
+            {
+                Subjects { channel: Some(to), ..between(from, None, None) }
+            }
             Change::Like { user, post, author } | Change::Unlike { user, post, author } => {
                 between(user, Some(author), Some(post))
             }
@@ -219,28 +395,61 @@ impl Event {
             | Change::Resume
             | Change::Rollout
             | Change::Tuning
+            | Change::SweepDue
             | Change::ImportStep
             | Change::Reset => Subjects::default(),
         }
     }
 
+    pub fn routed_post(&self) -> Option<RoutedPost> {
+        match self.change {
+            Change::Post { info, route } => {
+                Some(RoutedPost { source: info.author, post: self.position, route })
+            }
+            Change::InChannel { channel, post, effect: ChannelEffect::Posted(route), .. } => {
+                Some(RoutedPost { source: channel, post, route })
+            }
+            _ => None,
+        }
+    }
+
+    /// A post that joins a source's list without being delivered, so that pages must merge it in.
+    pub fn pulled_post(&self) -> Option<(SourceKey, PostId)> {
+        use ChannelEffect::{Backdated, Posted, Shown};
+        match self.change {
+            Change::Post { info, route: Route::Pulled } => Some((info.author, self.position)),
+            Change::BackdatedPost { info, post, is_private: false }
+            | Change::Edit { info, post, privacy: Privacy::NoLongerPrivate } => {
+                Some((info.author, post))
+            }
+            Change::InChannel {
+                channel,
+                post,
+                effect: Posted(Route::Pulled) | Backdated | Shown,
+                ..
+            } => Some((channel, post)),
+            _ => None,
+        }
+    }
+
     /// The lane that delivers this event to timelines, if any does.
     pub fn lane(&self) -> Option<Lane> {
-        match self.change {
-            Change::Post { route: Route::Pushed(lane), .. } => Some(lane),
-            Change::EdgeAdded { edge: Edge::Follow, .. } => Some(Lane::Small),
-            _ => None,
+        match self.routed_post() {
+            Some(RoutedPost { route: Route::Pushed(lane), .. }) => Some(lane),
+            _ => self.change.new_follow().map(|_| Lane::Small),
         }
     }
 }
 
-/// How a post reaches its readers. It is fixed when the post is written.
+/// How a post reaches the followers of one of its sources. It is fixed when the post is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Route {
     Pulled,
     Pushed(Lane),
     /// The post has no reader but its author. If an edit changes that, it counts as pulled.
     Private,
+    /// The post is for the members of a private channel, and so is not delivered to its author's followers.
+    ChannelOnly,
 }
 
 #[derive(

@@ -2,14 +2,18 @@
 
 mod account;
 mod affinity;
+mod channel;
 mod edge;
 mod event;
+mod filter;
 mod policy;
 mod position;
 mod post;
 mod reader;
 mod recent;
+mod reposters;
 mod rollout;
+mod rule;
 pub mod strict;
 mod tuning;
 mod user;
@@ -17,16 +21,27 @@ mod visibility;
 
 pub use account::{Account, AccountState, Profile, ProfileEdit};
 pub use affinity::{Affinities, AffinityLimits, REPLY_WEIGHT, Signal, decay};
+pub use channel::{Access, Channel, ChannelEdit, ChannelId, MAX_CHANNELS_OF_A_POST};
 pub use edge::{Edge, Edges, Side, UserList};
-pub use event::{AccountChange, Change, Event, Lane, PerLane, Privacy, Route, Subjects};
+pub use event::{
+    AccountChange, Change, ChannelEffect, Event, Lane, Link, PerLane, PostInfo, Privacy, Route,
+    RoutedPost, Subjects, without_unfinished_group,
+};
+pub use filter::{Filter, KindId, MAX_KINDS_OF_A_FILTER, PostKind};
 pub use policy::{AuthorFigures, AuthorMode, AuthorRouting, FanoutMode, Policy, RATE_WINDOW};
 pub use position::{Position, PostId, Span};
 pub use post::{
-    Content, Draft, Edit, Media, Parent, Post, PostCounts, PostList, PostRef, PostWithViewer,
+    Content, Draft, Edit, Embedded, Media, Original, Parent, Post, PostCounts, PostList, PostRef,
+    PostWithViewer, Reaction, ReactionPlace,
 };
 pub use reader::Reader;
 pub use recent::Recent;
+pub use reposters::ReposterShard;
 pub use rollout::{Cohort, RankingMode, Rollout, RolloutEdit, Share};
+pub use rule::{RepostFacts, RepostWindow, Rule};
 pub use tuning::{Tuning, TuningEdit};
-pub use user::{DOT_SEGMENT, InvalidUserId, UserId, UserKey, has_dot_segment};
-pub use visibility::{Facts, Relation, Root, Visibility, may_learn_of_removal};
+pub use user::{
+    ChannelKey, DOT_SEGMENT, InvalidUserId, MAX_USER_NUMBER, SourceKey, UserId, UserKey,
+    has_dot_segment,
+};
+pub use visibility::{Facts, Reason, Relation, Root, Visibility};

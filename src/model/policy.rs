@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Lane, Route, UserId, UserKey};
+use super::{Lane, Route, SourceKey, UserId};
 
 const RATE_WINDOW_DAYS: u64 = 7;
 
@@ -40,7 +40,8 @@ pub struct AuthorRouting {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AuthorFigures {
-    pub key: UserKey,
+    /// A channel has figures like an author's. Then `id` is the channel's.
+    pub key: SourceKey,
     pub id: UserId,
     pub routing: AuthorRouting,
     /// Posts within [`RATE_WINDOW`].
@@ -119,7 +120,7 @@ mod tests {
             (true, 20, 34, false),
         ] {
             let author = AuthorFigures {
-                key: UserKey::nth(1).unwrap(),
+                key: SourceKey::nth(1).unwrap(),
                 id: "ana".parse().unwrap(),
                 routing: AuthorRouting { mode: AuthorMode::Auto, over_threshold: was, followers },
                 recent_posts,

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// A place in the log: 42 bits of Unix milliseconds, 5 of writer number and 16 of sequence.
 ///
-/// Live writes use writer 0. Writers 16 to 31 belong to imports, so an id made from a past date
-/// never collides with a live one.
+/// Live writes use writer 0. Writer 15 is for posts that a request gives a past date, and writers 16 to
+/// 31 belong to imports. So ids that are made in these three ways never collide.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -17,6 +17,7 @@ pub type PostId = Position;
 
 const TIME_SHIFT: u32 = 21;
 const LIVE_PER_MS: u64 = 1 << 16;
+const FIRST_BACKDATED: u64 = 15 << 16;
 const FIRST_IMPORTED: u64 = 1 << 20;
 /// A position may be this far ahead of a correct clock, as after a small step of the clock or a wait
 /// for the write lock.
@@ -56,8 +57,16 @@ impl Position {
         (id.unix_ms() == unix_ms).then_some(id)
     }
 
-    /// Whether this is the id of an imported post. Only such a post has the application's own date,
-    /// because a live post is dated when it arrives.
+    /// The ids that requests give to posts with this past date.
+    pub fn backdated_ids(unix_ms: u64) -> Span {
+        let before = |offset| Self(Self::at(unix_ms).0 + offset - 1);
+        Span { above: before(FIRST_BACKDATED), through: before(FIRST_IMPORTED) }
+    }
+
+    pub fn is_backdated(self) -> bool {
+        Self::backdated_ids(self.unix_ms()).contains(self)
+    }
+
     pub fn is_imported(self) -> bool {
         self.0 & FIRST_IMPORTED != 0
     }
@@ -108,6 +117,11 @@ pub struct Span {
 impl Span {
     pub const ALL: Self = Self { above: Position::ZERO, through: Position::MAX };
 
+    pub fn of_millisecond(unix_ms: u64) -> Self {
+        let [above, through] = [unix_ms, unix_ms + 1].map(|ms| Position::at(ms).previous());
+        Self { above, through }
+    }
+
     pub fn above(self, position: Position) -> Self {
         Self { above: self.above.max(position), ..self }
     }
@@ -119,6 +133,15 @@ impl Span {
     /// The part of the span below the last post of a page, or all of it if there is no such post.
     pub fn below(self, last: Option<Position>) -> Self {
         last.map_or(self, |last| self.through(last.previous()))
+    }
+
+    /// The smallest span that covers both.
+    pub fn hull(self, other: Self) -> Self {
+        Self { above: self.above.min(other.above), through: self.through.max(other.through) }
+    }
+
+    pub fn contains(self, position: Position) -> bool {
+        self.above < position && position <= self.through
     }
 
     pub fn is_empty(self) -> bool {

@@ -4,7 +4,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Account, PostId, UserId, UserKey, Visibility};
+use super::{
+    Account, ChannelId, ChannelKey, KindId, Position, PostId, PostKind, Reason, SourceKey, UserId,
+    UserKey, Visibility,
+};
 
 /// A post that has not been deleted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +19,13 @@ pub struct Post {
     pub visibility: Visibility,
     /// For a reply, its parent and the id of the parent's author.
     pub reply_to: Option<(Parent, UserId)>,
+    /// For a repost, the post that it shows. A repost has no content of its own.
+    pub original: Option<PostId>,
+    pub quoted: Option<PostId>,
+    pub kind: Option<PostKind>,
+    pub channels: Vec<(ChannelKey, ChannelId)>,
+    /// The private channel that the post, or the root of its thread, was posted to.
+    pub private_channel: Option<ChannelKey>,
     pub created_ms: u64,
     pub edited_ms: Option<u64>,
     pub counts: PostCounts,
@@ -40,9 +50,31 @@ pub struct Parent {
     pub root: PostId,
 }
 
+/// The post that a repost shows. It is never a repost itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Original {
+    pub post: PostId,
+    pub author: UserKey,
+}
+
+/// What a user can do to a post once, and can take back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reaction {
+    Like,
+    Repost,
+}
+
+/// Where a user stands among those who have liked or reposted a post. A later one is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ReactionPlace {
+    pub position: Position,
+    pub user: UserKey,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PostCounts {
     pub likes: u64,
+    pub reposts: u64,
     /// Direct replies that are neither deleted nor private.
     pub replies: u64,
     /// For a root, the replies at any depth that are neither deleted nor private.
@@ -55,8 +87,24 @@ pub struct PostCounts {
 pub struct PostWithViewer {
     pub post: Post,
     pub author: Account,
-    pub is_own: bool,
+    pub reason: Reason,
+    /// See [`Facts::is_outsider`](super::Facts::is_outsider).
+    pub is_outsider: bool,
     pub liked: bool,
+    pub reposted: bool,
+    pub embedded: Embedded<Self>,
+}
+
+/// The posts that are shown inside another. One that is deleted or hidden is `None`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Embedded<T> {
+    pub original: Option<Box<T>>,
+    /// A quoted post embeds nothing itself.
+    pub quoted: Option<Box<T>>,
+}
+
+impl<T> Embedded<T> {
+    pub const NOTHING: Self = Self { original: None, quoted: None };
 }
 
 /// The parts of a post that deleting it erases.
@@ -67,6 +115,8 @@ pub struct Content {
     pub media: Option<String>,
     /// A JSON object on one line.
     pub data: Option<String>,
+    /// Like `data`, but only an admin sets it.
+    pub app_data: Option<String>,
 }
 
 impl Content {
@@ -75,19 +125,33 @@ impl Content {
         self.text.as_ref().is_none_or(|text| text.trim().is_empty())
             && self.media.is_none()
             && self.data.is_none()
+            && self.app_data.is_none()
     }
 }
 
 /// A post that has passed validation and has no id yet.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Draft {
     pub external_id: Option<String>,
     pub content: Content,
-    pub visibility: Visibility,
+    /// Without one, the post is `members` in a private channel, and `public` anywhere else.
+    pub visibility: Option<Visibility>,
     pub reply_to: Option<PostRef>,
-    /// A hash of the content and of `reply_to`, by which a retry or a second import knows the post,
-    /// even once it is edited or deleted.
+    pub quote_of: Option<PostRef>,
+    pub kind: Option<PostKind>,
+    /// No two are the same.
+    pub channels: Vec<ChannelId>,
+    /// The date that an admin has given it.
+    pub created_ms: Option<u64>,
+    /// A hash of the content, `reply_to` and `quote_of`, by which a retry or a second import knows the
+    /// post, even once it is edited or deleted.
     pub fingerprint: i64,
+}
+
+impl Draft {
+    pub fn names_another_post(&self) -> bool {
+        self.reply_to.is_some() || self.quote_of.is_some()
+    }
 }
 
 /// A validated change to a post. `None` keeps a field, and `Some(None)` clears it.
@@ -97,6 +161,7 @@ pub struct Edit {
     pub media: Option<Option<String>>,
     pub data: Option<Option<String>>,
     pub visibility: Option<Visibility>,
+    pub app_data: Option<Option<String>>,
 }
 
 impl Edit {
@@ -105,6 +170,7 @@ impl Edit {
             text: self.text.as_ref().unwrap_or(&old.text).clone(),
             media: self.media.as_ref().unwrap_or(&old.media).clone(),
             data: self.data.as_ref().unwrap_or(&old.data).clone(),
+            app_data: self.app_data.as_ref().unwrap_or(&old.app_data).clone(),
         }
     }
 }
@@ -152,20 +218,26 @@ pub struct Media {
     pub alt: Option<String>,
 }
 
-/// A list of one author's posts that are not deleted. Private posts are in none but their author's
+/// A list of one source's posts that are not deleted. Private posts are in none but their author's
 /// own, so they are never candidates for anybody else's page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PostList {
-    pub author: UserKey,
+    pub source: SourceKey,
     pub has_private_posts: bool,
+    /// With a kind, the list has every post of that kind, and seldom any other.
+    pub kind: Option<KindId>,
 }
 
 impl PostList {
-    pub fn for_others(author: UserKey) -> Self {
-        Self { author, has_private_posts: false }
+    pub fn for_others(source: SourceKey) -> Self {
+        Self { source, has_private_posts: false, kind: None }
     }
 
     pub fn own(author: UserKey) -> Self {
-        Self { author, has_private_posts: true }
+        Self { source: author, has_private_posts: true, kind: None }
+    }
+
+    pub fn of_kind(self, kind: KindId) -> Self {
+        Self { kind: Some(kind), ..self }
     }
 }

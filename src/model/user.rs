@@ -9,11 +9,21 @@ use serde::{Deserialize, Serialize};
 pub struct UserId(CompactString);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{}", self.about("a user id"))]
 pub enum InvalidUserId {
-    #[error("a user id is 1 to 128 bytes long, and this one has {0}")]
     Length(usize),
-    #[error("a user id cannot contain control characters")]
     Control,
+}
+
+impl InvalidUserId {
+    pub(super) fn about(&self, subject: &str) -> String {
+        match self {
+            Self::Length(bytes) => {
+                format!("{subject} is 1 to 128 bytes long, and this one has {bytes}")
+            }
+            Self::Control => format!("{subject} cannot contain control characters"),
+        }
+    }
 }
 
 /// Why a new user id or external id is refused if it [`has_dot_segment`].
@@ -65,6 +75,14 @@ impl fmt::Display for UserId {
 )]
 pub struct UserKey(u32);
 
+/// Channels have keys too, with the [numbers](UserKey::number) above this one.
+pub const MAX_USER_NUMBER: u32 = 2_000_000_000;
+
+pub type ChannelKey = UserKey;
+/// The key of a user or a channel. Both are **sources**: each has followers and a list of posts, and is
+/// pushed or pulled.
+pub type SourceKey = UserKey;
+
 impl UserKey {
     pub const BITS: u32 = 31;
 
@@ -81,6 +99,10 @@ impl UserKey {
     /// The inverse of [`Self::nth`]. It multiplies by the modular inverse of that function's factor.
     pub fn number(self) -> u32 {
         self.0.wrapping_mul(828_308_341) % (1 << Self::BITS)
+    }
+
+    pub fn is_channel(self) -> bool {
+        self.number() > MAX_USER_NUMBER
     }
 
     pub fn get(self) -> u32 {

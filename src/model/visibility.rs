@@ -6,10 +6,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{AccountState, Edges, PostId, Profile, UserList};
+use super::{AccountState, Edges, KindId, PostId, Profile, Reaction, UserList};
 
 /// A locked account's `public` posts count as `followers`. `private` is for the author alone.
 /// `thread` is for replies only, and gives one exactly the audience of its thread's first post.
+/// `members` is for the posts of a private channel, which its members see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Visibility {
@@ -18,6 +19,7 @@ pub enum Visibility {
     Followers,
     Private,
     Thread,
+    Members,
 }
 
 /// A viewer's relation to a user.
@@ -28,6 +30,8 @@ pub enum Relation {
     /// The viewer follows the user, and has muted them.
     Muting,
     Stranger,
+    /// The viewer does not follow the user, and has muted them.
+    MutedStranger,
     /// Either blocks the other.
     Blocked,
 }
@@ -37,6 +41,20 @@ impl Relation {
     pub fn is_own_or_following(self) -> bool {
         matches!(self, Self::Own | Self::Following)
     }
+
+    pub fn is_muted(self) -> bool {
+        matches!(self, Self::Muting | Self::MutedStranger)
+    }
+}
+
+/// Why a post is in the viewer's home feed, if it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Following,
+    Own,
+    Channel,
+    Repost,
 }
 
 impl Edges {
@@ -46,6 +64,7 @@ impl Edges {
             Self { blocking: true, .. } | Self { blocked_by: true, .. } => Relation::Blocked,
             Self { following: true, muting: true, .. } => Relation::Muting,
             Self { following: true, .. } => Relation::Following,
+            Self { muting: true, .. } => Relation::MutedStranger,
             _ => Relation::Stranger,
         }
     }
@@ -61,6 +80,12 @@ pub struct Facts {
     pub to_answered: Option<Relation>,
     /// `None` if the post is no reply.
     pub root: Option<Root>,
+    /// The post or its root is in a private channel, and the viewer is not a member of that. An outsider
+    /// still sees what they wrote themselves, but neither its counts nor anything else around it.
+    pub is_outsider: bool,
+    /// The viewer follows one of the post's channels.
+    pub follows_channel: bool,
+    pub kind: Option<KindId>,
 }
 
 /// All that decides whether a viewer is in the audience of a thread's first post, deleted or not.
@@ -92,15 +117,37 @@ fn is_in_audience(visibility: Visibility, is_locked: bool, to_author: Relation) 
     use {Relation::*, Visibility::*};
     match (visibility, to_author) {
         (_, Own) | (Public | Followers, Following | Muting) => true,
-        (Public, Stranger) => !is_locked,
+        (Public, Stranger | MutedStranger) => !is_locked,
+        // Those who are not members are left out as outsiders.
+        (Members, relation) => relation != Blocked,
         _ => false,
     }
 }
 
 impl Facts {
+    /// The facts of a public post that has no channel and no kind, and is no reply.
+    pub fn of_public_post(author: AccountState, to_author: Relation) -> Self {
+        Self {
+            visibility: Visibility::Public,
+            author,
+            to_author,
+            to_answered: None,
+            root: None,
+            is_outsider: false,
+            follows_channel: false,
+            kind: None,
+        }
+    }
+
+    /// Whether this user's reposts reach the viewer's home feed, as far as that depends on the user.
+    pub fn is_reposter_heard(reposter: AccountState, relation: Relation) -> bool {
+        Self::of_public_post(reposter, relation).is_in_home_feed()
+    }
+
     pub fn is_visible(self) -> bool {
         let is_allowed = match (self.visibility, self.root) {
             _ if self.to_author == Relation::Own => true,
+            _ if self.is_outsider => false,
             (_, Some(root)) if !root.admits_viewer() => false,
             (Visibility::Thread, Some(_)) => self.to_author != Relation::Blocked,
             (visibility, _) => is_in_audience(visibility, self.author.locked, self.to_author),
@@ -108,26 +155,26 @@ impl Facts {
         is_allowed && !self.author.suspended && !self.author.erasing
     }
 
-    /// The definition of the home feed. A reply is shown if the viewer wrote it, or if it answers the
-    /// viewer or a followee who is not muted. So a followee's reply to their own post is shown.
+    /// The definition of the home feed, but for [reposts](super::Rule::admits_repost). A reply is shown if
+    /// the viewer wrote it, or if it answers the viewer or a followee who is not muted. So a followee's
+    /// reply to their own post is shown.
     pub fn is_in_home_feed(self) -> bool {
-        let passes_reply_rule = self.to_author == Relation::Own
-            || self.to_answered.is_none_or(Relation::is_own_or_following);
-        self.is_visible() && self.to_author.is_own_or_following() && passes_reply_rule
+        let is_wanted = match self.reason() {
+            Reason::Own => true,
+            Reason::Following => self.to_answered.is_none_or(Relation::is_own_or_following),
+            _ => self.follows_channel && !self.to_author.is_muted(),
+        };
+        is_wanted && self.is_visible()
     }
-}
 
-/// Whether the viewer may be told that a post has gone. Its author's state is ignored, since the post
-/// may have been in the viewer's feed before that state changed.
-pub fn may_learn_of_removal(
-    to_author: Relation,
-    to_answered: Option<Relation>,
-    root: Option<Root>,
-    was_private: bool,
-) -> bool {
-    let visibility = if was_private { Visibility::Private } else { Visibility::Followers };
-    Facts { visibility, author: AccountState::default(), to_author, to_answered, root }
-        .is_in_home_feed()
+    /// The only way in which a post that is no repost can be in the viewer's home feed.
+    pub fn reason(self) -> Reason {
+        match self.to_author {
+            Relation::Own => Reason::Own,
+            Relation::Following if self.visibility != Visibility::Members => Reason::Following,
+            _ => Reason::Channel,
+        }
+    }
 }
 
 impl Profile {
@@ -161,6 +208,15 @@ impl Profile {
             matches!(list, UserList::Blocks | UserList::Mutes).then(|| self.blank())
         } else {
             Some(self)
+        }
+    }
+
+    /// Whether the user is listed among those who have liked or reposted a post.
+    pub fn is_shown_for(&self, reaction: Reaction) -> bool {
+        let relation = self.edges.relation();
+        match reaction {
+            Reaction::Like => !self.is_hidden() && relation != Relation::Blocked,
+            Reaction::Repost => Facts::of_public_post(self.account.state, relation).is_visible(),
         }
     }
 

@@ -16,8 +16,8 @@ pub struct BuiltIn(pub settings::Ranking);
 
 /// Grows with the logarithm of the counts, so that it tells posts apart both in a small community and
 /// in a large one.
-fn engagement(PostCounts { likes, replies, .. }: PostCounts) -> f64 {
-    let magnitude = (likes as f64 + REPLY_WEIGHT * replies as f64).ln_1p();
+fn engagement(PostCounts { likes, replies, reposts, .. }: PostCounts) -> f64 {
+    let magnitude = (likes as f64 + REPLY_WEIGHT * (replies + reposts) as f64).ln_1p();
     magnitude / (magnitude + HALF_ENGAGEMENT)
 }
 
@@ -27,11 +27,11 @@ impl Ranker for BuiltIn {
         let Self(settings) = self;
         // Age is measured from the window's newest post, so that recency matters in an old window too.
         let top_ms = window.items.first().map_or(0, |item| item.post.created_ms);
-        let score = |(Item { post, .. }, affinity): (&Item, &f64)| {
-            let age_ms = top_ms.saturating_sub(post.created_ms);
+        let score = |(item, affinity): (&Item, &f64)| {
+            let age_ms = top_ms.saturating_sub(item.post.created_ms);
             settings.recency_weight * decay(age_ms, settings.recency_half_life)
                 + settings.affinity_weight * affinity
-                + settings.engagement_weight * engagement(post.counts)
+                + settings.engagement_weight * engagement(item.target().counts())
         };
         let mut ranked =
             Ranked::by(window.items.iter().zip(&window.affinities).map(score).collect());

@@ -8,7 +8,7 @@ use super::background::Job;
 use super::{Order, RankedWalk, Ranking, Remainder, Window};
 use crate::feed::{Filler, HomePage, Item, Page, Path, Read, Requester, Viewer, Walk};
 use crate::metrics::Stage;
-use crate::model::{Cohort, Facts, PostId};
+use crate::model::{Cohort, PostId};
 use crate::store::Result;
 
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl Ranking {
     ) -> Result<Read<RankedPage>> {
         let viewer = self.feed.viewer(user).await?;
         let cohort = self.feed.view.progress().rollout.cohort(user.id);
-        let (is_poll, is_at_top) = (walk.is_poll, walk.is_at_top());
+        let (is_poll, is_at_top, filter) = (walk.is_poll, walk.is_at_top(), walk.below.filter);
         let ranks = cohort == Cohort::Ranked && !is_poll;
         if !ranks {
             walk.remainder.put_in_time_order();
@@ -63,14 +63,14 @@ impl Ranking {
             order: Order::Chronological,
             cohort,
         };
-        self.fill_from_remainder(&viewer, &mut walk.remainder, &mut page, limit).await?;
+        self.fill_from_remainder(&viewer, &mut walk, &mut page, limit).await?;
         self.fill_from_below(&viewer, &mut walk, &mut page, limit, ranks).await?;
         page.next = Some(walk).filter(|walk| !walk.is_at_end());
 
         if !is_poll {
             self.figures.count_page(&page);
             if cohort == Cohort::Shadow && is_at_top && !page.items.is_empty() {
-                self.in_background(Job::of(&viewer, Walk::FROM_THE_TOP, cohort));
+                self.in_background(Job::of(&viewer, Walk { filter, ..Walk::FROM_THE_TOP }, cohort));
             }
         }
         Ok(viewer.answer(page))
@@ -81,7 +81,7 @@ impl Ranking {
     async fn fill_from_remainder(
         &self,
         viewer: &Viewer<'_>,
-        remainder: &mut Remainder,
+        RankedWalk { remainder, below, .. }: &mut RankedWalk,
         page: &mut RankedPage,
         limit: usize,
     ) -> Result<()> {
@@ -93,7 +93,7 @@ impl Ranking {
         while let Some(count) = filler.wanted() {
             let ids;
             (ids, remaining) = remaining.split_at(count.min(remaining.len()));
-            let shown = self.feed.show(viewer, ids, Facts::is_in_home_feed).await?;
+            let shown = self.feed.show(viewer, ids, &self.feed.home_rule(below.filter)).await?;
             filler.take(shown, ids.len(), ids.last().copied().filter(|_| !remaining.is_empty()));
         }
         watch.lap(Stage::Hydrate);
@@ -137,6 +137,7 @@ impl Ranking {
             let end = Walk {
                 span: walk.below.span.through(PostId::ZERO),
                 newest_id: Some(found.newest_id),
+                ..walk.below
             };
             (walk.remainder, walk.below) =
                 (Remainder { ids, order, path: found.path }, found.next.unwrap_or(end));

@@ -45,9 +45,9 @@ pub fn line(
         user_id: window.reader.as_str(),
         latency_ms: took.as_micros() as f64 / 1e3,
         error: outcome.as_ref().err().map(Failure::to_string),
-        chronological: posts.iter().map(|post| post.post_id).collect(),
-        ranked: ranked.map(|it| it.order.iter().map(|&index| posts[index].post_id).collect()),
-        authors: posts.iter().map(|post| post.author_id).collect(),
+        chronological: posts.iter().map(|post| post.post.post_id).collect(),
+        ranked: ranked.map(|it| it.order.iter().map(|&index| posts[index].post.post_id).collect()),
+        authors: posts.iter().map(|post| post.post.author_id).collect(),
         scores: ranked.map(|it| &*it.scores),
     };
     Ok(serde_json::to_string(&line)? + "\n")

@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Failure, Ranked, Ranking, Window};
 use crate::feed::{HomePage, Viewer, Walk};
-use crate::model::Cohort;
+use crate::model::{Cohort, PostId};
 use crate::store::Result;
 
 impl Ranking {
@@ -21,6 +21,12 @@ impl Ranking {
             return Ok((window, Vec::new()));
         };
         let known = self.feed.view.affinities(viewer.context, reader.key).await?;
+        let authors =
+            window.items.iter().map(|item| (item.post.author, item.author.state.erased_through));
+        let erasures: Vec<_> = authors.filter(|&(_, through)| through > PostId::ZERO).collect();
+        let known = known
+            .after_erasures(reader.key, &erasures, self.settings.affinity_limits())
+            .map_or(known, Into::into);
         let affinity = known.at(self.feed.clock.now_ms(), self.settings.affinity_half_life);
         let affinities = window.items.iter().map(|item| affinity(item.post.author)).collect();
         Ok((window, affinities))

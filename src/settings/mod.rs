@@ -131,6 +131,8 @@ section!(Feed {
     stale_limit: Duration = MINUTE,
     #[serde(with = "duration")]
     check_every: Duration = Duration::from_secs(5),
+    #[serde(with = "duration")]
+    repost_window: Duration = DAY,
 });
 
 section!(Ranking {
@@ -228,6 +230,8 @@ section!(Cache {
     likes: u64 = 16 * MIB,
     #[serde(with = "size")]
     roots: u64 = 8 * MIB,
+    #[serde(with = "size")]
+    reposters: u64 = 64 * MIB,
     #[serde(with = "size")]
     affinities: u64 = 128 * MIB,
     author_posts: usize = 128,

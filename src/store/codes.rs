@@ -2,8 +2,8 @@
 
 use super::LogState;
 use crate::model::{
-    AccountChange, AuthorMode, Change, Edge, Lane, Parent, Position, Privacy, ProfileEdit,
-    RankingMode, Rollout, Route, Share, Subjects, Tuning, Visibility,
+    Access, AuthorMode, ChannelEdit, Position, ProfileEdit, RankingMode, Rollout, Share, Tuning,
+    Visibility,
 };
 
 /// Every kind of event. A store that packs events as numbers keeps a kind's place in this list, so a
@@ -15,79 +15,24 @@ pub const KINDS: &[&str] = &[
     "follow", "unfollow", "request", "unrequest", "block", "unblock", "mute", "unmute",
     "profile", "suspend", "unsuspend", "erase", "erased",
     "pause", "resume", "rollout", "tuning", "import_step", "reset",
+    "post_members", "takedown", "takedown_private", "repost_hidden", "sweep_due",
+    "channel", "join", "leave", "channel_follow", "channel_unfollow",
+    "in_channel_pulled", "in_channel_small", "in_channel_large", "in_channel_backdated",
+    "in_channel_shown", "in_channel_edited", "in_channel_narrowed", "in_channel_removed",
+    "in_channel_removed_open",
 ];
 
-pub fn kind(change: Change) -> &'static str {
-    let kind = match change {
-        Change::Post { route: Route::Pulled, .. } => "post_pulled",
-        Change::Post { route: Route::Pushed(Lane::Small), .. } => "post_small",
-        Change::Post { route: Route::Pushed(Lane::Large), .. } => "post_large",
-        Change::Post { route: Route::Private, .. } => "post_private",
-        Change::BackdatedPost { is_private: false, .. } => "backdated",
-        Change::BackdatedPost { is_private: true, .. } => "backdated_private",
-        Change::ImportStep => "import_step",
-        Change::Edit { privacy: Privacy::MadePrivate, .. } => "edit_hiding",
-        Change::Edit { privacy: Privacy::NoLongerPrivate, .. } => "edit_showing",
-        Change::Delete { was_private: true, .. } => "delete_private",
-        other => other.name(),
-    };
-    debug_assert!(KINDS.contains(&kind), "KINDS lacks {kind}");
-    kind
+pub fn access_name(access: Access) -> &'static str {
+    match access {
+        Access::Open => "open",
+        Access::Restricted => "restricted",
+        Access::Private => "private",
+    }
 }
 
-/// `None` if the kind is unknown, or lacks one of its subjects.
-pub fn change(kind: &str, subjects: Subjects) -> Option<Change> {
-    let Subjects { user, target, post, parent, root } = subjects;
-    let parent = match parent {
-        Some(post) => Some(Parent { post, author: target?, root: root? }),
-        None => None,
-    };
-    let edited = |privacy| Some(Change::Edit { author: user?, post: post?, parent, privacy });
-    let posted = |route| Some(Change::Post { author: user?, route, parent });
-    let backdated =
-        |is_private| Some(Change::BackdatedPost { author: user?, post: post?, parent, is_private });
-    let added = |edge| Some(Change::EdgeAdded { edge, from: user?, to: target? });
-    let removed = |edge| Some(Change::EdgeRemoved { edge, from: user?, to: target? });
-    let account = |change| Some(Change::Account { user: user?, change });
-    match kind {
-        "post_pulled" => posted(Route::Pulled),
-        "post_small" => posted(Route::Pushed(Lane::Small)),
-        "post_large" => posted(Route::Pushed(Lane::Large)),
-        "post_private" => posted(Route::Private),
-        "backdated" => backdated(false),
-        "backdated_private" => backdated(true),
-        "edit" => edited(Privacy::Unchanged),
-        "edit_hiding" => edited(Privacy::MadePrivate),
-        "edit_showing" => edited(Privacy::NoLongerPrivate),
-        "delete" | "delete_private" => Some(Change::Delete {
-            author: user?,
-            post: post?,
-            parent,
-            was_private: kind != "delete",
-        }),
-        "like" => Some(Change::Like { user: user?, post: post?, author: target? }),
-        "unlike" => Some(Change::Unlike { user: user?, post: post?, author: target? }),
-        "follow" => added(Edge::Follow),
-        "unfollow" => removed(Edge::Follow),
-        "request" => added(Edge::Request),
-        "unrequest" => removed(Edge::Request),
-        "block" => added(Edge::Block),
-        "unblock" => removed(Edge::Block),
-        "mute" => added(Edge::Mute),
-        "unmute" => removed(Edge::Mute),
-        "profile" => account(AccountChange::Profile),
-        "suspend" => account(AccountChange::Suspend),
-        "unsuspend" => account(AccountChange::Unsuspend),
-        "erase" => account(AccountChange::Erase),
-        "erased" => account(AccountChange::Erased),
-        "pause" => Some(Change::Pause),
-        "resume" => Some(Change::Resume),
-        "rollout" => Some(Change::Rollout),
-        "tuning" => Some(Change::Tuning),
-        "import_step" => Some(Change::ImportStep),
-        "reset" => Some(Change::Reset),
-        _ => None,
-    }
+pub fn access(name: &str) -> Option<Access> {
+    let all = [Access::Open, Access::Restricted, Access::Private];
+    all.into_iter().find(|&it| access_name(it) == name)
 }
 
 pub fn mode_name(mode: AuthorMode) -> &'static str {
@@ -112,11 +57,13 @@ pub fn visibility_number(visibility: Visibility) -> i64 {
         Visibility::Followers => 1,
         Visibility::Private => PRIVATE,
         Visibility::Thread => 3,
+        Visibility::Members => 4,
     }
 }
 
 pub fn visibility(number: i64) -> Option<Visibility> {
-    let all = [Visibility::Public, Visibility::Followers, Visibility::Private, Visibility::Thread];
+    use Visibility::*;
+    let all = [Public, Followers, Private, Thread, Members];
     all.into_iter().find(|&it| visibility_number(it) == number)
 }
 
@@ -162,8 +109,10 @@ pub fn state(numbers: StateNumbers) -> Option<LogState> {
 
 /// The bits of `fields_set` for an edit: the profile as such, and each field that it gives.
 pub fn profile_fields(edit: &ProfileEdit) -> u8 {
-    let ProfileEdit { name, avatar_url, data, locked } = edit;
-    bits([true, name.is_some(), avatar_url.is_some(), data.is_some(), locked.is_some()])
+    let ProfileEdit { name, avatar_url, data, locked, app_data } = edit;
+    let [name, avatar_url, data, app_data] =
+        [name, avatar_url, data, app_data].map(Option::is_some);
+    bits([true, name, avatar_url, data, locked.is_some(), app_data])
 }
 
 /// Keeps the fields whose bits of [`profile_fields`] are set.
@@ -174,6 +123,21 @@ pub fn only_profile_fields(edit: ProfileEdit, bits: u8) -> ProfileEdit {
         avatar_url: edit.avatar_url.filter(|_| is_set(2)),
         data: edit.data.filter(|_| is_set(3)),
         locked: edit.locked.filter(|_| is_set(4)),
+        app_data: edit.app_data.filter(|_| is_set(5)),
+    }
+}
+
+/// Like [`profile_fields`], for a channel.
+pub fn channel_fields(edit: &ChannelEdit) -> u8 {
+    bits([true, edit.access.is_some(), edit.name.is_some(), edit.data.is_some()])
+}
+
+pub fn only_channel_fields(edit: ChannelEdit, bits: u8) -> ChannelEdit {
+    let is_set = |bit: u8| bits & 1 << bit != 0;
+    ChannelEdit {
+        access: edit.access.filter(|_| is_set(1)),
+        name: edit.name.filter(|_| is_set(2)),
+        data: edit.data.filter(|_| is_set(3)),
     }
 }
 

@@ -31,15 +31,19 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub use self::import::{DatedPost, Finding, Import, ImportPart, Imported, PastLike, PastProfile};
+pub use self::import::{
+    DatedPost, Finding, Import, ImportPart, Imported, PastChannel, PastProfile, PastReaction,
+};
 pub use self::roster::{LEASE, Node, Roster};
 pub use self::shared::{ApplierStatus, OpenError, SharedStore};
 pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
 };
 use crate::model::{
-    Account, AuthorFigures, Change, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
-    Profile, Reader, Rollout, Signal, Span, Tuning, UserId, UserKey, UserList, Visibility,
+    Account, AuthorFigures, Change, Channel, ChannelId, ChannelKey, Event, Position, Post, PostId,
+    PostKind, PostList, PostRef, PostWithViewer, Profile, Reaction, ReactionPlace, Reader,
+    ReposterShard, Rollout, Rule, Signal, SourceKey, Span, Tuning, UserId, UserKey, UserList,
+    Visibility,
 };
 
 /// Past so many calls that wait for a connection, a quick refusal serves a caller better.
@@ -177,19 +181,34 @@ pub struct PeriodStart {
     pub post: PostId,
 }
 
-/// How much of a reader's likes and blocks is loaded.
+/// How many of a reader's likes and blocks are loaded. The same numbers hold for their reposts and mutes.
 #[derive(Clone, Copy, Debug)]
 pub struct ReaderLimits {
     pub likes: usize,
     pub blocks: usize,
 }
 
-/// What the application calls some users and posts.
+/// What the application calls some users, channels and posts.
 #[derive(Debug, Default)]
 pub struct Names {
     pub users: HashMap<UserKey, UserId>,
-    /// The external ids of those that have one, deleted or not.
-    pub posts: HashMap<PostId, String>,
+    pub channels: HashMap<ChannelKey, ChannelId>,
+    pub posts: HashMap<PostId, PostLabels>,
+}
+
+/// What is known of a post, deleted or not, beside its content.
+#[derive(Debug)]
+pub struct PostLabels {
+    pub external_id: Option<String>,
+    pub kind: Option<PostKind>,
+    pub channels: Vec<ChannelId>,
+    pub quoted: Option<PostId>,
+}
+
+/// A post as a moderator is shown it. A deleted one has no content.
+pub struct StoredPost {
+    pub post: PostWithViewer,
+    pub is_deleted: bool,
 }
 
 /// A durable home for the tables and the log.
@@ -200,6 +219,7 @@ pub struct Names {
 /// - Calls may be remote, so reads take their keys in batches, and answer in the
 ///   order of those keys. Each is a lookup or a range under one key.
 /// - A user key is one that the store has given out, unless a method says otherwise.
+/// - Where a method deals with followers, pushing or pulling, an author may also be a channel.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// The secret that signs cursors. It is made with the store, so every node shares it.
@@ -255,7 +275,7 @@ pub trait Store: Send + Sync {
     async fn user_key(&self, id: &UserId) -> Result<Option<UserKey>>;
 
     /// Keys that the store has not given out are left out.
-    async fn names(&self, users: Vec<UserKey>, posts: Vec<PostId>) -> Result<Names>;
+    async fn names(&self, sources: Vec<SourceKey>, posts: Vec<PostId>) -> Result<Names>;
 
     /// The post, deleted or not, that has each external id.
     async fn find_posts(&self, external_ids: Vec<String>) -> Result<Vec<Option<PostId>>>;
@@ -268,12 +288,14 @@ pub trait Store: Send + Sync {
         &self,
         viewer: &UserId,
         ids: Vec<PostId>,
-        rule: fn(Facts) -> bool,
+        rule: Rule,
     ) -> Result<Vec<PostWithViewer>>;
 
-    /// What decides whether the viewer sees each post, without loading its content. `None` for a post
-    /// that is deleted or unknown.
-    async fn facts(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Option<Facts>>>;
+    /// Those of the posts that are not deleted and fail the rule. No content is loaded.
+    async fn hidden(&self, viewer: &UserId, ids: Vec<PostId>, rule: Rule) -> Result<Vec<PostId>>;
+
+    /// The post, whatever hides it. `None` if there has never been such a post.
+    async fn stored_post(&self, post: PostRef) -> Result<Option<StoredPost>>;
 
     /// The author and the visibility of each post, deleted or not.
     async fn roots(
@@ -290,8 +312,27 @@ pub trait Store: Send + Sync {
     /// The same for the replies at any depth under a root.
     async fn thread_ids(&self, root: PostId, span: Span, limit: usize) -> Result<Vec<PostId>>;
 
-    /// Whether each user likes each post.
-    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<WithLogState<Vec<bool>>>;
+    /// Whether each user likes or has reposted each post.
+    async fn reacted(
+        &self,
+        keys: Vec<(UserKey, PostId, Reaction)>,
+    ) -> Result<WithLogState<Vec<bool>>>;
+
+    /// The users in each shard with their reposts, in key order.
+    async fn reposters(
+        &self,
+        shards: Vec<ReposterShard>,
+    ) -> Result<WithLogState<Vec<Vec<(UserKey, PostId)>>>>;
+
+    /// Those who like or have reposted the post, whether or not the viewer may see them, latest first.
+    async fn reactors(
+        &self,
+        post: PostId,
+        reaction: Reaction,
+        viewer: Option<UserKey>,
+        after: Option<ReactionPlace>,
+        limit: usize,
+    ) -> Result<Vec<(ReactionPlace, Profile)>>;
 
     async fn accounts(&self, users: Vec<UserKey>) -> Result<WithLogState<Vec<Account>>>;
 
@@ -331,8 +372,26 @@ pub trait Store: Send + Sync {
 
     async fn profile(&self, user: UserKey, viewer: Option<UserKey>) -> Result<Profile>;
 
-    /// The members of a user's list, whether or not the viewer may see them, in key order from
-    /// above `after`.
+    /// The profile of each id, whether or not the viewer may see it.
+    async fn profiles(&self, users: Vec<UserId>, viewer: Option<UserKey>) -> Result<Vec<Profile>>;
+
+    /// The channel, whether or not the viewer may see it. One that has never been mentioned has no key.
+    async fn channel(
+        &self,
+        id: &ChannelId,
+        viewer: Option<UserKey>,
+    ) -> Result<(Option<ChannelKey>, Channel)>;
+
+    /// The channels that the user follows, in key order from above `after`.
+    async fn followed_channels(
+        &self,
+        user: UserKey,
+        after: Option<ChannelKey>,
+        limit: usize,
+    ) -> Result<Vec<(ChannelKey, Channel)>>;
+
+    /// The users in a user's or a channel's list, whether or not the viewer may see them, in key order
+    /// from above `after`.
     async fn neighbours(
         &self,
         user: UserKey,

@@ -6,19 +6,24 @@ use async_trait::async_trait;
 
 use super::archive::{self, Archive, Entry, Head, Restored, Sink};
 use super::backend::{Backend, SessionPurpose, Urgency};
-use super::queries::{self, authors, dates, defined_feed, edges, log, posts, readers, users};
+use super::queries::viewing::{self, Quotes};
+use super::queries::{
+    self, authors, channels, dates, defined_feed, edges, log, posts, reactions, readers, users,
+};
 use super::request::{Reply, Request};
 use super::tables::{
-    EVENTS, EVENTS_BACKWARDS, FOLLOWED_AUTHORS, Key, REPLIES_BY_PARENT, REPLIES_BY_ROOT, Rows,
+    ChannelRow, EVENTS, EVENTS_BACKWARDS, Key, REPLIES_BY_PARENT, REPLIES_BY_ROOT, Rows,
     USERS_WHO_FOLLOW, UserRow,
 };
 use super::{
-    ApplierStatus, Committed, Import, Imported, Names, PeriodStart, ReaderLimits, Result, Rules,
-    Store, StoreError, WithLogState, Write, import,
+    ApplierStatus, Committed, Import, Imported, Names, PeriodStart, PostLabels, ReaderLimits,
+    Result, Rules, Store, StoreError, StoredPost, WithLogState, Write, import,
 };
+use crate::clock::millis;
 use crate::model::{
-    Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
-    Profile, Reader, Signal, Span, UserId, UserKey, UserList, Visibility,
+    Account, AuthorFigures, Channel, ChannelId, ChannelKey, Event, Position, Post, PostId,
+    PostList, PostRef, PostWithViewer, Profile, Reaction, ReactionPlace, Reader, ReposterShard,
+    Rule, Signal, SourceKey, Span, UserId, UserKey, UserList, Visibility,
 };
 
 const READERS_PER_READ: usize = 10_000;
@@ -141,11 +146,20 @@ impl<B: Backend> Store for B {
         ask(self, move |rows| users::find(rows, &id).map(|user| user.key)).await
     }
 
-    async fn names(&self, users: Vec<UserKey>, posts: Vec<PostId>) -> Result<Names> {
+    async fn names(&self, sources: Vec<SourceKey>, posts: Vec<PostId>) -> Result<Names> {
         let user = |rows: &mut Rows<'_>, key| Some((key, rows.get::<UserRow>(Key::one(key))?.id));
-        let post = |rows: &mut Rows<'_>, id| Some((id, posts::get(rows, id)?.external_id?));
+        let channel =
+            |rows: &mut Rows<'_>, key| Some((key, rows.get::<ChannelRow>(Key::one(key))?.id));
+        let post = |rows: &mut Rows<'_>, id| {
+            let post = posts::get(rows, id)?;
+            let channels = post.channels.iter().map(|&key| channels::get(rows, key).id).collect();
+            let (external_id, kind, quoted) = (post.external_id, post.kind, post.quoted);
+            Some((id, PostLabels { external_id, kind, channels, quoted }))
+        };
+        let (channels, users): (Vec<_>, Vec<_>) = sources.iter().partition(|key| key.is_channel());
         ask(self, move |rows| Names {
             users: users.iter().filter_map(|&key| user(rows, key)).collect(),
+            channels: channels.iter().filter_map(|&key| channel(rows, key)).collect(),
             posts: posts.iter().filter_map(|&id| post(rows, id)).collect(),
         })
         .await
@@ -164,17 +178,22 @@ impl<B: Backend> Store for B {
         &self,
         viewer: &UserId,
         ids: Vec<PostId>,
-        rule: fn(Facts) -> bool,
+        rule: Rule,
     ) -> Result<Vec<PostWithViewer>> {
         let viewer = viewer.clone();
         ask(self, move |rows| {
             let viewer = users::find(rows, &viewer).map(|user| user.key);
             let mut passing = ids.clone();
-            passing.retain(|&id| posts::facts_by_id(rows, viewer, id).is_some_and(rule));
+            passing.retain(|&id| {
+                posts::get(rows, id).is_some_and(|post| viewing::passes(rows, viewer, &post, &rule))
+            });
             if !rows.is_complete() {
                 return Vec::new();
             }
-            passing.into_iter().filter_map(|id| posts::with_viewer(rows, viewer, id)).collect()
+            passing
+                .into_iter()
+                .filter_map(|id| viewing::with_viewer(rows, viewer, id, Quotes::Visible))
+                .collect()
         })
         .await
     }
@@ -189,13 +208,28 @@ impl<B: Backend> Store for B {
         ask(self, move |rows| rows.list(range)).await
     }
 
-    async fn facts(&self, viewer: &UserId, ids: Vec<PostId>) -> Result<Vec<Option<Facts>>> {
+    async fn hidden(&self, viewer: &UserId, ids: Vec<PostId>, rule: Rule) -> Result<Vec<PostId>> {
         let viewer = viewer.clone();
-        let query = for_each(ids, move |rows, &id| {
+        ask(self, move |rows| {
             let viewer = users::find(rows, &viewer).map(|user| user.key);
-            posts::facts_by_id(rows, viewer, id)
-        });
-        ask(self, query).await
+            let is_hidden = |&id: &PostId| {
+                let post = posts::get(rows, id);
+                post.is_some_and(|post| {
+                    !post.deleted && !viewing::passes(rows, viewer, &post, &rule)
+                })
+            };
+            ids.iter().copied().filter(is_hidden).collect()
+        })
+        .await
+    }
+
+    async fn stored_post(&self, post: PostRef) -> Result<Option<StoredPost>> {
+        ask(self, move |rows| {
+            let row = posts::find(rows, &post)?;
+            let post = viewing::with_viewer(rows, None, row.id, Quotes::Stored)?;
+            Some(StoredPost { post, is_deleted: row.deleted })
+        })
+        .await
     }
 
     async fn roots(
@@ -211,12 +245,35 @@ impl<B: Backend> Store for B {
         ask(self, move |rows| posts::get(rows, post)?.parent).await
     }
 
-    async fn liked(&self, pairs: Vec<(UserKey, PostId)>) -> Result<WithLogState<Vec<bool>>> {
-        ask_with_log_state(
-            self,
-            for_each(pairs, |rows, &(user, id)| posts::is_liked(rows, user, id)),
-        )
-        .await
+    async fn reacted(
+        &self,
+        keys: Vec<(UserKey, PostId, Reaction)>,
+    ) -> Result<WithLogState<Vec<bool>>> {
+        let query =
+            for_each(keys, |rows, &(user, id, reaction)| reactions::has(rows, reaction, user, id));
+        ask_with_log_state(self, query).await
+    }
+
+    async fn reposters(
+        &self,
+        shards: Vec<ReposterShard>,
+    ) -> Result<WithLogState<Vec<Vec<(UserKey, PostId)>>>> {
+        ask_with_log_state(self, for_each(shards, |rows, &it| reactions::reposters(rows, it))).await
+    }
+
+    async fn reactors(
+        &self,
+        post: PostId,
+        reaction: Reaction,
+        viewer: Option<UserKey>,
+        after: Option<ReactionPlace>,
+        limit: usize,
+    ) -> Result<Vec<(ReactionPlace, Profile)>> {
+        // Two reads, since a list that keeps changing would make a remote store try again and again.
+        let places =
+            ask(self, move |rows| reactions::latest(rows, post, reaction, after, limit)).await?;
+        ask(self, for_each(places, move |rows, &it| (it, users::profile(rows, it.user, viewer))))
+            .await
     }
 
     async fn accounts(&self, users: Vec<UserKey>) -> Result<WithLogState<Vec<Account>>> {
@@ -275,6 +332,36 @@ impl<B: Backend> Store for B {
         ask(self, move |rows| users::profile(rows, user, viewer)).await
     }
 
+    async fn profiles(&self, users: Vec<UserId>, viewer: Option<UserKey>) -> Result<Vec<Profile>> {
+        let query = for_each(users, move |rows, id| match users::find(rows, id) {
+            Some(user) => users::profile(rows, user.key, viewer),
+            None => Profile::unknown(id.clone()),
+        });
+        ask(self, query).await
+    }
+
+    async fn channel(
+        &self,
+        id: &ChannelId,
+        viewer: Option<UserKey>,
+    ) -> Result<(Option<ChannelKey>, Channel)> {
+        let id = id.clone();
+        ask(self, move |rows| match channels::find(rows, &id) {
+            Some(row) => (Some(row.key), channels::with_viewer(rows, row.key, viewer)),
+            None => (None, Channel::unknown(id.clone())),
+        })
+        .await
+    }
+
+    async fn followed_channels(
+        &self,
+        user: UserKey,
+        after: Option<ChannelKey>,
+        limit: usize,
+    ) -> Result<Vec<(ChannelKey, Channel)>> {
+        ask(self, move |rows| channels::followed_by(rows, user, after, limit)).await
+    }
+
     async fn neighbours(
         &self,
         user: UserKey,
@@ -292,8 +379,11 @@ impl<B: Backend> Store for B {
         recent_above: PostId,
     ) -> Result<Vec<AuthorFigures>> {
         ask(self, move |rows| {
-            let found: Vec<_> = keys.iter().filter_map(|&key| rows.get(Key::one(key))).collect();
-            found.into_iter().map(|author| authors::figures(rows, author, recent_above)).collect()
+            let found: Vec<_> = keys.iter().filter_map(|&key| authors::find(rows, key)).collect();
+            found
+                .into_iter()
+                .map(|author| authors::with_recent_posts(rows, author, recent_above))
+                .collect()
         })
         .await
     }
@@ -305,10 +395,14 @@ impl<B: Backend> Store for B {
         limit: usize,
     ) -> Result<Vec<AuthorFigures>> {
         // Two reads, since a list that keeps changing would make a remote store try again and again.
-        let range = FOLLOWED_AUTHORS.all().after(after).limit(limit);
-        let found: Vec<UserRow> = ask(self, move |rows| rows.list_rows(range)).await?;
-        ask(self, for_each(found, move |rows, it| authors::figures(rows, it.clone(), recent_above)))
-            .await
+        let found = ask(self, move |rows| authors::followed(rows, after, limit)).await?;
+        ask(
+            self,
+            for_each(found, move |rows, it| {
+                authors::with_recent_posts(rows, it.clone(), recent_above)
+            }),
+        )
+        .await
     }
 
     async fn count_pulled(&self) -> Result<u64> {
@@ -353,8 +447,12 @@ impl<B: Backend> Archive for B {
         reader: UserKey,
         through: Position,
         limit: usize,
+        repost_window: Duration,
     ) -> Result<WithLogState<Vec<Entry>>> {
-        let span = Span::ALL.through(through);
-        ask_with_log_state(self, move |rows| defined_feed::newest(rows, reader, span, limit)).await
+        let (span, window_ms) = (Span::ALL.through(through), millis(repost_window));
+        ask_with_log_state(self, move |rows| {
+            defined_feed::newest(rows, reader, span, limit, window_ms)
+        })
+        .await
     }
 }

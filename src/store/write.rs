@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::WithLogState;
 use crate::model::{
-    AuthorMode, Change, Draft, Edit, Event, Policy, Position, PostId, PostRef, PostWithViewer,
-    ProfileEdit, RolloutEdit, TuningEdit, UserId, UserKey,
+    AuthorMode, Change, ChannelEdit, ChannelId, Draft, Edit, Event, Policy, Position, PostId,
+    PostRef, PostWithViewer, ProfileEdit, RolloutEdit, SourceKey, TuningEdit, UserId,
 };
 use crate::settings::Settings;
 
@@ -24,7 +24,7 @@ pub enum Write {
         even_if_suspended: bool,
     },
     /// Removes up to so many rows of one account that is being erased, and ends the erasure when
-    /// none is left.
+    /// none is left. Or it goes through so many reposts of a post that was deleted or hidden.
     Sweep {
         rows: usize,
     },
@@ -38,13 +38,21 @@ pub enum Write {
         mode: AuthorMode,
     },
     SetOverThreshold {
-        author: UserKey,
+        author: SourceKey,
         over: bool,
     },
     SetPaused(bool),
     SetRollout(RolloutEdit),
     Tune(TuningEdit),
     Reset,
+    SetChannel(ChannelId, ChannelEdit),
+    SetChannelMode(ChannelId, AuthorMode),
+    /// Leaving a private channel also ends the user's follow of it.
+    SetMember {
+        channel: ChannelId,
+        user: UserId,
+        is_member: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,13 +78,18 @@ pub enum Action {
     Unmute(UserId),
     /// Unlocking accepts the requests that wait.
     SetProfile(ProfileEdit),
+    Repost(PostRef),
+    Unrepost(PostRef),
+    FollowChannel(ChannelId),
+    UnfollowChannel(ChannelId),
 }
 
 /// The settings that are applied under the write lock, because they depend on stored rows.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Rules {
     pub policy: Policy,
-    /// A user's waiting requests count too, so accepting one never exceeds it.
+    /// A user's waiting requests count too, so accepting one never exceeds it, and so do the channels that
+    /// they follow. It is also how many channels a user may be a member of.
     pub max_followees: u64,
     /// How many requests may wait for one account. It bounds the work of unlocking.
     pub max_requests: u64,
@@ -101,7 +114,7 @@ pub enum Applied {
     Posted(Box<PostWithViewer>),
     /// A follow request now waits.
     Requested,
-    /// A sweep found an erasure under way, and logged these changes.
+    /// A sweep found work to do, and logged these changes.
     Swept(Vec<Change>),
     Done,
 }
@@ -127,7 +140,9 @@ pub enum Refusal {
     NoSuchParent,
     #[error("id: only its author can change or delete a post")]
     NotAuthor,
-    #[error("a post needs at least one of text, media, data and external_id; blanks are no text")]
+    #[error(
+        "a post needs at least one of text, media, data, app_data and external_id; blanks are no text"
+    )]
     EmptyPost,
     #[error("visibility: only a reply can be `thread`")]
     NotAReply,
@@ -139,10 +154,49 @@ pub enum Refusal {
     Blocked,
     #[error("id: this user has no request waiting")]
     NoSuchRequest,
-    #[error("id: a user can follow or ask to follow at most {0} others (limits.followees)")]
+    #[error(
+        "id: a user can follow or ask to follow at most {0} users and channels (limits.followees)"
+    )]
     TooManyFollowees(u64),
     #[error("id: {0} requests already wait for this account (limits.follow_requests)")]
     TooManyRequests(u64),
+    #[error("quote_of: there is no such post")]
+    NoSuchQuotedPost,
+    #[error("id: only a post that everyone may see can be reposted")]
+    NotRepostable,
+    #[error("quote_of: only a post that everyone may see can be quoted")]
+    NotQuotable,
+    #[error("id: a repost cannot be edited")]
+    EditOfRepost,
+    /// Or it is private, and the user is not a member.
+    #[error("id: there is no such channel")]
+    NoSuchChannel,
+    #[error("channels[{0}]: there is no such channel")]
+    NoSuchChannelOfPost(usize),
+    #[error("channels[{0}]: only its members can post to this channel")]
+    RestrictedChannel(usize),
+    #[error("the post is in a private channel, and this user is no longer a member of it")]
+    Outsider,
+    #[error("channels: a post to a private channel cannot name another channel")]
+    PrivateAmongOthers,
+    #[error("visibility: a post to a private channel is always `members`")]
+    MustBeForMembers,
+    #[error("visibility: `members` is only for a post to a channel whose access is `private`")]
+    MembersWithoutChannel,
+    #[error("access: cannot change to or from `private` while the channel has posts")]
+    ChannelHasPosts,
+    #[error("access: a channel with more than {0} followers cannot become `private`")]
+    ChannelHasFollowers(u64),
+    #[error("user: their account is being erased; try again when that has ended")]
+    MemberErasing,
+    #[error("user: can be a member of at most {0} channels (limits.followees)")]
+    TooManyMemberships(u64),
+    #[error("the store has as many channels as it can hold")]
+    TooManyChannels,
+    #[error("created_at: is from before this user's account was erased")]
+    DatedBeforeErasure,
+    #[error("created_at: 65,536 posts have been given this millisecond already")]
+    MillisecondIsFull,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! How the view follows the log.
 
 use super::{RenderedAuthor, RenderedPost, State, View};
-use crate::model::{AccountChange, Change, Event, Position, Privacy, Route, Span};
+use crate::model::{AccountChange, Change, Event, Position, Span, without_unfinished_group};
 use crate::store::{Applied, Committed, Result, StoreError, WithLogState};
 
 const EVENTS_PER_READ: usize = 4_096;
@@ -53,11 +53,12 @@ impl View {
     pub(super) async fn read_next_events(&self, target: Option<Position>) -> Result<Position> {
         let position = self.progress().position;
         let (store, span) = (self.store.unguarded(), Span::ALL.above(position.previous()));
-        let events = match target {
+        let mut events = match target {
             Some(target) => store.log_reaching(target, span, EVENTS_PER_READ).await?,
             None => store.log(span, EVENTS_PER_READ).await?,
         };
         self.check_begins_with(position, &events)?;
+        events.value.truncate(without_unfinished_group(&events.value).len());
         self.advance(&events).await?;
         Ok(events.log.head)
     }
@@ -97,10 +98,11 @@ impl View {
             self.authors.clear();
             self.accounts.clear();
             self.readers.clear();
-            self.old_likes.clear();
+            self.old_reactions.clear();
             self.affinities.clear();
             self.followers.clear();
-            self.erasures.notify_one();
+            self.reposters.clear();
+            self.sweeps.notify_one();
         }
         Ok(())
     }
@@ -114,19 +116,18 @@ impl View {
         self.authors.apply(events);
         self.accounts.apply(events);
         self.readers.apply(events);
-        self.old_likes.apply(events);
+        self.old_reactions.apply(events);
         self.affinities.apply(events);
         self.followers.apply(events);
+        self.reposters.apply(events);
         for event in events {
+            if let Some((source, post)) = event.pulled_post() {
+                state.pulled.record(source, post);
+            }
             match event.change {
-                Change::Post { author, route: Route::Pulled, .. } => {
-                    state.pulled.record(author, event.position);
+                Change::Account { change: AccountChange::Erase, .. } | Change::SweepDue => {
+                    self.sweeps.notify_one()
                 }
-                Change::BackdatedPost { author, post, is_private: false, .. }
-                | Change::Edit { author, post, privacy: Privacy::NoLongerPrivate, .. } => {
-                    state.pulled.record(author, post);
-                }
-                Change::Account { change: AccountChange::Erase, .. } => self.erasures.notify_one(),
                 Change::Pause => state.progress.paused = true,
                 Change::Resume => state.progress.paused = false,
                 Change::Rollout => state.progress.rollout = log.rollout,

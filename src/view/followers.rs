@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::View;
 use super::cache::Kind;
-use crate::model::{Change, Edge, Event, UserKey};
+use crate::model::{Event, UserKey};
 use crate::prefetch;
 use crate::store::Result;
 
-/// Each author's complete list of followers, in key order.
+/// Each source's complete list of followers, in key order.
 pub struct Followers;
 
 impl Kind for Followers {
@@ -24,11 +24,7 @@ impl Kind for Followers {
     }
 
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<UserKey>> {
-        match event.change {
-            Change::EdgeAdded { edge: Edge::Follow, to, .. }
-            | Change::EdgeRemoved { edge: Edge::Follow, to, .. } => [Some(to), None],
-            _ => [None; 2],
-        }
+        [event.change.new_follow().or(event.change.ended_follow()).map(|(_, source)| source)]
     }
 
     /// Drops the list, because copying a long one for each new follower would cost more than loading

@@ -19,6 +19,7 @@ mod usage;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -26,7 +27,9 @@ pub use self::barrier::Now;
 use self::barrier::Rounds;
 use self::cache::Cache;
 use self::followers::Followers;
-use self::kinds::{Accounts, Authors, OldLikes, Posts, ReaderAffinities, Readers, Roots};
+use self::kinds::{
+    Accounts, Authors, OldReactions, Posts, ReaderAffinities, Readers, Reposters, Roots,
+};
 pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
 use self::lag::Lag;
 pub use self::peers::Peers;
@@ -35,8 +38,8 @@ use self::table::Table;
 use self::tail::Tail;
 use self::usage::Lookups;
 use crate::model::{
-    Affinities, Change, Event, PerLane, Position, PostId, PostList, Reader, Recent, Rollout, Span,
-    Tuning, UserId, UserKey, Visibility,
+    Affinities, Change, Event, PerLane, Position, PostId, PostList, Reaction, Reader, Recent,
+    ReposterShard, Rollout, SourceKey, Span, Tuning, UserId, UserKey, Visibility,
 };
 use crate::overload::{Context, GuardedStore};
 use crate::settings::{self, Settings};
@@ -58,7 +61,7 @@ pub struct View {
     lag: Option<Lag>,
     catching_up: Mutex<()>,
     starting_over: Mutex<()>,
-    erasures: Notify,
+    sweeps: Notify,
     /// Each user's key. A key never changes, so this cache needs no events. Unknown ids are not cached.
     keys: RwLock<Table<UserId, UserKey>>,
     key_lookups: Lookups,
@@ -67,9 +70,10 @@ pub struct View {
     authors: Cache<Authors>,
     accounts: Cache<Accounts>,
     readers: Cache<Readers>,
-    old_likes: Cache<OldLikes>,
+    old_reactions: Cache<OldReactions>,
     affinities: Cache<ReaderAffinities>,
     followers: Cache<Followers>,
+    reposters: Cache<Reposters>,
 }
 
 struct State {
@@ -90,23 +94,37 @@ pub struct Progress {
     pub tuning: Tuning,
 }
 
-/// An author whose posts must be merged into a page.
+/// A list whose posts must be merged into a page.
 #[derive(Clone, Copy, Debug)]
 pub struct Source {
     pub list: PostList,
-    /// An upper bound on the ids of the posts that are wanted from this author.
+    /// An upper bound on the ids of the posts that are wanted from this list.
     pub newest: PostId,
 }
 
 impl Source {
-    pub fn any_post_of(author: UserKey) -> Self {
-        Self { list: PostList::for_others(author), newest: PostId::MAX }
+    pub fn all_of(list: PostList) -> Self {
+        Self { list, newest: PostId::MAX }
     }
 
-    /// Like [`Self::any_post_of`], but includes the author's private posts.
-    pub fn own_posts_of(author: UserKey) -> Self {
-        Self { list: PostList::own(author), newest: PostId::MAX }
+    pub fn any_post_of(source: SourceKey) -> Self {
+        Self::all_of(PostList::for_others(source))
     }
+}
+
+/// What a reader has done to a post.
+#[derive(Clone, Copy, Debug)]
+pub struct Reacted {
+    pub liked: bool,
+    pub reposted: bool,
+}
+
+/// All that a read has taken from the caches to judge some posts, beside the reader and the posts themselves.
+#[derive(Default)]
+pub struct Dependencies {
+    pub accounts: Vec<UserKey>,
+    /// The roots of replies, and the originals of reposts.
+    pub posts: Vec<PostId>,
 }
 
 /// What a reader's timeline may lack.
@@ -152,7 +170,7 @@ impl View {
             lag,
             catching_up: Mutex::default(),
             starting_over: Mutex::default(),
-            erasures: Notify::new(),
+            sweeps: Notify::new(),
             keys: Table::new(settings.users, |id: &UserId, _| id.as_str().len()).into(),
             key_lookups: Lookups::default(),
             posts: Cache::new(Posts(render), settings.posts),
@@ -160,9 +178,10 @@ impl View {
             authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),
             accounts: Cache::new(Accounts(render), settings.profiles),
             readers: Cache::new(Readers(limits), settings.readers),
-            old_likes: Cache::new(OldLikes, settings.likes),
+            old_reactions: Cache::new(OldReactions, settings.likes),
             affinities: Cache::new(ReaderAffinities(memory), settings.affinities),
             followers: Cache::new(Followers, settings.followers),
+            reposters: Cache::new(Reposters, settings.reposters),
         })
     }
 
@@ -189,10 +208,10 @@ impl View {
         self.advanced.subscribe()
     }
 
-    /// Returns when an erasure may have begun since the last call returned. Only one task may wait on
+    /// Returns when there may be new work for sweeps since the last call returned. Only one task may wait on
     /// it.
-    pub async fn erasure_begun(&self) {
-        self.erasures.notified().await;
+    pub async fn sweep_due(&self) {
+        self.sweeps.notified().await;
     }
 
     /// Returns the user's key, or `None` if no write has ever mentioned them.
@@ -223,38 +242,63 @@ impl View {
         self.get(context, &self.accounts, authors).await
     }
 
-    /// Whether the reader likes each of the posts.
-    pub async fn liked(
+    /// What the reader has done to each of the posts.
+    pub async fn reacted(
         &self,
         context: &Context,
         reader: &Reader,
         posts: &[RenderedPost],
-    ) -> Result<Vec<bool>> {
-        let known = |post: &RenderedPost| reader.likes.contains(post.id);
-        let old: Vec<_> = posts
-            .iter()
-            .filter(|post| known(post).is_none())
-            .map(|post| (reader.key, post.id))
-            .collect();
-        let mut old = self.get(context, &self.old_likes, &old).await?.into_iter();
-        Ok(posts.iter().map(|post| known(post).or_else(|| old.next()) == Some(true)).collect())
+    ) -> Result<Vec<Reacted>> {
+        let known = |post: &RenderedPost, reaction| match reaction {
+            Reaction::Repost if post.counts.reposts == 0 => Some(false),
+            _ => reader.reactions(reaction).contains(post.id),
+        };
+        let mut old = Vec::new();
+        for post in posts {
+            let unknown = [Reaction::Like, Reaction::Repost]
+                .into_iter()
+                .filter(|&it| known(post, it).is_none());
+            old.extend(unknown.map(|reaction| (reader.key, post.id, reaction)));
+        }
+        let mut old = self.get(context, &self.old_reactions, &old).await?.into_iter();
+        let mut has = |post, reaction| known(post, reaction).or_else(|| old.next()) == Some(true);
+        let reacted = |post| Reacted {
+            liked: has(post, Reaction::Like),
+            reposted: has(post, Reaction::Repost),
+        };
+        Ok(posts.iter().map(reacted).collect())
     }
 
-    /// Whether the reader's relations, the authors' accounts and the roots are all unchanged since a
-    /// position. If so, everything that the view has returned about them meanwhile was true at the
-    /// same moment.
+    /// The users in each shard, with their reposts.
+    pub async fn reposters(
+        &self,
+        context: &Context,
+        shards: &[ReposterShard],
+    ) -> Result<Vec<Arc<HashMap<UserKey, PostId>>>> {
+        self.get(context, &self.reposters, shards).await
+    }
+
+    /// Whether the reader's relations and the dependencies are all unchanged since a position. If so,
+    /// everything that the view has returned about them meanwhile was true at the same moment.
     pub fn is_unchanged(
         &self,
         since: Position,
-        reader: UserKey,
-        authors: &[UserKey],
-        roots: &[PostId],
+        reader: &Reader,
+        dependencies: &Dependencies,
     ) -> bool {
         let State { progress, tail, .. } = &*self.state.read();
-        let matters = |change| match change {
-            Change::Account { user, .. } if authors.contains(&user) => true,
-            Change::Edit { post, .. } => roots.contains(&post),
-            change => change.related_viewers().contains(&Some(reader)),
+        let Dependencies { accounts, posts } = dependencies;
+        let is_rival = |(user, original)| {
+            posts.contains(&original) && (user == reader.key || reader.follows(user))
+        };
+        let matters = |change: Change| match change {
+            Change::Account { user, .. } if accounts.contains(&user) => true,
+            Change::Edit { post, .. } => posts.contains(&post),
+            // A new repost does not matter, because it is newer than all that the read shows.
+            Change::BackdatedPost { .. } | Change::Delete { .. } => {
+                change.changed_repost().is_some_and(is_rival)
+            }
+            change => change.related_viewers().contains(&Some(reader.key)),
         };
         progress.position == since
             || (tail.reaches(since) && !tail.after(since).any(|event| matters(event.change)))
@@ -287,9 +331,9 @@ impl View {
         self.get(context, &self.authors, lists).await
     }
 
-    /// Whether the author's [`recent`](Self::recent) posts are in memory.
-    pub fn has_recent(&self, author: UserKey) -> bool {
-        self.authors.has(&PostList::for_others(author))
+    /// Whether the list's [`recent`](Self::recent) posts are in memory.
+    pub fn has_recent(&self, list: PostList) -> bool {
+        self.authors.has(&list)
     }
 
     /// The followees whose posts above `above` may be missing from a timeline with these marks:

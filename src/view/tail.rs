@@ -5,7 +5,7 @@ use std::collections::vec_deque::{self, VecDeque};
 
 use foldhash::HashMap;
 
-use crate::model::{Change, Edge, Event, Lane, PerLane, Position, PostId, Reader, Route, UserKey};
+use crate::model::{Event, Lane, PerLane, Position, PostId, Reader, Route, RoutedPost, UserKey};
 
 /// Looking up one followee costs about as much as scanning this many events.
 const EVENTS_PER_LOOKUP: usize = 8;
@@ -15,7 +15,7 @@ pub struct Tail {
     start: Position,
     events: VecDeque<Event>,
     capacity: usize,
-    /// Each author's newest pushed post in each lane.
+    /// Each source's newest pushed post in each lane.
     pushed: HashMap<UserKey, PerLane<PostId>>,
     /// Each reader's follows, oldest first.
     follows: HashMap<UserKey, VecDeque<(Position, UserKey)>>,
@@ -76,11 +76,12 @@ impl Tail {
         if events.len() < reader.followees.len() * EVENTS_PER_LOOKUP {
             let follows = reader.follows_among(events.len());
             for event in events {
-                if let Change::Post { author, route: Route::Pushed(lane), .. } = event.change
+                if let Some(RoutedPost { source, post, route: Route::Pushed(lane) }) =
+                    event.routed_post()
                     && event.position > marks[lane]
-                    && follows(author)
+                    && follows(source)
                 {
-                    found(author, event.position);
+                    found(source, post);
                 }
             }
         } else {
@@ -111,14 +112,10 @@ impl Tail {
         if self.events.len() >= self.capacity {
             self.forget_oldest();
         }
-        match event.change {
-            Change::Post { author, route: Route::Pushed(lane), .. } => {
-                self.pushed.entry(author).or_default()[lane] = event.position;
-            }
-            Change::EdgeAdded { edge: Edge::Follow, from: follower, to: followee } => {
-                self.follows.entry(follower).or_default().push_back((event.position, followee));
-            }
-            _ => {}
+        if let Some(RoutedPost { source, post, route: Route::Pushed(lane) }) = event.routed_post() {
+            self.pushed.entry(source).or_default()[lane] = post;
+        } else if let Some((follower, followee)) = event.change.new_follow() {
+            self.follows.entry(follower).or_default().push_back((event.position, followee));
         }
         self.events.push_back(event);
     }
@@ -126,23 +123,18 @@ impl Tail {
     fn forget_oldest(&mut self) {
         let Some(event) = self.events.pop_front() else { return };
         self.start = event.position;
-        match event.change {
-            Change::Post { author, .. } => {
-                if let Entry::Occupied(newest) = self.pushed.entry(author)
-                    && newest.get().small.max(newest.get().large) <= event.position
-                {
-                    newest.remove();
-                }
+        if let Some(RoutedPost { source, post, .. }) = event.routed_post()
+            && let Entry::Occupied(newest) = self.pushed.entry(source)
+            && newest.get().small.max(newest.get().large) <= post
+        {
+            newest.remove();
+        } else if let Some((follower, _)) = event.change.new_follow()
+            && let Entry::Occupied(mut follows) = self.follows.entry(follower)
+        {
+            follows.get_mut().pop_front();
+            if follows.get().is_empty() {
+                follows.remove();
             }
-            Change::EdgeAdded { edge: Edge::Follow, from: follower, .. } => {
-                if let Entry::Occupied(mut follows) = self.follows.entry(follower) {
-                    follows.get_mut().pop_front();
-                    if follows.get().is_empty() {
-                        follows.remove();
-                    }
-                }
-            }
-            _ => {}
         }
     }
 }
@@ -150,6 +142,7 @@ impl Tail {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Change, Edge, PostInfo};
 
     #[test]
     fn after_finds_every_later_event_and_no_other() {
@@ -168,7 +161,9 @@ mod tests {
         for n in 1..=100 {
             let user = UserKey::nth(n).unwrap();
             let change = match n % 2 {
-                0 => Change::Post { author: user, route: Route::Pushed(Lane::Large), parent: None },
+                0 => {
+                    Change::Post { info: PostInfo::plain(user), route: Route::Pushed(Lane::Large) }
+                }
                 _ => Change::EdgeAdded {
                     edge: Edge::Follow,
                     from: user,

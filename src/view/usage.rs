@@ -39,9 +39,10 @@ impl View {
             CacheName::Authors => self.authors.usage(),
             CacheName::Profiles => self.accounts.usage(),
             CacheName::Readers => self.readers.usage(),
-            CacheName::Likes => self.old_likes.usage(),
+            CacheName::Likes => self.old_reactions.usage(),
             CacheName::Affinities => self.affinities.usage(),
             CacheName::Followers => self.followers.usage(),
+            CacheName::Reposters => self.reposters.usage(),
         }
     }
 }

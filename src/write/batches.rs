@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::timeout;
 
+use crate::model::Content;
 use crate::store::{Action, Write};
 
 const MAX_WRITES: usize = 512;
@@ -81,13 +82,19 @@ impl<T> Waiting<T> {
 fn text_bytes(write: &Write) -> usize {
     let texts = match write {
         Write::By(_, Action::Post { draft, .. }) => {
-            [&draft.content.text, &draft.content.media, &draft.content.data].map(Option::as_ref)
+            let Content { text, media, data, app_data } = &draft.content;
+            [text, media, data, app_data].map(Option::as_ref)
         }
         Write::By(_, Action::Edit(_, edit)) => {
-            [&edit.text, &edit.media, &edit.data].map(|field| field.as_ref()?.as_ref())
+            [&edit.text, &edit.media, &edit.data, &edit.app_data]
+                .map(|field| field.as_ref()?.as_ref())
         }
         Write::By(_, Action::SetProfile(edit)) => {
-            [&edit.name, &edit.avatar_url, &edit.data].map(|field| field.as_ref()?.as_ref())
+            [&edit.name, &edit.avatar_url, &edit.data, &edit.app_data]
+                .map(|field| field.as_ref()?.as_ref())
+        }
+        Write::SetChannel(_, edit) => {
+            [&edit.name, &edit.data, &None, &None].map(|field| field.as_ref()?.as_ref())
         }
         _ => return 0,
     };

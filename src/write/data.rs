@@ -1,4 +1,4 @@
-//! The application's own JSON, on a post or a profile.
+//! The application's own JSON, on a post, a profile or a channel.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::invalid::{Invalid, require, within};
+use super::invalid::{Invalid, within};
 use crate::settings::Limits;
 
 pub struct Checked {
@@ -17,14 +17,16 @@ pub struct Checked {
     pub canonical: String,
 }
 
-/// Checks `data` against the limits, and returns its two forms.
-pub fn check(data: &RawValue, limits: &Limits) -> Result<Checked, Invalid> {
-    require(data.get().starts_with('{'), "data: must be a JSON object")?;
+/// Checks `data` or `app_data` against the limits, and returns its two forms.
+pub fn check(field: &str, data: &RawValue, limits: &Limits) -> Result<Checked, Invalid> {
+    if !data.get().starts_with('{') {
+        return Err(Invalid::Malformed(format!("{field}: must be a JSON object")));
+    }
     let (compact, depth) = compact(data);
-    within("data", (depth, "levels"), (limits.data_depth as u64, "data_depth"))?;
-    within("data", (compact.len(), "bytes"), (limits.data, "data"))?;
+    within(field, (depth, "levels"), (limits.data_depth as u64, "data_depth"))?;
+    within(field, (compact.len(), "bytes"), (limits.data, "data"))?;
     let Canonical(canonical) = serde_json::from_str(&compact)
-        .map_err(|error| Invalid::Malformed(format!("data: {error}")))?;
+        .map_err(|error| Invalid::Malformed(format!("{field}: {error}")))?;
     Ok(Checked { stored: compact, canonical: canonical.get().into() })
 }
 

@@ -1,4 +1,4 @@
-//! What posts and profiles must satisfy, whether they arrive by request or by import.
+//! What posts, profiles and channels must satisfy, whether they arrive by request or by import.
 
 use serde_json::value::RawValue;
 
@@ -6,7 +6,8 @@ use super::data;
 use super::invalid::{Invalid, require, within};
 use crate::model::strict::Fields;
 use crate::model::{
-    Content, DOT_SEGMENT, Draft, Edit, Media, PostRef, ProfileEdit, Visibility, has_dot_segment,
+    Access, ChannelEdit, ChannelId, Content, DOT_SEGMENT, Draft, Edit, MAX_CHANNELS_OF_A_POST,
+    Media, PostKind, PostRef, ProfileEdit, Visibility, has_dot_segment,
 };
 use crate::settings::Limits;
 use crate::store::Refusal;
@@ -18,8 +19,12 @@ pub struct PostFields<'a> {
     pub media: Vec<Fields<Media>>,
     pub data: Option<&'a RawValue>,
     pub external_id: Option<String>,
-    pub visibility: Visibility,
+    pub app_data: Option<&'a RawValue>,
+    pub visibility: Option<Visibility>,
     pub reply_to: Option<PostRef>,
+    pub quote_of: Option<PostRef>,
+    pub kind: Option<PostKind>,
+    pub channels: Vec<ChannelId>,
 }
 
 /// `None` keeps a field, and `Some(None)` clears it.
@@ -27,6 +32,7 @@ pub struct EditFields<'a> {
     pub text: Option<Option<String>>,
     pub media: Option<Option<Vec<Fields<Media>>>>,
     pub data: Option<Option<&'a RawValue>>,
+    pub app_data: Option<Option<&'a RawValue>>,
     pub visibility: Option<Visibility>,
 }
 
@@ -35,7 +41,15 @@ pub struct ProfileFields<'a> {
     pub name: Option<Option<String>>,
     pub avatar_url: Option<Option<String>>,
     pub data: Option<Option<&'a RawValue>>,
+    pub app_data: Option<Option<&'a RawValue>>,
     pub locked: Option<bool>,
+}
+
+/// `None` keeps a field, and `Some(None)` clears it.
+pub struct ChannelFields<'a> {
+    pub access: Option<Access>,
+    pub name: Option<Option<String>>,
+    pub data: Option<Option<&'a RawValue>>,
 }
 
 impl PostFields<'_> {
@@ -48,9 +62,12 @@ impl PostFields<'_> {
             None if draft.content.is_blank() => {
                 Err(Invalid::Malformed(Refusal::EmptyPost.to_string()))
             }
-            _ if draft.visibility == Visibility::Thread && draft.reply_to.is_none() => {
+            _ if draft.visibility == Some(Visibility::Thread) && draft.reply_to.is_none() => {
                 Err(Invalid::Malformed(Refusal::NotAReply.to_string()))
             }
+            _ if draft.reply_to.is_some() && !draft.channels.is_empty() => Err(Invalid::Malformed(
+                "channels: a reply takes none, because it stays with its thread".into(),
+            )),
             _ => Ok(draft),
         }
     }
@@ -62,7 +79,18 @@ impl PostFields<'_> {
     }
 
     fn into_draft(self, limits: &Limits) -> Result<Draft, Invalid> {
-        let Self { text, media, data, external_id, visibility, reply_to } = self;
+        let Self {
+            text,
+            media,
+            data,
+            app_data,
+            external_id,
+            visibility,
+            reply_to,
+            quote_of,
+            kind,
+            channels,
+        } = self;
         check_text(text.as_deref(), limits)?;
         if let Some(id) = &external_id {
             require(!id.is_empty(), "external_id: cannot be empty")?;
@@ -73,34 +101,81 @@ impl PostFields<'_> {
             within("external_id", (id.len(), "bytes"), (limits.external_id, "external_id"))?;
         }
         let media = media_json(media, limits)?;
-        let data = data.map(|data| data::check(data, limits)).transpose()?;
-        let canonical_data = data.as_ref().map(|data| data.canonical.as_str());
+        let data = data.map(|data| data::check("data", data, limits)).transpose()?;
+        let app_data = app_data.map(|data| data::check("app_data", data, limits)).transpose()?;
+        let [canonical_data, canonical_app_data] =
+            [&data, &app_data].map(|data| data.as_ref().map(|data| data.canonical.as_str()));
         let parts = [text.as_deref(), media.as_deref(), canonical_data];
-        let fingerprint = fingerprint(parts, reply_to.as_ref());
-        let content = Content { text, media, data: data.map(|data| data.stored) };
-        Ok(Draft { external_id, content, visibility, reply_to, fingerprint })
+        let fingerprint =
+            fingerprint(parts, reply_to.as_ref(), canonical_app_data, quote_of.as_ref());
+        let [data, app_data] = [data, app_data].map(|data| data.map(|data| data.stored));
+        Ok(Draft {
+            external_id,
+            content: Content { text, media, data, app_data },
+            visibility,
+            reply_to,
+            quote_of,
+            kind,
+            channels: distinct_channels(channels)?,
+            created_ms: None,
+            fingerprint,
+        })
     }
+}
+
+/// A channel that is named twice counts once, as a hashtag that a text repeats should.
+fn distinct_channels(given: Vec<ChannelId>) -> Result<Vec<ChannelId>, Invalid> {
+    let mut channels = Vec::new();
+    for (index, channel) in given.into_iter().enumerate() {
+        if has_dot_segment(channel.as_str()) {
+            return Err(Invalid::Malformed(format!("channels[{index}]: {DOT_SEGMENT}")));
+        } else if !channels.contains(&channel) {
+            channels.push(channel);
+        }
+        if channels.len() > MAX_CHANNELS_OF_A_POST {
+            let cause = format!("channels: a post can name at most {MAX_CHANNELS_OF_A_POST}");
+            return Err(Invalid::Malformed(cause));
+        }
+    }
+    Ok(channels)
 }
 
 impl EditFields<'_> {
     pub fn validate(self, limits: &Limits) -> Result<Edit, Invalid> {
-        let Self { text, media, data, visibility } = self;
+        let Self { text, media, data, app_data, visibility } = self;
         check_text(given(&text), limits)?;
         let media = media.map(|media| media_json(media.unwrap_or_default(), limits)).transpose()?;
-        Ok(Edit { text, media, data: data_edit(data, limits)?, visibility })
+        let (data, app_data) =
+            (data_edit("data", data, limits)?, data_edit("app_data", app_data, limits)?);
+        Ok(Edit { text, media, data, app_data, visibility })
     }
 }
 
 impl ProfileFields<'_> {
     pub fn validate(self, limits: &Limits) -> Result<ProfileEdit, Invalid> {
-        let Self { name, avatar_url, data, locked } = self;
-        let [words, url] = [&name, &avatar_url].map(|field| given(field).unwrap_or_default());
-        require(!words.contains('\0'), "name: cannot contain U+0000")?;
-        within("name", (words.chars().count(), "code points"), (limits.name as u64, "name"))?;
+        let Self { name, avatar_url, data, app_data, locked } = self;
+        check_name(given(&name), limits)?;
+        let url = given(&avatar_url).unwrap_or_default();
         require(!url.contains('\0'), "avatar_url: cannot contain U+0000")?;
         within("avatar_url", (url.len(), "bytes"), (limits.avatar_url, "avatar_url"))?;
-        Ok(ProfileEdit { name, avatar_url, data: data_edit(data, limits)?, locked })
+        let (data, app_data) =
+            (data_edit("data", data, limits)?, data_edit("app_data", app_data, limits)?);
+        Ok(ProfileEdit { name, avatar_url, data, app_data, locked })
     }
+}
+
+impl ChannelFields<'_> {
+    pub fn validate(self, limits: &Limits) -> Result<ChannelEdit, Invalid> {
+        let Self { access, name, data } = self;
+        check_name(given(&name), limits)?;
+        Ok(ChannelEdit { access, name, data: data_edit("data", data, limits)? })
+    }
+}
+
+fn check_name(name: Option<&str>, limits: &Limits) -> Result<(), Invalid> {
+    let name = name.unwrap_or_default();
+    require(!name.contains('\0'), "name: cannot contain U+0000")?;
+    within("name", (name.chars().count(), "code points"), (limits.name as u64, "name"))
 }
 
 fn given(field: &Option<Option<String>>) -> Option<&str> {
@@ -114,10 +189,11 @@ fn check_text(text: Option<&str>, limits: &Limits) -> Result<(), Invalid> {
 }
 
 fn data_edit(
+    field: &str,
     data: Option<Option<&RawValue>>,
     limits: &Limits,
 ) -> Result<Option<Option<String>>, Invalid> {
-    let stored = |data| data::check(data, limits).map(|data| data.stored);
+    let stored = |data| data::check(field, data, limits).map(|data| data.stored);
     data.map(|data| data.map(stored).transpose()).transpose()
 }
 
@@ -140,13 +216,25 @@ fn media_json(media: Vec<Fields<Media>>, limits: &Limits) -> Result<Option<Strin
 }
 
 /// Fingerprints are stored, so this is part of the data format.
-fn fingerprint(parts: [Option<&str>; 3], parent: Option<&PostRef>) -> i64 {
+fn fingerprint(
+    parts: [Option<&str>; 3],
+    parent: Option<&PostRef>,
+    app_data: Option<&str>,
+    quoted: Option<&PostRef>,
+) -> i64 {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
         hasher.update(part.unwrap_or_default().as_bytes()).update(b"\0");
     }
     if let Some(parent) = parent {
         hasher.update(parent.to_string().as_bytes());
+    }
+    // A post that has neither of these two keeps the fingerprint that it has in older stores.
+    if app_data.is_some() || quoted.is_some() {
+        let quoted = quoted.map(PostRef::to_string);
+        for part in [app_data, quoted.as_deref()] {
+            hasher.update(b"\0").update(part.unwrap_or_default().as_bytes());
+        }
     }
     let mut bytes = [0; 8];
     hasher.finalize_xof().fill(&mut bytes);
@@ -184,7 +272,7 @@ mod tests {
     #[test]
     fn the_fingerprint_is_stable() {
         assert_eq!(
-            fingerprint([Some("Shipped it."), None, Some("{}")], None),
+            fingerprint([Some("Shipped it."), None, Some("{}")], None, None, None),
             -6_155_897_257_219_931_664
         );
     }

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use self::batches::Waiting;
-pub use self::fields::{EditFields, PostFields, ProfileFields};
+pub use self::fields::{ChannelFields, EditFields, PostFields, ProfileFields};
 pub use self::invalid::Invalid;
 use crate::clock::{Clock, rfc_3339};
 use crate::log_limiter::LogLimiter;

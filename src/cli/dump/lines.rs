@@ -1,13 +1,16 @@
 //! The fields of each kind of line.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
-use crate::clock::rfc_3339;
-use crate::model::{AuthorMode, Position, PostId, RankingMode, Tuning, UserId, Visibility};
+use crate::clock::Time;
+use crate::model::{
+    Access, AuthorMode, ChannelId, Position, PostId, PostKind, RankingMode, Tuning, UserId,
+    Visibility,
+};
 
 /// A value as a JSON string.
 #[derive(PartialEq)]
@@ -22,25 +25,6 @@ impl<T: Display> Serialize for Text<T> {
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         String::deserialize(from)?.parse().map(Self).map_err(de::Error::custom)
-    }
-}
-
-/// A time in Unix milliseconds, which the dump writes in RFC 3339 form.
-pub struct Time(pub u64);
-
-impl Display for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&rfc_3339(self.0))
-    }
-}
-
-impl FromStr for Time {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let ms =
-            text.parse().ok().and_then(|it: jiff::Timestamp| it.as_millisecond().try_into().ok());
-        ms.map(Self).ok_or("must be an RFC 3339 time, from 1970 on")
     }
 }
 
@@ -60,6 +44,12 @@ pub enum Kind {
     EndedBlock,
     EndedMute,
     EndedLike,
+    Channel,
+    Member,
+    ChannelFollow,
+    EndedMember,
+    EndedChannelFollow,
+    EndedRepost,
     End,
 }
 
@@ -91,6 +81,7 @@ lines! {
         avatar_url: Option<String>,
         #[serde(borrow)]
         data: Option<&'a RawValue>,
+        app_data: Option<&'a RawValue>,
         locked: bool,
         suspended: bool,
         erasing: bool,
@@ -106,6 +97,21 @@ lines! {
         user: Text<UserId>,
         target: Text<UserId>,
     }
+    Channel<'a> {
+        id: Text<ChannelId>,
+        access: Access,
+        name: Option<String>,
+        #[serde(borrow)]
+        data: Option<&'a RawValue>,
+        mode: AuthorMode,
+        over_threshold: bool,
+        number: u32,
+        fields_set: u8,
+    }
+    ChannelLink {
+        user: Text<UserId>,
+        channel: Text<ChannelId>,
+    }
     Post<'a> {
         post_id: Text<PostId>,
         author: Text<UserId>,
@@ -115,8 +121,15 @@ lines! {
         #[serde(borrow)]
         media: Option<&'a RawValue>,
         data: Option<&'a RawValue>,
+        app_data: Option<&'a RawValue>,
         visibility: Visibility,
+        #[serde(rename = "kind")]
+        post_kind: Option<Text<PostKind>>,
+        #[serde(default)]
+        channels: Vec<Text<ChannelId>>,
         reply_to: Option<Parent>,
+        repost_of: Option<Text<PostId>>,
+        quote_of: Option<Text<PostId>>,
         edited_at: Option<Text<Time>>,
         deleted: bool,
         fingerprint: Option<Text<i64>>,
@@ -125,8 +138,9 @@ lines! {
         user: Text<UserId>,
         post_id: Text<PostId>,
         liked_at: Option<Text<Time>>,
+        position: Option<Text<Position>>,
     }
-    EndedLike {
+    EndedReaction {
         user: Text<UserId>,
         post_id: Text<PostId>,
     }
@@ -135,6 +149,7 @@ lines! {
         key: String,
         post_id: Text<PostId>,
         visibility: Visibility,
+        position: Option<Text<Position>>,
     }
     End {
         rows: u64,

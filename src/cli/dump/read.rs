@@ -6,19 +6,19 @@ use serde::Deserialize;
 
 use super::VERSION;
 use super::lines::{
-    End, EndedLike, Header, Key, Kind, Like, Link, Post, Ranking, Text, Time, User,
+    Channel, ChannelLink, End, EndedReaction, Header, Key, Kind, Like, Link, Post, Ranking, Text,
+    User,
 };
+use crate::clock::Time;
 use crate::model::strict::Fields;
 use crate::model::{
-    AccountState, Content, Draft, Edge, Position, ProfileEdit, Rollout, Share, UserId, UserKey,
+    AccountState, ChannelEdit, Content, Draft, Edge, MAX_USER_NUMBER, Position, ProfileEdit,
+    Reaction, Rollout, Share, UserId, UserKey, Visibility,
 };
 use crate::settings::Limits;
-use crate::store::archive::{Head, PostRow, Row, UserRow};
+use crate::store::archive::{ChannelRow, Head, PostRow, Row, UserRow};
 use crate::store::{LogState, Refusal};
-use crate::write::{PostFields, ProfileFields};
-
-/// The bound is below the largest possible number, so that a restored store has room for new users.
-const MAX_USER_NUMBER: u32 = 2_000_000_000;
+use crate::write::{ChannelFields, PostFields, ProfileFields};
 
 /// The bit of `fields_set` for the field `locked`.
 const LOCK_WAS_SET: u8 = 16;
@@ -95,6 +95,16 @@ pub fn line(line: &str, head: Position) -> Result<Line, String> {
         Link { user, target, .. } if user == target => Err("target: is the user".to_owned()),
         Link { user: Text(from), target: Text(to), .. } => Ok(row(edge, from, to)),
     };
+    let channel_link = |row: fn(Edge, UserId, UserId) -> Row, edge| {
+        parse(line).map(|it: ChannelLink| row(edge, it.user.0, it.channel.0.0))
+    };
+    let ended = |reaction| {
+        parse(line).map(|it: EndedReaction| Row::EndedReaction {
+            reaction,
+            user: it.user.0,
+            post: it.post_id.0,
+        })
+    };
     Ok(Line::Row(match parse::<Typed>(line)?.kind {
         Kind::Dump => return Err("a second dump begins here".into()),
         Kind::End => return Ok(Line::End { rows: parse::<End>(line)?.rows }),
@@ -106,18 +116,28 @@ pub fn line(line: &str, head: Position) -> Result<Line, String> {
         Kind::EndedFollow => link(Row::EndedEdge, Edge::Follow)?,
         Kind::EndedBlock => link(Row::EndedEdge, Edge::Block)?,
         Kind::EndedMute => link(Row::EndedEdge, Edge::Mute)?,
-        Kind::EndedLike => {
-            let EndedLike { user: Text(user), post_id: Text(post), .. } = parse(line)?;
-            Row::EndedLike { user, post }
-        }
-        Kind::Post => Row::Post(post_row(parse(line)?, head)?),
+        Kind::Channel => Row::Channel(channel_row(parse(line)?)?),
+        Kind::Member => channel_link(Row::Edge, Edge::Member)?,
+        Kind::ChannelFollow => channel_link(Row::Edge, Edge::ChannelFollow)?,
+        Kind::EndedMember => channel_link(Row::EndedEdge, Edge::Member)?,
+        Kind::EndedChannelFollow => channel_link(Row::EndedEdge, Edge::ChannelFollow)?,
+        Kind::EndedLike => ended(Reaction::Like)?,
+        Kind::EndedRepost => ended(Reaction::Repost)?,
+        Kind::Post => Row::Post(post_row(parse(line)?, head)?.into()),
         Kind::Like => {
-            let Like { user: Text(user), post_id: Text(post), liked_at, .. } = parse(line)?;
-            Row::Like { user, post, liked_ms: liked_at.map(|Text(Time(ms))| ms) }
+            let Like { user: Text(user), post_id: Text(post), liked_at, position, .. } =
+                parse(line)?;
+            Row::Like {
+                user,
+                post,
+                liked_ms: liked_at.map(|Text(Time(ms))| ms),
+                position: position.map(|it| it.0),
+            }
         }
         Kind::IdempotencyKey => {
-            let Key { user: Text(user), key, post_id: Text(post), visibility, .. } = parse(line)?;
-            Row::Key { user, key, post, visibility }
+            let Key { user: Text(user), key, post_id: Text(post), visibility, position, .. } =
+                parse(line)?;
+            Row::Key { user, key, post, visibility, position: position.map(|it| it.0) }
         }
     }))
 }
@@ -129,8 +149,9 @@ fn user_row(user: User<'_>, head: Position) -> Result<UserRow, String> {
         avatar_url: Some(avatar_url),
         data: Some(data),
         locked: None,
+        app_data: Some(user.app_data),
     };
-    let ProfileEdit { name, avatar_url, data, .. } =
+    let ProfileEdit { name, avatar_url, data, app_data, .. } =
         fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
     // A dump of version 1 has only the time of an erasure, so both positions are derived from that.
     // If the user ever set `locked`, the account counts as having been locked when it was erased.
@@ -155,12 +176,25 @@ fn user_row(user: User<'_>, head: Position) -> Result<UserRow, String> {
         name: name.flatten(),
         avatar_url: avatar_url.flatten(),
         data: data.flatten(),
+        app_data: app_data.flatten(),
         state: AccountState { locked, suspended, erasing, erased_through, locked_through },
         erased_ms,
         fields_set: user.fields_set,
         mode: user.mode,
         over_threshold: user.over_threshold,
     })
+}
+
+fn channel_row(channel: Channel<'_>) -> Result<ChannelRow, String> {
+    let Channel { id: Text(id), access, mode, over_threshold, number, fields_set, .. } = channel;
+    let fields = ChannelFields { access: None, name: Some(channel.name), data: Some(channel.data) };
+    let ChannelEdit { name, data, .. } =
+        fields.validate(&Limits::of_stored_data()).map_err(|it| it.to_string())?;
+    let key =
+        number.checked_add(MAX_USER_NUMBER).and_then(UserKey::nth).filter(|key| key.is_channel());
+    let (name, data) = (name.flatten(), data.flatten());
+    let key = key.ok_or("number: is out of range")?;
+    Ok(ChannelRow { key, id, access, name, data, fields_set, mode, over_threshold })
 }
 
 fn post_row(post: Post<'_>, head: Position) -> Result<PostRow, String> {
@@ -174,10 +208,31 @@ fn post_row(post: Post<'_>, head: Position) -> Result<PostRow, String> {
     }
     let media = post.media.map(|media| serde_json::from_str(media.get())).transpose();
     let media = media.map_err(|error| format!("media: {error}"))?.unwrap_or_default();
-    let fields = PostFields { text, media, data, external_id, visibility, reply_to: None };
-    let Draft { external_id, content, .. } =
+    let channels = post.channels.into_iter().map(|Text(id)| id).collect();
+    let fields = PostFields {
+        text,
+        media,
+        data,
+        app_data: post.app_data,
+        external_id,
+        channels,
+        ..PostFields::default()
+    };
+    let Draft { external_id, content, channels, .. } =
         fields.validate_stored().map_err(|it| it.to_string())?;
-    if content == Content::default() && external_id.is_none() && !post.deleted {
+    let (is_reply, is_repost) = (post.reply_to.is_some(), post.repost_of.is_some());
+    let is_empty = content == Content::default() && external_id.is_none();
+    if is_repost
+        && (!is_empty || is_reply || !channels.is_empty() || visibility != Visibility::Public)
+    {
+        return Err(
+            "repost_of: a repost is public, and has no content, no parent and no channels".into()
+        );
+    } else if (is_reply && !channels.is_empty())
+        || (visibility == Visibility::Members && channels.len() != 1)
+    {
+        return Err("channels: a reply has none, and a post for members has exactly one".into());
+    } else if is_empty && !is_repost && !post.deleted {
         return Err(Refusal::EmptyPost.to_string());
     }
     Ok(PostRow {
@@ -187,6 +242,10 @@ fn post_row(post: Post<'_>, head: Position) -> Result<PostRow, String> {
         content: if post.deleted { Content::default() } else { content },
         visibility,
         parent: post.reply_to.map(|parent| (parent.post_id.0, parent.author_id.0)),
+        original: post.repost_of.map(|Text(id)| id),
+        quoted: post.quote_of.map(|Text(id)| id),
+        kind: post.post_kind.map(|Text(kind)| kind),
+        channels,
         created_ms,
         edited_ms: post.edited_at.map(|Text(Time(ms))| ms),
         is_deleted: post.deleted,

@@ -8,9 +8,11 @@ use serde_json::value::RawValue;
 
 use super::VERSION;
 use super::lines::{
-    End, EndedLike, Header, Key, Kind, Like, Link, Parent, Post, Ranking, Text, Time, User,
+    Channel, ChannelLink, End, EndedReaction, Header, Key, Kind, Like, Link, Parent, Post, Ranking,
+    Text, User,
 };
-use crate::model::{Edge, Position, UserId};
+use crate::clock::Time;
+use crate::model::{ChannelId, Edge, MAX_USER_NUMBER, Position, Reaction, UserId};
 use crate::store::LogState;
 use crate::store::archive::{Head, Row};
 
@@ -50,6 +52,14 @@ fn if_set(position: Position) -> Option<Position> {
     (position > Position::ZERO).then_some(position)
 }
 
+fn link(out: &mut impl Write, kind: Kind, edge: Edge, from: UserId, to: UserId) -> io::Result<()> {
+    if edge.leads_to_channel() {
+        write_line(out, &ChannelLink { kind, user: Text(from), channel: Text(ChannelId(to)) })
+    } else {
+        write_line(out, &Link { kind, user: Text(from), target: Text(to) })
+    }
+}
+
 pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
     match row {
         Row::User(user) => write_line(
@@ -60,6 +70,7 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 name: user.name,
                 avatar_url: user.avatar_url,
                 data: raw(&user.data)?,
+                app_data: raw(&user.app_data)?,
                 locked: user.state.locked,
                 suspended: user.state.suspended,
                 erasing: user.state.erasing,
@@ -72,27 +83,48 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 fields_set: user.fields_set,
             },
         ),
+        Row::Channel(channel) => write_line(
+            out,
+            &Channel {
+                kind: Kind::Channel,
+                id: Text(channel.id),
+                access: channel.access,
+                name: channel.name,
+                data: raw(&channel.data)?,
+                mode: channel.mode,
+                over_threshold: channel.over_threshold,
+                number: channel.key.number() - MAX_USER_NUMBER,
+                fields_set: channel.fields_set,
+            },
+        ),
         Row::Edge(edge, from, to) => {
             let kind = match edge {
                 Edge::Follow => Kind::Follow,
                 Edge::Request => Kind::Request,
                 Edge::Block => Kind::Block,
                 Edge::Mute => Kind::Mute,
+                Edge::Member => Kind::Member,
+                Edge::ChannelFollow => Kind::ChannelFollow,
             };
-            write_line(out, &Link { kind, user: Text(from), target: Text(to) })
+            link(out, kind, edge, from, to)
         }
         Row::EndedEdge(edge, from, to) => {
             let kind = match edge {
                 Edge::Follow | Edge::Request => Kind::EndedFollow,
                 Edge::Block => Kind::EndedBlock,
                 Edge::Mute => Kind::EndedMute,
+                Edge::Member => Kind::EndedMember,
+                Edge::ChannelFollow => Kind::EndedChannelFollow,
             };
-            write_line(out, &Link { kind, user: Text(from), target: Text(to) })
+            link(out, kind, edge, from, to)
         }
-        Row::EndedLike { user, post } => write_line(
-            out,
-            &EndedLike { kind: Kind::EndedLike, user: Text(user), post_id: Text(post) },
-        ),
+        Row::EndedReaction { reaction, user, post } => {
+            let kind = match reaction {
+                Reaction::Like => Kind::EndedLike,
+                Reaction::Repost => Kind::EndedRepost,
+            };
+            write_line(out, &EndedReaction { kind, user: Text(user), post_id: Text(post) })
+        }
         Row::Post(post) => write_line(
             out,
             &Post {
@@ -104,7 +136,12 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 text: post.content.text,
                 media: raw(&post.content.media)?,
                 data: raw(&post.content.data)?,
+                app_data: raw(&post.content.app_data)?,
                 visibility: post.visibility,
+                post_kind: post.kind.map(Text),
+                channels: post.channels.into_iter().map(Text).collect(),
+                repost_of: post.original.map(Text),
+                quote_of: post.quoted.map(Text),
                 reply_to: post
                     .parent
                     .map(|(id, author)| Parent { post_id: Text(id), author_id: Text(author) }),
@@ -113,16 +150,32 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 fingerprint: post.fingerprint.map(Text),
             },
         ),
-        Row::Like { user, post, liked_ms } => {
+        Row::Like { user, post, liked_ms, position } => {
             let liked_at = liked_ms.map(|ms| Text(Time(ms)));
             write_line(
                 out,
-                &Like { kind: Kind::Like, user: Text(user), post_id: Text(post), liked_at },
+                &Like {
+                    kind: Kind::Like,
+                    user: Text(user),
+                    post_id: Text(post),
+                    liked_at,
+                    position: position.map(Text),
+                },
             )
         }
-        Row::Key { user, key, post, visibility } => {
+        Row::Key { user, key, post, visibility, position } => {
             let kind = Kind::IdempotencyKey;
-            write_line(out, &Key { kind, user: Text(user), key, post_id: Text(post), visibility })
+            write_line(
+                out,
+                &Key {
+                    kind,
+                    user: Text(user),
+                    key,
+                    post_id: Text(post),
+                    visibility,
+                    position: position.map(Text),
+                },
+            )
         }
     }
 }

@@ -9,7 +9,7 @@ use super::dates::Dates;
 use super::record::Record;
 use super::rows::{self, Kind, Prefixes};
 use crate::cli::terminal::counted;
-use crate::model::Edge;
+use crate::model::{Edge, Reaction};
 use crate::settings::Limits;
 use crate::store::{ImportPart, Imported};
 
@@ -40,7 +40,11 @@ fn empty_part(kind: Kind) -> ImportPart {
         Kind::Blocks => ImportPart::Edges(Edge::Block, Vec::new()),
         Kind::Mutes => ImportPart::Edges(Edge::Mute, Vec::new()),
         Kind::Posts => ImportPart::Posts(Vec::new()),
-        Kind::Likes => ImportPart::Likes(Vec::new()),
+        Kind::Likes => ImportPart::Reactions(Reaction::Like, Vec::new()),
+        Kind::Reposts => ImportPart::Reactions(Reaction::Repost, Vec::new()),
+        Kind::Channels => ImportPart::Channels(Vec::new()),
+        Kind::Members => ImportPart::Edges(Edge::Member, Vec::new()),
+        Kind::ChannelFollows => ImportPart::Edges(Edge::ChannelFollow, Vec::new()),
     }
 }
 
@@ -78,6 +82,9 @@ impl Batcher {
 
     fn push(&mut self, line: u64, record: &Record<'_>) -> Result<(), String> {
         match &mut self.part {
+            ImportPart::Edges(edge, pairs) if edge.leads_to_channel() => {
+                pairs.push(rows::channel_edge(record)?)
+            }
             ImportPart::Edges(_, pairs) => match rows::edge(record, self.kind.fields())? {
                 (from, to) if from == to => {
                     self.tally.to_self += 1;
@@ -91,7 +98,16 @@ impl Batcher {
             ImportPart::Profiles(profiles) => {
                 profiles.push(rows::profile(line, record, &self.limits)?)
             }
-            ImportPart::Likes(likes) => likes.push(rows::like(line, record, &self.prefixes)?),
+            ImportPart::Channels(channels) => {
+                channels.push(rows::channel(line, record, &self.limits)?)
+            }
+            ImportPart::Reactions(reaction, reactions) => reactions.push(rows::reaction(
+                *reaction,
+                line,
+                record,
+                &self.dates,
+                &self.prefixes,
+            )?),
             ImportPart::End => {}
         }
         self.tally.valid += 1;
@@ -127,11 +143,15 @@ impl Tally {
                 HumanCount(self.valid - added - inapplicable - removed - of_erased_users - invalid)
             ),
         ];
-        if matches!(empty_part(kind), ImportPart::Edges(..)) {
+        if matches!(kind, Kind::Follows | Kind::Blocks | Kind::Mutes) {
             parts.push(counted(self.to_self, &format!("self-{}", kind.noun())));
         }
         if inapplicable > 0 {
-            let why = if kind == Kind::Likes { "of deleted posts" } else { "across a block" };
+            let why = match kind {
+                Kind::Likes | Kind::Reposts => "of deleted posts",
+                Kind::ChannelFollows => "of private channels by others than their members",
+                _ => "across a block",
+            };
             parts.push(format!("{} {why}", HumanCount(inapplicable)));
         }
         if removed > 0 {

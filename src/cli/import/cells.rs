@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::str::FromStr;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::dates::Dates;
 use super::record::Cell;
-use crate::model::{DOT_SEGMENT, UserId, has_dot_segment};
+use crate::model::{ChannelId, DOT_SEGMENT, has_dot_segment};
 
 /// What databases, programming languages and spreadsheets write in a cell that has no value. The
 /// case matters, because `Nan` and `Null` are people's names.
@@ -62,12 +63,37 @@ pub fn in_field<E: Display>(field: &str) -> impl Fn(E) -> String {
     move |cause| format!("{field}: {cause}")
 }
 
-pub fn user(field: &str, cell: Option<Cell<'_>>) -> Result<UserId, String> {
+/// A user's id or a channel's.
+pub fn required_id<T: FromStr<Err: Display>>(
+    field: &str,
+    cell: Option<Cell<'_>>,
+) -> Result<T, String> {
     let id = id(field, cell)?.ok_or("is missing").map_err(in_field(field))?;
     if has_dot_segment(&id) {
         return Err(in_field(field)(DOT_SEGMENT));
     }
     id.parse().map_err(in_field(field))
+}
+
+/// Reads one channel's id, or a JSON array of ids. Text that may be a list in another form is refused.
+pub fn channels(field: &str, cell: Option<Cell<'_>>) -> Result<Vec<ChannelId>, String> {
+    let text = match cell {
+        Some(Cell::Json(json)) if json.get().starts_with('[') => json.get().into(),
+        _ => id(field, cell)?.unwrap_or_default(),
+    };
+    if text.starts_with('[') {
+        let ids: Vec<&RawValue> =
+            serde_json::from_str(&text).map_err(|cause| format!("{field}: {cause} of the cell"))?;
+        ids.into_iter().map(|id| required_id(field, Some(Cell::Json(id)))).collect()
+    } else if text.starts_with('{') || text.contains([',', ';', '|']) {
+        Err(format!(
+            "{field}: {text:?} may be one id or several; write a JSON array, like [\"a\",\"b\"]"
+        ))
+    } else if text.is_empty() {
+        Ok(Vec::new())
+    } else {
+        Ok(vec![required_id(field, cell)?])
+    }
 }
 
 /// Reads a string, or a whole number as it is written. Blanks around an unquoted cell are only
@@ -143,16 +169,18 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// A required date, in Unix milliseconds.
-pub fn date(field: &str, cell: Option<Cell<'_>>, dates: &Dates) -> Result<u64, String> {
+/// A date in Unix milliseconds.
+pub fn date(field: &str, cell: Option<Cell<'_>>, dates: &Dates) -> Result<Option<u64>, String> {
     if let Some(Cell::Json(json)) = cell
         && json.get().starts_with('{')
         && let Ok(MongoDate { date }) = serde_json::from_str(json.get())
     {
-        return json_scalar(date.get()).and_then(|it| dates.mongo_ms(&it)).map_err(in_field(field));
+        return json_scalar(date.get())
+            .and_then(|it| dates.mongo_ms(&it))
+            .map(Some)
+            .map_err(in_field(field));
     }
-    let text = scalar(field, cell)?.ok_or("is missing").map_err(in_field(field))?;
-    dates.unix_ms(text.trim()).map_err(in_field(field))
+    scalar(field, cell)?.map(|text| dates.unix_ms(text.trim())).transpose().map_err(in_field(field))
 }
 
 pub fn json<'a, T: Deserialize<'a>>(

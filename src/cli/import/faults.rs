@@ -69,6 +69,15 @@ impl Faults {
                 "reply_to: no valid post, stored or in this file, has the external_id {id:?}; {}",
                 self.orphan_advice
             ),
+            Finding::MissingQuote(id) => format!(
+                "quote_of: not exactly one valid post, stored or in this file, has the external_id \
+                 {id:?}; --orphans keep imports such a post without its quote"
+            ),
+            Finding::Refused(cause) => cause.clone(),
+            Finding::KeptAccess => {
+                "access: the channel keeps the access that a request or an earlier row gave it"
+                    .into()
+            }
             Finding::TakenId(id) => {
                 format!("external_id: {id:?} belongs to another post; {OTHER_TABLE}")
             }
@@ -102,7 +111,10 @@ impl Faults {
     pub fn note_orphans(&self) {
         let count = self.kept_orphans.load(Ordering::Relaxed);
         if count > 0 {
-            terminal::note(format_args!("kept {} without a parent", counted(count, "post")));
+            terminal::note(format_args!(
+                "kept {} without a parent or a quoted post",
+                counted(count, "post")
+            ));
         }
     }
 

@@ -75,6 +75,10 @@ impl ValueEnum for FileContents {
             Self::Rows(Mutes),
             Self::Rows(Posts),
             Self::Rows(Likes),
+            Self::Rows(Reposts),
+            Self::Rows(Channels),
+            Self::Rows(Members),
+            Self::Rows(ChannelFollows),
             Self::Dump,
         ]
     }
@@ -116,8 +120,8 @@ pub fn run(args: Args) -> Result<()> {
             options == RowOptions::default() && format.is_none_or(|it| it == Format::Json),
             "a dump is JSON Lines, and is restored whole or not at all; leave out the options for rows"
         );
-        // A post may have been given its text, media and data by three requests of the largest size.
-        let lines = Lines::new(bar.wrap_read(input), MAX_BODY as usize * 4);
+        // A post may have been given its text, media, data and app_data by four requests of the largest size.
+        let lines = Lines::new(bar.wrap_read(input), MAX_BODY as usize * 5);
         let restored =
             restore::run(&name, lines.with_context(|| format!("cannot read {name}"))?, &settings);
         bar.finish_and_clear();

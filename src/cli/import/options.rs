@@ -29,13 +29,13 @@ pub struct RowOptions {
     /// milliseconds [default: ISO 8601]
     #[arg(long, value_name = "FORMAT")]
     pub date_format: Option<String>,
-    /// Put this before each post id in the file: external_id, reply_to and a like's post
+    /// Put this before each post id in the file: external_id, reply_to, quote_of, and the post of a like or a repost
     #[arg(long, value_name = "PREFIX")]
     pub id_prefix: Option<String>,
     /// Put this before reply_to, for parents from another table [default: the --id-prefix]
     #[arg(long, value_name = "PREFIX")]
     pub parent_prefix: Option<String>,
-    /// What to do with a reply whose parent is neither stored nor in the file [default: refuse]
+    /// What to do with a post whose parent or quoted post is neither stored nor in the file [default: refuse]
     #[arg(long)]
     pub orphans: Option<Orphans>,
 }
@@ -44,7 +44,7 @@ pub struct RowOptions {
 pub enum Orphans {
     /// Treat the row as invalid
     Refuse,
-    /// Import it as a post without a parent
+    /// Import it without that link
     Keep,
 }
 
@@ -68,8 +68,8 @@ impl RowOptions {
     /// Refuses an option that would have no effect, because its user expects one.
     pub fn check(&self, kind: Kind, is_json: bool) -> Result<()> {
         ensure!(
-            self.id_prefix.is_none() || matches!(kind, Kind::Posts | Kind::Likes),
-            "--id-prefix is for the ids of posts, which only posts and likes have"
+            self.id_prefix.is_none() || matches!(kind, Kind::Posts | Kind::Likes | Kind::Reposts),
+            "--id-prefix is for the ids of posts, which only posts, likes and reposts have"
         );
         ensure!(
             kind == Kind::Posts || (self.parent_prefix.is_none() && self.orphans.is_none()),

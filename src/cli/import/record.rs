@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use crate::cli::lines::BadLine;
 
-pub const MAX_FIELDS: usize = 8;
+pub const MAX_FIELDS: usize = 12;
 
 /// The cells of a row, in the order of [`super::rows::Kind::fields`]. `None` is a cell that is
 /// absent, empty or null.

@@ -1,20 +1,19 @@
 //! What the cells of each kind of import mean.
 
-use serde::Deserialize;
-use serde::de::IntoDeserializer;
+use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use super::cells::{boolean, date, free_text, id, in_field, json, scalar, user};
+use super::cells::{boolean, channels, date, free_text, id, in_field, json, required_id, scalar};
 use super::dates::Dates;
 use super::options::RowOptions;
 use super::record::{Cell, Record};
-use crate::model::{PostRef, UserId, Visibility};
+use crate::model::{ChannelId, PostRef, Reaction, UserId};
 use crate::settings::Limits;
-use crate::store::{DatedPost, PastLike, PastProfile};
-use crate::write::{PostFields, ProfileFields};
+use crate::store::{DatedPost, PastChannel, PastProfile, PastReaction};
+use crate::write::{ChannelFields, PostFields, ProfileFields};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Kind {
-    /// Fields: id, and any of name, avatar_url, data, locked
+    /// Fields: id, and any of name, avatar_url, data, locked, app_data
     Users,
     /// Fields: follower, followee
     Follows,
@@ -22,17 +21,25 @@ pub enum Kind {
     Blocks,
     /// Fields: user, target
     Mutes,
-    /// Fields: author, created_at, and any of text, media, data, external_id, visibility, reply_to
+    /// Fields: author, created_at, and any of text, media, data, external_id, visibility, reply_to, quote_of, kind, channels, app_data
     Posts,
-    /// Fields: user, post (its external_id)
+    /// Fields: user, post (its external_id), and optionally created_at
     Likes,
+    /// Fields: user, post (its external_id), created_at
+    Reposts,
+    /// Fields: id, and any of access, name, data
+    Channels,
+    /// Fields: user, channel
+    Members,
+    /// Fields: user, channel
+    ChannelFollows,
 }
 
 impl Kind {
     /// The names of this kind's fields. The required ones come first.
     pub fn fields(self) -> &'static [&'static str] {
         match self {
-            Self::Users => &["id", "name", "avatar_url", "data", "locked"],
+            Self::Users => &["id", "name", "avatar_url", "data", "locked", "app_data"],
             Self::Follows => &["follower", "followee"],
             Self::Blocks | Self::Mutes => &["user", "target"],
             Self::Posts => &[
@@ -44,13 +51,24 @@ impl Kind {
                 "external_id",
                 "visibility",
                 "reply_to",
+                "quote_of",
+                "kind",
+                "channels",
+                "app_data",
             ],
-            Self::Likes => &["user", "post"],
+            Self::Likes | Self::Reposts => &["user", "post", "created_at"],
+            Self::Channels => &["id", "access", "name", "data"],
+            Self::Members | Self::ChannelFollows => &["user", "channel"],
         }
     }
 
     pub fn required_fields(self) -> &'static [&'static str] {
-        &self.fields()[..if self == Self::Users { 1 } else { 2 }]
+        let count = match self {
+            Self::Users | Self::Channels => 1,
+            Self::Reposts => 3,
+            _ => 2,
+        };
+        &self.fields()[..count]
     }
 
     /// Columns that most tables have and that do not change what a row means, so they need no
@@ -70,6 +88,10 @@ impl Kind {
             Self::Mutes => "mute",
             Self::Posts => "post",
             Self::Likes => "like",
+            Self::Reposts => "repost",
+            Self::Channels => "channel",
+            Self::Members => "member",
+            Self::ChannelFollows => "channel follow",
         }
     }
 }
@@ -88,24 +110,48 @@ impl Prefixes {
 }
 
 pub fn edge(&[from, to, ..]: &Record<'_>, names: &[&str]) -> Result<(UserId, UserId), String> {
-    Ok((user(names[0], from)?, user(names[1], to)?))
+    Ok((required_id(names[0], from)?, required_id(names[1], to)?))
 }
 
-pub fn like(line: u64, record: &Record<'_>, prefixes: &Prefixes) -> Result<PastLike, String> {
-    let &[liker, post, ..] = record;
-    let user = user("user", liker)?;
+pub fn channel_edge(&[user, channel, ..]: &Record<'_>) -> Result<(UserId, UserId), String> {
+    Ok((required_id("user", user)?, required_id::<ChannelId>("channel", channel)?.0))
+}
+
+pub fn reaction(
+    reaction: Reaction,
+    line: u64,
+    &[user, post, created_at, ..]: &Record<'_>,
+    dates: &Dates,
+    prefixes: &Prefixes,
+) -> Result<PastReaction, String> {
+    let user = required_id("user", user)?;
     let external_id = post_id("post", post, &prefixes.post)?.ok_or("post: is missing")?;
-    Ok(PastLike { line, user, external_id })
+    match date("created_at", created_at, dates)? {
+        None if reaction == Reaction::Repost => Err("created_at: is missing".into()),
+        created_ms => Ok(PastReaction { line, user, external_id, created_ms }),
+    }
+}
+
+pub fn channel(line: u64, record: &Record<'_>, limits: &Limits) -> Result<PastChannel, String> {
+    let &[id, access, name, data, ..] = record;
+    let (id, access) = (required_id("id", id)?, word("access", access)?);
+    let read = || {
+        let (name, data) = (free_text("name", name)?.map(Some), json("data", data)?.map(Some));
+        ChannelFields { access, name, data }.validate(limits).map_err(|invalid| invalid.to_string())
+    };
+    let warning = if access.is_some() { "; without this row the channel is open" } else { "" };
+    Ok(PastChannel { line, id, fields: read().map_err(|cause| cause + warning)? })
 }
 
 pub fn profile(line: u64, record: &Record<'_>, limits: &Limits) -> Result<PastProfile, String> {
-    let &[id, name, avatar_url, data, locked, ..] = record;
-    let (user, locked) = (user("id", id)?, boolean("locked", locked)?);
+    let &[id, name, avatar_url, data, locked, app_data, ..] = record;
+    let (user, locked) = (required_id("id", id)?, boolean("locked", locked)?);
     let read = || {
         let fields = ProfileFields {
             name: free_text("name", name)?.map(Some),
             avatar_url: scalar("avatar_url", avatar_url)?.map(|url| Some(url.into())),
             data: json("data", data)?.map(Some),
+            app_data: json("app_data", app_data)?.map(Some),
             locked,
         };
         fields.validate(limits).map_err(|invalid| invalid.to_string())
@@ -122,15 +168,35 @@ pub fn post(
     prefixes: &Prefixes,
     limits: &Limits,
 ) -> Result<DatedPost, String> {
-    let &[author, created_at, text, media, data, external_id, shown_to, reply_to] = record;
-    let author = user("author", author)?;
-    let created_ms = date("created_at", created_at, dates)?;
+    let &[
+        author,
+        created_at,
+        text,
+        media,
+        data,
+        external_id,
+        visibility,
+        reply_to,
+        quote_of,
+        kind,
+        posted_to,
+        app_data,
+    ] = record;
+    let author = required_id("author", author)?;
+    let created_ms = date("created_at", created_at, dates)?.ok_or("created_at: is missing")?;
     let fields = PostFields {
         text: free_text("text", text)?,
         media: json("media", media)?.unwrap_or_default(),
         data: json("data", data)?,
         external_id: post_id("external_id", external_id, &prefixes.post)?,
-        visibility: visibility(shown_to)?,
+        visibility: word("visibility", visibility)?,
+        app_data: json("app_data", app_data)?,
+        quote_of: post_id("quote_of", quote_of, &prefixes.post)?.map(PostRef::External),
+        kind: scalar("kind", kind)?
+            .map(|kind| kind.parse())
+            .transpose()
+            .map_err(in_field("kind"))?,
+        channels: channels("channels", posted_to)?,
         reply_to: post_id("reply_to", reply_to, &prefixes.parent)?.map(PostRef::External),
     };
     let draft = fields.validate(limits).map_err(|invalid| invalid.to_string())?;
@@ -147,10 +213,12 @@ fn post_id(field: &str, cell: Option<Cell<'_>>, prefix: &str) -> Result<Option<S
     }
 }
 
-fn visibility(cell: Option<Cell<'_>>) -> Result<Visibility, String> {
-    match scalar("visibility", cell)?.unwrap_or_default().trim().to_lowercase().as_str() {
-        "" => Ok(Visibility::Public),
-        name => Visibility::deserialize(name.into_deserializer())
-            .map_err(in_field::<serde::de::value::Error>("visibility")),
+/// One of a few words, in any case.
+fn word<T: DeserializeOwned>(field: &str, cell: Option<Cell<'_>>) -> Result<Option<T>, String> {
+    match scalar(field, cell)?.unwrap_or_default().trim().to_lowercase().as_str() {
+        "" => Ok(None),
+        name => T::deserialize(name.into_deserializer())
+            .map(Some)
+            .map_err(in_field::<serde::de::value::Error>(field)),
     }
 }

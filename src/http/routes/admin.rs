@@ -12,7 +12,7 @@ use crate::http::Shared;
 use crate::http::auth::Admin;
 use crate::http::error::{Code, Problem};
 use crate::http::extract::{Body, NoBody};
-use crate::http::ids::PathUser;
+use crate::http::ids::{PathChannel, PathUser};
 use crate::model::strict::Name;
 use crate::model::{AuthorMode, FanoutMode, Route};
 use crate::region::Region;
@@ -91,6 +91,8 @@ impl From<fanout::LaneStatus> for LaneStatus {
 #[derive(Serialize, ToSchema)]
 pub struct AuthorStatus {
     id: String,
+    /// Whether `id` is a channel's. Channels are pushed or pulled like authors.
+    channel: bool,
     mode: AuthorMode,
     effective: EffectiveMode,
     follower_count: u64,
@@ -112,10 +114,11 @@ impl From<AuthorReport> for AuthorStatus {
     fn from(author: AuthorReport) -> Self {
         Self {
             id: author.id.to_string(),
+            channel: author.is_channel,
             mode: author.routing.mode,
             effective: match author.route {
                 Route::Pushed(_) => EffectiveMode::Push,
-                Route::Pulled | Route::Private => EffectiveMode::Pull,
+                Route::Pulled | Route::Private | Route::ChannelOnly => EffectiveMode::Pull,
             },
             follower_count: author.routing.followers,
             posts_per_day: author.posts_per_day,
@@ -212,6 +215,39 @@ pub async fn set_author_mode(
     let ModeChoice { mode: Name(mode) } = body.json()?;
     apply(&api, Write::SetMode { author: author.clone(), mode }).await?;
     get_author_mode(State(api), admin, PathUser(author)).await
+}
+
+/// Read a channel's mode
+#[utoipa::path(
+    get, path = "/v1/admin/channels/{id}/mode", tag = "admin",
+    params(("id" = String, Path, description = "The channel's id")),
+    responses((status = 200, description = "The mode and its figures", body = AuthorStatus))
+)]
+pub async fn get_channel_mode(
+    State(api): State<Shared>,
+    _: Admin,
+    PathChannel(channel): PathChannel,
+) -> Answer<Json<AuthorStatus>> {
+    Ok(Json(api.engine.fanout.channel(&channel).await?.into()))
+}
+
+/// Set a channel's mode
+///
+/// It holds from the channel's next post.
+#[utoipa::path(
+    put, path = "/v1/admin/channels/{id}/mode", tag = "admin", request_body = ModeChoice,
+    params(("id" = String, Path, description = "The channel's id")),
+    responses((status = 200, description = "The mode and its figures", body = AuthorStatus))
+)]
+pub async fn set_channel_mode(
+    State(api): State<Shared>,
+    admin: Admin,
+    PathChannel(channel): PathChannel,
+    body: Body,
+) -> Answer<Json<AuthorStatus>> {
+    let ModeChoice { mode: Name(mode) } = body.json()?;
+    apply(&api, Write::SetChannelMode(channel.clone(), mode)).await?;
+    get_channel_mode(State(api), admin, PathChannel(channel)).await
 }
 
 /// Drop all timelines

@@ -12,7 +12,7 @@ use crate::http::auth::Admin;
 use crate::http::error::{Code, Problem};
 use crate::http::extract::{Query, parse};
 use crate::http::{Api, Shared};
-use crate::model::{self, Position, Subjects};
+use crate::model::{self, Change, Position, Subjects};
 use crate::store::Names;
 
 const DEFAULT_EVENTS: usize = 100;
@@ -51,7 +51,7 @@ struct Event {
     /// Who acted, or whose post or account changed.
     #[schema(required)]
     user_id: Option<String>,
-    /// Who is followed, asked, blocked or muted, or wrote the post that is liked or answered.
+    /// Who is followed, asked, blocked or muted, or wrote the post that is liked, answered or reposted.
     #[schema(required)]
     target_id: Option<String>,
     #[schema(required)]
@@ -61,11 +61,28 @@ struct Event {
     /// The id of the post that a new or deleted reply answers.
     #[schema(required)]
     reply_to: Option<String>,
+    /// For a `repost` or an `unrepost`, the id of the original.
+    #[schema(required)]
+    repost_of: Option<String>,
+    #[schema(required)]
+    quote_of: Option<String>,
+    /// The post's kind.
+    #[serde(rename = "kind")]
+    #[schema(required)]
+    post_kind: Option<String>,
+    /// The post's channels.
+    channels: Vec<String>,
+    /// The channel that has changed, or that a user has joined, left, followed or unfollowed.
+    #[schema(required)]
+    channel_id: Option<String>,
+    /// An admin has deleted the post.
+    takedown: bool,
 }
 
 impl Event {
     fn new(event: &model::Event, names: &Names) -> Self {
-        let Subjects { user, target, post, parent, .. } = event.subjects();
+        let Subjects { user, target, post, parent, original, channel, .. } = event.subjects();
+        let labels = post.and_then(|id| names.posts.get(&id));
         let name = |key| names.users.get(&key).map(ToString::to_string);
         Self {
             position: event.position.to_string(),
@@ -74,8 +91,14 @@ impl Event {
             user_id: user.and_then(name),
             target_id: target.and_then(name),
             post_id: post.map(|id| id.to_string()),
-            external_id: post.and_then(|id| names.posts.get(&id).cloned()),
+            external_id: labels.and_then(|it| it.external_id.clone()),
             reply_to: parent.map(|id| id.to_string()),
+            repost_of: original.map(|id| id.to_string()),
+            quote_of: labels.and_then(|it| it.quoted).map(|id| id.to_string()),
+            post_kind: labels.and_then(|it| it.kind.as_ref()).map(ToString::to_string),
+            channels: labels.iter().flat_map(|it| &it.channels).map(ToString::to_string).collect(),
+            channel_id: channel.and_then(|key| names.channels.get(&key)).map(ToString::to_string),
+            takedown: matches!(event.change, Change::Delete { is_takedown: true, .. }),
         }
     }
 }

@@ -7,11 +7,13 @@ use crate::engine::Engine;
 use crate::feed::{Item, Path, Read, Walk};
 use crate::http::Shared;
 use crate::http::auth::Caller;
-use crate::http::cursor::{HomeWalk, List};
+use crate::http::cursor::List;
+use crate::http::cursor_states::HomeWalk;
 use crate::http::extract::{Query, parse};
+use crate::http::filter::{FilterQuery, Wanted};
 use crate::http::wire::{Post, RawJson};
 use crate::metrics;
-use crate::model::{Cohort, PostId};
+use crate::model::{Cohort, PostId, Reason};
 use crate::overload::Context;
 use crate::ranking::{self, RankedWalk};
 
@@ -78,7 +80,12 @@ impl HomeFeed<'_> {
 }
 
 pub fn reason_field(item: &Item) -> &'static str {
-    if item.is_own { Reason::Own } else { Reason::Following }.as_field()
+    match item.reason {
+        Reason::Following => r#","reason":"following""#,
+        Reason::Own => r#","reason":"own""#,
+        Reason::Channel => r#","reason":"channel""#,
+        Reason::Repost => r#","reason":"repost""#,
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -86,22 +93,6 @@ struct FeedItem<'a> {
     #[serde(flatten)]
     post: Post<'a>,
     reason: Reason,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum Reason {
-    Following,
-    Own,
-}
-
-impl Reason {
-    fn as_field(&self) -> &'static str {
-        match self {
-            Self::Following => r#","reason":"following""#,
-            Self::Own => r#","reason":"own""#,
-        }
-    }
 }
 
 /// `merged` when any of the page was assembled from all followees instead of the reader's timeline.
@@ -130,24 +121,29 @@ impl From<ranking::Order> for Order {
 
 /// Read the home feed
 ///
-/// The caller's own posts and those of everyone they follow and have not muted, newest first.
-/// Another's reply is in it only if it answers one of these people. With `mode=ranked` they are the
+/// The caller's own posts, those of everyone they follow and have not muted, and those of the channels
+/// that they follow, newest first. Another's reply is in it only if it answers one of these people, and a
+/// repost only if it repeats nothing recent. With `mode=ranked` they are the
 /// same posts, reordered within windows.
 #[utoipa::path(
-    get, path = "/v1/feed/home", tag = "feed", params(HomeQuery),
+    get, path = "/v1/feed/home", tag = "feed", params(HomeQuery, FilterQuery),
     responses((status = 200, description = "A page", body = HomeFeed))
 )]
 pub async fn home_feed(
     State(api): State<Shared>,
     caller: Caller,
     Query(query): Query<HomeQuery>,
+    Wanted(filter): Wanted,
 ) -> Answer<Read<RawJson>> {
     let pages = api.pages(List::Home, &caller.user);
     let limit = api.engine.feed.ladder.page_limit(page_limit(query.limit.as_deref(), MAX_POSTS)?);
     let since = query.since_id.map(|id| parse("since_id", &id)).transpose()?;
+    let top = Walk { filter, ..Walk::FROM_THE_TOP };
     let walk = pages.resume(query.cursor.as_deref()).await?.unwrap_or(match query.mode {
-        Some(Order::Ranked) => HomeWalk::Ranked(RankedWalk::FROM_THE_TOP),
-        _ => HomeWalk::Chronological(Walk::FROM_THE_TOP),
+        Some(Order::Ranked) => {
+            HomeWalk::Ranked(RankedWalk { below: top, ..RankedWalk::FROM_THE_TOP })
+        }
+        _ => HomeWalk::Chronological(top),
     });
     let (Engine { feed, ranking, .. }, user) = (&api.engine, caller.requester());
     Ok(match walk {

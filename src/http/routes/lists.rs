@@ -6,15 +6,18 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, JsonRead, MAX_POSTS, MAX_USERS, page_limit};
-use crate::feed::{ProfileWalk, Read};
+use crate::feed::{Page, ProfileWalk, Read};
 use crate::http::auth::Caller;
 use crate::http::cursor::List;
+use crate::http::cursor_states::CursorState;
 use crate::http::error::Problem;
 use crate::http::extract::Query;
+use crate::http::filter::{FilterQuery, Wanted};
 use crate::http::ids::PathUser;
+use crate::http::position::Pages;
 use crate::http::wire::{PostList, RawJson, User};
 use crate::http::{Api, Shared};
-use crate::model::{UserId, UserList};
+use crate::model::{Profile, UserId, UserList};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -25,18 +28,10 @@ pub struct PostsQuery {
     pub cursor: Option<String>,
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct RepliesChoice {
-    /// `false` leaves replies out. A cursor keeps its walk's choice.
-    #[param(default = true)]
-    replies: Option<bool>,
-}
-
 /// List a user's posts
 #[utoipa::path(
     get, path = "/v1/users/{id}/posts", tag = "users",
-    params(("id" = String, Path, description = "The user's id"), PostsQuery, RepliesChoice),
+    params(("id" = String, Path, description = "The user's id"), PostsQuery, FilterQuery),
     responses(
         (status = 200, description = "A page, newest first", body = PostList),
         (status = 404, description = "not_found"),
@@ -47,11 +42,11 @@ pub async fn list_user_posts(
     caller: Caller,
     PathUser(author): PathUser,
     Query(query): Query<PostsQuery>,
-    Query(choice): Query<RepliesChoice>,
+    Wanted(filter): Wanted,
 ) -> Answer<Read<Answer<RawJson>>> {
     let pages = api.pages(List::PostsOf(&author), &caller.user);
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
-    let first = ProfileWalk { last: None, with_replies: choice.replies != Some(false) };
+    let first = ProfileWalk { last: None, filter };
     let walk = pages.resume(query.cursor.as_deref()).await?.unwrap_or(first);
     Ok(api.engine.feed.posts_of(caller.requester(), &author, walk, limit).await?.map(|page| {
         let page = page.ok_or_else(|| Problem::no_such("user"))?;
@@ -66,10 +61,15 @@ pub struct UsersQuery {
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 20)]
     limit: Option<String>,
     /// The `next_cursor` of the page before.
-    cursor: Option<String>,
+    pub cursor: Option<String>,
 }
 
-/// In an order that is stable and has no meaning.
+impl UsersQuery {
+    pub fn limit(&self) -> Answer<usize> {
+        page_limit(self.limit.as_deref(), MAX_USERS)
+    }
+}
+
 #[derive(Serialize, ToSchema)]
 #[schema(as = UserList)]
 pub struct Users {
@@ -77,6 +77,19 @@ pub struct Users {
     /// Null only at the end.
     #[schema(required)]
     next_cursor: Option<String>,
+}
+
+impl Users {
+    pub fn new(users: impl IntoIterator<Item = Profile>, next_cursor: Option<String>) -> Self {
+        Self { items: users.into_iter().map(Into::into).collect(), next_cursor }
+    }
+
+    pub fn page<Key: CursorState>(page: Page<(Key, Profile), Key>, pages: &Pages<'_>) -> Self {
+        Self::new(
+            page.items.into_iter().map(|(_, user)| user),
+            page.last.map(|key| pages.cursor(&key)),
+        )
+    }
 }
 
 pub(super) async fn users(
@@ -87,12 +100,8 @@ pub(super) async fn users(
     query: UsersQuery,
 ) -> JsonRead<Users> {
     let pages = api.pages(List::Users(owner, list), &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_USERS)?;
-    let after = pages.resume(query.cursor.as_deref()).await?;
+    let (limit, after) = (query.limit()?, pages.resume(query.cursor.as_deref()).await?);
     let page = api.engine.feed.users(caller.requester(), owner, list, after, limit).await?;
-    Ok(api.read_from_store(page).await?.map(|page| {
-        let page = page.ok_or_else(|| Problem::no_such("list"))?;
-        let items = page.items.into_iter().map(|(_, profile)| profile.into()).collect();
-        Ok(Json(Users { items, next_cursor: page.last.map(|key| pages.cursor(&key)) }))
-    }))
+    let page = page.ok_or_else(|| Problem::no_such("list"));
+    api.read_from_store(page.map(|page| Json(Users::page(page, &pages)))).await
 }

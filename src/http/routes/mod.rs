@@ -2,16 +2,18 @@
 
 mod admin;
 mod blocks;
+mod channel_admin;
+mod channels;
 mod docs;
 mod events;
 mod feed;
 mod follows;
-mod likes;
 mod lists;
 mod metrics;
 mod moderation;
 mod posts;
 mod ranking;
+mod reactions;
 mod region;
 mod service;
 mod stream;
@@ -47,11 +49,20 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
     for_operators()
         .routes(routes!(posts::create_post, posts::get_posts))
         .routes(routes!(posts::get_post, posts::edit_post, posts::delete_post))
-        .routes(routes!(likes::like_post, likes::unlike_post))
+        .routes(routes!(reactions::like_post, reactions::unlike_post))
+        .routes(routes!(reactions::repost, reactions::undo_repost))
+        .routes(routes!(reactions::list_likes))
+        .routes(routes!(reactions::list_reposts))
         .routes(routes!(feed::home_feed))
         .routes(routes!(stream::stream_home_feed))
         .routes(routes!(users::get_me, users::edit_me, users::erase_me))
         .routes(routes!(users::get_user))
+        .routes(routes!(users::get_users))
+        .routes(routes!(channels::get_channel))
+        .routes(routes!(channels::list_channel_posts))
+        .routes(routes!(channels::list_channel_members))
+        .routes(routes!(channels::list_followed_channels))
+        .routes(routes!(channels::follow_channel, channels::unfollow_channel))
         .routes(routes!(threads::list_replies))
         .routes(routes!(threads::list_thread))
         .routes(routes!(threads::list_ancestors))
@@ -73,7 +84,11 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
 pub(super) fn for_operators() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
         .routes(routes!(events::list_events))
-        .routes(routes!(moderation::take_down_post))
+        .routes(routes!(moderation::get_stored_post, moderation::take_down_post))
+        .routes(routes!(moderation::get_stored_user))
+        .routes(routes!(channel_admin::get_stored_channel, channel_admin::set_channel))
+        .routes(routes!(channel_admin::add_member, channel_admin::remove_member))
+        .routes(routes!(admin::get_channel_mode, admin::set_channel_mode))
         .routes(routes!(moderation::suspend_user, moderation::unsuspend_user))
         .routes(routes!(admin::get_status))
         .routes(routes!(admin::pause_fanout))

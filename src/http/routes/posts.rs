@@ -1,25 +1,28 @@
-use axum::extract::State;
+use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use super::{Answer, MAX_POSTS, act};
+use crate::clock::{Clock, Time};
 use crate::feed::{Item, Read};
-use crate::http::auth::{Caller, needs_admin};
+use crate::http::auth::Caller;
 use crate::http::error::Problem;
-use crate::http::extract::{Body, Id, NoBody, Query, given, parse, single_header};
+use crate::http::extract::{Body, Id, NoBody, given, parse, query_values, single_header};
 use crate::http::wire::{Post, PostList, RENDER, RawJson};
 use crate::http::{Api, Shared};
 use crate::model::strict::{Fields, Name};
-use crate::model::{Media, PostRef, Visibility};
+use crate::model::{Draft, Media, PostRef, Visibility};
 use crate::store::{Action, Applied, StoreError, Write};
 use crate::write::{EditFields, PostFields};
 
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
+/// A `created_at` may be so far ahead of this node's clock. It then counts as now.
+const CLOCK_SKEW_MS: u64 = 60_000;
 
-/// Needs at least one of `text`, `media`, `data` and `external_id`.
+/// Needs at least one of `text`, `media`, `data`, `app_data` and `external_id`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NewPost<'a> {
@@ -30,12 +33,65 @@ struct NewPost<'a> {
     #[serde(borrow)]
     #[schema(value_type = Option<Object>)]
     data: Option<&'a RawValue>,
+    /// Like `data`. Admin tokens only.
+    #[serde(borrow)]
+    #[schema(value_type = Option<Object>)]
+    app_data: Option<&'a RawValue>,
     /// The application's own id, unique across all posts. Admin tokens only.
     external_id: Option<String>,
     #[schema(value_type = Option<Visibility>)]
     visibility: Option<Name<Visibility>>,
     /// The id of the post that this one answers, or `ext:` and its `external_id`.
     reply_to: Option<String>,
+    /// The id of a post that everyone may see, or `ext:` and its `external_id`.
+    quote_of: Option<String>,
+    /// The application's word for this kind of post, by which feeds can be filtered. It never changes.
+    #[schema(pattern = "^[a-z0-9_.-]{1,32}$", example = "run")]
+    kind: Option<String>,
+    /// The channels to post to. They never change, and a reply takes none.
+    #[schema(max_items = 10)]
+    channels: Option<Vec<String>>,
+    /// A past time, at which the post takes its place in feeds. Admin tokens only.
+    #[schema(format = DateTime)]
+    created_at: Option<String>,
+}
+
+impl NewPost<'_> {
+    fn into_draft(self, api: &Api, caller: &Caller) -> Answer<Draft> {
+        caller.check_admin_field("external_id", &self.external_id)?;
+        caller.check_admin_field("app_data", &self.app_data)?;
+        caller.check_admin_field("created_at", &self.created_at)?;
+        let channel = |(index, id): (usize, &String)| parse(&format!("channels[{index}]"), id);
+        let fields = PostFields {
+            text: self.text,
+            media: self.media.unwrap_or_default(),
+            data: self.data,
+            app_data: self.app_data,
+            external_id: self.external_id,
+            visibility: self.visibility.map(|Name(visibility)| visibility),
+            reply_to: self.reply_to.map(|parent| parse("reply_to", &parent)).transpose()?,
+            quote_of: self.quote_of.map(|quoted| parse("quote_of", &quoted)).transpose()?,
+            kind: self.kind.map(|kind| parse("kind", &kind)).transpose()?,
+            channels: self
+                .channels
+                .iter()
+                .flatten()
+                .enumerate()
+                .map(channel)
+                .collect::<Answer<_>>()?,
+        };
+        let created_ms =
+            self.created_at.map(|time| past_ms(&time, &api.engine.feed.clock)).transpose()?;
+        Ok(Draft { created_ms, ..fields.validate(&api.limits)? })
+    }
+}
+
+fn past_ms(time: &str, clock: &Clock) -> Answer<u64> {
+    let Time(unix_ms) = parse("created_at", time)?;
+    match unix_ms <= clock.now_ms() + CLOCK_SKEW_MS {
+        true => Ok(unix_ms),
+        false => Err(Problem::invalid("created_at", "is in the future")),
+    }
 }
 
 /// Create a post
@@ -45,8 +101,9 @@ struct NewPost<'a> {
         description = "For 24 hours, a retry by the same user with this key gets the same post.")),
     responses(
         (status = 201, description = "The post, once it is durable", body = Post),
+        (status = 403, description = "not_public, not_a_member"),
         (status = 404, description = "not_found"),
-        (status = 409, description = "external_id_in_use"),
+        (status = 409, description = "external_id_in_use, too_many_channels"),
         (status = 410, description = "post_deleted"),
         (status = 422, description = "idempotency_key_reused"),
     )
@@ -58,22 +115,10 @@ pub async fn create_post(
     body: Body,
 ) -> Answer<impl IntoResponse> {
     let idempotency_key = single_header(&headers, IDEMPOTENCY_KEY)?.map(check_key).transpose()?;
-    let NewPost { text, media, data, external_id, visibility, reply_to } = body.json()?;
-    if external_id.is_some() && !caller.is_admin {
-        return Err(needs_admin("external_id"));
-    }
-    let fields = PostFields {
-        text,
-        media: media.unwrap_or_default(),
-        data,
-        external_id,
-        visibility: visibility.map(|Name(visibility)| visibility).unwrap_or_default(),
-        reply_to: reply_to.map(|parent| parse("reply_to", &parent)).transpose()?,
-    };
-    let draft = fields.validate(&api.limits)?;
+    let draft = body.json::<NewPost<'_>>()?.into_draft(&api, &caller)?;
     let item = write_post(&api, caller, Action::Post { draft, idempotency_key }).await?;
     let location = [(header::LOCATION, format!("/v1/posts/{}", item.post.id))];
-    Ok((StatusCode::CREATED, location, RawJson::post(&item)))
+    Ok((StatusCode::CREATED, location, RawJson::post(&item, "")))
 }
 
 fn check_key(key: &[u8]) -> Answer<String> {
@@ -105,28 +150,28 @@ pub async fn get_post(
     Id(post): Id<PostRef>,
 ) -> Answer<Read<Answer<RawJson>>> {
     let read = api.engine.feed.posts(caller.requester(), &[post]).await?;
-    Ok(read.map(|items| items.first().map(RawJson::post).ok_or_else(|| Problem::no_such("post"))))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct IdsQuery {
-    /// Up to 50 ids, or `ext:` and external ids, with commas between them.
-    ids: String,
+    Ok(read.map(|items| {
+        items.first().map(|item| RawJson::post(item, "")).ok_or_else(|| Problem::no_such("post"))
+    }))
 }
 
 /// Read several posts
 #[utoipa::path(
-    get, path = "/v1/posts", tag = "posts", params(IdsQuery),
+    get, path = "/v1/posts", tag = "posts",
+    params(("ids" = String, Query, description = "Up to 50 ids, or `ext:` and external ids, with commas between them. It may also be repeated.")),
     responses((status = 200, description = "Those that the caller may see, in order", body = PostList))
 )]
 pub async fn get_posts(
     State(api): State<Shared>,
     caller: Caller,
-    Query(IdsQuery { ids }): Query<IdsQuery>,
+    RawQuery(query): RawQuery,
 ) -> Answer<Read<RawJson>> {
-    let posts: Vec<_> =
-        ids.split_terminator(',').map(|id| parse("ids", id)).collect::<Answer<_>>()?;
+    let lists: Vec<_> = query_values(query.as_deref(), "ids").collect();
+    if lists.is_empty() {
+        return Err(Problem::invalid("ids", "is missing"));
+    }
+    let ids = lists.iter().flat_map(|list| list.split_terminator(','));
+    let posts: Vec<_> = ids.map(|id| parse("ids", id)).collect::<Answer<_>>()?;
     if posts.len() > MAX_POSTS {
         return Err(Problem::invalid("ids", format_args!("can name at most {MAX_POSTS} posts")));
     }
@@ -152,6 +197,10 @@ struct PostChange<'a> {
     #[serde(borrow, default, deserialize_with = "given")]
     #[schema(value_type = Option<Object>)]
     data: Option<Option<&'a RawValue>>,
+    /// Replaced whole. Admin tokens only.
+    #[serde(borrow, default, deserialize_with = "given")]
+    #[schema(value_type = Option<Object>)]
+    app_data: Option<Option<&'a RawValue>>,
     #[serde(default, deserialize_with = "given")]
     #[schema(value_type = Option<Visibility>, nullable = false)]
     visibility: Option<Name<Visibility>>,
@@ -165,6 +214,7 @@ struct PostChange<'a> {
     params(("id" = String, Path, description = "The post's id, or `ext:` and its `external_id`")),
     responses(
         (status = 200, description = "The post", body = Post),
+        (status = 403, description = "not_a_member"),
         (status = 404, description = "not_found"),
     )
 )]
@@ -174,10 +224,11 @@ pub async fn edit_post(
     Id(post): Id<PostRef>,
     body: Body,
 ) -> Answer<RawJson> {
-    let PostChange { text, media, data, visibility } = body.json()?;
+    let PostChange { text, media, data, app_data, visibility } = body.json()?;
+    caller.check_admin_field("app_data", &app_data)?;
     let visibility = visibility.map(|Name(visibility)| visibility);
-    let edit = EditFields { text, media, data, visibility }.validate(&api.limits)?;
-    Ok(RawJson::post(&write_post(&api, caller, Action::Edit(post, edit)).await?))
+    let edit = EditFields { text, media, data, app_data, visibility }.validate(&api.limits)?;
+    Ok(RawJson::post(&write_post(&api, caller, Action::Edit(post, edit)).await?, ""))
 }
 
 /// Delete a post

@@ -22,6 +22,7 @@ use crate::feed::Item;
 use crate::http::Shared;
 use crate::http::auth::StreamCaller;
 use crate::http::extract::{Query, parse, single_header};
+use crate::http::filter::{FilterQuery, Wanted};
 use crate::http::owner::Owner;
 use crate::http::stream_limit::StreamPermit;
 use crate::http::wire::write_item;
@@ -47,13 +48,14 @@ pub struct StreamQuery {
 /// `post_id`, and `reset` when the feed must be loaded again. The stream ends when its token does.
 #[utoipa::path(
     get, path = "/v1/feed/home/stream", tag = "feed",
-    params(StreamQuery, ("Last-Event-ID" = Option<String>, Header, nullable = false, description = "Resumes after this `id`, on any node")),
+    params(StreamQuery, FilterQuery, ("Last-Event-ID" = Option<String>, Header, nullable = false, description = "Resumes after this `id`, on any node")),
     responses((status = 200, description = "The events", content_type = "text/event-stream", body = String))
 )]
 pub async fn stream_home_feed(
     State(api): State<Shared>,
     StreamCaller(caller): StreamCaller,
     Query(query): Query<StreamQuery>,
+    Wanted(filter): Wanted,
     Extension(owner): Extension<Owner>,
     request: Parts,
 ) -> Answer<impl IntoResponse> {
@@ -72,7 +74,7 @@ pub async fn stream_home_feed(
     api.heed_after(&request).await?;
     let Engine { feed, hub, .. } = &api.engine;
     let sender = Sender {
-        stream: Stream::open(feed.clone(), hub.clone(), caller.user, start).await?,
+        stream: Stream::open(feed.clone(), hub.clone(), caller.user, filter, start).await?,
         next_heartbeat: Instant::now(),
         expires: caller.expires,
         draining: api.draining.subscribe(),

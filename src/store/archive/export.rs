@@ -2,14 +2,14 @@
 
 use foldhash::HashMap;
 
-use super::{Head, Part, PostRow, Row, Sink, UserRow};
-use crate::model::{Edge, PostId, Side, UserId, UserKey};
+use super::{ChannelRow, Head, Part, PostRow, Row, Sink, UserRow};
+use crate::model::{ChannelId, Edge, PostId, Reaction, Side, UserId, UserKey};
 use crate::store::Result;
 use crate::store::backend::Session;
-use crate::store::queries::{posts, users};
+use crate::store::queries::{channels, posts, users};
 use crate::store::tables::{
-    self, ALL_IDEMPOTENCY_KEYS, ALL_POSTS, ALL_USERS, OLDEST_LIKES, Range, Rows, UNLIKED, edges_at,
-    ended_edges_from,
+    self, ALL_CHANNELS, ALL_IDEMPOTENCY_KEYS, ALL_POSTS, ALL_USERS, OLDEST_LIKES, Range, Rows,
+    edges_at, ended_edges_from, ended_reactions_of,
 };
 
 const ROWS_PER_READ: usize = 1_024;
@@ -37,6 +37,7 @@ pub fn export(
     sink(Part::Head(Head { log: session.read(|rows| rows.log_state())?, cursor_key }))?;
     let mut exporter = Exporter { session, user, sink, ids: HashMap::default() };
     exporter.users()?;
+    exporter.channels()?;
     Edge::ALL.into_iter().try_for_each(|edge| exporter.edges(edge))?;
     exporter.posts()?;
     exporter.likes()?;
@@ -108,6 +109,7 @@ impl Exporter<'_> {
         })
     }
 
+    /// The ids of users and of channels.
     fn ids_of(&mut self, keys: &[UserKey]) -> Result<Vec<UserId>> {
         if self.ids.len() >= IDS_HELD {
             self.ids.clear();
@@ -115,7 +117,11 @@ impl Exporter<'_> {
         let unknown: Vec<_> = keys.iter().filter(|key| !self.ids.contains_key(key)).collect();
         if !unknown.is_empty() {
             let read = |rows: &mut Rows<'_>| -> Vec<_> {
-                unknown.iter().map(|&&key| (key, users::get(rows, key).id)).collect()
+                let mut id = |key: UserKey| match key.is_channel() {
+                    true => channels::get(rows, key).id.0,
+                    false => users::get(rows, key).id,
+                };
+                unknown.iter().map(|&&key| (key, id(key))).collect()
             };
             self.ids.extend(self.session.read(read)?);
         }
@@ -136,6 +142,7 @@ impl Exporter<'_> {
                     name: profile.name,
                     avatar_url: profile.avatar_url,
                     data: profile.data,
+                    app_data: profile.app_data,
                     state: user.state(),
                     erased_ms: user.erased_ms,
                     fields_set: user.fields_set,
@@ -146,6 +153,31 @@ impl Exporter<'_> {
             }
             Ok(())
         })
+    }
+
+    /// They belong to no user, so one user's export has none.
+    fn channels(&mut self) -> Result<()> {
+        if self.user.is_some() {
+            return Ok(());
+        }
+        let read = |rows: &mut Rows<'_>, range| {
+            let found: Vec<tables::ChannelRow> = rows.list_rows(range);
+            let with_texts =
+                |tables::ChannelRow {
+                     key, id, access, fields_set, mode, over_threshold, ..
+                 }| {
+                    let tables::ProfileRow { name, data, .. } = users::profile_row(rows, key);
+                    ChannelRow { key, id, access, name, data, fields_set, mode, over_threshold }
+                };
+            found.into_iter().map(with_texts).collect::<Vec<_>>()
+        };
+        let range = ALL_CHANNELS.all().limit(ROWS_PER_READ);
+        self.pages(
+            range,
+            read,
+            |it| it.key,
+            |this, page| this.send(page.into_iter().map(Row::Channel)),
+        )
     }
 
     /// One user's export also has the follows and requests of them.
@@ -181,23 +213,32 @@ impl Exporter<'_> {
                 let contents: Vec<_> = this
                     .session
                     .read(|rows| page.iter().map(|post| posts::content(rows, post.id)).collect())?;
-                let authors =
-                    page.iter().flat_map(|it| [it.author, it.parent_author.unwrap_or(it.author)]);
-                let authors = this.ids_of(&authors.collect::<Vec<_>>())?;
-                let posts = page.into_iter().zip(contents).zip(authors.as_chunks().0);
-                this.send(posts.map(|((post, content), [author, answered])| {
-                    Row::Post(PostRow {
+                let sources = page.iter().flat_map(|post| {
+                    [post.author]
+                        .into_iter()
+                        .chain(post.parent_author)
+                        .chain(post.channels.iter().copied())
+                });
+                // They are taken below in the order in which they are listed above.
+                let mut ids = this.ids_of(&sources.collect::<Vec<_>>())?.into_iter();
+                let mut next_id = || ids.next().unwrap_or_else(UserId::placeholder);
+                this.send(page.into_iter().zip(contents).map(|(post, content)| {
+                    Row::Post(Box::new(PostRow {
+                        author: next_id(),
+                        parent: post.parent.map(|parent| (parent, next_id())),
+                        channels: post.channels.iter().map(|_| ChannelId(next_id())).collect(),
                         id: post.id,
                         created_ms: post.created_ms(),
-                        author: author.clone(),
                         external_id: post.external_id,
                         content,
                         visibility: post.visibility,
-                        parent: post.parent.map(|parent| (parent, answered.clone())),
+                        original: post.original,
+                        quoted: post.quoted,
+                        kind: post.kind,
                         edited_ms: post.edited_ms,
                         is_deleted: post.deleted,
                         fingerprint: post.fingerprint,
-                    })
+                    }))
                 }))
             },
         )
@@ -210,15 +251,20 @@ impl Exporter<'_> {
             read,
             |like| like.post,
             |this, user, likes| {
-                this.send(likes.into_iter().map(|tables::LikeRow { post, liked_ms, .. }| {
-                    Row::Like { user: user.clone(), post, liked_ms }
-                }))
+                this.send(likes.into_iter().map(
+                    |tables::LikeRow { post, liked_ms, position, .. }| Row::Like {
+                        user: user.clone(),
+                        post,
+                        liked_ms,
+                        position: Some(position),
+                    },
+                ))
             },
         )
     }
 
     fn removals(&mut self) -> Result<()> {
-        for edge in [Edge::Follow, Edge::Block, Edge::Mute] {
+        for edge in [Edge::Follow, Edge::Block, Edge::Mute, Edge::Member, Edge::ChannelFollow] {
             let read = |rows: &mut Rows<'_>, range| rows.list::<UserKey>(range);
             self.lists(
                 ended_edges_from(edge),
@@ -231,14 +277,20 @@ impl Exporter<'_> {
             )?;
         }
         let read = |rows: &mut Rows<'_>, range| rows.list::<PostId>(range);
-        self.lists(
-            &UNLIKED,
-            read,
-            |&post| post,
-            |this, user, posts| {
-                this.send(posts.into_iter().map(|post| Row::EndedLike { user: user.clone(), post }))
-            },
-        )
+        [Reaction::Like, Reaction::Repost].into_iter().try_for_each(|reaction| {
+            self.lists(
+                ended_reactions_of(reaction),
+                read,
+                |&post| post,
+                |this, user, posts| {
+                    this.send(posts.into_iter().map(|post| Row::EndedReaction {
+                        reaction,
+                        user: user.clone(),
+                        post,
+                    }))
+                },
+            )
+        })
     }
 
     fn idempotency_keys(&mut self) -> Result<()> {
@@ -251,8 +303,16 @@ impl Exporter<'_> {
                 page.retain(|key| this.is_wanted(key.author));
                 let users = this.ids_of(&page.iter().map(|key| key.author).collect::<Vec<_>>())?;
                 this.send(page.into_iter().zip(users).map(|(row, user)| {
-                    let tables::IdempotencyKeyRow { post, key, visibility, .. } = row;
-                    Row::Key { user, key, post, visibility }
+                    let tables::IdempotencyKeyRow { post, key, visibility, backdated_post, .. } =
+                        row;
+                    let position = backdated_post.map(|_| post);
+                    Row::Key {
+                        user,
+                        key,
+                        post: backdated_post.unwrap_or(post),
+                        visibility,
+                        position,
+                    }
                 }))
             },
         )

@@ -2,6 +2,9 @@
 
 mod export;
 mod restore;
+mod restore_rows;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -9,7 +12,8 @@ pub(super) use self::export::export;
 pub(super) use self::restore::restore;
 use super::{LogState, Result, Store, WithLogState};
 use crate::model::{
-    AccountState, AuthorMode, Content, Edge, Position, PostId, UserId, UserKey, Visibility,
+    Access, AccountState, AuthorMode, ChannelId, ChannelKey, Content, Edge, Position, PostId,
+    PostKind, Reaction, UserId, UserKey, Visibility,
 };
 
 /// All of a copy that is not a row.
@@ -21,16 +25,21 @@ pub struct Head {
 /// Counts are left out, since they follow from the rows.
 pub enum Row {
     User(UserRow),
+    Channel(ChannelRow),
+    /// For an edge that leads to a channel, the second id is the channel's.
     Edge(Edge, UserId, UserId),
     /// An edge that was ended, and that no import may add again.
     EndedEdge(Edge, UserId, UserId),
-    Post(PostRow),
+    Post(Box<PostRow>),
     Like {
         user: UserId,
         post: PostId,
         liked_ms: Option<u64>,
+        /// It sorts the likes of a post. Older dumps lack it.
+        position: Option<Position>,
     },
-    EndedLike {
+    EndedReaction {
+        reaction: Reaction,
         user: UserId,
         post: PostId,
     },
@@ -39,6 +48,8 @@ pub enum Row {
         key: String,
         post: PostId,
         visibility: Visibility,
+        /// For a backdated post, the position of its event, from which the key's 24 hours count.
+        position: Option<Position>,
     },
 }
 
@@ -48,8 +59,20 @@ pub struct UserRow {
     pub name: Option<String>,
     pub avatar_url: Option<String>,
     pub data: Option<String>,
+    pub app_data: Option<String>,
     pub state: AccountState,
     pub erased_ms: Option<u64>,
+    pub fields_set: u8,
+    pub mode: AuthorMode,
+    pub over_threshold: bool,
+}
+
+pub struct ChannelRow {
+    pub key: ChannelKey,
+    pub id: ChannelId,
+    pub access: Access,
+    pub name: Option<String>,
+    pub data: Option<String>,
     pub fields_set: u8,
     pub mode: AuthorMode,
     pub over_threshold: bool,
@@ -63,6 +86,10 @@ pub struct PostRow {
     pub visibility: Visibility,
     /// With its author.
     pub parent: Option<(PostId, UserId)>,
+    pub original: Option<PostId>,
+    pub quoted: Option<PostId>,
+    pub kind: Option<PostKind>,
+    pub channels: Vec<ChannelId>,
     pub created_ms: u64,
     pub edited_ms: Option<u64>,
     pub is_deleted: bool,
@@ -76,7 +103,7 @@ pub enum Part {
 
 /// It may block. An error ends the export.
 pub type Sink = Box<dyn FnMut(Part) -> Result<()> + Send>;
-/// It may block. A user comes before the rows that name them. An error undoes the restore.
+/// It may block. Users and channels come before the rows that name them. An error undoes the restore.
 pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -117,5 +144,6 @@ pub trait Archive: Store {
         reader: UserKey,
         through: Position,
         limit: usize,
+        repost_window: Duration,
     ) -> Result<WithLogState<Vec<Entry>>>;
 }

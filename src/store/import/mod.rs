@@ -4,14 +4,18 @@
 //! a temporary database meanwhile, and are then added in steps by the [rules](super::rules::import).
 //! In a store that others use, each step is a commit of its own, so live writes go on in between.
 
-mod pairs;
+mod edges;
 mod parts;
 mod posts;
+mod profiles;
+mod reactions;
 mod staging;
 
 use foldhash::HashMap;
 
-pub use self::parts::{DatedPost, Finding, Import, ImportPart, Imported, PastLike, PastProfile};
+pub use self::parts::{
+    DatedPost, Finding, Import, ImportPart, Imported, PastChannel, PastProfile, PastReaction,
+};
 use self::staging::Staging;
 use super::Result;
 use super::backend::Session;
@@ -32,7 +36,7 @@ struct Importer<'a> {
     session: &'a mut dyn Session,
     import: Import,
     keys: HashMap<UserId, UserKey>,
-    edges: pairs::HeldEdges,
+    edges: edges::HeldEdges,
     /// The largest id of a post, stored before or added since.
     newest_post: PostId,
     rows_done: u64,
@@ -46,7 +50,7 @@ pub fn run(session: &mut dyn Session, import: Import) -> Result<Imported> {
         session,
         import,
         keys: HashMap::default(),
-        edges: pairs::HeldEdges::default(),
+        edges: edges::HeldEdges::default(),
         rows_done: 0,
         imported: Imported::default(),
     };
@@ -55,8 +59,10 @@ pub fn run(session: &mut dyn Session, import: Import) -> Result<Imported> {
     }
     staging.check_posts(|line, finding| importer.report(line, finding))?;
     importer.add_profiles(&staging)?;
+    importer.add_channels(&staging)?;
     importer.add_edges(&staging)?;
     importer.add_likes(&staging)?;
+    importer.add_reposts(&staging)?;
     importer.add_posts(staging)?;
     importer.finish()
 }
@@ -72,7 +78,10 @@ impl Importer<'_> {
                 }
                 ImportPart::Edges(edge, pairs) => staging.add_edges(edge, &pairs)?,
                 ImportPart::Posts(posts) => self.stage_posts(staging, &posts)?,
-                ImportPart::Likes(likes) => self.stage_likes(staging, likes)?,
+                ImportPart::Reactions(reaction, rows) => {
+                    self.stage_reactions(staging, reaction, rows)?
+                }
+                ImportPart::Channels(channels) => self.stage_channels(staging, channels)?,
                 ImportPart::Profiles(profiles) => staging.add_profiles(profiles)?,
                 ImportPart::End => return Ok(true),
             }
@@ -144,17 +153,6 @@ impl Importer<'_> {
             }
         }
         Ok(keys)
-    }
-
-    fn add_profiles(&mut self, staging: &Staging) -> Result<()> {
-        staging.profiles(self.rows_per_step(), |profiles| {
-            let left_open: Vec<_> = self.step(profiles.len(), |batch, imported| {
-                let open =
-                    profiles.iter().filter(|profile| batch.import_profile(profile, imported));
-                open.map(|profile| profile.line).collect()
-            })?;
-            left_open.into_iter().try_for_each(|line| self.report(line, Finding::StaysOpen))
-        })
     }
 
     fn finish(self) -> Result<Imported> {

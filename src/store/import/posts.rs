@@ -2,11 +2,12 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::staging::{StagedPost, Staging};
+use super::staging::{Awaited, StagedPost, Staging};
 use super::{DatedPost, Finding, Importer, USERS_HELD};
-use crate::model::{Position, PostId, Span, UserId, UserKey};
-use crate::store::queries::{posts, users};
+use crate::model::{Draft, Position, PostId, PostRef, Span, UserId, UserKey};
+use crate::store::queries::{channels, posts, users};
 use crate::store::rules::import::PlacedPost;
+use crate::store::rules::visibility_in;
 use crate::store::tables::{ALL_POSTS, NEWEST_POSTS, POSTS, PostRow, Rows};
 use crate::store::{Result, StoreError};
 
@@ -16,29 +17,42 @@ pub fn newest_stored(rows: &mut Rows<'_>) -> PostId {
 
 /// What the store says of a row.
 enum Stored {
-    /// A post has its external id.
-    Already(Option<Finding>),
-    Not {
-        lacks_parent: bool,
-    },
+    /// A post has its external id, or the rules refuse it.
+    Skipped(Option<Finding>),
+    Not(Awaited),
 }
 
-fn look_up(rows: &mut Rows<'_>, row: &DatedPost) -> Stored {
+/// Why the row's visibility does not fit its channels, if it does not.
+fn refusal(rows: &mut Rows<'_>, draft: &Draft) -> Option<Finding> {
+    let access = |id| channels::find(rows, id).map(|channel| channel.access).unwrap_or_default();
+    let access: Vec<_> = draft.channels.iter().map(access).collect();
+    visibility_in(&access, draft.visibility)
+        .err()
+        .map(|refusal| Finding::Refused(refusal.to_string()))
+}
+
+/// A store without posts is not asked for any.
+fn look_up(rows: &mut Rows<'_>, row: &DatedPost, has_posts: bool) -> Stored {
     let external_id = row.draft.external_id.clone().unwrap_or_default();
-    let stored = row.draft.external_id.as_ref().and_then(|id| posts::by_external_id(rows, id));
-    let Some(stored) = stored else {
-        let parent = row.draft.reply_to.as_ref();
-        return Stored::Not {
-            lacks_parent: parent.is_some_and(|it| posts::find(rows, it).is_none()),
+    let stored = row.draft.external_id.as_ref().filter(|_| has_posts);
+    let Some(stored) = stored.and_then(|id| posts::by_external_id(rows, id)) else {
+        let mut is_awaited = |post: &Option<PostRef>| {
+            post.as_ref().is_some_and(|post| !has_posts || posts::find(rows, post).is_none())
         };
+        let awaited = Awaited {
+            parent: is_awaited(&row.draft.reply_to),
+            quoted: is_awaited(&row.draft.quote_of),
+        };
+        return refusal(rows, &row.draft)
+            .map_or(Stored::Not(awaited), |it| Stored::Skipped(Some(it)));
     };
     // A post that came by request is dated when it arrived, so its date says nothing.
     let has_other_date = stored.id.is_imported() && stored.id.unix_ms() != row.created_ms;
     if has_other_date || users::get(rows, stored.author).id != row.author {
-        return Stored::Already(Some(Finding::TakenId(external_id)));
+        return Stored::Skipped(Some(Finding::TakenId(external_id)));
     }
     let differs = stored.fingerprint.is_some_and(|it| it != row.draft.fingerprint);
-    Stored::Already(differs.then_some(Finding::OtherContent(external_id)))
+    Stored::Skipped(differs.then_some(Finding::OtherContent(external_id)))
 }
 
 /// The posts of one millisecond.
@@ -53,8 +67,8 @@ struct Millisecond {
 
 impl Millisecond {
     fn read(rows: &mut Rows<'_>, unix_ms: u64) -> Self {
-        let [above, through] = [unix_ms, unix_ms + 1].map(|ms| Position::at(ms).previous());
-        let stored: Vec<PostRow> = rows.list_rows(ALL_POSTS.all().within(Span { above, through }));
+        let stored: Vec<PostRow> =
+            rows.list_rows(ALL_POSTS.all().within(Span::of_millisecond(unix_ms)));
         let mut known =
             |post: &PostRow| Some((users::get(rows, post.author).id, post.fingerprint?));
         Self {
@@ -88,17 +102,14 @@ pub fn too_many() -> StoreError {
 
 impl Importer<'_> {
     pub(super) fn stage_posts(&mut self, staging: &mut Staging, rows: &[DatedPost]) -> Result<()> {
-        let stored: Vec<_> = if self.newest_post == PostId::ZERO {
-            rows.iter()
-                .map(|row| Stored::Not { lacks_parent: row.draft.reply_to.is_some() })
-                .collect()
-        } else {
-            self.session.read(|stored| rows.iter().map(|row| look_up(stored, row)).collect())?
-        };
+        let has_posts = self.newest_post > PostId::ZERO;
+        let stored: Vec<_> = self
+            .session
+            .read(|stored| rows.iter().map(|row| look_up(stored, row, has_posts)).collect())?;
         for (row, stored) in rows.iter().zip(stored) {
             match stored {
-                Stored::Not { lacks_parent } => staging.add_post(row, lacks_parent)?,
-                Stored::Already(finding) => {
+                Stored::Not(awaited) => staging.add_post(row, awaited)?,
+                Stored::Skipped(finding) => {
                     finding.map_or(Ok(()), |finding| staging.add_finding(row.line, &finding))?;
                     self.advance(1);
                 }
@@ -107,8 +118,8 @@ impl Importer<'_> {
         Ok(())
     }
 
-    /// Ids are given in the order of the dates. Replies then wait until all other posts are in place,
-    /// because one may be dated before its parent.
+    /// Ids are given in the order of the dates. Replies and quotes then wait until all other posts are in place,
+    /// because one may be dated before the post that it names.
     pub(super) fn add_posts(&mut self, staging: Staging) -> Result<()> {
         self.session.expect_rows(&POSTS, staging.posts)?;
         let newest_stored_ms = self.newest_post.unix_ms();
@@ -135,7 +146,7 @@ impl Importer<'_> {
                 let ms =
                     current.get_or_insert_with(|| stored.remove(&unix_ms).unwrap_or_else(empty));
                 match ms.place(post)? {
-                    Some(reply) if reply.draft.reply_to.is_some() => {
+                    Some(reply) if reply.draft.names_another_post() => {
                         deferred.defer_reply(&reply, parent_depth)?;
                         replies += 1;
                     }
@@ -175,7 +186,11 @@ impl Importer<'_> {
     /// The counts are right without this, but a read would have to add up all imported posts.
     fn settle_post_counts(&mut self, counts: &mut PostCounts) -> Result<()> {
         counts.settled_through = self.newest_post;
-        let mut unsettled: Vec<_> = counts.unsettled.drain().collect();
+        self.settle_authors(std::mem::take(&mut counts.unsettled))
+    }
+
+    pub(super) fn settle_authors(&mut self, authors: HashSet<UserKey>) -> Result<()> {
+        let mut unsettled = Vec::from_iter(authors);
         unsettled.sort_unstable();
         while !unsettled.is_empty() {
             let some = unsettled.split_off(unsettled.len().saturating_sub(self.rows_per_step()));

@@ -21,6 +21,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("sql/002_ranking.sql"),
     include_str!("sql/003_tuning.sql"),
     include_str!("sql/004_rows.sql"),
+    include_str!("sql/005_sources.sql"),
 ];
 
 /// For a routine whose every query is a lookup or a range in an index, however small the tables

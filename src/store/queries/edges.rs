@@ -1,14 +1,21 @@
-//! Follows, requests, blocks and mutes.
+//! Follows, requests, blocks, mutes and memberships.
 
-use super::users;
-use crate::model::{Edge, Edges, Relation, UserKey};
-use crate::store::tables::{FOLLOWERS, Key, Rows, edge_table};
+use super::{authors, users};
+use crate::model::{Edge, Edges, Relation, SourceKey, UserKey};
+use crate::store::tables::{CHANNEL_FOLLOWERS, FOLLOWERS, Key, Rows, edge_table};
 
 pub fn has(rows: &mut Rows<'_>, edge: Edge, from: UserKey, to: UserKey) -> bool {
     if users::is_new(rows, from) || users::is_new(rows, to) {
         rows.assume_not_stored(edge_table(edge), Key::two(from, to));
     }
     rows.has(edge_table(edge), Key::two(from, to))
+}
+
+/// Like [`has`], for an edge that lets its user see more. Someone who is being erased is a stranger at once,
+/// before the sweeps reach their edges.
+pub fn counts(rows: &mut Rows<'_>, edge: Edge, from: UserKey, to: SourceKey) -> bool {
+    // Both sides are evaluated, so that a remote store fetches them in the same round.
+    has(rows, edge, from, to) & !users::get(rows, from).erasing
 }
 
 pub fn either_blocks(rows: &mut Rows<'_>, one: UserKey, other: UserKey) -> bool {
@@ -31,9 +38,7 @@ fn of_relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> E
         return Edges { is_self: viewer.is_some(), ..Edges::default() };
     };
     Edges {
-        // Someone who is being erased is a stranger at once, before the sweeps reach their follows.
-        // Both sides are evaluated, so that a remote store fetches them in the same round.
-        following: has(rows, Edge::Follow, viewer, user) & !users::get(rows, viewer).erasing,
+        following: counts(rows, Edge::Follow, viewer, user),
         blocking: has(rows, Edge::Block, viewer, user),
         blocked_by: has(rows, Edge::Block, user, viewer),
         muting: has(rows, Edge::Mute, viewer, user),
@@ -56,26 +61,26 @@ pub fn between(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> E
 /// See [`Store::followers`](crate::store::Store::followers).
 pub fn followers(
     rows: &mut Rows<'_>,
-    authors: &[UserKey],
+    sources: &[SourceKey],
     mut after: Option<UserKey>,
     limit: usize,
 ) -> Vec<Vec<UserKey>> {
     // A remote store fetches all lists at once. The counts keep it from fetching many more than fit:
     // `expected` is how many followers it has been asked for so far. One list needs no such care.
-    let counts: Vec<_> = match authors {
-        [_] => vec![0],
-        _ => authors.iter().map(|&author| users::get(rows, author).follower_count).collect(),
-    };
+    let count = |&source| authors::find(rows, source).map_or(0, |it| it.routing.followers);
+    let counts: Vec<_> =
+        if sources.len() == 1 { vec![0] } else { sources.iter().map(count).collect() };
     let (mut lists, mut room, mut expected) = (Vec::new(), limit, 0);
     if !rows.is_complete() {
         return lists;
     }
-    for (&author, count) in authors.iter().zip(counts) {
+    for (&source, count) in sources.iter().zip(counts) {
         if room == 0 || (expected >= limit as u64 && !rows.is_complete()) {
             break;
         }
         expected += if after.is_some() { 0 } else { count };
-        let mut list = rows.list(FOLLOWERS.under(author).after(after.take()).limit(limit));
+        let order = if source.is_channel() { &CHANNEL_FOLLOWERS } else { &FOLLOWERS };
+        let mut list = rows.list(order.under(source).after(after.take()).limit(limit));
         list.truncate(room);
         room -= list.len();
         lists.push(list);

@@ -1,13 +1,16 @@
 //! What the rows say, written once for every store. The rules ask here too.
 
 pub mod authors;
+pub mod channels;
 pub mod dates;
 pub mod defined_feed;
 pub mod edges;
 pub mod log;
 pub mod posts;
+pub mod reactions;
 pub mod readers;
 pub mod users;
+pub mod viewing;
 
 use super::Result;
 use super::tables::{Rows, Source};

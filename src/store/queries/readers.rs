@@ -1,11 +1,11 @@
 //! What a page of the home feed needs to know of its reader.
 
 use super::{edges, posts, users};
-use crate::model::{Edge, Reader, Recent, Signal, UserKey};
+use crate::model::{Edge, Reader, Recent, Signal, SourceKey, UserKey};
 use crate::store::ReaderLimits;
 use crate::store::tables::{
-    BLOCKED, BLOCKERS, FOLLOWEES, LIKED_POSTS, LikeRow, MUTED, NEWEST_LIKES, PostRow,
-    REPLIES_BY_AUTHOR, Rows,
+    BLOCKED, BLOCKERS, FOLLOWED_CHANNELS, FOLLOWEES, LIKED_POSTS, LikeRow, MEMBERSHIPS, MUTED,
+    NEWEST_LIKES, PostRow, REPLIES_BY_AUTHOR, REPOSTED_POSTS, Rows,
 };
 
 /// For a reader with more mutes than this, each followee is looked up instead.
@@ -13,34 +13,49 @@ const MUTES_LISTED: usize = 4_096;
 
 pub fn reader(rows: &mut Rows<'_>, key: UserKey, limits: ReaderLimits) -> Reader {
     let is_erasing = users::get(rows, key).erasing;
-    let followees: Vec<UserKey> =
-        if is_erasing { Vec::new() } else { rows.list(FOLLOWEES.under(key)) };
+    let [mut followees, channels, memberships] = [&FOLLOWEES, &FOLLOWED_CHANNELS, &MEMBERSHIPS]
+        .map(
+            |order| if is_erasing { Vec::new() } else { rows.list::<SourceKey>(order.under(key)) },
+        );
+    let mut muted: Vec<UserKey> =
+        rows.list(MUTED.under(key).limit(limits.blocks.max(MUTES_LISTED) + 1));
+    let has_all_mutes = muted.len() <= limits.blocks;
+    if !has_all_mutes {
+        muted = muted_followees(rows, key, &followees, &muted);
+    }
+    followees.extend(channels);
+    followees.sort();
     let mut blocked: Vec<UserKey> = rows.list(BLOCKED.under(key).limit(limits.blocks + 1));
     blocked.extend(rows.list::<UserKey>(BLOCKERS.under(key).limit(limits.blocks + 1)));
     blocked.sort_unstable();
-    let liked = rows.list(LIKED_POSTS.under(key).limit(limits.likes + 1));
+    let [likes, reposts] = [&LIKED_POSTS, &REPOSTED_POSTS].map(|order| {
+        Recent::new(rows.list(order.under(key).limit(limits.likes + 1)), limits.likes)
+    });
     Reader {
         key,
         is_erasing,
-        muted: muted_followees(rows, key, &followees).map(Into::into),
         followees: followees.into(),
+        memberships: memberships.into(),
+        muted: muted.into(),
+        has_all_mutes,
         blocked: (blocked.len() <= limits.blocks).then(|| blocked.into()),
-        likes: Recent::new(liked, limits.likes),
+        likes,
+        reposts,
     }
 }
 
-/// Returns `None` if the reader has muted nobody, followed or not.
+/// `muted` has the first of the reader's mutes.
 fn muted_followees(
     rows: &mut Rows<'_>,
     reader: UserKey,
     followees: &[UserKey],
-) -> Option<Vec<UserKey>> {
-    let muted: Vec<UserKey> = rows.list(MUTED.under(reader).limit(MUTES_LISTED + 1));
+    muted: &[UserKey],
+) -> Vec<UserKey> {
     let is_muted = |followee: &UserKey| match muted.len() {
         ..=MUTES_LISTED => muted.binary_search(followee).is_ok(),
         _ => edges::has(rows, Edge::Mute, reader, *followee),
     };
-    (!muted.is_empty()).then(|| followees.iter().copied().filter(is_muted).collect())
+    followees.iter().copied().filter(is_muted).collect()
 }
 
 /// See [`Store::signals`](crate::store::Store::signals).

@@ -39,11 +39,12 @@ pub fn account(rows: &mut Rows<'_>, key: UserKey) -> Account {
 }
 
 pub fn profile(rows: &mut Rows<'_>, key: UserKey, viewer: Option<UserKey>) -> Profile {
-    let user = get(rows, key);
+    let (user, ProfileRow { data, app_data, .. }) = (get(rows, key), profile_row(rows, key));
     Profile {
         post_count: post_count(rows, &user),
         account: account(rows, key),
-        data: profile_row(rows, key).data,
+        data,
+        app_data,
         follower_count: user.follower_count,
         following_count: user.following_count,
         edges: edges::between(rows, viewer, key),
@@ -59,10 +60,10 @@ fn post_count(rows: &mut Rows<'_>, user: &UserRow) -> u64 {
         let span = Span::ALL.above(user.counted_through);
         later = rows.list(POSTS_BY_AUTHOR.under(user.key).within(span));
     }
-    user.post_count + later.len() as u64
+    (user.post_count + later.len() as u64).saturating_sub(user.uncounted_posts)
 }
 
-/// The members of a user's list, whether or not the viewer may see them, in key order.
+/// The users in a user's or a channel's list, whether or not the viewer may see them, in key order.
 pub fn neighbours(
     rows: &mut Rows<'_>,
     user: UserKey,

@@ -1,7 +1,7 @@
 //! Profiles and suspension.
 
 use super::{Batch, NamedUser};
-use crate::model::{AccountChange, Change, ProfileEdit, UserId, UserKey};
+use crate::model::{AccountChange, Change, ProfileEdit, SourceKey, UserId, UserKey};
 use crate::store::codes;
 use crate::store::queries::users;
 use crate::store::tables::ProfileRow;
@@ -24,18 +24,25 @@ impl Batch<'_> {
             user.fields_set |= codes::profile_fields(&edit);
             user.locked = edit.locked.unwrap_or(was_locked);
         });
+        let is_lock_changed = edit.locked == Some(!was_locked);
+        self.edit_profile_row(key, edit) || is_lock_changed
+    }
+
+    /// Changes the texts of a user or a channel, and returns whether any is new.
+    pub(super) fn edit_profile_row(&mut self, key: SourceKey, edit: ProfileEdit) -> bool {
         let old = users::profile_row(&mut self.rows, key);
         let new = ProfileRow {
             key,
             name: edit.name.unwrap_or_else(|| old.name.clone()),
             avatar_url: edit.avatar_url.unwrap_or_else(|| old.avatar_url.clone()),
             data: edit.data.unwrap_or_else(|| old.data.clone()),
+            app_data: edit.app_data.unwrap_or_else(|| old.app_data.clone()),
         };
         let is_changed = new != old;
         if is_changed {
             self.rows.put(new);
         }
-        is_changed || edit.locked == Some(!was_locked)
+        is_changed
     }
 
     pub(super) fn set_suspended(&mut self, id: &UserId, suspended: bool) {

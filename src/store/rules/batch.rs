@@ -5,12 +5,14 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use crate::model::{AccountState, Change, Event, PostCounts, PostId, Subjects, UserId, UserKey};
+use crate::model::{
+    AccountState, Change, Event, MAX_USER_NUMBER, PostCounts, PostId, UserId, UserKey,
+};
 use crate::store::queries::{posts, users};
 use crate::store::tables::{
     Changes, CounterRow, EventRow, Key, LOG, PostRow, Row, Rows, Source, USER_COUNTER, UserRow,
 };
-use crate::store::{LogState, Result, codes};
+use crate::store::{LogState, Result};
 
 pub struct Batch<'a> {
     pub rows: Rows<'a>,
@@ -73,24 +75,12 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn append_event(&mut self, change: Change, is_imported: bool) -> Event {
+    pub(super) fn append_event(&mut self, change: Change, is_imported: bool) -> Event {
         let now_ms = self.now_ms;
         let position = self.log().head.next(now_ms);
         let unix_ms = if position.is_ahead_of_clock(now_ms) { now_ms } else { position.unix_ms() };
         let event = Event { position, unix_ms, is_imported, change };
-        let Subjects { user, target, post, parent, root } = event.subjects();
-        let row = EventRow {
-            position: event.position,
-            kind: codes::kind(change).into(),
-            actor: user,
-            target,
-            post: post.filter(|&post| post != event.position),
-            parent,
-            root,
-            clock_ms: event.clock_ms(),
-            imported: is_imported,
-        };
-        self.rows.append(&LOG, row.into_values());
+        self.rows.append(&LOG, EventRow::of(&event).into_values());
         self.log().apply(&event);
         self.events.push(event);
         event
@@ -131,9 +121,10 @@ impl<'a> Batch<'a> {
     }
 
     fn create_user(&mut self, id: &UserId) -> UserKey {
-        let number = self.last_user_number() + 1;
+        let number = self.counter(USER_COUNTER) + 1;
         self.rows.put(CounterRow { id: USER_COUNTER, last: number });
-        let key = number.try_into().ok().and_then(UserKey::nth).unwrap_or_else(|| {
+        let number = number.try_into().ok().filter(|&number| number <= MAX_USER_NUMBER);
+        let key = number.and_then(UserKey::nth).unwrap_or_else(|| {
             self.rows.fail("the store has as many users as it can hold");
             UserKey::default()
         });
@@ -141,8 +132,8 @@ impl<'a> Batch<'a> {
         key
     }
 
-    pub fn last_user_number(&mut self) -> u64 {
-        self.rows.get::<CounterRow>(Key::one(USER_COUNTER)).map_or(0, |counter| counter.last)
+    pub fn counter(&mut self, id: u8) -> u64 {
+        self.rows.get::<CounterRow>(Key::one(id)).map_or(0, |counter| counter.last)
     }
 
     pub fn update_user(&mut self, key: UserKey, change: impl FnOnce(&mut UserRow)) {

@@ -28,7 +28,7 @@ impl Batch<'_> {
             refuse_if(edges::either_blocks(rows, from, to), Refusal::Blocked)?;
         }
         let [from, to] = [follower.key, followee.key].map(|key| Some(users::get(rows, key?)));
-        let wanted = from.map_or(0, |user| user.following_count + user.requests_sent);
+        let wanted = from.map_or(0, |user| user.wanted_followees());
         refuse_if(wanted >= max_followees, Refusal::TooManyFollowees(max_followees))?;
         let is_full = to.is_some_and(|user| user.locked && user.requests_waiting >= max_requests);
         refuse_if(is_full, Refusal::TooManyRequests(max_requests))?;
@@ -93,7 +93,7 @@ impl Batch<'_> {
         }
     }
 
-    fn record_ended_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+    pub(super) fn record_ended_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
         let table = ended_edges_from(edge).table;
         if users::is_new(&mut self.rows, to) {
             self.rows.assume_not_stored(table, Key::two(from, to));
@@ -101,7 +101,8 @@ impl Batch<'_> {
         // Record no ended follow for an erased user. Imports skip their follows anyway, and the sweep may
         // have passed this table, so the row would stay.
         let is_erased = |user| users::get(&mut self.rows, user).erased_through.is_some();
-        if matches!(edge, Edge::Block | Edge::Mute) || ![from, to].into_iter().any(is_erased) {
+        let mut ends = [from, to].into_iter().filter(|end| !end.is_channel());
+        if matches!(edge, Edge::Block | Edge::Mute) || !ends.any(is_erased) {
             self.record_removal(table, from, Key::two(from, to));
         }
     }
@@ -115,7 +116,7 @@ impl Batch<'_> {
         }
     }
 
-    fn add_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
+    pub(super) fn add_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
         if !edges::has(&mut self.rows, edge, from, to) {
             self.rows.put_values(edge_table(edge), Key::two(from, to).0.into());
             self.count_edge(edge, from, to, 1);
@@ -124,7 +125,7 @@ impl Batch<'_> {
     }
 
     /// Returns whether there was such an edge.
-    fn remove_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) -> bool {
+    pub(super) fn remove_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) -> bool {
         let exists = edges::has(&mut self.rows, edge, from, to);
         if exists {
             self.remove_known_edge(edge, from, to);
@@ -151,6 +152,14 @@ impl Batch<'_> {
             Edge::Request => {
                 self.update_user(from, |user| add(&mut user.requests_sent, amount));
                 self.update_user(to, |user| add(&mut user.requests_waiting, amount));
+            }
+            Edge::Member => {
+                self.update_user(from, |user| add(&mut user.memberships, amount));
+                self.update_channel(to, |channel| add(&mut channel.member_count, amount));
+            }
+            Edge::ChannelFollow => {
+                self.update_user(from, |user| add(&mut user.channels_followed, amount));
+                self.update_channel(to, |channel| add(&mut channel.follower_count, amount));
             }
             Edge::Block | Edge::Mute => {}
         }

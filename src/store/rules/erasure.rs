@@ -2,22 +2,21 @@
 
 use super::{Batch, Checked, refuse_if};
 use crate::model::{AccountChange, AuthorMode, Change, Edge, PostId, Side, UserId, UserKey};
+use crate::store::Refusal;
 use crate::store::queries::posts;
 use crate::store::tables::{
-    DELETED_POSTS_BY_AUTHOR, ERASING_USERS, Field, IDEMPOTENCY_KEYS, KEYS_BY_AUTHOR, Key,
-    LIKED_POSTS, Order, POSTS_BY_AUTHOR, PRIVATE_POSTS_BY_AUTHOR, PROFILES, UNBLOCKED, UNFOLLOWED,
-    UNFOLLOWERS, UNLIKED, UNMUTED, UserRow, Value, edges_at,
+    DELETED_POSTS_BY_AUTHOR, Field, IDEMPOTENCY_KEYS, KEYS_BY_AUTHOR, Key, LEFT_CHANNELS,
+    LIKED_POSTS, Order, POSTS_BY_AUTHOR, PRIVATE_POSTS_BY_AUTHOR, PROFILES, PostRow, UNBLOCKED,
+    UNFOLLOWED, UNFOLLOWED_CHANNELS, UNFOLLOWERS, UNLIKED, UNMUTED, UNREPOSTED, UserRow, Value,
+    edges_at,
 };
-use crate::store::{Applied, Refusal};
-
-/// Each sweep picks one of so many erasures, so that a small one does not wait for a large one.
-const ERASURES_AT_ONCE: usize = 1_024;
 
 /// A list of rows that belong to an account.
 #[derive(Clone, Copy)]
 enum Owned {
     Posts(&'static Order),
     /// Deleted posts' fingerprints are cleared, because someone could test a guess at the text against them.
+    /// So is what tells of their subject: their kind, their channels, and what they quoted or reposted.
     Fingerprints,
     IdempotencyKeys,
     Likes,
@@ -28,7 +27,7 @@ enum Owned {
 
 /// A user's `sweep_list` is an index into this. Requests go before follows, because a request can
 /// still become a follow. Others' blocks and mutes of the account stay: erasing is no way around them.
-static SWEEP_ORDER: [Owned; 16] = [
+static SWEEP_ORDER: [Owned; 21] = [
     Owned::Posts(&POSTS_BY_AUTHOR),
     Owned::Posts(&PRIVATE_POSTS_BY_AUTHOR),
     Owned::Fingerprints,
@@ -45,6 +44,11 @@ static SWEEP_ORDER: [Owned; 16] = [
     Owned::Removals(&UNBLOCKED, Side::From),
     Owned::Removals(&UNMUTED, Side::From),
     Owned::Removals(&UNLIKED, Side::From),
+    Owned::Edges(Edge::ChannelFollow, Side::From),
+    Owned::Edges(Edge::Member, Side::From),
+    Owned::Removals(&UNREPOSTED, Side::From),
+    Owned::Removals(&UNFOLLOWED_CHANNELS, Side::From),
+    Owned::Removals(&LEFT_CHANNELS, Side::From),
 ];
 
 impl Owned {
@@ -82,13 +86,7 @@ impl Batch<'_> {
     }
 
     /// The user's row says how far the sweeps have come, so any node can go on at any time.
-    pub(super) fn sweep(&mut self, limit: usize) -> Applied {
-        let erasing = self.rows.list_with_changes(ERASING_USERS.all().limit(ERASURES_AT_ONCE));
-        if erasing.is_empty() {
-            return Applied::Done;
-        }
-        let (user, earlier) =
-            (erasing[self.repeatable_random(erasing.len(), ())], self.events.len());
+    pub(super) fn sweep_account(&mut self, user: UserKey, limit: usize) {
         if self.remove_owned_rows(user, limit) {
             // A suspension stays, so that erasing an account is no way out of one.
             self.update_user(user, |user| {
@@ -97,7 +95,6 @@ impl Batch<'_> {
             });
             self.append(Change::Account { user, change: AccountChange::Erased });
         }
-        Applied::Swept(self.events[earlier..].iter().map(|event| event.change).collect())
     }
 
     /// Removes up to `limit` rows, and returns whether none is left. It goes on after the last row
@@ -133,10 +130,10 @@ impl Batch<'_> {
         match owned {
             Owned::Posts(_) => {
                 if let Some(post) = posts::get(&mut self.rows, post) {
-                    self.remove_post(&post);
+                    self.remove_post(&post, false);
                 }
             }
-            Owned::Fingerprints => self.update_post(post, |post| post.fingerprint = None),
+            Owned::Fingerprints => self.update_post(post, PostRow::forget_subject),
             Owned::IdempotencyKeys => self.rows.delete(&IDEMPOTENCY_KEYS, Key::one(post)),
             Owned::Likes => self.remove_known_like(user, post),
             Owned::Edges(edge, Side::From) => self.remove_known_edge(edge, user, other),

@@ -6,21 +6,30 @@
 
 mod accounts;
 mod batch;
+mod channels;
 mod edges;
+mod edits;
 mod erasure;
 pub mod import;
+mod likes;
+mod lists;
+mod post_events;
 mod posts;
+mod reposts;
 #[cfg(test)]
 mod tests;
 
 pub use self::batch::Batch;
 use self::batch::NamedUser;
+pub use self::channels::{check_access, visibility_in};
 use super::tables::{
-    ALL_IDEMPOTENCY_KEYS, Changes, EVENT_POSITIONS, IDEMPOTENCY_KEYS, IdempotencyKeyRow, Key, LOG,
-    Source,
+    ALL_IDEMPOTENCY_KEYS, Changes, DUE_SWEEPS, ERASING_USERS, EVENT_POSITIONS, IDEMPOTENCY_KEYS,
+    IdempotencyKeyRow, Key, LOG, Source,
 };
 use super::{Action, Applied, Committed, Outcome, Refusal, Result, Rules, WithLogState, Write};
 use crate::model::{Change, Edge, Position, PostId, Span};
+
+const SWEEPS_AT_ONCE: usize = 1_024;
 
 /// The end of a write that answers with nothing but success.
 type Checked<T = ()> = std::result::Result<T, Refusal>;
@@ -71,6 +80,23 @@ impl Batch<'_> {
         old.len()
     }
 
+    /// Goes on with one of the erasures, or with the reposts of one deleted or hidden post. It picks at
+    /// random, so that a small job does not wait for a large one.
+    fn sweep(&mut self, limit: usize) -> Applied {
+        let erasing = self.rows.list_with_changes(ERASING_USERS.all().limit(SWEEPS_AT_ONCE));
+        let originals = self.rows.list_with_changes(DUE_SWEEPS.all().limit(SWEEPS_AT_ONCE));
+        let (jobs, earlier) = (erasing.len() + originals.len(), self.events.len());
+        if jobs == 0 {
+            return Applied::Done;
+        }
+        let job = self.repeatable_random(jobs, ());
+        match erasing.get(job) {
+            Some(&user) => self.sweep_account(user, limit),
+            None => self.sweep_reposts(originals[job - erasing.len()], limit),
+        }
+        Applied::Swept(self.events[earlier..].iter().map(|event| event.change).collect())
+    }
+
     fn apply(&mut self, write: &Write, rules: &Rules) -> Outcome {
         match write {
             Write::By(id, action) => {
@@ -81,15 +107,29 @@ impl Batch<'_> {
             }
             Write::Sweep { rows } => return Ok(self.sweep(*rows)),
             Write::Erase { user, even_if_suspended } => self.erase(user, *even_if_suspended)?,
-            Write::TakeDown(post) => self.take_down(post),
+            Write::TakeDown(post) => self.take_down(post)?,
             Write::SetSuspended { user, suspended } => self.set_suspended(user, *suspended),
             Write::SetMode { author, mode } => {
                 let author = self.ensure_key_by_id(author);
                 self.update_user(author, |author| author.mode = *mode);
             }
             Write::SetOverThreshold { author, over } => {
-                self.update_user(*author, |author| author.over_threshold = *over);
+                if author.is_channel() {
+                    self.update_channel(*author, |channel| channel.over_threshold = *over);
+                } else {
+                    self.update_user(*author, |author| author.over_threshold = *over);
+                }
             }
+            Write::SetChannel(channel, edit) => self.set_channel(channel, edit)?,
+            Write::SetChannelMode(channel, mode) => {
+                let channel = self.named_channel(channel)?;
+                let channel = self.ensure_channel(&channel);
+                self.update_channel(channel, |channel| channel.mode = *mode);
+            }
+            Write::SetMember { channel, user, is_member: true } => {
+                self.join(channel, user, rules)?
+            }
+            Write::SetMember { channel, user, is_member: false } => self.leave(channel, user)?,
             Write::SetPaused(paused) => {
                 if self.log().paused != *paused {
                     self.append(if *paused { Change::Pause } else { Change::Resume });
@@ -131,6 +171,10 @@ impl Batch<'_> {
             Action::Unblock(other) => self.end(&[Edge::Block], actor.id, other),
             Action::Unmute(other) => self.end(&[Edge::Mute], actor.id, other),
             Action::SetProfile(edit) => self.set_profile(actor, edit),
+            Action::Repost(post) => self.repost(actor, post, &rules.policy)?,
+            Action::Unrepost(post) => self.unrepost(actor, post),
+            Action::FollowChannel(channel) => self.follow_channel(actor, channel, rules)?,
+            Action::UnfollowChannel(channel) => self.unfollow_channel(actor, channel)?,
         }
         Ok(Applied::Done)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::decide;
-use crate::model::{Change, Content, Draft, PostId, PostRef, ProfileEdit, UserId, Visibility};
+use crate::model::{Change, Content, Draft, PostId, PostRef, ProfileEdit, UserId};
 use crate::settings::Settings;
 use crate::store::rounds::Fetched;
 use crate::store::tables::{
@@ -105,11 +105,9 @@ fn by(id: &str, action: Action) -> Write {
 
 fn post(author: &str, parent: Option<PostId>) -> Write {
     let draft = Draft {
-        external_id: None,
         content: Content { text: Some("hi".into()), ..Content::default() },
-        visibility: Visibility::Public,
         reply_to: parent.map(PostRef::Id),
-        fingerprint: 0,
+        ..Draft::default()
     };
     by(author, Action::Post { draft, idempotency_key: parent.is_none().then(|| "key".into()) })
 }

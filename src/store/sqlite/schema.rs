@@ -8,6 +8,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("sql/002_ranking.sql"),
     include_str!("sql/003_tuning.sql"),
     include_str!("sql/004_rows.sql"),
+    include_str!("sql/005_sources.sql"),
 ];
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Fanl");

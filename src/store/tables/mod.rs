@@ -3,13 +3,19 @@
 #[macro_use]
 mod declare;
 
+mod edges;
+mod event_rows;
 mod lookup;
+mod orders;
+mod row_methods;
 mod rows;
 mod schema;
 mod value;
 
 pub use self::declare::{Column, Condition, Kind, Order, Row, Table};
+pub use self::edges::*;
 pub use self::lookup::{Answer, Change, Changes, Key, Lookup, Operation, Range, Source};
+pub use self::orders::*;
 pub use self::rows::Rows;
 pub use self::schema::*;
 pub use self::value::{Field, Value};

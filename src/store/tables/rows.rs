@@ -124,6 +124,11 @@ impl<'a> Rows<'a> {
         self.table(table).held.get(&key).is_some_and(|held| held.is_changed && !held.is_stored)
     }
 
+    /// Whether this batch has written or deleted the row.
+    pub fn is_changed(&mut self, table: &'static Table, key: Key) -> bool {
+        self.table(table).held.get(&key).is_some_and(|held| held.is_changed)
+    }
+
     /// Saves the lookup of a row that the store cannot have.
     pub fn assume_not_stored(&mut self, table: &'static Table, key: Key) {
         self.table(table).held.entry(key).or_insert(HeldRow::as_read(Vec::new()));

@@ -1,14 +1,13 @@
-//! Every table, and every order in which one is listed.
+//! Every table, but for [those of pairs](super::edges).
 
 use compact_str::CompactString;
 
-use super::Condition::{Either, False, IsNotNumber, IsNumber, IsText, Positive, Present, True};
-use super::{Column, Field, Kind, Lookup, Order, Row, Table, Value};
+use super::edges::*;
+use super::{Column, Field, Lookup, Row, Table, Value};
 use crate::model::{
-    AccountState, AuthorMode, AuthorRouting, Content, Edge, Parent, Position, PostId, Side, UserId,
-    UserKey, Visibility,
+    Access, AuthorMode, ChannelId, ChannelKey, KindId, Position, PostId, PostKind, SourceKey,
+    UserId, UserKey, Visibility,
 };
-use crate::store::codes::PRIVATE;
 
 table! {
     /// An event. See [`codes`](crate::store::codes) for its kinds.
@@ -18,7 +17,7 @@ table! {
         kind: CompactString,
         /// The user who acted.
         actor: Option<UserKey>,
-        /// The other end of an edge, or the author of the post that is liked or answered.
+        /// The other user of an edge, or the author of the post that is liked, answered or reposted.
         target: Option<UserKey>,
         /// `None` for a new post, whose id is the position.
         post: Option<PostId>,
@@ -27,6 +26,12 @@ table! {
         /// The clock's time, if the position [was ahead of it](Position::is_ahead_of_clock).
         clock_ms: Option<u64>,
         imported: bool,
+        original: Option<PostId>,
+        post_kind: Option<KindId>,
+        /// The channel that the event is about. For an event about a post, that post's private channel.
+        channel: Option<ChannelKey>,
+        /// For an event in a channel, the position of its main event.
+        main_event: Option<Position>,
     }
 }
 
@@ -41,6 +46,8 @@ table! {
 
 /// The counter behind [`UserKey::nth`].
 pub const USER_COUNTER: u8 = 1;
+/// It counts the channels, whose numbers begin above those of users.
+pub const CHANNEL_COUNTER: u8 = 2;
 
 table! {
     /// Everyone who has been mentioned. The row stays when the account is erased.
@@ -74,17 +81,42 @@ table! {
         over_threshold: bool,
         /// Timelines may lack this author's posts up to this one.
         last_pulled: Option<PostId>,
+        /// Their reposts, and what they have written in private channels. A profile's count leaves those out.
+        uncounted_posts: u64,
+        channels_followed: u64,
+        memberships: u64,
     }
 }
 
 table! {
-    /// Only users who have set one of these fields have a row.
+    /// Every channel that has been mentioned. Its name and data are in [`PROFILES`].
+    CHANNELS: "channels", key 1, unique ["id"];
+    struct ChannelRow {
+        key: ChannelKey,
+        id: ChannelId,
+        access: Access,
+        /// The fields that have ever been set, which no import may set.
+        fields_set: u8,
+        follower_count: u64,
+        member_count: u64,
+        /// Its posts that are neither deleted nor private.
+        post_count: u64,
+        private_posts: u64,
+        mode: AuthorMode,
+        over_threshold: bool,
+        last_pulled: Option<PostId>,
+    }
+}
+
+table! {
+    /// Only the users and channels that have one of these fields have a row.
     PROFILES: "profiles", key 1;
     struct ProfileRow {
-        key: UserKey,
+        key: SourceKey,
         name: Option<String>,
         avatar_url: Option<String>,
         data: Option<String>,
+        app_data: Option<String>,
     }
 }
 
@@ -111,17 +143,58 @@ table! {
         /// `None` once its author has been erased.
         fingerprint: Option<i64>,
         external_id: Option<String>,
+        /// For a repost, the post that it shows.
+        original: Option<PostId>,
+        original_author: Option<UserKey>,
+        quoted: Option<PostId>,
+        repost_count: u64,
+        kind: Option<PostKind>,
+        channels: Vec<ChannelKey>,
+        /// The private channel that the post, or the root of its thread, was posted to.
+        private_channel: Option<ChannelKey>,
     }
 }
 
 table! {
-    /// The content of each post that is not deleted.
+    /// The content of each post that is neither deleted nor a repost.
     BODIES: "bodies", key 1;
     struct BodyRow {
         id: PostId,
         text: Option<String>,
         media: Option<String>,
         data: Option<String>,
+        app_data: Option<String>,
+    }
+}
+
+table! {
+    /// The posts of each channel, and those of each kind for every source. A deleted post has no row.
+    LISTINGS: "listings", key 2;
+    struct ListingRow {
+        /// See [`Self::list_number`].
+        list: u64,
+        post: PostId,
+    }
+}
+
+table! {
+    /// Each repost that is not deleted. It also has a row in [`POSTS`].
+    REPOSTS: "reposts", key 2;
+    struct RepostRow {
+        actor: UserKey,
+        /// The original.
+        post: PostId,
+        repost: PostId,
+    }
+}
+
+table! {
+    /// The posts that were deleted or hidden, and whose reposts the sweeps have not all reached.
+    REPOST_SWEEPS: "repost_sweeps", key 1;
+    struct RepostSweepRow {
+        post: PostId,
+        /// The last repost that a sweep has reached. They go from the newest to the oldest.
+        last_repost: Option<PostId>,
     }
 }
 
@@ -133,139 +206,22 @@ table! {
         post: PostId,
         /// `None` if nobody knows, as after an import.
         liked_ms: Option<u64>,
+        /// It sorts a post's likes. For a like that a request made, it is the position of its event.
+        position: Position,
     }
 }
 
 table! {
     IDEMPOTENCY_KEYS: "idempotency_keys", key 1, unique ["author", "key"];
     struct IdempotencyKeyRow {
+        /// The position of the post's event, which is the post's id unless that is backdated.
         post: PostId,
         author: UserKey,
         key: String,
         /// As first asked for, whatever edits came later.
         visibility: Visibility,
+        backdated_post: Option<PostId>,
     }
-}
-
-/// Declares a table of edges, and the orders that list it from each end.
-macro_rules! edges {
-    ($table:ident: $name:literal, $outgoing:ident $from:literal, $to:literal $(, $incoming:ident $index:literal)?) => {
-        static $table: Table = Table {
-            name: $name,
-            columns: &[Column { name: $from, kind: Kind::Number }, Column { name: $to, kind: Kind::Number }],
-            key_length: 2,
-            alternate_key: &[],
-        };
-        pub static $outgoing: Order = Order::of(&$table, &[$to]).partitioned_by($from);
-        $(pub static $incoming: Order = Order::of(&$table, &[$from]).partitioned_by($to).index($index);)?
-    };
-}
-
-edges!(FOLLOWS: "follows", FOLLOWEES "follower", "followee", FOLLOWERS "follows_by_followee");
-edges!(REQUESTS: "requests", REQUESTS_SENT "follower", "followee", REQUESTS_WAITING "requests_by_followee");
-edges!(BLOCKS: "blocks", BLOCKED "actor", "target", BLOCKERS "blocks_by_target");
-edges!(MUTES: "mutes", MUTED "actor", "target");
-
-// What users have ended or taken back. No import adds it again.
-edges!(ENDED_FOLLOWS: "ended_follows", UNFOLLOWED "follower", "followee", UNFOLLOWERS "ended_follows_by_followee");
-edges!(ENDED_BLOCKS: "ended_blocks", UNBLOCKED "actor", "target");
-edges!(ENDED_MUTES: "ended_mutes", UNMUTED "actor", "target");
-edges!(ENDED_LIKES: "ended_likes", UNLIKED "actor", "post");
-
-/// A request that was refused or withdrawn counts as an ended follow.
-pub fn ended_edges_from(edge: Edge) -> &'static Order {
-    match edge {
-        Edge::Follow | Edge::Request => &UNFOLLOWED,
-        Edge::Block => &UNBLOCKED,
-        Edge::Mute => &UNMUTED,
-    }
-}
-
-pub fn edge_table(edge: Edge) -> &'static Table {
-    edges_from(edge).table
-}
-
-pub fn edges_from(edge: Edge) -> &'static Order {
-    match edge {
-        Edge::Follow => &FOLLOWEES,
-        Edge::Request => &REQUESTS_SENT,
-        Edge::Block => &BLOCKED,
-        Edge::Mute => &MUTED,
-    }
-}
-
-/// Those at the other end of the edges in which a user stands at `side`. Nobody may ask who mutes them.
-pub fn edges_at(edge: Edge, side: Side) -> Option<&'static Order> {
-    match (edge, side) {
-        (_, Side::From) => Some(edges_from(edge)),
-        (Edge::Follow, Side::To) => Some(&FOLLOWERS),
-        (Edge::Request, Side::To) => Some(&REQUESTS_WAITING),
-        (Edge::Block, Side::To) => Some(&BLOCKERS),
-        (Edge::Mute, Side::To) => None,
-    }
-}
-
-/// Declares orders, and [`ORDERS`] with all of them.
-macro_rules! orders {
-    ($($(#[$about:meta])* $name:ident = $order:expr;)*) => {
-        $($(#[$about])* pub static $name: Order = $order;)*
-
-        pub static ORDERS: &[&Order] = &[
-            $(&$name,)*
-            &FOLLOWEES, &FOLLOWERS, &REQUESTS_SENT, &REQUESTS_WAITING, &BLOCKED, &BLOCKERS, &MUTED,
-            &UNFOLLOWED, &UNFOLLOWERS, &UNBLOCKED, &UNMUTED, &UNLIKED,
-        ];
-    };
-}
-
-orders! {
-    EVENTS = Order::of(&LOG, &["position"]).whole_rows();
-    EVENTS_BACKWARDS = Order::of(&LOG, &["position"]).descending().whole_rows();
-    EVENT_POSITIONS = Order::of(&LOG, &["position"]);
-    /// This list and the next are empty unless a clock has been ahead.
-    EVENTS_BY_CLOCK = Order::of(&LOG, &["clock_ms", "position"]).descending()
-        .only(&[Present("clock_ms")]).index("log_by_clock").whole_rows();
-    POSTS_BY_CLOCK = Order::of(&POSTS, &["clock_ms", "id"]).descending()
-        .only(&[Present("clock_ms")]).index("posts_by_clock").whole_rows();
-
-    POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).partitioned_by("author").descending()
-        .only(&[False("deleted"), IsNotNumber("visibility", PRIVATE)]).index("posts_by_author");
-    OLDEST_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).partitioned_by("author")
-        .only(&[False("deleted"), IsNotNumber("visibility", PRIVATE)]).index("posts_by_author");
-    PRIVATE_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).partitioned_by("author").descending()
-        .only(&[False("deleted"), IsNumber("visibility", PRIVATE)]).index("posts_private");
-    /// Those that an erasure must still clear.
-    DELETED_POSTS_BY_AUTHOR = Order::of(&POSTS, &["id"]).partitioned_by("author")
-        .only(&[True("deleted"), Present("fingerprint")]).index("posts_deleted");
-    REPLIES_BY_PARENT = Order::of(&POSTS, &["id"]).partitioned_by("parent")
-        .only(&[Present("parent"), False("deleted")]).index("posts_by_parent");
-    REPLIES_BY_ROOT = Order::of(&POSTS, &["id"]).partitioned_by("root")
-        .only(&[Present("root"), False("deleted")]).index("posts_by_root");
-    /// Those that answer the newest posts come first.
-    REPLIES_BY_AUTHOR = Order::of(&POSTS, &["parent", "id"]).partitioned_by("author").descending()
-        .only(&[Present("parent"), False("deleted")]).index("posts_replies").whole_rows();
-    ALL_POSTS = Order::of(&POSTS, &["id"]).whole_rows();
-    NEWEST_POSTS = Order::of(&POSTS, &["id"]).descending();
-
-    LIKED_POSTS = Order::of(&LIKES, &["post"]).partitioned_by("actor").descending();
-    NEWEST_LIKES = Order::of(&LIKES, &["post"]).partitioned_by("actor").descending().whole_rows();
-    OLDEST_LIKES = Order::of(&LIKES, &["post"]).partitioned_by("actor").whole_rows();
-
-    ALL_IDEMPOTENCY_KEYS = Order::of(&IDEMPOTENCY_KEYS, &["post"]).whole_rows();
-    KEYS_BY_AUTHOR = Order::of(&IDEMPOTENCY_KEYS, &["post"]).partitioned_by("author").index("keys_by_author");
-
-    ALL_USERS = Order::of(&USERS, &["key"]).whole_rows();
-    USERS_WHO_FOLLOW = Order::of(&USERS, &["key"]).only(&[Positive("following_count")]).whole_rows();
-    FOLLOWED_AUTHORS = Order::of(&USERS, &["key"])
-        .only(&[Either(&Positive("follower_count"), &True("over_threshold"))]).whole_rows();
-    LAST_PULLED = Order::of(&USERS, &["last_pulled", "key"]).descending()
-        .only(&[Present("last_pulled")]).index("users_by_last_pulled");
-    PULLED_BY_MODE = Order::of(&USERS, &["key"])
-        .only(&[IsText("mode", "pull")]).index("users_pulled_by_mode");
-    PULLED_BY_THRESHOLD = Order::of(&USERS, &["key"])
-        .only(&[IsText("mode", "auto"), True("over_threshold")]).index("users_pulled_by_threshold");
-    ERASING_USERS = Order::of(&USERS, &["key"]).only(&[True("erasing")]).index("users_erasing");
-    ERASED_USERS = Order::of(&USERS, &["key"]).only(&[Present("erased_through")]).index("users_erased");
 }
 
 pub static TABLES: &[&Table] = &[
@@ -285,112 +241,25 @@ pub static TABLES: &[&Table] = &[
     &ENDED_BLOCKS,
     &ENDED_MUTES,
     &ENDED_LIKES,
+    &CHANNELS,
+    &MEMBERS,
+    &CHANNEL_FOLLOWS,
+    &LISTINGS,
+    &REPOSTS,
+    &REPOST_SWEEPS,
+    &ENDED_REPOSTS,
+    &ENDED_MEMBERS,
+    &ENDED_CHANNEL_FOLLOWS,
 ];
 
 impl Lookup {
     /// Whether the answer mostly tells which other rows to read, in columns that never change: a
-    /// user's key, or a post's author. A remote store fetches these before it takes the write lock.
+    /// source's key, or a post's author. A remote store fetches these before it takes the write lock.
     pub fn leads_to_other_rows(&self) -> bool {
         match self {
-            Self::ByAlternateKey(table, _) => **table == USERS || **table == POSTS,
+            Self::ByAlternateKey(table, _) => [&USERS, &POSTS, &CHANNELS].contains(table),
             Self::ByKey(table, _) => **table == POSTS,
             Self::LogState | Self::Range(_) => false,
         }
-    }
-}
-
-impl UserRow {
-    pub fn new(key: UserKey, id: UserId) -> Self {
-        Self {
-            key,
-            id,
-            locked: false,
-            suspended: false,
-            erasing: false,
-            erased_ms: None,
-            erased_through: None,
-            locked_through: None,
-            sweep_list: 0,
-            sweep_last: None,
-            fields_set: 0,
-            follower_count: 0,
-            following_count: 0,
-            requests_sent: 0,
-            requests_waiting: 0,
-            post_count: 0,
-            counted_through: PostId::ZERO,
-            mode: AuthorMode::Auto,
-            over_threshold: false,
-            last_pulled: None,
-        }
-    }
-
-    pub fn state(&self) -> AccountState {
-        AccountState {
-            locked: self.locked,
-            suspended: self.suspended,
-            erasing: self.erasing,
-            erased_through: self.erased_through.unwrap_or_default(),
-            locked_through: self.locked_through.unwrap_or_default(),
-        }
-    }
-
-    pub fn routing(&self) -> AuthorRouting {
-        let Self { mode, over_threshold, follower_count: followers, .. } = *self;
-        AuthorRouting { mode, over_threshold, followers }
-    }
-}
-
-impl ProfileRow {
-    pub fn empty(key: UserKey) -> Self {
-        Self { key, name: None, avatar_url: None, data: None }
-    }
-}
-
-impl BodyRow {
-    pub fn new(id: PostId, Content { text, media, data }: Content) -> Self {
-        Self { id, text, media, data }
-    }
-}
-
-impl PostRow {
-    /// A post that is no reply, and has no external id.
-    pub fn new(id: PostId, author: UserKey, visibility: Visibility) -> Self {
-        Self {
-            id,
-            author,
-            deleted: false,
-            visibility,
-            parent: None,
-            parent_author: None,
-            root: None,
-            root_author: None,
-            clock_ms: None,
-            edited_ms: None,
-            like_count: 0,
-            reply_count: 0,
-            thread_count: 0,
-            fingerprint: None,
-            external_id: None,
-        }
-    }
-
-    pub fn parent(&self) -> Option<Parent> {
-        Some(Parent { post: self.parent?, author: self.parent_author?, root: self.root? })
-    }
-
-    pub fn created_ms(&self) -> u64 {
-        self.clock_ms.unwrap_or(self.id.unix_ms())
-    }
-
-    /// Makes this post a reply.
-    pub fn set_parent(&mut self, parent: &Self) {
-        (self.parent, self.parent_author) = (Some(parent.id), Some(parent.author));
-        self.root = parent.root.or(Some(parent.id));
-        self.root_author = parent.root_author.or(Some(parent.author));
-    }
-
-    pub fn is_private(&self) -> bool {
-        self.visibility == Visibility::Private
     }
 }

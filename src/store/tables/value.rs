@@ -4,7 +4,10 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
-use crate::model::{AuthorMode, Position, UserId, UserKey, Visibility};
+use crate::model::{
+    Access, AuthorMode, ChannelId, ChannelKey, KindId, Position, PostKind, UserId, UserKey,
+    Visibility,
+};
 use crate::store::codes;
 
 /// A flag is the number 0 or 1.
@@ -59,6 +62,7 @@ number_fields! {
     bool, Flag: i64::from, |it| Some(it != 0);
     Position, Number: |it: Position| it.get().cast_signed(), |it: i64| Position::new(it.cast_unsigned());
     UserKey, Number: |it: UserKey| it.get().into(), |it: i64| UserKey::new(it.try_into().ok()?);
+    KindId, Number: |it: KindId| it.get().cast_signed(), |it: i64| KindId::new(it.try_into().ok()?);
     Visibility, Number: codes::visibility_number, codes::visibility;
 }
 
@@ -83,6 +87,24 @@ text_fields! {
     CompactString: |it| it, |it: &str| Some(it.into());
     UserId: |it: UserId| it.as_str().into(), |it: &str| it.parse().ok();
     AuthorMode: |it| codes::mode_name(it).into(), codes::mode;
+    ChannelId: |it: ChannelId| it.as_str().into(), |it: &str| it.parse().ok();
+    PostKind: |it: PostKind| it.as_str().into(), |it: &str| it.parse().ok();
+    Access: |it| codes::access_name(it).into(), codes::access;
+}
+
+/// A post's channels are their keys with commas between them, or null if it has none.
+impl Field for Vec<ChannelKey> {
+    const KIND: Kind = Kind::Text;
+
+    fn into_value(self) -> Value {
+        let keys: Vec<_> = self.iter().map(|key| key.get().to_string()).collect();
+        (!keys.is_empty()).then(|| keys.join(",")).into_value()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        let keys = value.text().unwrap_or_default().split_terminator(',');
+        keys.map(|key| ChannelKey::new(key.parse().ok()?)).collect()
+    }
 }
 
 impl<T: Field> Field for Option<T> {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::model::{Affinities, AffinityLimits, Change, Edge, Event, Signal, UserKey};
+use crate::model::{Affinities, AffinityLimits, Change, Event, Link, PostInfo, Signal, UserKey};
 use crate::store::{Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
@@ -18,12 +18,10 @@ impl Kind for ReaderAffinities {
 
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<UserKey>> {
         match event.change {
-            Change::Like { user, .. }
-            | Change::Unlike { user, .. }
-            | Change::Post { author: user, parent: Some(_), .. }
-            | Change::BackdatedPost { author: user, parent: Some(_), .. }
-            | Change::Delete { author: user, parent: Some(_), .. }
-            | Change::EdgeAdded { edge: Edge::Follow, from: user, .. } => [Some(user), None],
+            Change::Like { user, .. } | Change::Unlike { user, .. } => [Some(user), None],
+            Change::Post { info, .. }
+            | Change::BackdatedPost { info, .. }
+            | Change::Delete { info, .. } => [info.parent().map(|_| info.author), None],
             _ => [None; 2],
         }
     }
@@ -43,19 +41,16 @@ impl Kind for ReaderAffinities {
         let signals = match event.change {
             // Only the store knows the dates of imported likes and replies.
             _ if event.is_imported => return None,
+            Change::BackdatedPost { .. } => return None,
             Change::Like { post, author, .. } => with(post, false, author),
-            Change::Post { parent: Some(parent), .. } => with(parent.post, true, parent.author),
+            Change::Post { info: PostInfo { link: Link::Reply(parent), .. }, .. } => {
+                with(parent.post, true, parent.author)
+            }
             Change::Unlike { post, .. } => without(&|it| (it.post, it.is_reply) == (post, false))?,
             // The reader may have answered the post several times, and the event does not say when.
-            Change::Delete { parent: Some(parent), .. }
+            Change::Delete { info: PostInfo { link: Link::Reply(parent), .. }, .. }
                 if signals.iter().any(|it| it.is_reply && it.post == parent.post) =>
             {
-                return None;
-            }
-            // The followee may have been erased since the reader liked or answered their posts, which
-            // voids those signals. An erasure ends all follows of the account, so its posts reach a
-            // feed only after a new follow. Reloading at that follow is therefore soon enough.
-            Change::EdgeAdded { to, .. } if signals.iter().any(|it| it.author == Some(to)) => {
                 return None;
             }
             _ => return Some(old),

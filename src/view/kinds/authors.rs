@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
 use super::Render;
-use crate::model::{Account, AccountState, Change, Event, PostId, PostList, Recent, Span, UserKey};
+use crate::model::{
+    Account, AccountState, Change, Event, PostId, PostInfo, PostList, Recent, Span, UserKey,
+};
 use crate::prefetch;
 use crate::store::{Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
 
-/// The newest `depth` posts of each author's list.
+/// The newest `depth` posts of each list, of an author or of a channel.
 pub struct Authors {
     pub depth: usize,
 }
@@ -25,18 +27,28 @@ impl Kind for Authors {
     }
 
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<PostList>> {
-        let author = event.subjects().user;
-        let is_added_or_deleted =
-            event.change.adds_post() || matches!(event.change, Change::Delete { .. });
-        [
-            author.filter(|_| is_added_or_deleted).map(PostList::own),
-            author.filter(|_| event.change.counted_posts() != 0).map(PostList::for_others),
-        ]
+        let (lists, kind) = match (event.change, event.change.post_info()) {
+            (Change::InChannel { channel, kind, effect, .. }, _) => {
+                ([(effect.listed_posts() != 0).then(|| PostList::for_others(channel)), None], kind)
+            }
+            (change, Some(PostInfo { author, kind, .. })) => {
+                let is_added_or_deleted =
+                    change.adds_post() || matches!(change, Change::Delete { .. });
+                let own = is_added_or_deleted.then(|| PostList::own(author));
+                ([own, (change.counted_posts() != 0).then(|| PostList::for_others(author))], kind)
+            }
+            _ => ([None; 2], None),
+        };
+        lists.into_iter().chain(lists.map(|list| Some(list?.of_kind(kind?))))
     }
 
     fn apply(&self, _: PostList, recent: Recent, event: &Event) -> Option<Recent> {
         let post = event.subjects().post?;
-        if event.change.adds_post() || event.change.counted_posts() > 0 {
+        let is_added = match event.change {
+            Change::InChannel { effect, .. } => effect.listed_posts() > 0,
+            change => change.adds_post() || change.counted_posts() > 0,
+        };
+        if is_added {
             return Some(recent.with(post, self.depth));
         }
         let recent = recent.without(post);

@@ -1,7 +1,10 @@
 use std::sync::Arc;
 
 use super::Render;
-use crate::model::{Change, Event, Parent, Post, PostCounts, PostId, UserKey, Visibility};
+use crate::model::{
+    Change, ChannelKey, Event, KindId, Parent, Post, PostCounts, PostId, PostKind, Subjects,
+    UserKey, Visibility,
+};
 use crate::prefetch;
 use crate::store::{Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
@@ -13,22 +16,64 @@ pub struct RenderedPost {
     pub created_ms: u64,
     pub parent: Option<Parent>,
     pub visibility: Visibility,
+    pub kind: Option<KindId>,
+    /// `None` if all of them are empty, as they are for most posts.
+    links: Option<Arc<Links>>,
     pub counts: PostCounts,
     pub json: Arc<[u8]>,
 }
 
+#[derive(Debug, Default, PartialEq)]
+struct Links {
+    original: Option<PostId>,
+    quoted: Option<PostId>,
+    channels: Box<[ChannelKey]>,
+    private_channel: Option<ChannelKey>,
+}
+
 impl RenderedPost {
     pub fn new(post: &Post, render: Render) -> Self {
-        let &Post { id, author, created_ms, visibility, counts, .. } = post;
+        let &Post {
+            id,
+            author,
+            created_ms,
+            visibility,
+            counts,
+            original,
+            quoted,
+            private_channel,
+            ..
+        } = post;
+        let channels = post.channels.iter().map(|&(key, _)| key).collect();
+        let links = Links { original, quoted, channels, private_channel };
         Self {
             id,
             author,
             created_ms,
             parent: post.parent(),
             visibility,
+            kind: post.kind.as_ref().map(PostKind::id),
+            links: (links != Links::default()).then(|| links.into()),
             counts,
             json: (render.post)(post).into(),
         }
+    }
+
+    /// For a repost, the post that it shows.
+    pub fn original(&self) -> Option<PostId> {
+        self.links.as_ref()?.original
+    }
+
+    pub fn quoted(&self) -> Option<PostId> {
+        self.links.as_ref()?.quoted
+    }
+
+    pub fn channels(&self) -> &[ChannelKey] {
+        self.links.as_ref().map_or(&[], |links| &links.channels)
+    }
+
+    pub fn private_channel(&self) -> Option<ChannelKey> {
+        self.links.as_ref()?.private_channel
     }
 }
 
@@ -40,7 +85,8 @@ impl Kind for Posts {
     type Value = Option<RenderedPost>;
 
     fn bytes(value: &Self::Value) -> usize {
-        value.as_ref().map_or(0, |post| post.json.len())
+        let links = |links: &Links| size_of::<Links>() + size_of_val(&*links.channels);
+        value.as_ref().map_or(0, |post| post.json.len() + post.links.as_deref().map_or(0, links))
     }
 
     fn prefetch(post: &Self::Value) {
@@ -48,8 +94,11 @@ impl Kind for Posts {
     }
 
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<PostId>> {
-        let subjects = event.subjects();
-        [subjects.post, subjects.parent, subjects.root.filter(|&it| Some(it) != subjects.parent)]
+        let Subjects { post, parent, root, original, .. } = match event.change {
+            Change::InChannel { .. } | Change::RepostHidden { .. } => Subjects::default(),
+            _ => event.subjects(),
+        };
+        [post, parent.or(original), root.filter(|&root| Some(root) != parent)]
     }
 
     fn apply(&self, id: PostId, value: Self::Value, event: &Event) -> Option<Self::Value> {
@@ -59,14 +108,15 @@ impl Kind for Posts {
             let is_given_out = event.change.adds_post() && subjects.post == Some(id);
             return (!is_given_out).then_some(None);
         };
-        let PostCounts { likes, replies, thread } = &mut post.counts;
+        let PostCounts { likes, reposts, replies, thread } = &mut post.counts;
         match event.change {
-            reply if subjects.post != Some(id) => {
-                let added = |of| if of == Some(id) { reply.counted_posts() } else { 0 };
+            of_other if subjects.post != Some(id) => {
+                let added = |of| if of == Some(id) { of_other.counted_posts() } else { 0 };
+                *reposts = reposts.checked_add_signed(added(subjects.original))?;
                 *replies = replies.checked_add_signed(added(subjects.parent))?;
                 *thread = thread.checked_add_signed(added(subjects.root))?;
             }
-            Change::Post { .. } => {}
+            Change::Post { .. } | Change::BackdatedPost { .. } => {}
             Change::Delete { .. } => return Some(None),
             Change::Like { .. } => *likes += 1,
             Change::Unlike { .. } => *likes = likes.checked_sub(1)?,

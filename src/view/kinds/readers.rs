@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::model::{Change, Edge, Event, PostId, Reader, UserKey};
+use crate::model::{Change, Event, PostId, Reaction, Reader, UserKey};
 use crate::prefetch;
 use crate::store::{ReaderLimits, Result, Store, WithLogState};
 use crate::view::cache::{Kind, Load};
@@ -12,9 +12,14 @@ impl Kind for Readers {
     type Value = Arc<Reader>;
 
     fn bytes(reader: &Arc<Reader>) -> usize {
-        let lists = [Some(&reader.followees), reader.muted.as_ref(), reader.blocked.as_ref()];
-        let users: usize = lists.into_iter().flatten().map(|list| size_of_val(&**list)).sum();
-        size_of::<Reader>() + users + size_of_val(&*reader.likes.ids)
+        let lists = [&reader.followees, &reader.memberships, &reader.muted]
+            .into_iter()
+            .chain(&reader.blocked);
+        let keys: usize = lists.map(|list| size_of_val(&**list)).sum();
+        size_of::<Reader>()
+            + keys
+            + size_of_val(&*reader.likes.ids)
+            + size_of_val(&*reader.reposts.ids)
     }
 
     fn prefetch(reader: &Arc<Reader>) {
@@ -22,31 +27,51 @@ impl Kind for Readers {
     }
 
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<UserKey>> {
-        match event.change {
-            Change::Like { user, .. } | Change::Unlike { user, .. } => [Some(user), None],
-            change => change.related_viewers(),
+        match ChangedReaction::of(event) {
+            Some(changed) => [Some(changed.user), None],
+            None => event.change.related_viewers(),
         }
     }
 
     fn apply(&self, _: UserKey, reader: Arc<Reader>, event: &Event) -> Option<Arc<Reader>> {
         let mut reader = Arc::unwrap_or_clone(reader);
-        let (followees, likes) = (&mut reader.followees, &mut reader.likes);
-        match event.change {
-            Change::Like { post, .. } => *likes = likes.with(post, self.0.likes),
-            Change::Unlike { post, .. } => *likes = likes.without(post),
-            // Someone with mutes may have muted the new followee, which only the store knows.
-            Change::EdgeAdded { edge: Edge::Follow, to, .. }
-                if reader.muted.is_none() && !reader.is_erasing =>
-            {
-                let (lower, higher) = followees.split_at(followees.binary_search(&to).err()?);
-                *followees = [lower, &[to], higher].concat().into();
-            }
-            Change::EdgeRemoved { edge: Edge::Follow, to, .. } => {
-                *followees = followees.iter().copied().filter(|&other| other != to).collect();
-            }
-            _ => return None,
+        if let Some(ChangedReaction { reaction, post, is_added, .. }) = ChangedReaction::of(event) {
+            let posts = match reaction {
+                Reaction::Like => &mut reader.likes,
+                Reaction::Repost => &mut reader.reposts,
+            };
+            *posts = if is_added { posts.with(post, self.0.likes) } else { posts.without(post) };
+        } else if let Some((_, followee)) = event.change.ended_follow() {
+            reader.followees =
+                reader.followees.iter().copied().filter(|&it| it != followee).collect();
+        } else {
+            // Someone with very many mutes may have muted the new followee, which only the store knows.
+            let (_, followee) =
+                event.change.new_follow().filter(|_| reader.has_all_mutes && !reader.is_erasing)?;
+            let (lower, higher) =
+                reader.followees.split_at(reader.followees.binary_search(&followee).err()?);
+            reader.followees = [lower, &[followee], higher].concat().into();
         }
         Some(reader.into())
+    }
+}
+
+/// A like or a repost that was made or taken back.
+struct ChangedReaction {
+    reaction: Reaction,
+    user: UserKey,
+    post: PostId,
+    is_added: bool,
+}
+
+impl ChangedReaction {
+    fn of(event: &Event) -> Option<Self> {
+        let (reaction, (user, post), is_added) = match event.change {
+            Change::Like { user, post, .. } => (Reaction::Like, (user, post), true),
+            Change::Unlike { user, post, .. } => (Reaction::Like, (user, post), false),
+            change => (Reaction::Repost, change.changed_repost()?, change.adds_post()),
+        };
+        Some(Self { reaction, user, post, is_added })
     }
 }
 
@@ -60,11 +85,11 @@ impl Load for Readers {
     }
 }
 
-/// Whether a reader likes a post that is older than all the likes that their [`Reader`] holds.
-pub struct OldLikes;
+/// Whether a reader likes or has reposted a post that is older than all those that their [`Reader`] holds.
+pub struct OldReactions;
 
-impl Kind for OldLikes {
-    type Key = (UserKey, PostId);
+impl Kind for OldReactions {
+    type Key = (UserKey, PostId, Reaction);
     type Value = bool;
 
     fn bytes(_: &bool) -> usize {
@@ -72,25 +97,20 @@ impl Kind for OldLikes {
     }
 
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<Self::Key>> {
-        match event.change {
-            Change::Like { user, post, .. } | Change::Unlike { user, post, .. } => {
-                [Some((user, post)), None]
-            }
-            _ => [None; 2],
-        }
+        [ChangedReaction::of(event).map(|it| (it.user, it.post, it.reaction))]
     }
 
     fn apply(&self, _: Self::Key, _: bool, event: &Event) -> Option<bool> {
-        Some(matches!(event.change, Change::Like { .. }))
+        Some(ChangedReaction::of(event)?.is_added)
     }
 }
 
-impl Load for OldLikes {
+impl Load for OldReactions {
     async fn load(
         &self,
         store: &dyn Store,
-        pairs: Vec<Self::Key>,
+        keys: Vec<Self::Key>,
     ) -> Result<WithLogState<Vec<bool>>> {
-        store.liked(pairs).await
+        store.reacted(keys).await
     }
 }

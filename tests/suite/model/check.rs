@@ -2,9 +2,11 @@
 //! acknowledged when the read began, to the last one committed when it ended. If there is only
 //! one, the page must equal the definition.
 
-use serde_json::Value;
+use crate::support::rig::as_json;
+use fanline::feed::Item;
+use serde_json::{Value, json};
 
-use super::naive::{List, Post, USERS, User, World};
+use super::naive::{CHANNELS, Counts, KINDS, List, Post, USERS, User, World};
 
 /// A page that was asked for, and what came back.
 #[derive(Debug)]
@@ -26,44 +28,99 @@ pub struct Shown {
     pub id: u64,
     post: Post,
     name: Option<String>,
-    counts: (u64, u64, u64),
+    counts: Counts,
     liked: bool,
+    reposted: bool,
+    /// It means something only in the home feed.
+    pub reason: String,
+    original: Option<Box<Shown>>,
+    quoted: Quoted,
+}
+
+#[derive(Debug)]
+enum Quoted {
+    /// The post quotes nothing, or is itself embedded as a quote.
+    NotEmbedded,
+    Unavailable,
+    Shown(Box<Shown>),
 }
 
 impl Shown {
-    pub fn read(json: &Value) -> Self {
-        let id = |json: &Value| json["post_id"].as_str().unwrap().parse().unwrap();
-        let among = |names: &[&'static str], name| *names.iter().find(|&it| name == it).unwrap();
-        let parent = &json["reply_to"];
+    pub fn of(item: &Item) -> Self {
+        let reason = json!(item.reason).as_str().unwrap().into();
+        Self { reason, ..Self::read(&as_json(item), true) }
+    }
+
+    fn read(json: &Value, embeds_quote: bool) -> Self {
+        let id = |json: &Value| json["post_id"].as_str().map(|id| id.parse().unwrap());
+        let among =
+            |names: &[&'static str], name: &Value| *names.iter().find(|&it| name == it).unwrap();
+        let count = |name: &str| json[name].as_u64().unwrap_or(0) as usize;
+        let (parent, original, quoted) = (&json["reply_to"], &json["repost_of"], &json["quote_of"]);
         let post = Post {
             author: among(&USERS, &json["author"]["id"]),
-            text: json["text"].as_str().unwrap().into(),
-            visibility: among(&["public", "followers", "private", "thread"], &json["visibility"]),
-            reply_to: parent.is_object().then(|| (id(parent), among(&USERS, &parent["author_id"]))),
+            text: json["text"].as_str().unwrap_or_default().into(),
+            visibility: among(
+                &["public", "followers", "private", "thread", "members"],
+                &json["visibility"],
+            ),
+            reply_to: id(parent).map(|id| (id, among(&USERS, &parent["author_id"]))),
             root: parent["root_id"].as_str().map(|id| id.parse().unwrap()),
             is_edited: json["edited_at"].is_string(),
+            kind: json["kind"].is_string().then(|| among(&KINDS, &json["kind"])),
+            channels: json["channels"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| among(&CHANNELS, it))
+                .collect(),
+            original: id(original),
+            quoted: id(quoted),
         };
         Self {
-            id: id(json),
-            post,
+            id: id(json).unwrap(),
             name: json["author"]["name"].as_str().map(Into::into),
-            counts: (
-                json["like_count"].as_u64().unwrap(),
-                json["reply_count"].as_u64().unwrap(),
-                json["thread_count"].as_u64().unwrap_or(0),
-            ),
+            counts: Counts {
+                likes: count("like_count"),
+                reposts: count("repost_count"),
+                replies: count("reply_count"),
+                thread: count("thread_count"),
+            },
             liked: json["liked"].as_bool().unwrap(),
+            reposted: json["reposted"].as_bool().unwrap(),
+            reason: String::new(),
+            original: post.original.map(|_| Self::read(original, true).into()),
+            quoted: match post.quoted {
+                Some(_) if embeds_quote && quoted["unavailable"] == true => Quoted::Unavailable,
+                Some(_) if embeds_quote => Quoted::Shown(Self::read(quoted, false).into()),
+                _ => Quoted::NotEmbedded,
+            },
+            post,
         }
+    }
+
+    /// The cases that this post is an example of, which the histories are meant to come to.
+    pub fn cases(&self) -> [(&'static str, bool); 6] {
+        [
+            ("reposts", self.reason == "repost"),
+            ("posts of channels", self.reason == "channel"),
+            ("posts for members", self.post.visibility == "members"),
+            ("quotes", matches!(self.quoted, Quoted::Shown(_))),
+            ("unavailable quotes", matches!(self.quoted, Quoted::Unavailable)),
+            ("backdated posts", self.id >> 16 & 31 == 15),
+        ]
     }
 
     /// The post as shown, its author's name and the right to see them must be those of one moment.
     pub fn check(&self, viewer: User, list: List, worlds: &[World]) -> Result<(), String> {
-        let Self { id, post, name, counts, liked } = self;
+        let Self { id, post, name, counts, liked, reposted, .. } = self;
         let was_so = |world: &World| {
             world.lists(viewer, list, *id)
                 && world.posts[id] == *post
                 && world.name(post.author) == name.as_deref()
-                && world.counts(*id) == *counts
+                && world.counts(viewer, *id) == *counts
+                && (!matches!(list, List::Home(_))
+                    || world.reason(viewer, post) == Some(&self.reason))
         };
         if !worlds.iter().any(was_so) {
             return Err(format!("shows {id}, which was never in the list like this"));
@@ -71,7 +128,20 @@ impl Shown {
         if !worlds.iter().any(|world| world.likes.contains(&(viewer, *id)) == *liked) {
             return Err(format!("has the wrong `liked` for {id}"));
         }
-        Ok(())
+        if !worlds.iter().any(|world| world.repost_by(viewer, *id).is_some() == *reposted) {
+            return Err(format!("has the wrong `reposted` for {id}"));
+        }
+        let check_embedded = |shown: &Self| shown.check(viewer, List::One(shown.id), worlds);
+        self.original.as_deref().map_or(Ok(()), check_embedded)?;
+        match &self.quoted {
+            Quoted::Shown(quoted) => check_embedded(quoted),
+            Quoted::Unavailable
+                if worlds.iter().all(|it| it.sees(viewer, post.quoted.unwrap())) =>
+            {
+                Err(format!("hides the post that {id} quotes"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -118,14 +188,17 @@ impl Page {
         worlds: &[World],
     ) -> Result<(), String> {
         let hears_all = |world: &World| {
-            !matches!(self.list, List::Home)
-                || posts.iter().all(|shown| world.hears(self.viewer, shown.post.author))
+            let has_source = |Shown { post, .. }: &Shown| {
+                world.hears(self.viewer, post.author)
+                    || post.channels.iter().any(|it| world.follows_channel(self.viewer, it))
+            };
+            !matches!(self.list, List::Home(_)) || posts.iter().all(has_source)
         };
         let moment =
             worlds.iter().position(hears_all).ok_or("shows authors never followed at once")?;
         for (&id, post) in &worlds[worlds.len() - 1].posts {
-            let is_imported = id >> 20 & 1 == 1;
-            let is_overtaken = !is_imported && posts.iter().any(|shown| shown.id > id);
+            let has_past_date = id >> 16 & 31 > 0;
+            let is_overtaken = !has_past_date && posts.iter().any(|shown| shown.id > id);
             let is_due = worlds[0].posts.contains_key(&id) || is_overtaken;
             let mut since_it_exists =
                 worlds[moment..].iter().filter(|world| world.posts.contains_key(&id));

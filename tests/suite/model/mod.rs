@@ -5,11 +5,13 @@
 mod check;
 mod clients;
 mod history;
+mod imports;
 mod naive;
 mod plan;
 mod ranked;
 mod simulation;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::ranked::Reach;
@@ -28,10 +30,11 @@ fn seeds(quick: Range<u64>) -> Range<u64> {
 
 fn check(kind: Kind, seeds: Range<u64>) {
     let (mut precomputed, mut merged, mut stale, mut lagging) = (0, 0, 0, 0);
-    let mut ranked = Reach::default();
+    let (mut ranked, mut cases) = (Reach::default(), BTreeMap::<_, usize>::new());
     for seed in seeds.clone() {
         let record = virtual_time().block_on(Simulation::run(seed, &kind));
         ranked.add(record.ranked);
+        record.cases.into_iter().for_each(|(case, count)| *cases.entry(case).or_default() += count);
         precomputed += record.precomputed_pages;
         merged += record.merged_pages;
         stale += record.stale_pages;
@@ -45,8 +48,13 @@ fn check(kind: Kind, seeds: Range<u64>) {
         assert!(lagging * 10 > precomputed + merged, "the replica hardly lags");
     }
     println!("ranked walks: {ranked:?}");
+    println!("reposts and channels: {cases:?}");
     if seeds.clone().count() >= 64 {
         assert!(ranked.rarest() >= 10, "a case of ranking is hardly tested");
+        assert!(
+            cases.values().all(|&count| count >= 50),
+            "a case of reposts or channels is hardly tested"
+        );
     }
     if seeds.count() >= 12 {
         assert!(precomputed.min(merged) * 5 > precomputed + merged, "one path is hardly tested");

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fanline::model::{
-    AuthorMode, Draft, Edit, FanoutMode, PostRef, ProfileEdit, RankingMode, RolloutEdit, Share,
-    TuningEdit, Visibility,
+    Access, AuthorMode, Draft, Edit, FanoutMode, PostRef, ProfileEdit, RankingMode, RolloutEdit,
+    Share, TuningEdit, Visibility,
 };
 use fanline::settings::Settings;
 use fanline::store::{self, Write};
@@ -12,8 +12,8 @@ use fastrand::Rng;
 
 use super::clients::named;
 use super::history::History;
-use super::naive::{USERS, User};
-use crate::support::{by, draft, publish, user};
+use super::naive::{CHANNELS, Filter, KINDS, USERS, User};
+use crate::support::{by, channel, draft, publish, set_access, set_member, user};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
@@ -25,6 +25,8 @@ pub enum Action {
     HideRanked,
     Poll,
     ReadProfile,
+    ReadFiltered,
+    ReadChannel,
     ReadReplies,
     ReadPost,
     ReadUser,
@@ -63,6 +65,14 @@ pub enum Change {
     SetRollout,
     Tune,
     Reset,
+    RepostOrUndo,
+    Quote,
+    Backdate,
+    PostToChannels,
+    FollowOrUnfollowChannel,
+    JoinOrLeave,
+    SetAccess,
+    SetChannelMode,
 }
 
 const COMMON: [(Action, usize); 10] = [
@@ -77,7 +87,21 @@ const COMMON: [(Action, usize); 10] = [
     (Action::Poll, 20),
     (Action::StepClock, 8),
 ];
-const RARE: [(Action, usize); 31] = [
+/// The actions of each of these groups need one another, so a history has all of them or none.
+const FEATURES: [&[(Action, usize)]; 2] = [
+    &[(Action::Write(Change::RepostOrUndo), 60), (Action::Write(Change::Quote), 10)],
+    &[
+        (Action::Write(Change::PostToChannels), 50),
+        (Action::Write(Change::FollowOrUnfollowChannel), 24),
+        (Action::Write(Change::JoinOrLeave), 20),
+        (Action::Write(Change::SetAccess), 5),
+        (Action::Write(Change::SetChannelMode), 6),
+        (Action::ReadChannel, 14),
+    ],
+];
+const RARE: [(Action, usize); 33] = [
+    (Action::Write(Change::Backdate), 12),
+    (Action::ReadFiltered, 24),
     (Action::Write(Change::Reply), 24),
     (Action::Write(Change::PostForFewer), 14),
     (Action::Write(Change::Edit), 20),
@@ -113,7 +137,9 @@ const RARE: [(Action, usize); 31] = [
 
 /// Each as often as its weight. Half of the rare ones are left out, so that the others get room.
 pub fn actions(rng: &mut Rng) -> Vec<Action> {
-    let weighted = COMMON.into_iter().chain(RARE.into_iter().filter(|_| rng.bool()));
+    let features = FEATURES.map(|actions| if rng.u8(..4) > 0 { actions } else { &[] }).concat();
+    let weighted =
+        COMMON.into_iter().chain(features).chain(RARE.into_iter().filter(|_| rng.bool()));
     weighted.flat_map(|(action, weight)| vec![action; weight]).collect()
 }
 
@@ -156,6 +182,7 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     cache.reader_likes = pick(rng, &[1, 3, 100]);
     cache.reader_blocks = pick(rng, &[1, 100]);
     cache.affinities = pick(rng, &[0, 100_000, 100_000]);
+    cache.reposters = pick(rng, &[0, 400, 100_000, 100_000]);
     ranking.window = pick(rng, &[2, 4, 7, 100]);
     ranking.max_run = pick(rng, &[1, 1, 2]);
     ranking.recency_weight = pick(rng, &[0.0, 1.0]);
@@ -170,12 +197,24 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     settings.log.retention = Duration::from_secs(pick(rng, &[4, 86_400]));
     settings.store.poll = Duration::from_millis(700);
     settings.feed.check_every = Duration::from_millis(pick(rng, &[0, 300]));
+    settings.feed.repost_window = Duration::from_secs(pick(rng, &[0, 3, 3, 86_400, 86_400]));
     settings.feed.stale_after = Duration::from_secs(3);
     settings
 }
 
 pub fn someone(rng: &mut Rng) -> User {
     pick(rng, &USERS)
+}
+
+pub fn filter(rng: &mut Rng) -> Filter {
+    let kinds = pick(rng, &[&[][..], &KINDS[..1], &KINDS[1..], &KINDS[..]]);
+    Filter { kinds, with_replies: rng.bool(), with_reposts: rng.u8(..3) > 0 }
+}
+
+/// Half of all drafts have a kind, and half an external id.
+pub fn some_draft(rng: &mut Rng, text: &str) -> Draft {
+    let kind = rng.bool().then(|| pick(rng, &KINDS).parse().unwrap());
+    Draft { kind, ..draft(text, rng.bool().then_some(text)) }
 }
 
 /// Reads favour two users, so that their timelines and caches are warm and raced over.
@@ -197,14 +236,15 @@ pub fn some_post(rng: &mut Rng, history: &History) -> (PostRef, u64, User) {
 }
 
 /// `text` is one that no other write has.
-pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Write {
+pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str, now_ms: u64) -> Write {
     use store::Action as Do;
     let (reader, other, (post, _, author)) = (reader(rng), someone(rng), some_post(rng, history));
     let (one, two) = if rng.bool() { (reader, other) } else { (other, reader) };
     let owner = if rng.u8(..8) == 0 { other } else { author };
-    let draft = draft(text, rng.bool().then_some(text));
+    let (draft, name) = (some_draft(rng, text), pick(rng, &CHANNELS));
     let visibility = pick(rng, &[Visibility::Public, Visibility::Followers, Visibility::Private]);
     let world = history.world();
+    let visibility = if rng.u8(..20) == 0 { Visibility::Members } else { visibility };
     let mut some_of =
         |pairs: &super::naive::Pairs| rng.choice(pairs.clone()).filter(|_| rng.bool());
     match change {
@@ -214,9 +254,9 @@ pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Wr
                 rng,
                 &[Visibility::Public, Visibility::Public, Visibility::Thread, visibility],
             );
-            publish(other, Draft { reply_to: Some(post), visibility, ..draft })
+            publish(other, Draft { reply_to: Some(post), visibility: Some(visibility), ..draft })
         }
-        Change::PostForFewer => publish(other, Draft { visibility, ..draft }),
+        Change::PostForFewer => publish(other, Draft { visibility: Some(visibility), ..draft }),
         Change::Edit => {
             let text = rng.bool().then(|| Some(text.into()));
             let visibility = if rng.u8(..6) == 0 { Visibility::Thread } else { visibility };
@@ -280,13 +320,57 @@ pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str) -> Wr
             [2, 4, 1, 5].map(|value| pick(rng, &[None, Some(None), Some(Some(value))])),
         )),
         Change::Reset => Write::Reset,
+        Change::RepostOrUndo => {
+            // Many reposts are of a post that has one already, so that they repeat each other.
+            let reposts = world.posts.iter().rev().filter(|(_, post)| post.original.is_some());
+            match (rng.choice(reposts.take(6).collect::<Vec<_>>()), rng.u8(..8)) {
+                (Some((&id, repost)), 0) => {
+                    by(repost.author, Do::Unrepost(named(world.target(id))))
+                }
+                (Some((&id, _)), 1) => by(other, Do::Repost(named(id))),
+                (Some((&id, _)), 2..5) => by(other, Do::Repost(named(world.target(id)))),
+                (_, 5) => by(other, Do::Unrepost(post)),
+                _ => by(other, Do::Repost(post)),
+            }
+        }
+        Change::Quote => publish(other, Draft { quote_of: Some(post), ..draft }),
+        Change::Backdate => {
+            let created_ms = Some(now_ms - pick(rng, &[0, 1, 1, 2_000, 100_000]));
+            let channels = Vec::from_iter(rng.bool().then(|| channel(name)));
+            publish(other, Draft { created_ms, channels, ..draft })
+        }
+        Change::PostToChannels => {
+            let one = [name];
+            let names = pick(rng, &[&one[..], &one, &["club"], &CHANNELS[..2], &CHANNELS]);
+            let channels = names.iter().copied().map(channel).collect();
+            publish(
+                other,
+                Draft { channels, visibility: (rng.u8(..3) == 0).then_some(visibility), ..draft },
+            )
+        }
+        Change::FollowOrUnfollowChannel => by(
+            reader,
+            pick(rng, &[Do::FollowChannel, Do::FollowChannel, Do::UnfollowChannel])(channel(name)),
+        ),
+        Change::JoinOrLeave => set_member(pick(rng, &[name, "club"]), one, rng.u8(..4) > 0),
+        Change::SetAccess => {
+            set_access(name, pick(rng, &[Access::Open, Access::Restricted, Access::Private]))
+        }
+        Change::SetChannelMode => {
+            let mode = pick(rng, &[AuthorMode::Auto, AuthorMode::Push, AuthorMode::Pull]);
+            Write::SetChannelMode(channel(name), mode)
+        }
     }
 }
 
 /// One of the ways in which a post leaves a reader's feed.
 pub fn hide(rng: &mut Rng, history: &History, reader: User, post: u64) -> Write {
     use store::Action as Do;
+    let post = pick(rng, &[post, history.world().target(post)]);
     let author = history.posts[&post].1;
+    if let Some(club) = history.world().audiences[&post].club.filter(|_| rng.bool()) {
+        return set_member(club, reader, false);
+    }
     let private = Edit { visibility: Some(Visibility::Private), ..Edit::default() };
     match rng.u8(..7) {
         0 => by(reader, Do::Block(user(author))),

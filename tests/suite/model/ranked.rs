@@ -10,14 +10,14 @@ use fanline::model::{Cohort, PostId};
 use fanline::ranking::{Order, RankedWalk};
 
 use super::check::Shown;
-use super::naive::{List, User, World};
-use crate::support::rig::as_json;
+use super::naive::{Filter, List, User, World};
 use crate::support::user;
 
 /// What a client knows of a walk.
 #[derive(Clone, Debug)]
 pub struct Walk {
     viewer: User,
+    list: List,
     pub limit: usize,
     cursor: RankedWalk,
     shown: BTreeSet<u64>,
@@ -65,10 +65,12 @@ impl Reach {
 }
 
 impl Walk {
-    pub fn new(viewer: User, limit: usize) -> Self {
-        let (cursor, shown) = (RankedWalk::FROM_THE_TOP, BTreeSet::new());
+    pub fn new(viewer: User, filter: Filter, limit: usize) -> Self {
+        let (mut cursor, shown) = (RankedWalk::FROM_THE_TOP, BTreeSet::new());
+        cursor.below.filter = filter.for_engine();
         Self {
             viewer,
+            list: List::Home(filter),
             limit,
             cursor,
             shown,
@@ -92,7 +94,7 @@ impl Walk {
         let Ok(Read { value: page, is_stale }) = read else { return Err(self.into()) };
         Ok(Answer {
             walk: self,
-            posts: page.items.iter().map(|item| Shown::read(&as_json(item))).collect(),
+            posts: page.items.iter().map(Shown::of).collect(),
             next: page.next,
             newest_id: page.newest_id.get(),
             order: page.order,
@@ -117,7 +119,7 @@ impl Answer {
         let began = began.min(now);
         walk.began = Some((began, newest_id));
         for post in &self.posts {
-            post.check(walk.viewer, List::Home, &worlds[now..])?;
+            post.check(walk.viewer, walk.list, &worlds[now..])?;
             if !walk.shown.insert(post.id) {
                 return Err(format!("repeats {}", post.id));
             }
@@ -134,7 +136,7 @@ impl Answer {
 
         let Some(cursor) = self.next.clone() else {
             let stayed =
-                |&id: &u64| worlds[began..].iter().all(|it| it.lists(walk.viewer, List::Home, id));
+                |&id: &u64| worlds[began..].iter().all(|it| it.lists(walk.viewer, walk.list, id));
             let skipped =
                 worlds[began].posts.keys().find(|id| !walk.shown.contains(id) && stayed(id));
             return skipped.map_or(Ok(None), |id| Err(format!("ends a walk that skipped {id}")));
@@ -160,7 +162,7 @@ impl Answer {
     fn note(&self, world: &World, reach: &mut Reach) {
         let Walk { viewer, cursor: RankedWalk { remainder: rest, .. }, order, limit, .. } =
             &self.walk;
-        let is_hidden = |id: &PostId| !world.lists(viewer, List::Home, id.get());
+        let is_hidden = |id: &PostId| !world.lists(viewer, self.walk.list, id.get());
         let (was_ranked, is_on) = (*order == Some(Order::Ranked), self.cohort == Cohort::Ranked);
         let turned = was_ranked && self.order == Order::Chronological && !self.posts.is_empty();
         let cases = [

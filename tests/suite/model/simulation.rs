@@ -4,24 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use super::check::{Page, Shown};
+use super::imports::import_one_of_each;
 use fanline::engine::Engine;
 use fanline::feed::Path;
-use fanline::model::{
-    Draft, Edge, FanoutMode, Lane, Position, PostRef, ProfileEdit, Span, TuningEdit,
-};
-use fanline::store::{Applied, ImportPart, PastLike, Write};
+use fanline::model::{Access, FanoutMode, Lane, Position, Span, TuningEdit};
+use fanline::store::{Applied, Write};
 use fastrand::Rng;
 
-use super::clients::{Answer, Request, affinity_check, check_user};
+use super::clients::{Answer, Request, affinity_check, check_channels, check_reactors, check_user};
 use super::history::History;
-use super::naive::{List, USERS, User};
+use super::naive::{CHANNELS, EVERYTHING, Filter, HOME, List, USERS, User};
 use super::plan::{self, Action, pick};
 use super::ranked::{self, Reach};
 use crate::support::gate::{Call, Hold, Parked};
 use crate::support::ground::{Kind, Snapshot};
 use crate::support::region::ReadingRegion;
 use crate::support::rig::Rig;
-use crate::support::{self, START_MS, dated, draft, edges, profiles, rest, user};
+use crate::support::{self, rest, user};
 
 const ACTIONS: usize = 400;
 /// On average, the replica catches up after so many actions.
@@ -52,6 +52,8 @@ pub struct Record {
     /// Pages of a reading region that were begun while its replica lacked writes.
     pub lagging_pages: usize,
     pub ranked: Reach,
+    /// How often pages met each case of reposts and channels.
+    pub cases: BTreeMap<&'static str, usize>,
 }
 
 pub struct Simulation {
@@ -86,7 +88,7 @@ impl Simulation {
         let mut simulation = Self {
             seed,
             actions,
-            history: History::new(settings.limits.clone()),
+            history: History::new(&settings),
             rig: Rig::start(settings, kind).await,
             committed_here: 0,
             replicated: 0,
@@ -103,6 +105,7 @@ impl Simulation {
             rng,
         };
         *simulation.rig.around.gate.hold.lock() = Hold::Everything;
+        simulation.write(support::set_access("club", Access::Private));
         for _ in 0..ACTIONS {
             let action = pick(&mut simulation.rng, &simulation.actions);
             simulation.act(action).await;
@@ -120,7 +123,13 @@ impl Simulation {
     }
 
     fn some_write(&mut self, change: plan::Change) -> Write {
-        plan::write(&mut self.rng, &self.history, change, &format!("p{}", self.step))
+        plan::write(
+            &mut self.rng,
+            &self.history,
+            change,
+            &format!("p{}", self.step),
+            self.rig.around.clock().now_ms(),
+        )
     }
 
     async fn act(&mut self, action: Action) {
@@ -129,16 +138,23 @@ impl Simulation {
         let limit = pick(&mut self.rng, &[1, 2, 3, 5, 20]);
         let (reader, other) = (plan::reader(&mut self.rng), plan::someone(&mut self.rng));
         let (_, post, _) = plan::some_post(&mut self.rng, &self.history);
+        let filter = plan::filter(&mut self.rng);
         let whole = |list| Request::new(reader, list, 0, limit);
         match action {
             Write(change) => {
                 let write = self.some_write(change);
                 self.write(write);
             }
-            Read => self.read(whole(List::Home)),
-            ReadProfile => {
-                let with_replies = self.rng.bool();
-                self.read(whole(List::Profile { author: other, with_replies }));
+            Read => self.read(whole(HOME)),
+            ReadFiltered => self.read(whole(List::Home(filter))),
+            ReadProfile => self.read(whole(List::Profile(other, filter))),
+            ReadChannel => {
+                let list = List::Channel(
+                    pick(&mut self.rng, &CHANNELS),
+                    pick(&mut self.rng, &[filter, EVERYTHING]),
+                );
+                let since = pick(&mut self.rng, &[0, 0, post]);
+                self.read(Request::new(reader, list, since, limit));
             }
             ReadReplies => {
                 let parents = self.history.world().posts.values().filter_map(|post| post.reply_to);
@@ -152,11 +168,12 @@ impl Simulation {
             }
             ReadPost => self.read(whole(List::One(post))),
             ReadUser => {
-                check_user(&self.rig.engine, self.history.world(), reader, other, limit).await
+                check_user(&self.rig.engine, self.history.world(), reader, other, limit).await;
+                check_channels(&self.rig.engine, self.history.world(), reader, limit).await;
             }
             Poll => {
                 let since = self.newest_ids.get(reader).copied().unwrap_or(0);
-                self.read(Request::new(reader, List::Home, since, limit));
+                self.read(Request::new(reader, HOME, since, limit));
             }
             ReadOn if self.open_walks.is_empty() => {}
             ReadOn => {
@@ -165,7 +182,8 @@ impl Simulation {
             }
             ReadRanked => {
                 let limit = pick(&mut self.rng, &[1, 1, limit]);
-                self.read_ranked(ranked::Walk::new(reader, limit));
+                let filter = pick(&mut self.rng, &[filter, EVERYTHING, EVERYTHING, EVERYTHING]);
+                self.read_ranked(ranked::Walk::new(reader, filter, limit));
             }
             ReadRankedOn if self.ranked_walks.is_empty() => {}
             ReadRankedOn => {
@@ -183,8 +201,7 @@ impl Simulation {
             }
             CheckAffinities => {
                 let memory = self.rig.around.settings.ranking.affinity_limits();
-                let check =
-                    affinity_check(&self.rig.engine, self.history.world(), reader, memory).await;
+                let check = affinity_check(&self.rig.engine, reader, memory).await;
                 self.rig.tasks.spawn(async { check.into_iter().for_each(|check| check()) });
             }
             StepClock => {
@@ -213,7 +230,17 @@ impl Simulation {
                 self.waiting.retain(|(_, parked)| parked.is_alive());
                 self.history.acknowledged = self.history.latest();
             }
-            Import => self.import(reader, other).await,
+            Import => {
+                let text = format!("i{}", self.step);
+                import_one_of_each(
+                    &self.rig,
+                    &mut self.history,
+                    &mut self.rng,
+                    [reader, other],
+                    text,
+                )
+                .await;
+            }
             WriteElsewhere => {
                 if let Write(change) = pick(&mut self.rng, &self.actions) {
                     let write = self.some_write(change);
@@ -302,53 +329,6 @@ impl Simulation {
         });
     }
 
-    /// One row of each kind.
-    async fn import(&mut self, reader: User, author: User) {
-        let (clock, text) = (self.rig.around.clock(), format!("i{}", self.step));
-        let mut world = self.history.world().clone();
-        let [is_reader_erased, is_author_erased] =
-            [reader, author].map(|it| world.ever_erased.contains(it));
-        let recent_ms = self.rng.u64(START_MS.min(clock.now_ms()) - 10..=clock.now_ms());
-        let created_ms = if is_author_erased { 1 } else { recent_ms };
-        let edge = pick(&mut self.rng, &[Edge::Follow, Edge::Follow, Edge::Block, Edge::Mute]);
-        let pairs = if reader == author { vec![] } else { vec![(reader, author)] };
-        let (post, id, _) = plan::some_post(&mut self.rng, &self.history);
-        let reply_to = Some(post).filter(|post| matches!(post, PostRef::External(_)));
-        let likes = reply_to.iter().map(|post| post.to_string().split_off("ext:".len()));
-        let likes = likes.map(|external_id| PastLike { line: 1, user: user(reader), external_id });
-        let profile = ProfileEdit { name: Some(Some(text.clone())), ..ProfileEdit::default() };
-        let draft = Draft { reply_to: reply_to.clone(), ..draft(&text, Some(&text)) };
-        let parts = vec![
-            edges(edge, &pairs),
-            ImportPart::Posts(vec![dated(author, created_ms, draft.clone())]),
-            ImportPart::Likes(likes.collect()),
-            profiles(vec![(author, profile)]),
-            ImportPart::End,
-        ];
-        support::import(self.rig.store(), clock, parts).await;
-
-        let imported = self.rig.store().find_posts(vec![text.clone()]).await.unwrap()[0].unwrap();
-        assert_eq!(imported.unix_ms(), created_ms);
-        self.history.add_post(&mut world, imported.get(), author, &draft);
-        if is_author_erased {
-            world.posts.remove(&imported.get());
-            world.audiences.get_mut(&imported.get()).unwrap().was_open = Some(false);
-        }
-        let was_ended = world.ended(edge).contains(&(reader, author));
-        if !(was_ended || is_reader_erased || is_author_erased && edge == Edge::Follow) {
-            pairs.into_iter().for_each(|(from, to)| world.edge(edge, from, to));
-        }
-        if reply_to.is_some()
-            && world.posts.contains_key(&id)
-            && !is_reader_erased
-            && !world.ended_likes.contains(&(reader, id))
-        {
-            world.likes.insert((reader, id));
-        }
-        world.names.entry(author).or_insert(Some(text));
-        self.history.worlds.push(world);
-    }
-
     fn release_one(&mut self) {
         let ready = (0..self.waiting.len()).filter(|&index| self.waiting[index].0 <= self.step);
         let Some(index) = self.rng.choice(ready.collect::<Vec<_>>()) else { return };
@@ -386,18 +366,35 @@ impl Simulation {
 
     async fn read_journal(&mut self) -> bool {
         let journal = std::mem::take(&mut *self.rig.around.journal.lock());
-        let has_sweep = journal.iter().any(|(_, outcome)| matches!(outcome, Ok(Applied::Swept(_))));
-        if has_sweep && self.history.keys.len() < USERS.len() {
+        let has_sweep =
+            journal.writes.iter().any(|(_, outcome)| matches!(outcome, Ok(Applied::Swept(_))));
+        if has_sweep && self.history.keys.len() < USERS.len() + CHANNELS.len() {
             for name in USERS {
                 let key = self.rig.store().user_key(&user(name)).await.unwrap();
                 self.history.keys.extend(key.map(|key| (key, name)));
             }
+            for name in CHANNELS {
+                let (key, _) =
+                    self.rig.store().channel(&support::channel(name), None).await.unwrap();
+                self.history.keys.extend(key.map(|key| (key, name)));
+            }
         }
-        for (write, outcome) in &journal {
+        self.history.new_reposts = journal.reposts.iter().map(|id| id.get()).collect();
+        for (write, outcome) in &journal.writes {
             self.record.trace.push(format!("  committed {write:?}"));
             self.history.commit(write, outcome);
         }
-        !journal.is_empty()
+        assert!(self.history.new_reposts.is_empty(), "reposts were logged that no write asked for");
+        !journal.writes.is_empty()
+    }
+
+    fn count_cases(&mut self, page: &Page) {
+        let world = self.history.world();
+        let is_left_out = |&id: &u64| matches!(page.list, List::Home(filter) if world.is_repeat(page.viewer, filter, id));
+        let repeats = ("feeds with repeats left out", world.posts.keys().any(is_left_out));
+        for (case, is_met) in page.posts.iter().flatten().flat_map(Shown::cases).chain([repeats]) {
+            *self.record.cases.entry(case).or_default() += usize::from(is_met);
+        }
     }
 
     fn judge(&mut self, report: Report) {
@@ -415,7 +412,10 @@ impl Simulation {
                 if let Err(fault) = answer.check(&self.history.worlds[began..]) {
                     panic!("this page {fault}: {:?}", answer.page);
                 }
-                if let Some((path, newest_id)) = answer.home {
+                self.count_cases(&answer.page);
+                if let (Some((path, newest_id)), List::Home(Filter { kinds: [], .. })) =
+                    (answer.home, answer.page.list)
+                {
                     self.newest_ids.insert(answer.page.viewer, newest_id);
                     match path {
                         Path::Precomputed => self.record.precomputed_pages += 1,
@@ -456,7 +456,7 @@ impl Simulation {
         let engine = self.rig.engine.clone();
         let lanes = self.unhindered(engine.fanout.status()).await.unwrap().lanes;
         assert_eq!((lanes.small.oldest_pending_ms, lanes.large.oldest_pending_ms), (0, 0));
-        assert!(self.history.world().erasing.is_empty());
+        assert!(self.history.world().erasing.is_empty() && !self.history.world().has_orphans());
         while let Some(mut walk) = self.ranked_walks.pop() {
             walk.limit = 7;
             let answer = self.unhindered(walk.send(engine.clone())).await;
@@ -472,7 +472,7 @@ impl Simulation {
             let mut paths = Vec::new();
             for _ in 0..4 {
                 self.open_walks.clear();
-                paths.push(self.read_now(Request::new(reader, List::Home, 0, 1)).await);
+                paths.push(self.read_now(Request::new(reader, HOME, 0, 1)).await);
                 self.drain().await;
                 self.rig.around.step_clock(2_000);
             }
@@ -482,6 +482,13 @@ impl Simulation {
                 self.read_now(walk.with_limit(7)).await;
             }
             check_user(&self.rig.engine, self.history.world(), reader, reader, 2).await;
+            check_channels(&self.rig.engine, self.history.world(), reader, 2).await;
+            let world = self.history.world().clone();
+            let liked = world.likes.iter().map(|like| like.1);
+            let reposts = world.posts.keys().copied().filter(|&id| world.target(id) != id);
+            for post in self.rng.choose_multiple(liked.chain(reposts), 3) {
+                self.unhindered(check_reactors(&engine, &world, reader, post, 2)).await;
+            }
             self.check_defined_feed(reader);
         }
         let metrics = engine.feed.metrics.registry.text().unwrap();
@@ -503,7 +510,7 @@ impl Simulation {
         let ReadingRegion { engine, mut tasks, .. } = self.rig.reading_region.take().unwrap();
         for reader in USERS {
             let answer =
-                self.unhindered(Request::new(reader, List::Home, 0, 20).send(engine.clone())).await;
+                self.unhindered(Request::new(reader, HOME, 0, 20).send(engine.clone())).await;
             let answer = answer.expect("no fault is injected");
             assert!(!answer.is_stale, "the lag is {:?}", engine.feed.view.lag());
             self.judge(Report::Page(self.history.latest(), answer.into()));
@@ -515,12 +522,12 @@ impl Simulation {
     /// What `fanline verify` goes by.
     fn check_defined_feed(&self, reader: User) {
         let (store, world) = (self.rig.around.ground.store.open(), self.history.world());
+        let window = self.rig.around.settings.feed.repost_window;
         let defined = support::ground::in_real_time(async {
             let key = store.user_key(&user(reader)).await.unwrap().unwrap();
-            store.defined_feed(key, Position::MAX, 1_000).await.unwrap().value
+            store.defined_feed(key, Position::MAX, 1_000, window).await.unwrap().value
         });
-        let naive =
-            world.posts.iter().rev().filter(|&(&id, _)| world.lists(reader, List::Home, id));
+        let naive = world.posts.iter().rev().filter(|&(&id, _)| world.lists(reader, HOME, id));
         assert_eq!(
             Vec::from_iter(
                 defined.into_iter().map(|(id, edited_ms)| (id.get(), edited_ms.is_some()))

@@ -7,6 +7,7 @@
 mod cassandra;
 mod ranking;
 mod runner;
+mod sources;
 
 use self::runner::Travel;
 use crate::support::ground::Kind;
@@ -99,4 +100,16 @@ scenarios! {
     a_snapshot_keeps_the_memory_bound,
     hiding_touches_no_timeline,
     an_erasure_goes_on_after_a_crash,
+    a_post_and_three_reposts_show_once,
+    two_reposts_are_undone_in_turn,
+    an_undone_repost_leaves_the_original,
+    reposts_go_with_their_original,
+    a_new_followees_old_reposts_repeat_nothing,
+    a_page_ends_on_a_repost_of_an_old_post,
+    a_blocked_user_posts_to_my_channel,
+    a_post_in_three_channels_shows_once,
+    a_removed_member_gets_nothing_more,
+    a_private_channel_leaves_no_trace,
+    a_quote_outlives_what_it_quotes,
+    a_deleted_reply_cuts_nothing_off,
 }

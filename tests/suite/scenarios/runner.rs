@@ -1,7 +1,7 @@
 //! Runs a script: one command on each line, and after `=>` what it must print.
 //!
 //! A post is named by its text, and `p9..p1` stands for a run of numbered posts. After each command
-//! the engine comes to rest, except for what is held.
+//! the engine comes to rest, except for what is held. `sources.rs` has the commands for reposts and channels.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::task::JoinHandle;
 
+use super::sources;
 use crate::support::gate::{Call, Hold, Parked, When};
 use crate::support::ground::{Kind, Snapshot};
 use crate::support::rig::{Rig, as_json};
@@ -44,7 +45,7 @@ pub fn run(script: &str, travel: Travel, kind: &Kind) {
     let settings = config::Config::try_from(&settings).unwrap().try_deserialize().unwrap();
 
     virtual_time().block_on(async {
-        let mut runner = Runner::new(Rig::start(settings, kind).await);
+        let mut runner = Runner::new(Rig::start(settings, kind).await, travel);
         if travel == Travel::Pulled {
             runner.command(&["mode", "bo", "pull"]).await;
         }
@@ -58,9 +59,10 @@ pub fn run(script: &str, travel: Travel, kind: &Kind) {
     });
 }
 
-struct Runner {
-    rig: Rig,
-    ids: BTreeMap<String, PostId>,
+pub struct Runner {
+    pub rig: Rig,
+    pub ids: BTreeMap<String, PostId>,
+    pub sources: sources::State,
     newest_ids: BTreeMap<String, PostId>,
     /// The reader, limit and answer of the last home page.
     last: Option<(String, usize, HomePage)>,
@@ -69,22 +71,33 @@ struct Runner {
     snapshot: Option<Snapshot>,
 }
 
-fn number(text: &str) -> usize {
+pub fn number(text: &str) -> usize {
     text.parse().unwrap()
 }
 
-fn named<T: DeserializeOwned>(name: &str) -> T {
+pub fn named<T: DeserializeOwned>(name: &str) -> T {
     serde_json::from_value(json!(name)).unwrap()
 }
 
 impl Runner {
-    fn new(rig: Rig) -> Self {
+    fn new(rig: Rig, travel: Travel) -> Self {
         let (ids, newest_ids, held) = Default::default();
-        Self { rig, ids, newest_ids, last: None, begun: None, held, snapshot: None }
+        Self {
+            rig,
+            ids,
+            sources: sources::State::new(travel),
+            newest_ids,
+            last: None,
+            begun: None,
+            held,
+            snapshot: None,
+        }
     }
 
     async fn command(&mut self, words: &[&str]) -> String {
         if let Some(printed) = self.query(words).await {
+            return printed;
+        } else if let Some(printed) = self.command_on_sources(words).await {
             return printed;
         }
         let known = self.write(words).await.is_some() || self.fault(words).await.is_some();
@@ -92,7 +105,7 @@ impl Runner {
         String::new()
     }
 
-    async fn commit(&mut self, write: Write) {
+    pub async fn commit(&mut self, write: Write) {
         if let Applied::Posted(seen) = self.rig.engine.writer.write(write).await.unwrap() {
             self.ids.insert(seen.post.content.text.unwrap(), seen.post.id);
         }
@@ -122,6 +135,13 @@ impl Runner {
                 self.commit(by(author, Action::Edit(PostRef::Id(self.ids[old]), edit))).await;
             }
             ["delete", author, text] => self.commit(delete(author, self.ids[text])).await,
+            // Returns once the next commit, which is a sweep, waits to begin.
+            ["delete-and-hold", author, text] => {
+                self.commit(delete(author, self.ids[text])).await;
+                *self.rig.around.gate.hold.lock() = Hold::Next((When::Before, Call::Commit));
+                rest(100).await;
+                assert_eq!(self.rig.around.gate.parked.lock().len(), 1);
+            }
             ["edit-and-delete", author, text] => {
                 let (id, edit) =
                     (self.ids[text], Edit { text: Some(Some("edited".into())), ..Edit::default() });
@@ -413,7 +433,7 @@ impl Runner {
 }
 
 fn texts(home: &HomePage) -> Vec<String> {
-    home.items.iter().map(|item| as_json(item)["text"].as_str().unwrap().into()).collect()
+    home.items.iter().map(sources::name_of).collect()
 }
 
 fn describe(home: &HomePage) -> String {
@@ -421,7 +441,7 @@ fn describe(home: &HomePage) -> String {
 }
 
 /// Writes `p3 p2 p1` as `p3..p1`.
-fn runs(texts: Vec<String>) -> String {
+pub fn runs(texts: Vec<String>) -> String {
     let comes_next = |newer: &String, older: &String| {
         let prefix = older.trim_end_matches(|c: char| c.is_ascii_digit());
         older[prefix.len()..].parse().is_ok_and(|n: usize| *newer == format!("{prefix}{}", n + 1))

@@ -20,6 +20,7 @@ pub enum Call {
     Readers,
     Accounts,
     Liked,
+    Reposters,
     PostsWithViewer,
     Signals,
     Followers,

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fanline::model::{
-    Account, AuthorFigures, Event, Facts, Position, Post, PostId, PostList, PostWithViewer,
-    Profile, Reader, Signal, Span, UserId, UserKey, UserList, Visibility,
+    Account, AuthorFigures, Channel, ChannelId, ChannelKey, Event, Position, Post, PostId,
+    PostList, PostRef, PostWithViewer, Profile, Reaction, ReactionPlace, Reader, ReposterShard,
+    Rule, Signal, Span, UserId, UserKey, UserList, Visibility,
 };
 use fanline::ranking::{Failure, Ranked, Ranker, Window};
 use fanline::store::{
     self, Committed, Import, Imported, Names, Outcome, PeriodStart, ReaderLimits, Rules, Store,
-    StoreError, WithLogState, Write,
+    StoreError, StoredPost, WithLogState, Write,
 };
 use fanline::timelines::{
     self, Bucket, BucketState, Buckets, Delivered, Delivery, RebuildToken, Slice, Timelines,
@@ -25,8 +26,15 @@ pub struct GatedStore {
     /// A replica is replaced when it catches up, so the store is looked up for each call.
     pub real: Box<dyn Fn() -> Arc<dyn Store> + Send + Sync>,
     pub gate: Arc<Gate>,
+    pub journal: Arc<Mutex<Journal>>,
+}
+
+#[derive(Default)]
+pub struct Journal {
     /// Every write that was committed, whether or not its answer arrived.
-    pub journal: Arc<Mutex<Vec<(Write, Outcome)>>>,
+    pub writes: Vec<(Write, Outcome)>,
+    /// The ids of the reposts that those writes made, which no outcome tells.
+    pub reposts: Vec<PostId>,
 }
 
 pub struct GatedTimelines {
@@ -79,15 +87,21 @@ gated! {
     PostIds: fn post_ids(lists: Vec<PostList>, span: Span, limit: usize) -> WithLogState<Vec<Vec<PostId>>>;
     Readers: fn readers(users: Vec<UserKey>, limits: ReaderLimits) -> WithLogState<Vec<Reader>>;
     Accounts: fn accounts(users: Vec<UserKey>) -> WithLogState<Vec<Account>>;
-    Liked: fn liked(pairs: Vec<(UserKey, PostId)>) -> WithLogState<Vec<bool>>;
-    PostsWithViewer: fn posts_with_viewer(viewer: &UserId, ids: Vec<PostId>, rule: fn(Facts) -> bool) -> Vec<PostWithViewer>;
+    Liked: fn reacted(keys: Vec<(UserKey, PostId, Reaction)>) -> WithLogState<Vec<bool>>;
+    Reposters: fn reposters(shards: Vec<ReposterShard>) -> WithLogState<Vec<Vec<(UserKey, PostId)>>>;
+    Figures: fn reactors(post: PostId, reaction: Reaction, viewer: Option<UserKey>, after: Option<ReactionPlace>, limit: usize) -> Vec<(ReactionPlace, Profile)>;
+    Figures: fn stored_post(post: PostRef) -> Option<StoredPost>;
+    Figures: fn profiles(users: Vec<UserId>, viewer: Option<UserKey>) -> Vec<Profile>;
+    Figures: fn channel(id: &ChannelId, viewer: Option<UserKey>) -> (Option<ChannelKey>, Channel);
+    Figures: fn followed_channels(user: UserKey, after: Option<ChannelKey>, limit: usize) -> Vec<(ChannelKey, Channel)>;
+    PostsWithViewer: fn posts_with_viewer(viewer: &UserId, ids: Vec<PostId>, rule: Rule) -> Vec<PostWithViewer>;
     Signals: fn signals(readers: Vec<UserKey>, limit: usize) -> WithLogState<Vec<Vec<Signal>>>;
     Figures: fn names(users: Vec<UserKey>, posts: Vec<PostId>) -> Names;
     Figures: fn find_posts(external_ids: Vec<String>) -> Vec<Option<PostId>>;
     Figures: fn reply_ids(parent: PostId, span: Span, limit: usize) -> Vec<PostId>;
     Figures: fn thread_ids(root: PostId, span: Span, limit: usize) -> Vec<PostId>;
     Figures: fn parent_of(post: PostId) -> Option<PostId>;
-    PostsWithViewer: fn facts(viewer: &UserId, ids: Vec<PostId>) -> Vec<Option<Facts>>;
+    PostsWithViewer: fn hidden(viewer: &UserId, ids: Vec<PostId>, rule: Rule) -> Vec<PostId>;
     Accounts: fn roots(ids: Vec<PostId>) -> WithLogState<Vec<Option<(UserKey, Visibility)>>>;
     Followers: fn followers(authors: Vec<UserKey>, after: Option<UserKey>, limit: usize) -> WithLogState<Vec<Vec<UserKey>>>;
     LastPulled: fn last_pulled(limit: usize) -> WithLogState<Vec<(UserKey, PostId)>>;
@@ -112,7 +126,9 @@ gated! {
         async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> store::Result<Committed> {
             let real = async {
                 let commit = (self.real)().commit(writes.clone(), rules, now_ms).await?;
-                self.journal.lock().extend(writes.into_iter().zip(commit.outcomes.clone()));
+                let (mut journal, events) = (self.journal.lock(), commit.events.value.iter());
+                journal.writes.extend(writes.into_iter().zip(commit.outcomes.clone()));
+                journal.reposts.extend(events.filter(|it| it.change.name() == "repost").map(|it| it.position));
                 Ok(commit)
             };
             self.gate.around(Call::Commit, real, StoreError::new).await

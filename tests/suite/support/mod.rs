@@ -12,14 +12,22 @@ pub mod servers;
 use std::time::Duration;
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, Edge, PostId, PostRef, ProfileEdit, UserId};
+use fanline::model::{
+    Access, ChannelEdit, ChannelId, Draft, Edge, PostId, PostRef, ProfileEdit, UserId,
+};
 use fanline::settings::Limits;
-use fanline::store::{Action, DatedPost, Import, ImportPart, Imported, PastProfile, Store, Write};
+use fanline::store::{
+    Action, DatedPost, Import, ImportPart, Imported, PastProfile, PastReaction, Store, Write,
+};
 use fanline::write::PostFields;
 
 pub const START_MS: u64 = 1_800_000_000_000;
 
 pub fn user(id: &str) -> UserId {
+    id.parse().unwrap()
+}
+
+pub fn channel(id: &str) -> ChannelId {
     id.parse().unwrap()
 }
 
@@ -50,6 +58,22 @@ pub fn delete(actor: &str, post: PostId) -> Write {
 
 pub fn like(actor: &str, post: PostId) -> Write {
     by(actor, Action::Like(PostRef::Id(post)))
+}
+
+pub fn repost(actor: &str, post: PostId) -> Write {
+    by(actor, Action::Repost(PostRef::Id(post)))
+}
+
+pub fn set_access(id: &str, access: Access) -> Write {
+    Write::SetChannel(channel(id), ChannelEdit { access: Some(access), ..ChannelEdit::default() })
+}
+
+pub fn set_member(id: &str, member: &str, is_member: bool) -> Write {
+    Write::SetMember { channel: channel(id), user: user(member), is_member }
+}
+
+pub fn reaction(actor: &str, external_id: &str, created_ms: Option<u64>) -> PastReaction {
+    PastReaction { line: 1, user: user(actor), external_id: external_id.into(), created_ms }
 }
 
 pub fn follow(follower: &str, followee: &str) -> Write {

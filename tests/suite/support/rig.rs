@@ -16,7 +16,7 @@ use fanline::timelines::tiered::TieredTimelines;
 use parking_lot::Mutex;
 
 use super::gate::{Gate, Parked};
-use super::gated::{GatedRanker, GatedStore, GatedTimelines};
+use super::gated::{GatedRanker, GatedStore, GatedTimelines, Journal};
 use super::ground::{Ground, Kind, Snapshot};
 use super::region::ReadingRegion;
 use super::{START_MS, user};
@@ -35,7 +35,7 @@ pub struct Rig {
 pub struct Surroundings {
     pub settings: Settings,
     pub gate: Arc<Gate>,
-    pub journal: Arc<Mutex<Vec<(Write, Outcome)>>>,
+    pub journal: Arc<Mutex<Journal>>,
     pub ground: Arc<Ground>,
     pub timelines: Arc<dyn Timelines>,
     now_ms: Arc<AtomicU64>,
@@ -187,5 +187,5 @@ impl Rig {
 
 /// A post as a client would read it.
 pub fn as_json(item: &Item) -> serde_json::Value {
-    serde_json::from_slice(&RawJson::post(item).0).unwrap()
+    serde_json::from_slice(&RawJson::post(item, "").0).unwrap()
 }

@@ -1,12 +1,12 @@
 //! Bulk loading.
 
 use fanline::clock::Clock;
-use fanline::model::{Draft, Edge, PostCounts, PostList, PostRef, ProfileEdit, Span};
-use fanline::store::{Action, ImportPart, Imported, PastLike, Refusal};
+use fanline::model::{Draft, Edge, PostCounts, PostList, PostRef, ProfileEdit, Reaction, Span};
+use fanline::store::{Action, ImportPart, Imported, Refusal};
 
 use super::{Backend, Client, keyed, posted};
 use crate::support::{
-    START_MS, by, dated, delete, draft, edges, follow, import, like, post, profiles, user,
+    START_MS, by, dated, delete, draft, edges, follow, import, like, post, profiles, reaction, user,
 };
 
 pub async fn an_import_places_posts_by_date_and_ends_with_a_reset(backend: &impl Backend) {
@@ -116,7 +116,7 @@ pub async fn imported_replies_find_their_parents_in_any_order(backend: &impl Bac
             reply.reply_to.map(|(it, author)| (it.post, author)),
             Some((parent.id, user(author)))
         );
-        assert_eq!(parent.counts, PostCounts { likes: 0, replies: 1, thread });
+        assert_eq!(parent.counts, PostCounts { replies: 1, thread, ..PostCounts::default() });
         assert_eq!(store.reply_ids(parent.id, Span::ALL, 9).await.unwrap(), [reply.id]);
     }
 }
@@ -161,9 +161,8 @@ pub async fn imported_likes_and_profiles_overwrite_nothing(backend: &impl Backen
         .await;
 
     let likes = [("ana", "kept"), ("cy", "kept"), ("cy", "kept"), ("cy", "gone"), ("cy", "absent")];
-    let likes =
-        likes.map(|(id, post)| PastLike { line: 1, user: user(id), external_id: post.into() });
-    let imported = store.load(vec![ImportPart::Likes(likes.into())]).await;
+    let likes = likes.map(|(id, post)| reaction(id, post, None));
+    let imported = store.load(vec![ImportPart::Reactions(Reaction::Like, likes.into())]).await;
     assert_eq!(
         imported,
         Imported { added: 1, inapplicable: 1, removed: 0, invalid: 1, of_erased_users: 0 }

@@ -2,7 +2,7 @@
 
 use fanline::clock::millis;
 use fanline::model::{
-    AuthorMode, Change, Edge, Lane, Position, PostList, Route, Span, UserKey, UserList,
+    AuthorMode, Change, Edge, Lane, Position, PostInfo, PostList, Route, Span, UserKey, UserList,
 };
 use fanline::store::{Applied, IDEMPOTENCY_WINDOW, ReaderLimits, Refusal, Write};
 use futures_util::future::join_all;
@@ -31,7 +31,12 @@ pub async fn a_commit_logs_each_change_and_only_changes(backend: &impl Backend) 
         [
             Change::EdgeAdded { edge: Edge::Follow, from: follower, to: followee },
             Change::EdgeRemoved { edge: Edge::Follow, from: follower, to: followee },
-            Change::Delete { author: followee, post: id, parent: None, was_private: false },
+            Change::Delete {
+                info: PostInfo::plain(followee),
+                post: id,
+                was_private: false,
+                is_takedown: false
+            },
             Change::Pause,
             Change::Resume,
             Change::Reset,
@@ -228,7 +233,7 @@ pub async fn the_route_follows_the_standing(backend: &impl Backend) {
         ids.push(posted(&store.all(vec![change, post("bo", "hi")]).await[1]));
         assert_eq!(
             store.events().await.last().unwrap().change,
-            Change::Post { author: bo, route, parent: None }
+            Change::Post { info: PostInfo::plain(bo), route }
         );
         assert_eq!(store.count_pulled().await.unwrap(), pulled_authors);
     }

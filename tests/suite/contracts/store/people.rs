@@ -1,13 +1,13 @@
 //! Likes, edges and accounts. The model test checks their rules; these check how they are kept.
 
-use fanline::model::{Draft, Edge, Edit, PostRef, ProfileEdit, Recent, Signal, Visibility};
-use fanline::store::{
-    Action, Applied, ImportPart, Imported, PastLike, ReaderLimits, Refusal, Write,
+use fanline::model::{
+    Draft, Edge, Edit, PostRef, ProfileEdit, Reaction, Recent, Signal, Visibility,
 };
+use fanline::store::{Action, Applied, ImportPart, Imported, ReaderLimits, Refusal, Write};
 
 use super::{Backend, Client, keyed, posted, rules};
 use crate::support::{
-    START_MS, by, dated, delete, draft, edges, follow, like, post, profiles, reply, user,
+    START_MS, by, dated, delete, draft, edges, follow, like, post, profiles, reaction, reply, user,
 };
 
 fn set_locked(id: &str, locked: bool) -> Write {
@@ -47,8 +47,8 @@ pub async fn every_kind_of_event_reads_back_as_it_was_written(backend: &impl Bac
     let (bo, reply) = (store.key("bo").await, events[0].position);
     let names = store.names(vec![bo], vec![id, reply]).await.unwrap();
     assert_eq!(
-        (&names.users[&bo], Vec::from_iter(names.posts)),
-        (&user("bo"), vec![(id, "x".into())])
+        (&names.users[&bo], [id, reply].map(|it| names.posts[&it].external_id.as_deref())),
+        (&user("bo"), [Some("x"), None])
     );
 }
 
@@ -67,13 +67,19 @@ pub async fn a_reader_is_bounded_whatever_they_like_and_block(backend: &impl Bac
     let read = async |depth| {
         let limits = ReaderLimits { likes: depth, blocks: depth };
         let reader = store.readers(vec![ana], limits).await.unwrap().value.remove(0);
-        (reader.muted, reader.blocked, reader.likes)
+        (reader.muted, reader.has_all_mutes, reader.blocked, reader.likes)
     };
-    let (muted, likes) =
-        (Some([bo].into()), Recent { ids: [ids[3], ids[2]].into(), floor: ids[1] });
-    assert_eq!(read(2).await, (muted.clone(), Some(blocked.into()), likes));
-    assert_eq!(read(1).await, (muted, None, Recent { ids: [ids[3]].into(), floor: ids[2] }));
-    let liked = store.liked(vec![(ana, ids[0]), (ana, ids[1]), (bo, ids[1])]).await.unwrap();
+    let mut muted = [bo, store.key("cy").await];
+    muted.sort();
+    let likes = Recent { ids: [ids[3], ids[2]].into(), floor: ids[1] };
+    assert_eq!(read(2).await, (muted.into(), true, Some(blocked.into()), likes));
+    assert_eq!(
+        read(1).await,
+        ([bo].into(), false, None, Recent { ids: [ids[3]].into(), floor: ids[2] })
+    );
+    let asked =
+        [(ana, ids[0]), (ana, ids[1]), (bo, ids[1])].map(|(user, id)| (user, id, Reaction::Like));
+    let liked = store.reacted(asked.into()).await.unwrap();
     assert_eq!(liked.value, [false, true, false]);
 }
 
@@ -83,9 +89,9 @@ pub async fn signals_are_those_about_the_newest_posts(backend: &impl Backend) {
         .into_iter()
         .zip(1..)
         .map(|(author, ms)| dated(author, ms, draft("hi", Some(&ms.to_string()))));
-    let past_like = PastLike { line: 1, user: user("ana"), external_id: "3".into() };
+    let past_like = reaction("ana", "3", None);
     store.load(vec![ImportPart::Posts(history.collect())]).await;
-    store.load(vec![ImportPart::Likes(vec![past_like])]).await;
+    store.load(vec![ImportPart::Reactions(Reaction::Like, vec![past_like])]).await;
     let ids = store.find_posts(["1", "2", "3", "4"].map(Into::into).into()).await.unwrap();
     let ids: Vec<_> = ids.into_iter().flatten().collect();
     let taken_back = posted(&store.one(reply("ana", ids[3], "oops")).await);
@@ -130,8 +136,8 @@ pub async fn a_key_stands_for_the_post_as_it_was_first_asked_for(backend: &impl 
             Some("k"),
         )
     };
-    let id = posted(&store.one(ask(Visibility::Followers)).await);
-    assert_eq!(store.one(ask(Visibility::Public)).await, Err(Refusal::KeyReused));
+    let id = posted(&store.one(ask(Some(Visibility::Followers))).await);
+    assert_eq!(store.one(ask(None)).await, Err(Refusal::KeyReused));
 
     let edit = Edit {
         text: Some(Some("ho".into())),
@@ -140,7 +146,7 @@ pub async fn a_key_stands_for_the_post_as_it_was_first_asked_for(backend: &impl 
     };
     let edited = store.one(by("bo", Action::Edit(PostRef::Id(id), edit))).await;
     store.one(delete("cy", parent)).await.unwrap();
-    assert_eq!(store.one(ask(Visibility::Followers)).await, edited);
+    assert_eq!(store.one(ask(Some(Visibility::Followers))).await, edited);
 }
 
 pub async fn an_import_brings_nothing_of_an_erased_user_back(backend: &impl Backend) {

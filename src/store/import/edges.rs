@@ -1,10 +1,9 @@
-//! Adds edges and likes.
+//! Adds edges.
 
 use super::staging::Staging;
-use super::{Finding, Importer, PastLike, USERS_HELD};
-use crate::model::{Edge, UserId, UserKey};
+use super::{Importer, USERS_HELD};
+use crate::model::{ChannelId, Edge, UserId, UserKey};
 use crate::store::Result;
-use crate::store::queries::posts;
 use crate::store::rules::import::UncountedFollows;
 use crate::store::tables::edge_table;
 
@@ -28,8 +27,19 @@ impl Importer<'_> {
                 self.count_follows()?;
             }
         }
-        let keys = self.keys_of(pairs.iter().flat_map(|(from, to)| [from, to]))?;
-        self.edges.pairs.extend(keys.as_chunks().0.iter().map(|&[from, to]| (from, to)));
+        if edge.leads_to_channel() {
+            let users = self.keys_of(pairs.iter().map(|(user, _)| user))?;
+            let channels: Vec<_> = self.step(0, |batch, _| {
+                pairs
+                    .iter()
+                    .map(|(_, id)| batch.ensure_channel_by_id(&ChannelId(id.clone())))
+                    .collect()
+            })?;
+            self.edges.pairs.extend(users.into_iter().zip(channels));
+        } else {
+            let keys = self.keys_of(pairs.iter().flat_map(|(from, to)| [from, to]))?;
+            self.edges.pairs.extend(keys.as_chunks().0.iter().map(|&[from, to]| (from, to)));
+        }
         Ok(())
     }
 
@@ -83,27 +93,5 @@ impl Importer<'_> {
             self.step(0, |batch, _| batch.count_follows(&some))?;
         }
         Ok(())
-    }
-
-    pub(super) fn stage_likes(&mut self, staging: &Staging, likes: Vec<PastLike>) -> Result<()> {
-        let found: Vec<_> = self.session.read(|rows| {
-            likes.iter().map(|like| posts::by_external_id(rows, &like.external_id)).collect()
-        })?;
-        for (PastLike { line, user, external_id }, post) in likes.into_iter().zip(found) {
-            match post {
-                None => self.report(line, Finding::MissingPost(external_id))?,
-                Some(post) if post.deleted => self.imported.inapplicable += 1,
-                Some(post) => staging.add_like(&user, post.id)?,
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn add_likes(&mut self, staging: &Staging) -> Result<()> {
-        staging.likes(self.rows_per_step(), |likes| {
-            let users = self.keys_of(likes.iter().map(|(user, _)| user))?;
-            let likes: Vec<_> = users.into_iter().zip(likes.iter().map(|like| like.1)).collect();
-            self.step(likes.len(), |batch, imported| batch.import_likes(&likes, imported))
-        })
     }
 }

@@ -1,0 +1,180 @@
+//! The originals of a batch's reposts, the posts that it quotes, and the other reposts that it would repeat.
+
+use super::{Feed, Item, Viewer};
+use crate::model::{
+    Facts, PostId, Reader, RepostFacts, RepostWindow, ReposterShard, Rule, Span, UserKey,
+};
+use crate::store::Result;
+use crate::view::{Dependencies, RenderedPost};
+
+/// Searching the followees for a user costs about as much as so many lookups among reposters.
+const LOOKUPS_PER_SEARCH: usize = 2;
+
+#[derive(Default)]
+pub struct Embeds {
+    /// Those that are not deleted, in the order of their ids.
+    posts: Vec<(Item, Facts)>,
+    /// In ascending order.
+    rivals: Vec<Rival>,
+}
+
+/// A repost by the reader or by one of their followees.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rival {
+    original: PostId,
+    repost: PostId,
+    author: UserKey,
+}
+
+/// Those who may have made a rival within the span, and whose keys belong to one shard.
+struct Search<'a> {
+    users: &'a [UserKey],
+    span: Span,
+}
+
+impl Embeds {
+    pub fn are_needed_by(posts: &[RenderedPost]) -> bool {
+        posts.iter().any(|post| post.original().or(post.quoted()).is_some())
+    }
+
+    fn find(&self, id: PostId) -> Option<&(Item, Facts)> {
+        self.posts.get(self.posts.binary_search_by_key(&id, |(item, _)| item.post.id).ok()?)
+    }
+
+    fn has_rival(&self, original: PostId, window: Span) -> bool {
+        let first =
+            self.rivals.partition_point(|it| (it.original, it.repost) <= (original, window.above));
+        self.rivals
+            .get(first)
+            .is_some_and(|it| it.original == original && window.contains(it.repost))
+    }
+
+    /// Returns whether the item passes the rule, and if so, gives it the posts that it embeds.
+    pub fn admit(&self, item: &mut Item, facts: Facts, rule: &Rule) -> bool {
+        let Some(id) = item.post.original() else {
+            self.add_quoted(item);
+            return rule.admits(facts);
+        };
+        let Some(&(ref original, original_facts)) = self.find(id) else { return false };
+        let window = rule.home.map(|window| window.before(item.post.id));
+        let repost_facts = RepostFacts {
+            original: original_facts,
+            is_original_recent: window.is_some_and(|window| window.contains(id)),
+            has_recent_rival: window.is_some_and(|window| self.has_rival(id, window)),
+        };
+        let is_admitted = rule.admits_repost(facts, repost_facts);
+        if is_admitted {
+            self.add_quoted(item.embedded.original.insert(original.clone().into()));
+        }
+        is_admitted
+    }
+
+    fn add_quoted(&self, item: &mut Item) {
+        if let Some((quoted, facts)) = item.post.quoted().and_then(|id| self.find(id)) {
+            item.embedded.quoted = facts.is_visible().then(|| quoted.clone().into());
+        }
+    }
+}
+
+impl Feed {
+    /// Returns `None` if the caches cannot judge the posts for this reader.
+    pub(super) async fn embeds(
+        &self,
+        viewer: &Viewer<'_>,
+        reader: &Reader,
+        posts: &[RenderedPost],
+        rule: &Rule,
+        dependencies: &mut Dependencies,
+    ) -> Result<Option<Embeds>> {
+        let mut embedded =
+            self.distinct_posts(viewer, posts.iter().filter_map(RenderedPost::original)).await?;
+        dependencies.posts.extend(embedded.iter().map(|original| original.id));
+        let rivals = match rule.home {
+            Some(window) => self.rivals(viewer, reader, posts, &embedded, window).await?,
+            None => Vec::new(),
+        };
+        dependencies.accounts.extend(rivals.iter().map(|rival| rival.author));
+        let rivals = self.heard_rivals(viewer, reader, rivals).await?;
+
+        let quoted = posts.iter().chain(&embedded).filter_map(RenderedPost::quoted);
+        let quoted = self.distinct_posts(viewer, quoted).await?;
+        embedded.extend(quoted);
+        embedded.sort_by_key(|post| post.id);
+        embedded.dedup_by_key(|post| post.id);
+        let hydrated = self.hydrate(viewer, reader, &embedded, dependencies).await?;
+        Ok(hydrated.map(|it| Embeds { posts: it.items(reader, embedded).collect(), rivals }))
+    }
+
+    /// Those of the posts that are not deleted, each once, in the order of their ids.
+    fn distinct_posts(
+        &self,
+        viewer: &Viewer<'_>,
+        ids: impl Iterator<Item = PostId>,
+    ) -> impl Future<Output = Result<Vec<RenderedPost>>> + Send {
+        let mut ids: Vec<_> = ids.collect();
+        ids.sort_unstable();
+        ids.dedup();
+        async move { Ok(self.view.posts(viewer.context, &ids).await?.into_iter().flatten().collect()) }
+    }
+
+    /// The reposts of these originals, by the reader and by their followees, that may lie in the window of one of
+    /// the `posts`. The cost follows the number of followees at most, however often a post was reposted.
+    async fn rivals(
+        &self,
+        viewer: &Viewer<'_>,
+        reader: &Reader,
+        posts: &[RenderedPost],
+        originals: &[RenderedPost],
+        window: RepostWindow,
+    ) -> Result<Vec<Rival>> {
+        let (mut shards, mut searches) = (Vec::new(), Vec::new());
+        for original in originals.iter().filter(|original| original.counts.reposts > 1) {
+            let reposts = posts.iter().filter(|post| post.original() == Some(original.id));
+            let Some(span) = reposts.map(|repost| window.before(repost.id)).reduce(Span::hull)
+            else {
+                continue;
+            };
+            for mut rest in [&reader.followees[..], std::slice::from_ref(&reader.key)] {
+                while let Some(&first) = rest.first() {
+                    let shard = ReposterShard::of(original.id, original.counts.reposts, first);
+                    let users;
+                    (users, rest) =
+                        rest.split_at(rest.partition_point(|it| it.get() <= *shard.keys().end()));
+                    shards.push(shard);
+                    searches.push(Search { users, span });
+                }
+            }
+        }
+        let mut rivals = Vec::new();
+        let found = self.view.reposters(viewer.context, &shards).await?;
+        for ((shard, Search { users, span }), reposters) in shards.iter().zip(searches).zip(found) {
+            let rival = |(&author, &repost)| Rival { original: shard.post, repost, author };
+            if reposters.len() * LOOKUPS_PER_SEARCH < users.len() {
+                let recent = reposters.iter().map(rival).filter(|it| span.contains(it.repost));
+                rivals.extend(recent.filter(|it| users.binary_search(&it.author).is_ok()));
+            } else {
+                let of_users = users.iter().filter_map(|user| reposters.get_key_value(user));
+                rivals.extend(of_users.map(rival).filter(|it| span.contains(it.repost)));
+            }
+        }
+        Ok(rivals)
+    }
+
+    async fn heard_rivals(
+        &self,
+        viewer: &Viewer<'_>,
+        reader: &Reader,
+        mut rivals: Vec<Rival>,
+    ) -> Result<Vec<Rival>> {
+        let authors: Vec<_> = rivals.iter().map(|rival| rival.author).collect();
+        let mut accounts = self.view.accounts(viewer.context, &authors).await?.into_iter();
+        rivals.retain(|rival| {
+            let facts = accounts.next().zip(reader.relation(rival.author));
+            facts.is_some_and(|(account, relation)| {
+                Facts::is_reposter_heard(account.state, relation)
+            })
+        });
+        rivals.sort_unstable();
+        Ok(rivals)
+    }
+}

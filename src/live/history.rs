@@ -157,7 +157,7 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{PostInfo, Route};
+    use crate::model::{ChannelEffect, ChannelKey, PostInfo, Route};
     use crate::store::LogState;
 
     fn author() -> UserKey {
@@ -171,6 +171,22 @@ mod tests {
 
     fn held(history: &History) -> Vec<u64> {
         history.notes_of(author(), Position::ZERO).map(|note| note.position.unix_ms()).collect()
+    }
+
+    #[test]
+    fn a_backward_read_that_ends_within_the_events_of_one_post_takes_none_of_them() {
+        let channel = ChannelKey::nth(2).unwrap();
+        let (main, effect) = (Position::at(4), ChannelEffect::Posted(Route::Pulled));
+        let in_channel =
+            Change::InChannel { channel, author: author(), post: main, kind: None, main, effect };
+        let events = [post(5), post(4), Event::new(Position::at(3), in_channel)];
+        let read = |value: &[Event]| WithLogState { log: LogState::default(), value: value.into() };
+        let mut history = History::starting_at(Position::at(5), 9);
+        history.extend_backwards(Position::at(5), 2, &read(&events[..2]));
+        assert_eq!(held(&history), [5]);
+        history.extend_backwards(Position::at(5).previous(), 3, &read(&events[1..]));
+        assert_eq!(held(&history), [4, 5]);
+        assert_eq!(history.notes_of(channel, Position::ZERO).count(), 1);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 mod cassandra;
 mod deploy;
 mod deployment;
+mod guides;
 mod history;
 mod imports;
 mod nodes;

@@ -2,14 +2,15 @@
 //!
 //! A cell of `access.txt` is the status, and `+` if the answer gives away the owner's name or text.
 //! A row with one cell holds for all relationships. The caller follows the owner first in each but
-//! `self`, `stranger` and `requester`, and the owner is locked in `requester` and `accepted`.
+//! `self`, `stranger` and `requester`, and the owner is locked in `requester` and `accepted`. The caller is a
+//! member of the owner's private channel in each but `stranger`, `requester` and `ex-member`.
 
 use std::collections::BTreeSet;
 
 use jsonwebtoken::Algorithm;
 use serde_json::{Value, json};
 
-use super::client::{Answer, Client, sign};
+use super::client::{Answer, Client, fields, sign};
 use super::docs::{openapi, routes};
 use super::process::{BACK_ENDS, Folder, SECRET, Server, eventually};
 
@@ -25,7 +26,9 @@ fn rows() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
 fn template(route: &str) -> String {
     let name = if route.contains("/timelines/") { "{user}" } else { "{id}" };
     let segments = route.split('?').next().unwrap().split('/');
-    segments.map(|part| if part.contains('{') { name } else { part }).collect::<Vec<_>>().join("/")
+    let segments: Vec<_> =
+        segments.map(|part| if part.contains('{') { name } else { part }).collect();
+    segments.join("/").replace("members/{id}", "members/{user}")
 }
 
 /// Users and posts of its own, so that no write disturbs another cell.
@@ -35,14 +38,15 @@ struct Scene {
 }
 
 impl Scene {
-    fn new(server: &Server, relationship: &str, n: usize) -> Self {
+    /// Only a scene that is `whole` has the private channel, the reposts and the quote, which take many writes.
+    fn new(server: &Server, relationship: &str, n: usize, is_whole: bool) -> Self {
         let [me, owner, host] = ["me", "owner", "host"].map(|role| format!("{role}{n}"));
         let me = if relationship == "self" { owner.clone() } else { me };
         let backend = server.admin();
         let [as_me, as_owner, as_host] =
             [&me, &owner, &host].map(|id| backend.header("Fanline-User", id));
         let locked = ["requester", "accepted"].contains(&relationship);
-        as_owner.patch("/v1/me", json!({ "name": MARK, "locked": locked })).expect(200);
+        let [club, topic] = ["club", "topic"].map(|name| format!("{name}{n}"));
         as_owner.done(&format!("PUT /v1/me/following/{host}"));
         let root = as_host.post("root");
         as_owner.publish(json!({ "text": MARK, "reply_to": root }));
@@ -51,11 +55,31 @@ impl Scene {
             (
                 visibility,
                 as_owner.publish(
-                    json!({ "text": MARK, "visibility": visibility, "external_id": external_id }),
+                    json!({ "text": MARK, "visibility": visibility, "external_id": external_id, "channels": [topic] }),
                 ),
             )
         };
         let mut names = Vec::from(["public", "followers", "private"].map(post));
+        let membership = |user: &str| format!("/v1/admin/channels/{club}/members/{user}");
+        if is_whole {
+            backend
+                .send(&format!("PUT /v1/admin/channels/{club}"), r#"{"access": "private"}"#)
+                .expect(200);
+            backend.done(&format!("PUT {}", membership(&owner)));
+            if !["stranger", "requester"].contains(&relationship) {
+                backend.done(&format!("PUT {}", membership(&me)));
+                as_me.done(&format!("PUT /v1/me/channels/{club}"));
+            }
+            let public = names[0].1.clone();
+            names.push(("members", as_owner.publish(json!({ "text": MARK, "channels": [club] }))));
+            names.push(("quote", as_host.publish(json!({ "text": "look", "quote_of": public }))));
+            as_host.done(&format!("PUT /v1/posts/{public}/repost"));
+            names.push(("repost", fields(&as_host.get("/v1/feed/home"), "post_id").remove(0)));
+            ["like", "repost"]
+                .iter()
+                .for_each(|it| as_owner.done(&format!("PUT /v1/posts/{root}/{it}")));
+        }
+        as_owner.patch("/v1/me", json!({ "name": MARK, "locked": locked })).expect(200);
 
         match relationship {
             "self" => {}
@@ -76,6 +100,7 @@ impl Scene {
             "suspended" => backend.done(&format!("PUT /v1/admin/users/{owner}/suspension")),
             "me-suspended" => backend.done(&format!("PUT /v1/admin/users/{me}/suspension")),
             "erasing" | "erased" => as_owner.done("DELETE /v1/me"),
+            "ex-member" => backend.done(&format!("DELETE {}", membership(&me))),
             "me-erasing" => as_me.done("DELETE /v1/me"),
             _ => {}
         }
@@ -86,6 +111,8 @@ impl Scene {
             ("owner", owner),
             ("host", host),
             ("root", root),
+            ("club", club),
+            ("topic", topic),
             ("external", format!("public{n}")),
         ]);
         Self { me, names }
@@ -94,6 +121,9 @@ impl Scene {
     fn send(&self, client: &Client, route: &str) -> Answer {
         let body = match route {
             "POST /v1/posts" => r#"{"text": "hi", "reply_to": "{public}"}"#,
+            "POST /v1/posts?to={club}" => r#"{"text": "hi", "channels": ["{club}"]}"#,
+            "POST /v1/posts?quoting={public}" => r#"{"text": "hi", "quote_of": "{public}"}"#,
+            "PUT /v1/admin/channels/{topic}" => r#"{"access": "restricted"}"#,
             "PATCH /v1/me" => r#"{"avatar_url": "a"}"#,
             "PATCH /v1/admin/ranking" => r#"{"mode": "on"}"#,
             "PATCH /v1/admin/fanout" => r#"{"large_lane_writes": 1000}"#,
@@ -128,7 +158,7 @@ fn check(relationship: &str, column: usize) {
     let folder = Folder::new();
     let rest = if relationship == "erased" { "1ms" } else { "1h" };
     let server = folder.serve_with(&[("FANLINE_ERASURE_REST", rest)]);
-    let (document, shared) = (openapi(&server), Scene::new(&server, relationship, 0));
+    let (document, shared) = (openapi(&server), Scene::new(&server, relationship, 0, true));
     let scoped = |scene: &Scene, scope| {
         Client::with_claims(&server.address, json!({ "sub": scene.me, "scope": scope }))
     };
@@ -169,9 +199,10 @@ fn check(relationship: &str, column: usize) {
         );
 
         // Only what may change something needs a scene of its own.
+        let needs_club = route.contains("{club}") || route.contains("{members}");
         let mut scene_for = |expected: &str| {
             (!is_read && expected.starts_with('2'))
-                .then(|| Scene::new(&server, relationship, scenes.next().unwrap()))
+                .then(|| Scene::new(&server, relationship, scenes.next().unwrap(), needs_club))
         };
         let own = scene_for(unless(is_admin));
         let scene = own.as_ref().unwrap_or(&shared);

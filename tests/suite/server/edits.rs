@@ -124,7 +124,7 @@ pub fn several_posts_come_in_the_order_asked_for() {
     );
     ana.get(&format!("/v1/posts?ids={}", ["1"; 50].join(",")));
     for (query, words) in [
-        ("", "`ids`"),
+        ("", "ids: is missing"),
         ("ids=1,x", "ids: "),
         (&format!("ids={}", ["1"; 51].join(",")), "at most 50"),
     ] {

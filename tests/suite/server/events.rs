@@ -39,6 +39,48 @@ pub fn the_log_comes_in_order_as_ids() {
 }
 
 #[test]
+fn the_log_tells_of_channels_reposts_and_quotes_with_one_event_for_each_post() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let (admin, ana, bo) = (server.admin(), server.user("ana"), server.user("bo"));
+    admin.send("PUT /v1/admin/channels/a", r#"{"name": "A"}"#).expect(200);
+    admin.done("PUT /v1/admin/channels/a/members/ana");
+    ana.done("PUT /v1/me/channels/a");
+    let post = bo.publish(json!({ "text": "hi", "kind": "run", "channels": ["a", "b"] }));
+    let quote = ana.publish(json!({ "text": "hi", "quote_of": post }));
+    ana.done(&format!("PUT /v1/posts/{post}/repost"));
+    let repost = fields(&ana.get("/v1/users/ana/posts"), "post_id").remove(0);
+    ana.done(&format!("DELETE /v1/posts/{post}/repost"));
+    ana.done("DELETE /v1/me/channels/a");
+    admin.done("DELETE /v1/admin/channels/a/members/ana");
+
+    let (mut events, mut after) = (Vec::new(), json!("0"));
+    // With pages of one, a page begins within the events that a post has for its channels.
+    loop {
+        let mut page =
+            admin.get(&format!("/v1/admin/events?limit=1&after={}", after.as_str().unwrap()));
+        let Some(event) = page["items"].get(0) else { break };
+        let ids = "type user_id target_id post_id repost_of quote_of kind channels channel_id";
+        events.push(json!(ids.split(' ').map(|field| &event[field]).collect::<Vec<_>>()));
+        after = page["next_after"].take();
+    }
+    assert_eq!(
+        json!(events),
+        json!([
+            ["channel", null, null, null, null, null, null, [], "a"],
+            ["join", "ana", null, null, null, null, null, [], "a"],
+            ["channel_follow", "ana", null, null, null, null, null, [], "a"],
+            ["post", "bo", null, post, null, null, "run", ["a", "b"], null],
+            ["post", "ana", null, quote, null, post, null, [], null],
+            ["repost", "ana", "bo", repost, post, null, "run", [], null],
+            ["unrepost", "ana", "bo", repost, post, null, "run", [], null],
+            ["channel_unfollow", "ana", null, null, null, null, null, [], "a"],
+            ["leave", "ana", null, null, null, null, null, [], "a"],
+        ])
+    );
+}
+
+#[test]
 pub fn a_wait_ends_with_an_event_with_its_time_or_with_the_server() {
     let folder = Folder::new();
     let server = folder.serve();

@@ -101,7 +101,7 @@ pub fn follows_show_in_profiles_and_lists() {
     let server = folder.serve_with(&[("FANLINE_LIMITS_FOLLOWEES", "2")]);
     let ana = server.user("ana");
     let mut expected = json!({ "id": "bo", "name": null, "avatar_url": null, "data": null, "locked": false,
-        "follower_count": 0, "following_count": 0, "post_count": 0,
+        "app_data": null, "follower_count": 0, "following_count": 0, "post_count": 0,
         "following": false, "followed_by": false, "requested": false, "blocking": false, "muting": false });
     assert_eq!(ana.get("/v1/users/bo"), expected);
 
@@ -147,7 +147,7 @@ pub fn an_operator_steers_fanout_and_the_feed_stays_right() {
     eventually(|| fanout()["lanes"]["small"]["inserts"] == 1);
 
     let mode = admin.send("PUT /v1/admin/authors/bo/mode", r#"{"mode":"pull"}"#).expect(200);
-    let expected = json!({ "id": "bo", "mode": "pull", "effective": "pull",
+    let expected = json!({ "id": "bo", "channel": false, "mode": "pull", "effective": "pull",
         "follower_count": 1, "posts_per_day": mode["posts_per_day"], "daily_writes": 0 });
     assert!((mode["posts_per_day"].as_f64().unwrap() * 7.0 - 1.0).abs() < 1e-9);
     assert_eq!((&mode, &admin.get("/v1/admin/authors/bo/mode")), (&expected, &expected));

@@ -2,13 +2,14 @@
 
 use fanline::clock::millis;
 use fanline::model::{
-    AuthorMode, Change, Edge, Lane, Position, PostInfo, PostList, Route, Span, UserKey, UserList,
+    Access, AuthorMode, Change, ChannelEdit, ChannelId, Draft, Edge, Lane, Position, PostInfo,
+    PostList, PostRef, Route, Span, UserKey, UserList,
 };
-use fanline::store::{Applied, IDEMPOTENCY_WINDOW, ReaderLimits, Refusal, Write};
+use fanline::store::{Action, Applied, IDEMPOTENCY_WINDOW, ReaderLimits, Refusal, Write};
 use futures_util::future::join_all;
 
 use super::{Backend, Client, keyed, posted, rules};
-use crate::support::{START_MS, delete, draft, follow, post, unfollow, user};
+use crate::support::{START_MS, by, delete, draft, follow, post, unfollow, user};
 
 pub async fn a_commit_logs_each_change_and_only_changes(backend: &impl Backend) {
     let store = Client::to(backend).await;
@@ -271,4 +272,45 @@ pub async fn profiles_count_and_relate(backend: &impl Backend) {
     assert_eq!(page(Some(all[0].0), 1).await, all[1..2]);
     let following = store.neighbours(ana, UserList::Following, Some(ana), None, 9).await.unwrap();
     assert_eq!(following, [(bo, seen)]);
+}
+
+pub async fn the_events_of_channels_and_reposts_read_back_as_they_were_written(
+    backend: &impl Backend,
+) {
+    let store = Client::to(backend).await;
+    let [club, tag]: [ChannelId; 2] = ["club", "tag"].map(|id| id.parse().unwrap());
+    let original = posted(&store.one(post("bo", "hi")).await);
+    let to = |channels: &[&ChannelId], created_ms| {
+        let channels = channels.iter().copied().cloned().collect();
+        keyed(
+            "ana",
+            Draft { channels, created_ms, kind: "run".parse().ok(), ..draft("ho", None) },
+            None,
+        )
+    };
+    let member =
+        |is_member| Write::SetMember { channel: club.clone(), user: user("ana"), is_member };
+    let private = ChannelEdit { access: Some(Access::Private), ..ChannelEdit::default() };
+    let writes = vec![
+        Write::SetChannel(club.clone(), private),
+        member(true),
+        by("ana", Action::FollowChannel(club.clone())),
+        to(&[&club], None),
+        to(&[&tag], Some(START_MS - 1_000)),
+        by("ana", Action::Repost(PostRef::Id(original))),
+        member(false),
+        Write::TakeDown(PostRef::Id(original)),
+    ];
+    let mut events = Vec::new();
+    for batch in [writes, vec![Write::Sweep { rows: 100 }]] {
+        events.extend(store.commit(batch, rules(), START_MS).await.unwrap().events.value);
+    }
+    assert_eq!(store.events().await[1..], events);
+    let (of_channels, others): (Vec<_>, Vec<_>) =
+        events.iter().map(|event| event.change).partition(|change| change.is_in_channel());
+    assert_eq!(of_channels.len(), 2);
+    assert_eq!(
+        others.iter().map(|change| change.name()).collect::<Vec<_>>().join(" "),
+        "channel join channel_follow post post repost channel_unfollow leave delete sweep_due unrepost"
+    );
 }

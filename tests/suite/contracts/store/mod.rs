@@ -43,6 +43,7 @@ macro_rules! suite {
             imports::imported_replies_find_their_parents_in_any_order,
             imports::a_block_wins_over_a_follow_in_either_order,
             imports::imported_likes_and_profiles_overwrite_nothing,
+            log::the_events_of_channels_and_reposts_read_back_as_they_were_written,
             people::every_kind_of_event_reads_back_as_it_was_written,
             people::a_reader_is_bounded_whatever_they_like_and_block,
             people::what_one_batch_ends_and_makes_again_stays,

@@ -8,6 +8,7 @@ mod json;
 pub mod post_ids;
 mod properties;
 pub mod removals;
+pub mod sources;
 mod values;
 
 use std::process::Output;

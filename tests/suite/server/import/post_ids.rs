@@ -81,7 +81,10 @@ pub fn an_orphan_is_refused_or_kept_without_its_parent() {
     store.refuses("posts f.csv", &rows, &["line 2: reply_to: no valid post", "--orphans keep"]);
 
     let output = store.output("posts f.csv --orphans keep", &rows);
-    assert_eq!(String::from_utf8_lossy(&output.stderr), "kept 2 posts without a parent\n");
+    assert_eq!(
+        String::from_utf8_lossy(&output.stderr),
+        "kept 2 posts without a parent or a quoted post\n"
+    );
     assert_eq!(
         store.import("posts f.csv --orphans keep", &rows),
         "0 posts added, 4 already there, 0 invalid (4 rows)"

@@ -59,11 +59,38 @@ pub fn populate(server: &Server) {
     cy.done("DELETE /v1/me/mutes/bo");
     cy.done("DELETE /v1/posts/ext:gone/like");
     cy.publish(json!({ "text": "comment", "reply_to": id, "visibility": "thread" }));
+    add_channels_and_reposts(server, &id);
     server.admin().done("PUT /v1/admin/users/fay/suspension");
     server.admin().send("PUT /v1/admin/authors/cy/mode", r#"{"mode": "pull"}"#).expect(200);
     server.admin().done("POST /v1/admin/fanout/pause");
     roll_out(server, json!({ "mode": "off", "percent": 12.5, "holdout_percent": 1 }));
     tune(server, json!({ "pull_followers": 7, "large_lane_writes": 0 }));
+}
+
+/// They are all by users of their own, whom nobody else follows.
+fn add_channels_and_reposts(server: &Server, post: &str) {
+    let [gil, hal] = ["gil", "hal"].map(|id| server.admin().header("Fanline-User", id));
+    let club = json!({ "access": "private", "name": "The club", "data": { "a": [] } });
+    gil.send("PUT /v1/admin/channels/club", club.to_string()).expect(200);
+    gil.send("PUT /v1/admin/channels/club/mode", r#"{"mode": "pull"}"#).expect(200);
+    ["gil", "hal", "ivy"]
+        .iter()
+        .for_each(|id| gil.done(&format!("PUT /v1/admin/channels/club/members/{id}")));
+    gil.done("DELETE /v1/admin/channels/club/members/ivy");
+    ["club", "topic"].iter().for_each(|id| hal.done(&format!("PUT /v1/me/channels/{id}")));
+    gil.patch("/v1/me", json!({ "app_data": { "verified": true } })).expect(200);
+    let inside = gil.publish(json!({ "text": "inside", "channels": ["club"], "kind": "run" }));
+    hal.publish(json!({ "text": "answer", "reply_to": inside, "kind": "run" }));
+    let old = json!({ "app_data": { "km": 5 }, "external_id": "old", "kind": "run", "quote_of": post,
+        "channels": ["topic", "é, \"other\""], "created_at": "2020-01-01T00:00:00Z" });
+    gil.header("Idempotency-Key", "old").publish(old);
+    gil.publish(
+        json!({ "text": "mine", "channels": ["topic"], "kind": "run", "visibility": "private" }),
+    );
+    for user in [&hal, &gil] {
+        ["like", "repost"].iter().for_each(|it| user.done(&format!("PUT /v1/posts/ext:old/{it}")));
+    }
+    gil.done("DELETE /v1/posts/ext:old/repost");
 }
 
 /// What the API says of it all, by who asked for what.
@@ -84,6 +111,20 @@ pub fn everything(server: &Server) -> BTreeMap<String, Value> {
         })
     };
     let mut all: BTreeMap<_, _> = PEOPLE.into_iter().flat_map(read).collect();
+    for path in [
+        "/v1/users/gil",
+        "/v1/feed/home",
+        "/v1/feed/home?kind=run",
+        "/v1/me/channels",
+        "/v1/channels/club/members",
+        "/v1/channels/topic/posts?kind=run",
+        "/v1/posts/ext:old/likes",
+        "/v1/posts/ext:old/reposts",
+    ] {
+        all.extend(["gil", "hal"].map(|user| {
+            (format!("{user} {path}"), server.user(user).call(&format!("GET {path}")).json)
+        }));
+    }
     all.values_mut().for_each(|answer| drop(answer.as_object_mut().unwrap().remove("source")));
     let get = |path| server.admin().get(&format!("/v1/admin/{path}"));
     let (rollout, paused) = (get("ranking"), get("status")["fanout"]["paused"].take());
@@ -223,6 +264,9 @@ pub fn one_users_export_has_what_is_theirs_and_cannot_be_restored() {
     assert_eq!(kinds("ana"), "dump user follow request post like end");
     assert_eq!(kinds("bo"), "dump user follow post idempotency_key end");
     assert_eq!(kinds("di"), "dump user block mute end");
+    assert_eq!(kinds("gil"), "dump user member post like idempotency_key ended_repost end");
+    assert_eq!(kinds("hal"), "dump user member channel_follow post like end");
+    assert_eq!(kinds("ivy"), "dump user ended_member ended_channel_follow end");
     let own = folder.run("export --user ana");
     let head = &lines(&own)[0];
     assert_eq!(

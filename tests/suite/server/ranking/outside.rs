@@ -1,6 +1,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
+use crate::server::client::fields;
 use fanline_testbed::{Conduct, Ranker};
 use serde_json::json;
 
@@ -26,9 +27,11 @@ fn the_ranker_is_told_of_each_candidate_on_one_connection() {
     assert!((affinity - 3.0 / 7.0).abs() < 1e-3, "a like and a reply give {affinity}");
     let candidates = json!([
         { "post_id": reply["post_id"], "author_id": "a\"na", "created_at": reply["created_at"],
-          "like_count": 0, "reply_count": 0, "media_count": 0, "affinity": 0.0, "data": null },
+          "like_count": 0, "reply_count": 0, "media_count": 0, "affinity": 0.0, "data": null,
+          "kind": null, "app_data": null, "repost_count": 0, "repost_of": null },
         { "post_id": post["post_id"], "author_id": "b\\o é", "created_at": post["created_at"],
-          "like_count": 2, "reply_count": 1, "media_count": 2, "affinity": affinity, "data": data },
+          "like_count": 2, "reply_count": 1, "media_count": 2, "affinity": affinity, "data": data,
+          "kind": null, "app_data": null, "repost_count": 0, "repost_of": null },
     ]);
     assert_eq!(
         heard.last_body,
@@ -37,6 +40,29 @@ fn the_ranker_is_told_of_each_candidate_on_one_connection() {
     assert_eq!((heard.calls, heard.last_authorization.as_deref()), (20, Some("Bearer s3cret")));
     // A connection returns to the pool a moment after its answer, so a call can just miss it.
     assert!(heard.connections <= 3, "{}", heard.connections);
+}
+
+#[test]
+fn a_candidate_tells_its_kind_and_what_it_is_a_repost_of() {
+    let (folder, ranker) = (Folder::new(), Ranker::start().unwrap());
+    let server = serve(&folder, &ranker, &[]);
+    let (ana, bo) = (server.user("ana"), server.user("bo"));
+    ana.done("PUT /v1/me/following/bo");
+    bo.post("no kind");
+    let body = json!({ "data": { "km": 5 }, "app_data": { "ok": true }, "kind": "run" });
+    let post = server.admin().create(body).expect(201);
+    bo.done(&format!("PUT /v1/posts/{}/repost", post["post_id"].as_str().unwrap()));
+    assert_eq!(fields(&ana.get(&format!("{RANKED}&kind=run")), "reason"), ["repost"]);
+
+    let candidates = ranker.heard().last_body["candidates"].take();
+    let [repost] = &candidates.as_array().unwrap()[..] else { panic!("{candidates}") };
+    assert_eq!(json!([repost["author_id"], repost["kind"]]), json!(["bo", "run"]));
+    assert_eq!(
+        repost["repost_of"],
+        json!({ "post_id": post["post_id"], "author_id": "root", "created_at": post["created_at"],
+                "kind": "run", "like_count": 0, "reply_count": 0, "repost_count": 1,
+                "media_count": 0, "data": { "km": 5 }, "app_data": { "ok": true } })
+    );
 }
 
 #[test]

@@ -36,7 +36,8 @@ pub fn describe(page: &str) -> Result<String> {
     let posts = page["items"].as_array().context("the server's answer is not a feed")?;
     let text = |value: &Value| terminal::one_line(value.as_str().unwrap_or_default());
     let mut lines = Vec::new();
-    for post in posts {
+    for item in posts {
+        let post = Some(&item["repost_of"]).filter(|original| original.is_object()).unwrap_or(item);
         let mut parts = vec![text(&post["text"])];
         let media = post["media"].as_array().into_iter().flatten();
         parts.extend(media.map(|media| format!("[{}]", text(&media["ref"]))));
@@ -44,7 +45,12 @@ pub fn describe(page: &str) -> Result<String> {
         if parts.is_empty() {
             parts.push(format!("(post {} has no text)", text(&post["post_id"])));
         }
-        let (date, author) = (text(&post["created_at"]), text(&post["author"]["id"]));
+        let channels = post["channels"].as_array().into_iter().flatten();
+        parts.extend(channels.map(|channel| format!("#{}", text(channel))));
+        let (date, mut author) = (text(&item["created_at"]), text(&item["author"]["id"]));
+        if item["repost_of"].is_object() {
+            author += &format!(" reposted {}", text(&post["author"]["id"]));
+        }
         lines.push(format!("{date}  {author}: {}", parts.join(" ")));
     }
     let more = match (page["next_cursor"].is_null(), page["order"] == "ranked") {

@@ -44,11 +44,23 @@ function likeButton({ post_id, liked, like_count }) {
   return like;
 }
 
+/** @param {Post["author"]} author */
+const nameLink = ({ id, name }) => h("a", { href: profileLink(id), className: "name" }, h("bdi", {}, name || id));
+
+/** @param {NonNullable<Post["quote_of"]>} quoted */
+function quotation(quoted) {
+  if (!("author" in quoted)) return h("blockquote", { className: "quiet" }, "This post is unavailable.");
+  const text = h("a", { href: `#/post/${quoted.post_id}`, className: "text", dir: "auto" }, quoted.text ?? "See the post");
+  return h("blockquote", {}, nameLink(quoted.author), text);
+}
+
 /**
- * @param {Post} post
+ * A repost is shown as its original, below a line that names who reposted it.
+ * @param {Post} item
  * @param {() => void} [afterDelete]
  */
-export function postCard(post, afterDelete) {
+export function postCard(item, afterDelete) {
+  const post = item.repost_of ?? item;
   const { post_id, author, created_at, reply_to } = post;
   const thread = `#/post/${post_id}`;
   const remove = async () => {
@@ -60,15 +72,17 @@ export function postCard(post, afterDelete) {
   const byline = h(
     "div",
     { className: "byline" },
-    h("a", { href: profileLink(author.id), className: "name" }, h("bdi", {}, author.name || author.id)),
+    nameLink(author),
     author.name && h("bdi", {}, `@${author.id}`),
     h("time", { dateTime: created_at, title: new Date(created_at).toLocaleString() }, age(created_at)),
     post.edited_at && h("span", {}, "edited"),
     post.visibility !== "public" && h("span", { className: "tag" }, post.visibility),
+    ...post.channels.map((id) => h("bdi", { className: "tag" }, `#${id}`)),
   );
   const body = h(
     "div",
     {},
+    item.repost_of && h("div", { className: "quiet" }, "Reposted by ", nameLink(item.author)),
     byline,
     reply_to &&
       h(
@@ -81,7 +95,8 @@ export function postCard(post, afterDelete) {
     ...post.media.map(({ ref, alt }) => h("p", { className: "media" }, alt ? `${alt}: ${ref}` : ref)),
     !post.text &&
       !post.media.length &&
-      h("p", { className: "media" }, post.external_id ?? JSON.stringify(post.data)),
+      h("p", { className: "media" }, post.external_id ?? JSON.stringify(post.data ?? post.app_data)),
+    post.quote_of && quotation(post.quote_of),
     h(
       "div",
       { className: "actions" },
@@ -90,7 +105,7 @@ export function postCard(post, afterDelete) {
       author.id === session()?.user && button("Delete", remove),
     ),
   );
-  const card = h("article", { id: `post-${post_id}`, tabIndex: -1 }, avatar(author), body);
+  const card = h("article", { id: `post-${item.post_id}`, tabIndex: -1 }, avatar(author), body);
   return card;
 }
 
@@ -120,7 +135,9 @@ export function composer(parent, onPosted) {
   const choices = ["public", "followers", "private"].map((value) => h("option", {}, value));
   const visibility = h("select", { ariaLabel: "Who sees it" }, ...choices);
   const place = JSON.stringify([session()?.user, parent?.post_id]);
-  visibility.value = parent?.visibility === "thread" ? "public" : (parent?.visibility ?? "public");
+  visibility.value = parent?.visibility ?? "public";
+  // A parent that is for its thread or its channel matches no choice. The server keeps the reply within that audience.
+  visibility.value ||= "public";
   if (draft.place === place) [text.value, visibility.value] = [draft.text, draft.visibility];
   // The same draft is the same post, however often it is sent.
   let key = "";

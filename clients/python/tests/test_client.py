@@ -185,6 +185,19 @@ def test_a_stream_resumes_across_a_crash_and_the_end_of_its_token(server):
         next(Fanline(f"http://{server.address}", "no").stream())
 
 
+def test_two_ids_in_a_path_lists_and_filters(server):
+    admin = client(server.address, "root", scope="admin")
+    admin.call("PUT /v1/admin/channels/{id}/members/{user}", id="a/b", user="c,d")
+    assert [it["id"] for it in admin.items("GET /v1/channels/{id}/members", id="a/b")] == ["c,d"]
+    assert [it["id"] for it in admin.items("GET /v1/users", ids=["c,d", "e"])] == ["c,d", "e"]
+    first = admin.post({"text": "first"})["post_id"]
+    for kind in ["run", "swim", "ride"]:
+        admin.post({"text": kind, "kind": kind})
+    admin.post({"text": "reply", "kind": "ride", "reply_to": first})
+    assert [it["text"] for it in admin.home(kind=["run", "ride"], replies=False)] == ["ride", "run"]
+    assert next(admin.stream(since_id=first, kind="swim"))["data"]["text"] == "swim"
+
+
 def test_the_guides_example_runs(tmp_path, request, monkeypatch, capsys):
     server = Server(tmp_path)
     request.addfinalizer(server.kill)

@@ -90,14 +90,15 @@ export class Fanline {
    * Once connected, it resumes after any fault but a refusal, such as that of an expired token.
    */
   stream(from: StreamOptions = {}): AsyncGenerator<FeedEvent> {
-    const url = this.#url("/v1/feed/home/stream", { since_id: from.sinceId });
+    const { sinceId, kind, replies, reposts } = from;
+    const url = this.#url("/v1/feed/home/stream", { since_id: sinceId, kind, replies, reposts });
     const connect = (lastId: string, signal: AbortSignal) =>
       this.#send(url, { headers: lastId ? { "Last-Event-ID": lastId } : {}, signal });
     return resuming(connect, this.#options.retries ?? RETRIES, from);
   }
 
   #url(template: string, parameters: Parameters): string {
-    const path = template.replace(/\{(\w+)\}/, (_, name: string) => {
+    const path = template.replace(/\{(\w+)\}/g, (_, name: string) => {
       const value = String(parameters[name] ?? "");
       if (!value || DOT_SEGMENT.test(value)) {
         throw new RangeError(
@@ -109,7 +110,9 @@ export class Fanline {
     const query = Object.entries(parameters).filter(
       ([name, value]) => value != null && !template.includes(`{${name}}`),
     );
-    return `${this.#options.url}${path}?${new URLSearchParams(query.map(([name, value]) => [name, String(value)]))}`;
+    // A list repeats its parameter, because an id may have a comma in it.
+    const pairs = query.flatMap(([name, value]) => [value].flat().map((one) => [name, String(one)]));
+    return `${this.#options.url}${path}?${new URLSearchParams(pairs)}`;
   }
 
   async #send(url: string, request: RequestInit): Promise<Response> {

@@ -10,6 +10,10 @@ export type FeedEvent = { id: string } & (
 export interface StreamOptions {
   sinceId?: string;
   lastEventId?: string;
+  /** Like `run,swim`. Give the stream the same three filters as the page that it follows. */
+  kind?: string;
+  replies?: boolean;
+  reposts?: boolean;
   signal?: AbortSignal;
   /** Is told of each fault, such as one that it resumes after. */
   onError?: (error: unknown) => void;

@@ -3,6 +3,7 @@
 import type { components, paths } from "./schema.js";
 
 type Schemas = components["schemas"];
+export type Channel = Schemas["Channel"];
 export type FeedItem = Schemas["FeedItem"];
 export type NewPost = Schemas["NewPost"];
 export type Post = Schemas["Post"];

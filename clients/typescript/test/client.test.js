@@ -35,6 +35,19 @@ test("tokens, odd ids, pages and errors", async (t) => {
   await assert.rejects(as(url, "ana").call("GET /v1/me"), { code: "unauthorized" });
 });
 
+test("two ids in a path, lists and filters", async (t) => {
+  const admin = as((await serve(t)).url, "root", { scope: "admin" });
+  const ids = async (route, parameters) => (await all(admin.items(route, parameters))).map((it) => it.id);
+  await admin.call("PUT /v1/admin/channels/{id}/members/{user}", { id: "a/b", user: "c,d" });
+  assert.deepEqual(await ids("GET /v1/channels/{id}/members", { id: "a/b" }), ["c,d"]);
+  assert.deepEqual(await ids("GET /v1/users", { ids: ["c,d", "e"] }), ["c,d", "e"]);
+  const first = await post(admin, "first");
+  for (const kind of ["run", "swim"]) await admin.call("POST /v1/posts", { body: { text: kind, kind } });
+  const stream = admin.stream({ sinceId: first.post_id, kind: "swim" });
+  assert.equal((await stream.next()).value.data.text, "swim");
+  await stream.return();
+});
+
 test("an id that would name another route or user is refused before anything is sent", async () => {
   const options = { url: "http://127.0.0.1:1", token: "no", retries: 0 };
   const nowhere = new Fanline(options);

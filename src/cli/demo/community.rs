@@ -1,11 +1,11 @@
-//! Makes up people, whom they follow and what they say.
+//! Makes up people, whom and what they follow, and what they say and repost.
 
 use anyhow::Result;
 use fastrand::Rng;
 
-use crate::model::{Draft, UserId};
+use crate::model::{Access, ChannelEdit, ChannelId, Draft, Edge, PostRef, Reaction, UserId};
 use crate::settings::Limits;
-use crate::store::DatedPost;
+use crate::store::{Action, DatedPost, ImportPart, PastChannel, PastReaction, Write};
 use crate::write::PostFields;
 
 /// Most people follow these accounts, so their posts are pulled.
@@ -23,6 +23,20 @@ const PEOPLE: usize = 300;
 const FOLLOWEES_EACH: usize = 25;
 const HISTORY_POSTS: u64 = 5_000;
 const HISTORY_MS: u64 = 3 * 86_400_000;
+
+/// Each with its name. All people may post to the first two, and only members to the others.
+const CHANNELS: [(&str, &str, Access); 4] = [
+    ("makers", "Makers", Access::Open),
+    ("slow-living", "Slow living", Access::Open),
+    ("town-hall", "Town hall", Access::Restricted),
+    ("book-club", "Book club", Access::Private),
+];
+/// The first so many people are members of every channel. The reader is one of them.
+const MEMBERS: usize = 12;
+const KINDS: [&str; 3] = ["project", "photo", "question"];
+const HISTORY_REPOSTS: u64 = 600;
+/// A repost or a quote is of one of the latest so many posts.
+const SHARED_POSTS: usize = 300;
 
 const DID: [&str; 8] = [
     "Finally finished",
@@ -56,6 +70,10 @@ const WHEN: [&str; 4] = ["tonight", "tomorrow", "on Friday", "this weekend"];
 pub struct Community {
     pub people: Vec<UserId>,
     popular: Vec<UserId>,
+    channels: Vec<ChannelId>,
+    /// The external ids of the latest posts that everyone may see, oldest first.
+    shareable: Vec<String>,
+    posts_made: u64,
     rng: Rng,
 }
 
@@ -67,10 +85,67 @@ impl Community {
         };
         let people = (0..PEOPLE).map(name).collect::<Result<_, _>>()?;
         let popular = POPULAR.iter().map(|id| id.parse()).collect::<Result<_, _>>()?;
-        Ok(Self { people, popular, rng: Rng::with_seed(7410) })
+        let channels =
+            CHANNELS.iter().map(|(id, ..)| id.parse().map(ChannelId)).collect::<Result<_, _>>()?;
+        Ok(Self {
+            people,
+            popular,
+            channels,
+            shareable: Vec::new(),
+            posts_made: 0,
+            rng: Rng::with_seed(7410),
+        })
     }
 
-    pub fn follows(&mut self) -> Vec<(UserId, UserId)> {
+    /// Three imports, each of which needs what those before it have stored.
+    pub fn past(&mut self, now_ms: u64) -> Result<[Vec<ImportPart>; 3]> {
+        let channel = |(id, (_, name, access)): (&ChannelId, (_, &str, _))| {
+            let fields =
+                ChannelEdit { access: Some(access), name: Some(Some(name.into())), data: None };
+            PastChannel { line: 0, id: id.clone(), fields }
+        };
+        let channels = self.channels.iter().zip(CHANNELS).map(channel).collect();
+        let with_each_channel = |user: &UserId| {
+            self.channels.iter().map(|it| (user.clone(), it.0.clone())).collect::<Vec<_>>()
+        };
+        let members: Vec<_> = self.people[..MEMBERS].iter().flat_map(with_each_channel).collect();
+        let followers = self.people[..PEOPLE / 4].iter().flat_map(with_each_channel).collect();
+        let graph = vec![
+            ImportPart::Edges(Edge::Follow, self.follows()),
+            ImportPart::Edges(Edge::Member, members),
+            // The import leaves out the follows of a private channel by others than its members.
+            ImportPart::Edges(Edge::ChannelFollow, followers),
+            ImportPart::Posts(self.history(now_ms)?),
+        ];
+        let repost = |line| {
+            let (user, external_id) =
+                (pick(&mut self.rng, &self.people).clone(), self.shared_post()?);
+            let created_ms = Some(now_ms.saturating_sub(self.rng.u64(1..HISTORY_MS / 24)));
+            Some(PastReaction { line, user, external_id, created_ms })
+        };
+        let reposts = (0..HISTORY_REPOSTS).filter_map(repost).collect();
+        Ok([
+            vec![ImportPart::Channels(channels)],
+            graph,
+            vec![ImportPart::Reactions(Reaction::Repost, reposts)],
+        ])
+    }
+
+    /// What someone does next: mostly a post, and now and then a repost.
+    pub fn next_write(&mut self) -> Result<Write> {
+        if let Some(original) = self.shared_post().filter(|_| self.rng.f32() < 0.12) {
+            let reposter = pick(&mut self.rng, &self.people).clone();
+            return Ok(Write::By(reposter, Action::Repost(PostRef::External(original))));
+        }
+        let (author, draft) = self.post()?;
+        Ok(Write::By(author, Action::Post { draft, idempotency_key: None }))
+    }
+
+    fn shared_post(&mut self) -> Option<String> {
+        self.rng.choice(&self.shareable).cloned()
+    }
+
+    fn follows(&mut self) -> Vec<(UserId, UserId)> {
         let mut follows = Vec::new();
         for follower in &self.people {
             let others = self.people.iter().filter(|&other| other != follower);
@@ -82,16 +157,18 @@ impl Community {
         follows
     }
 
-    pub fn history(&mut self, now_ms: u64) -> Result<Vec<DatedPost>> {
+    fn history(&mut self, now_ms: u64) -> Result<Vec<DatedPost>> {
         let dated = |line| {
             let (author, draft) = self.post()?;
-            let created_ms = now_ms.saturating_sub(self.rng.u64(1..HISTORY_MS));
+            let created_ms =
+                now_ms.saturating_sub((HISTORY_POSTS - line) * HISTORY_MS / HISTORY_POSTS);
             Ok(DatedPost { line, author, created_ms, draft })
         };
         (0..HISTORY_POSTS).map(dated).collect()
     }
 
-    pub fn post(&mut self) -> Result<(UserId, Draft)> {
+    fn post(&mut self) -> Result<(UserId, Draft)> {
+        let quote_of = self.shared_post().filter(|_| self.rng.f32() < 0.05).map(PostRef::External);
         let rng = &mut self.rng;
         let (author, text) = if rng.f32() < 0.04 {
             let account = rng.usize(..POPULAR.len());
@@ -103,7 +180,24 @@ impl Community {
             let text = format!("{} {}.{}", pick(rng, &DID), pick(rng, &WHAT), pick(rng, &REMARK));
             (pick(rng, &self.people), text)
         };
-        let fields = PostFields { text: Some(text), ..PostFields::default() };
+        let is_member = self.people[..MEMBERS].contains(author);
+        let allowed = if is_member { &self.channels[..] } else { &self.channels[..2] };
+        let channel =
+            (rng.f32() < if is_member { 0.3 } else { 0.03 }).then(|| pick(rng, allowed).clone());
+        self.posts_made += 1;
+        let external_id = format!("demo-{}", self.posts_made);
+        if channel.is_none() {
+            self.shareable.push(external_id.clone());
+            self.shareable.drain(..self.shareable.len().saturating_sub(SHARED_POSTS));
+        }
+        let fields = PostFields {
+            text: Some(text),
+            external_id: Some(external_id),
+            kind: pick(rng, &KINDS).parse().ok(),
+            channels: channel.into_iter().collect(),
+            quote_of,
+            ..PostFields::default()
+        };
         Ok((author.clone(), fields.validate(&Limits::default())?))
     }
 }

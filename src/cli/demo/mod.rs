@@ -15,9 +15,9 @@ use super::settings::Sources;
 use super::{feed, terminal};
 use crate::clock::Clock;
 use crate::http;
-use crate::model::{Edge, UserId};
+use crate::model::UserId;
 use crate::settings::Settings;
-use crate::store::{Action, Import, ImportPart, Store, Write};
+use crate::store::{Import, ImportPart, Store};
 use crate::write::Writer;
 
 const POST_EVERY: Duration = Duration::from_millis(200);
@@ -77,12 +77,16 @@ pub fn run(args: Args) -> Result<()> {
 async fn populate(settings: &Settings, community: &mut Community) -> Result<()> {
     let (_lock, store) = DataFolder::of(settings).open()?;
     let clock = Clock::system();
-    let (sender, parts) = mpsc::channel(3);
-    sender.send(ImportPart::Edges(Edge::Follow, community.follows())).await?;
-    sender.send(ImportPart::Posts(community.history(clock.now_ms())?)).await?;
-    sender.send(ImportPart::End).await?;
-    let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
-    store.import(Import { parts, progress, report, clock, keep_orphans: false }).await?;
+    for import in community.past(clock.now_ms())? {
+        let (sender, parts) = mpsc::channel(import.len() + 1);
+        for part in import.into_iter().chain([ImportPart::End]) {
+            sender.send(part).await?;
+        }
+        let (progress, report) = (Box::new(drop), Box::new(|_, _| Ok(())));
+        store
+            .import(Import { parts, progress, report, clock: clock.clone(), keep_orphans: false })
+            .await?;
+    }
     Ok(())
 }
 
@@ -92,7 +96,7 @@ fn introduce(remote: &Remote, address: &str, [token, admin]: [&str; 2], data: &s
     let popular = POPULAR.join(", ");
     Ok(terminal::print(format_args!(
         "Fanline is serving a generated community at http://{address}\n\
-         Its members keep posting and reading. Most are pushed to their followers' timelines;\n\
+         Its members keep posting, reposting and reading. Most are pushed to their followers' timelines;\n\
          {popular} have so many followers that they are pulled.\n\n\
          The home feed of {READER}:\n\n{sample}\n\n\
          Open it in a browser, signed in, and able to be anyone:\n\n\
@@ -107,9 +111,7 @@ fn introduce(remote: &Remote, address: &str, [token, admin]: [&str; 2], data: &s
 async fn keep_posting(mut community: Community, writer: Writer) -> Result<()> {
     loop {
         tokio::time::sleep(POST_EVERY).await;
-        let (author, draft) = community.post()?;
-        let post = Action::Post { draft, idempotency_key: None };
-        if let Err(error) = writer.write(Write::By(author, post)).await {
+        if let Err(error) = writer.write(community.next_write()?).await {
             tracing::warn!(%error, "a generated post was not written");
         }
     }

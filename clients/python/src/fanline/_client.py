@@ -4,7 +4,7 @@ import re
 import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self, cast, TypedDict, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -23,6 +23,14 @@ def path_segment(name: str, value: str) -> str:
     if not value or {".", ".."} & set(re.split(r"[/\\]", value.removeprefix("ext:"))):
         raise ValueError(f"{name} cannot be empty or have . or .. as a segment: {value!r}")
     return quote(value, safe="")
+
+
+class Filter(TypedDict, total=False):
+    """Which posts of the feed are wanted. Give a stream the same filter as its page."""
+
+    kind: str | list[str]
+    replies: bool
+    reposts: bool
 
 
 class Fanline:
@@ -132,28 +140,31 @@ class Fanline:
         limit: int | None = None,
         cursor: str | None = None,
         since_id: str | None = None,
+        **wanted: Unpack[Filter],
     ) -> HomeFeed:
         page = self.call(
-            "GET /v1/feed/home", mode=mode, limit=limit, cursor=cursor, since_id=since_id
+            "GET /v1/feed/home", mode=mode, limit=limit, cursor=cursor, since_id=since_id, **wanted
         )
         return cast(HomeFeed, page)
 
-    def home(self, *, mode: Mode | None = None, since_id: str | None = None) -> Iterator[FeedItem]:
-        return self.items("GET /v1/feed/home", mode=mode, limit=50, since_id=since_id)
+    def home(self, *, mode: Mode | None = None, since_id: str | None = None, **wanted: Unpack[Filter]) -> Iterator[FeedItem]:
+        return self.items("GET /v1/feed/home", mode=mode, limit=50, since_id=since_id, **wanted)
 
     def stream(
-        self, *, since_id: str | None = None, last_event_id: str = ""
+        self, *, since_id: str | None = None, last_event_id: str = "", **wanted: Unpack[Filter]
     ) -> Generator[FeedEvent, None, None]:
         """The home feed's events, from a page's `newest_id`, an earlier `id`, or the first `next`.
 
         Once connected, it resumes after any fault but a refusal, such as that of an expired token.
         """
 
+        query: dict[str, Any] = {**wanted, "since_id": since_id} if since_id else {**wanted}
+
         def connect(last_id: str) -> AbstractContextManager[httpx.Response]:
             return self._http.stream(
                 "GET",
                 "/v1/feed/home/stream",
-                params={"since_id": since_id} if since_id else {},
+                params=query,
                 headers=self._headers() | {"Last-Event-ID": last_id},
                 timeout=httpx.Timeout(self._timeout, read=SILENCE),
             )

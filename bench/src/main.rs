@@ -32,17 +32,21 @@ struct Args {
     /// Tiny workloads and short runs: shows that the benchmark works, and nothing about speed
     #[arg(long)]
     quick: bool,
-    /// What to measure; with --edges, nothing else unless given
+    /// What to measure; with --edges or --baseline, nothing else unless given
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "reads,ranking,writes,overload,plan,streams,modes,star,cluster"
+        default_value = "reads,ranking,writes,overload,plan,streams,modes,star,sources,cluster"
     )]
     #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
+    #[arg(default_value_if("baseline", ArgPredicate::IsPresent, None))]
     parts: Vec<Part>,
     /// Measure reads on this graph: any file that `fanline import follows` takes
     #[arg(long, value_name = "FILE")]
     edges: Option<PathBuf>,
+    /// Compare pages, posts and likes with those of this other `fanline` binary
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// Draw the reference graph's main figures in this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -69,6 +73,8 @@ enum Part {
     Modes,
     /// One author with 1,000,000 followers
     Star,
+    /// Pages with reposts, a rare kind, and a channel with 1,000,000 followers
+    Sources,
     /// Ten times the readers and posts
     Tenfold,
     /// Two nodes on PostgreSQL and Redis
@@ -130,6 +136,10 @@ async fn measure(args: Args) -> Result<()> {
         ensure!(wants(Part::Reads) && wants(Part::Writes), "--chart needs --parts reads,writes");
         let is_possible = !path.is_dir() && path.parent().is_some_and(Path::is_dir);
         ensure!(is_possible, "--chart: {} is not a file in a folder that exists", path.display());
+    }
+    let baseline = args.baseline.as_deref().map(as_typed);
+    if let Some(path) = &baseline {
+        ensure!(path.is_file(), "--baseline: {} is not a file", path.display());
     }
     let edges = args.edges.map(|path| Workload::edge_list(&as_typed(&path), posts)).transpose()?;
 
@@ -193,6 +203,16 @@ async fn measure(args: Args) -> Result<()> {
         let data = run.prepare(Workload::star(1_000_000 / scale, posts / 10)).await?;
         measures::star::all(&mut run, &data).await?;
         compare_modes(&mut run, data).await?;
+    }
+    if wants(Part::Sources) {
+        let reference = Workload::reference("Reposts and channels", readers, posts);
+        let fans = (1_000_000 / scale) as u32;
+        let data = run.prepare(Workload { has_rare_kind: true, fans, ..reference }).await?;
+        measures::sources::all(&mut run, &data).await?;
+    }
+    if let Some(program) = baseline {
+        let data = run.prepare(Workload::reference("Beside the baseline", readers, posts)).await?;
+        measures::baseline::compare(&mut run, &data, &program).await?;
     }
     if wants(Part::Cluster) {
         measures::cluster::all(&mut run, Workload::reference("Cluster", readers, posts)).await?;

@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,14 @@ pub fn free_address() -> Result<SocketAddr> {
 pub fn role(name: &str) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg0(name).env_clear();
+    Ok(command)
+}
+
+/// Another build of Fanline, or else this one.
+pub fn fanline(program: Option<&Path>) -> Result<Command> {
+    let Some(program) = program else { return role("fanline") };
+    let mut command = Command::new(program);
+    command.env_clear();
     Ok(command)
 }
 

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
+use std::process::Command;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -51,7 +52,8 @@ impl Server {
     pub async fn start(cores: &Cores, data: &Data, settings: &[(&str, String)]) -> Result<Self> {
         let folder = TempDir::new()?;
         data.copy_to(folder.path())?;
-        Self::start_in(folder, cores, data.workload.clone(), settings).await
+        let command = process::fanline(data.program.as_deref())?;
+        Self::start_as(command, folder, cores, data.workload.clone(), settings).await
     }
 
     pub async fn start_in(
@@ -60,8 +62,17 @@ impl Server {
         workload: Rc<Workload>,
         settings: &[(&str, String)],
     ) -> Result<Self> {
+        Self::start_as(process::fanline(None)?, folder, cores, workload, settings).await
+    }
+
+    async fn start_as(
+        mut command: Command,
+        folder: TempDir,
+        cores: &Cores,
+        workload: Rc<Workload>,
+        settings: &[(&str, String)],
+    ) -> Result<Self> {
         let address = process::free_address()?;
-        let mut command = process::role("fanline")?;
         command.args(["serve", "--listen", &address.to_string(), "--data"]).arg(folder.path());
         let common = [
             ("AUTH_SECRET", SECRET.into()),
@@ -70,6 +81,7 @@ impl Server {
             ("OVERLOAD_HIGHEST_STEP", "0".into()),
             // Requests are counted as ever, but the few users of a small graph are not refused.
             ("LIMITS_POSTS_PER_MINUTE", u32::MAX.to_string()),
+            ("LIMITS_LIKES_PER_MINUTE", u32::MAX.to_string()),
             ("LIMITS_READS_PER_MINUTE", u32::MAX.to_string()),
         ];
         command.envs(
@@ -122,9 +134,9 @@ impl Server {
 
     /// What a command prints that is run on the server's data folder.
     pub fn run(&self, line: &str) -> Result<String> {
-        output(
-            process::role("fanline")?.args(line.split(' ')).arg("--data").arg(self.folder.path()),
-        )
+        let mut command = process::fanline(None)?;
+        command.env("FANLINE_AUTH_SECRET", SECRET).args(line.split(' '));
+        output(command.arg("--data").arg(self.folder.path()))
     }
 
     pub async fn set_mode(&self, author: u32, mode: &str) -> Result<()> {

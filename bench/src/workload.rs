@@ -11,6 +11,8 @@ use crate::process::{self, DATABASE};
 
 pub const PAGE: usize = 20;
 pub const STAR: u32 = 0;
+pub const RARE_KIND: &str = "swim";
+pub const LARGE_CHANNEL: &str = "stadium";
 const FOLLOWEES: usize = 200;
 /// Of all follows, this share is of pulled authors: 10 of a reader's 200.
 const PULLED_SHARE: f64 = 0.05;
@@ -41,6 +43,10 @@ pub struct Workload {
     pub set_to_pull: Vec<u32>,
     /// The author of each post.
     pub history: Vec<u32>,
+    /// Whether one post of the history in a hundred is of the kind [`RARE_KIND`].
+    pub has_rare_kind: bool,
+    /// So many further users follow the channel [`LARGE_CHANNEL`], and nothing else.
+    pub fans: u32,
 }
 
 impl Workload {
@@ -130,6 +136,8 @@ impl Workload {
             authors: (0..authors as u32).collect(),
             pull_followers: pull_followers.unwrap_or(1),
             star: None,
+            has_rare_kind: false,
+            fans: 0,
             wide_readers: Vec::new(),
             set_to_pull: Vec::new(),
             followees,
@@ -142,6 +150,15 @@ impl Workload {
         (0..)
             .zip(&self.followees)
             .flat_map(|(user, list)| list.iter().map(move |&other| (user, other)))
+    }
+
+    /// The number of the first fan. The others follow it.
+    pub fn first_fan(&self) -> u32 {
+        self.followees.len() as u32
+    }
+
+    pub fn is_of_rare_kind(&self, post: u32) -> bool {
+        self.has_rare_kind && post.is_multiple_of(100) && (post as usize) < self.history.len()
     }
 
     pub fn pulled_authors(&self) -> Vec<u32> {

@@ -19,10 +19,10 @@ impl Budgets {
         };
         let sizes = [
             ("TIMELINES_MEMORY", workload.readers.iter().map(timeline).sum()),
-            ("CACHE_AUTHORS", users * 140 + posts * 8),
-            ("CACHE_READERS", users * 200 + follows * 4),
+            ("CACHE_AUTHORS", users * 180 + posts * 8),
+            ("CACHE_READERS", users * 280 + follows * 4),
             ("CACHE_USERS", users * 170),
-            ("CACHE_POSTS", posts * 530),
+            ("CACHE_POSTS", posts * 630),
             ("CACHE_FOLLOWERS", users * 110 + follows * 4),
             ("CACHE_PROFILES", users * 160),
             ("CACHE_LIKES", 0),

@@ -1,5 +1,6 @@
 //! The measures, and what they share within one run.
 
+pub mod baseline;
 mod budgets;
 #[cfg(feature = "cassandra")]
 pub mod cassandra;
@@ -12,6 +13,7 @@ pub mod plan;
 pub mod ranking;
 pub mod reads;
 pub mod regions;
+pub mod sources;
 pub mod star;
 pub mod streams;
 pub mod writes;

@@ -84,10 +84,7 @@ impl Pair {
     ) -> Result<()> {
         let mut settings: Vec<_> = Budgets::warm(&self.workload).settings().collect();
         settings.push(("TIMELINES_URL", self.redis.url()));
-        settings.extend(
-            ["LIMITS_LIKES_PER_MINUTE", "LIMITS_FOLLOWS_PER_MINUTE"]
-                .map(|name| (name, u32::MAX.to_string())),
-        );
+        settings.push(("LIMITS_FOLLOWS_PER_MINUTE", u32::MAX.to_string()));
         settings.extend(own_settings);
         let mut posts = std::mem::take(&mut self.nodes).pop().map(|node| node.posts);
         for _ in 0..2 {

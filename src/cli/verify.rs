@@ -47,6 +47,14 @@ struct Page {
 struct Item {
     post_id: String,
     edited_at: Option<String>,
+    kind: Option<String>,
+}
+
+#[derive(Default)]
+struct Served {
+    feed: Feed,
+    /// The kind of each post in `feed`.
+    kinds: Vec<Option<String>>,
 }
 
 #[derive(Default)]
@@ -123,11 +131,15 @@ impl Verifier<'_> {
         let mut was_different = false;
         for _ in 0..TRIES {
             let (head, defined) = define(Position::MAX)?;
-            let served = self.served(reader, head)?;
-            let Some(difference) = first_difference(&served, &defined) else {
+            let served = self.served(reader, head, None, self.depth)?;
+            let difference = match first_difference(&served.feed, &defined) {
+                None => self.difference_in_one_kind(reader, head, &served)?,
+                found => found,
+            };
+            let Some(difference) = difference else {
                 let mut tally = self.tally.lock();
                 tally.equal += 1;
-                tally.posts += served.len() as u64;
+                tally.posts += served.feed.len() as u64;
                 return Ok(None);
             };
             let (through, again) = define(head)?;
@@ -144,6 +156,25 @@ impl Verifier<'_> {
         }
         self.tally.lock().unstable += 1;
         Ok(None)
+    }
+
+    /// Each kind is read from lists of its own. This picks the kind of one of the posts, and compares its
+    /// feed with the posts of that kind in the whole feed.
+    fn difference_in_one_kind(
+        &self,
+        reader: &UserId,
+        head: Position,
+        whole: &Served,
+    ) -> Result<Option<String>> {
+        let kinds: Vec<_> = whole.kinds.iter().flatten().collect();
+        // The choice follows the feed's newest post, so that a second try of the same feed makes the same one.
+        let seed = whole.feed.first().map_or(0, |(id, _)| id.get());
+        let Some(&kind) = fastrand::Rng::with_seed(seed).choice(&kinds) else { return Ok(None) };
+        let posts = whole.feed.iter().zip(&whole.kinds).filter(|(_, it)| it.as_ref() == Some(kind));
+        let expected: Feed = posts.map(|(post, _)| post.clone()).collect();
+        let depth = expected.len() + usize::from(whole.feed.len() < self.depth);
+        let served = self.served(reader, head, Some(kind), depth)?;
+        Ok(first_difference(&served.feed, &expected).map(|it| format!("{it} with kind={kind}")))
     }
 
     /// Whether the span has an event that a later one can undo. The feed may then have been different
@@ -166,12 +197,19 @@ impl Verifier<'_> {
     }
 
     /// Reads the feed from the server, leaving out the posts at its top that are newer than `head`.
-    fn served(&self, reader: &UserId, head: Position) -> Result<Feed> {
-        let (mut feed, mut cursor) = (Feed::new(), String::new());
-        while feed.len() < self.depth {
+    fn served(
+        &self,
+        reader: &UserId,
+        head: Position,
+        kind: Option<&str>,
+        depth: usize,
+    ) -> Result<Served> {
+        let Served { mut feed, mut kinds } = Served::default();
+        let mut query = kind.map(|kind| format!("&kind={kind}")).unwrap_or_default();
+        while feed.len() < depth {
             let page = self.remote.call_as_admin(
                 reqwest::Method::GET,
-                &format!("/v1/feed/home?limit={PAGE}{cursor}"),
+                &format!("/v1/feed/home?limit={PAGE}{query}"),
                 reader,
             )?;
             let page: Page =
@@ -181,20 +219,24 @@ impl Verifier<'_> {
                     "the server cannot reach its store or its region is behind, so its feeds are stale"
                 );
             }
-            for Item { post_id, edited_at } in page.items {
+            for Item { post_id, edited_at, kind } in page.items {
                 let id = post_id.parse().map_err(anyhow::Error::msg)?;
                 // Posts newer than `head` are skipped only at the top. Further down they are out of
                 // order, and must show as a difference.
-                feed.extend((id <= head || !feed.is_empty()).then_some((id, edited_at)));
+                if id <= head || !feed.is_empty() {
+                    feed.push((id, edited_at));
+                    kinds.push(kind);
+                }
             }
             let mut tally = self.tally.lock();
-            tally.pages += 1;
+            tally.pages += u64::from(kind.is_none());
             tally.precomputed += u64::from(page.source == "precomputed");
             let Some(next) = page.next_cursor else { break };
-            cursor = format!("&cursor={next}");
+            query = format!("&cursor={next}");
         }
-        feed.truncate(self.depth);
-        Ok(feed)
+        feed.truncate(depth);
+        kinds.truncate(depth);
+        Ok(Served { feed, kinds })
     }
 }
 

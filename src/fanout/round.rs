@@ -108,7 +108,8 @@ impl Round {
         let mut calls: Vec<_> = buckets.all().zip(states).map(begin).collect();
         for &(event, ref work) in &self.work {
             match work {
-                &Work::Post { post, ref followers } => {
+                Work::Post { post, followers } => {
+                    let post = *post;
                     for &reader in followers.iter() {
                         if let Some(calls) = &mut calls[buckets.of(reader).0]
                             && let Some(call) = calls.call_for(event, reader, sizes)

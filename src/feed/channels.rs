@@ -18,24 +18,23 @@ impl Feed {
         Ok(channel.is_visible().then_some((key, channel)))
     }
 
-    /// Returns a page of the channel's posts, newest first, or `None` if the user may not see the channel.
+    /// Returns the channel and a page of its posts, newest first, or `None` if the user may not see the channel.
     pub async fn channel_posts(
         &self,
         user: Requester<'_>,
         id: &ChannelId,
         walk: Walk,
         limit: usize,
-    ) -> Result<Read<Option<HomePage>>> {
+    ) -> Result<Read<Option<(Channel, HomePage)>>> {
         let viewer = self.viewer(user).await?;
-        let page = match self.channel(user, id).await? {
-            None => return Ok(viewer.answer(None)),
-            Some((None, _)) => Page::default(),
-            Some((Some(key), _)) => {
-                self.list_page(&viewer, PostList::for_others(key), walk.filter, walk.span, limit)
-                    .await?
-            }
+        let Some((key, channel)) = self.channel(user, id).await? else {
+            return Ok(viewer.answer(None));
         };
-        Ok(viewer.answer(Some(HomePage::new(page, Path::Merged, walk, viewer.now))))
+        let page = match key.map(PostList::for_others) {
+            Some(list) => self.list_page(&viewer, list, walk.filter, walk.span, limit).await?,
+            None => Page::default(),
+        };
+        Ok(viewer.answer(Some((channel, HomePage::new(page, Path::Merged, walk, viewer.now)))))
     }
 
     /// Returns a page of the channel's members in key order, or `None` if the user may not see the channel.

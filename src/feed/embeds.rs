@@ -2,7 +2,7 @@
 
 use super::{Feed, Item, Viewer};
 use crate::model::{
-    Facts, PostId, Reader, RepostFacts, RepostWindow, ReposterShard, Rule, Span, UserKey,
+    Facts, PostId, Reader, RepostWindow, ReposterShard, Rival, Rivals, Rule, Span, UserKey,
 };
 use crate::store::Result;
 use crate::view::{Dependencies, RenderedPost};
@@ -14,16 +14,7 @@ const LOOKUPS_PER_SEARCH: usize = 2;
 pub struct Embeds {
     /// Those that are not deleted, in the order of their ids.
     posts: Vec<(Item, Facts)>,
-    /// In ascending order.
-    rivals: Vec<Rival>,
-}
-
-/// A repost by the reader or by one of their followees.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rival {
-    original: PostId,
-    repost: PostId,
-    author: UserKey,
+    rivals: Rivals,
 }
 
 /// Those who may have made a rival within the span, and whose keys belong to one shard.
@@ -41,14 +32,6 @@ impl Embeds {
         self.posts.get(self.posts.binary_search_by_key(&id, |(item, _)| item.post.id).ok()?)
     }
 
-    fn has_rival(&self, original: PostId, window: Span) -> bool {
-        let first =
-            self.rivals.partition_point(|it| (it.original, it.repost) <= (original, window.above));
-        self.rivals
-            .get(first)
-            .is_some_and(|it| it.original == original && window.contains(it.repost))
-    }
-
     /// Returns whether the item passes the rule, and if so, gives it the posts that it embeds.
     pub fn admit(&self, item: &mut Item, facts: Facts, rule: &Rule) -> bool {
         let Some(id) = item.post.original() else {
@@ -56,13 +39,8 @@ impl Embeds {
             return rule.admits(facts);
         };
         let Some(&(ref original, original_facts)) = self.find(id) else { return false };
-        let window = rule.home.map(|window| window.before(item.post.id));
-        let repost_facts = RepostFacts {
-            original: original_facts,
-            is_original_recent: window.is_some_and(|window| window.contains(id)),
-            has_recent_rival: window.is_some_and(|window| self.has_rival(id, window)),
-        };
-        let is_admitted = rule.admits_repost(facts, repost_facts);
+        let is_admitted =
+            rule.admits_repost((item.post.id, facts), (id, original_facts), &self.rivals);
         if is_admitted {
             self.add_quoted(item.embedded.original.insert(original.clone().into()));
         }
@@ -94,7 +72,7 @@ impl Feed {
             None => Vec::new(),
         };
         dependencies.accounts.extend(rivals.iter().map(|rival| rival.author));
-        let rivals = self.heard_rivals(viewer, reader, rivals).await?;
+        let rivals = self.rivals_in_feed(viewer, reader, rivals).await?;
 
         let quoted = posts.iter().chain(&embedded).filter_map(RenderedPost::quoted);
         let quoted = self.distinct_posts(viewer, quoted).await?;
@@ -118,7 +96,8 @@ impl Feed {
     }
 
     /// The reposts of these originals, by the reader and by their followees, that may lie in the window of one of
-    /// the `posts`. The cost follows the number of followees at most, however often a post was reposted.
+    /// the `posts`. For each original it looks at no more than one shard for each followee, however often
+    /// that post was reposted.
     async fn rivals(
         &self,
         viewer: &Viewer<'_>,
@@ -130,10 +109,7 @@ impl Feed {
         let (mut shards, mut searches) = (Vec::new(), Vec::new());
         for original in originals.iter().filter(|original| original.counts.reposts > 1) {
             let reposts = posts.iter().filter(|post| post.original() == Some(original.id));
-            let Some(span) = reposts.map(|repost| window.before(repost.id)).reduce(Span::hull)
-            else {
-                continue;
-            };
+            let Some(span) = window.before_any(reposts.map(|repost| repost.id)) else { continue };
             for mut rest in [&reader.followees[..], std::slice::from_ref(&reader.key)] {
                 while let Some(&first) = rest.first() {
                     let shard = ReposterShard::of(original.id, original.counts.reposts, first);
@@ -160,21 +136,17 @@ impl Feed {
         Ok(rivals)
     }
 
-    async fn heard_rivals(
+    /// Leaves out the rivals whose authors are muted, suspended or otherwise not in the reader's feed.
+    async fn rivals_in_feed(
         &self,
         viewer: &Viewer<'_>,
         reader: &Reader,
-        mut rivals: Vec<Rival>,
-    ) -> Result<Vec<Rival>> {
+        rivals: Vec<Rival>,
+    ) -> Result<Rivals> {
         let authors: Vec<_> = rivals.iter().map(|rival| rival.author).collect();
-        let mut accounts = self.view.accounts(viewer.context, &authors).await?.into_iter();
-        rivals.retain(|rival| {
-            let facts = accounts.next().zip(reader.relation(rival.author));
-            facts.is_some_and(|(account, relation)| {
-                Facts::is_reposter_heard(account.state, relation)
-            })
-        });
-        rivals.sort_unstable();
-        Ok(rivals)
+        let accounts = self.view.accounts(viewer.context, &authors).await?;
+        Ok(Rivals::new(rivals.into_iter().zip(accounts).filter_map(|(rival, account)| {
+            Some((rival, account.state, reader.relation(rival.author)?))
+        })))
     }
 }

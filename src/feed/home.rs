@@ -185,11 +185,11 @@ impl Feed {
                 start
             }
             None => {
-                let heard = reader.followees.iter().copied().filter(|&it| !reader.mutes(it));
-                let lists = heard.flat_map(|source| filter.lists(PostList::for_others(source)));
-                viewer.context.refuse_if_queue_is_full(|| {
-                    lists.clone().any(|it| !self.view.has_recent(it))
-                })?;
+                let unmuted = reader.followees.iter().copied().filter(|&it| !reader.mutes(it));
+                let lists = unmuted.flat_map(|source| filter.lists(PostList::for_others(source)));
+                let needs_store = || lists.clone().any(|it| !self.view.has_recent(it));
+                viewer.context.begin_deep_merge(|| filter.has_kinds() && needs_store());
+                viewer.context.refuse_if_queue_is_full(needs_store)?;
                 TimelineStart { candidates: empty, sources: lists.map(Source::all_of).collect() }
             }
         };

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::embeds::Embeds;
 use super::{Feed, Filler, Item, Viewer};
-use crate::model::{Embedded, Facts, PostId, Reader, Reason, Relation, Root, Rule};
+use crate::model::{Embedded, Facts, PostId, Reader, Relation, Root, Rule};
 use crate::store::{Result, StoreError};
 use crate::view::{Dependencies, Reacted, RenderedAuthor, RenderedPost};
 
@@ -41,8 +41,7 @@ impl Hydrated {
                     follows_channel: reader.follows_any(post.channels()),
                     kind: post.kind,
                 };
-                let reason =
-                    if post.original().is_some() { Reason::Repost } else { facts.reason() };
+                let reason = facts.reason(post.original().is_some());
                 let (is_outsider, embedded) = (facts.is_outsider, Embedded::NOTHING);
                 (Item { post, author, reacted, reason, is_outsider, embedded }, facts)
             },

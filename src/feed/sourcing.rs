@@ -42,8 +42,8 @@ impl<'a> Sourcing<'a> {
             self.context.note_cost(|cost| cost.timeline = cost.timeline.max(read));
         }
         let is_first_page = walk.newest_id.is_none();
-        if path == Path::Merged && !is_first_page {
-            self.context.begin_deep_merge();
+        if path == Path::Merged {
+            self.context.begin_deep_merge(|| !is_first_page);
         }
         path
     }

@@ -2,7 +2,7 @@
 
 use super::page::{Filler, Page};
 use super::{Feed, Item, Read, Requester, Viewer};
-use crate::model::{PostId, PostRef, Rule, Span};
+use crate::model::{Parent, PostId, PostRef, Rule, Span};
 use crate::store::Result;
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Ancestor {
 }
 
 impl Feed {
-    /// Replies above `after`, oldest first. `None` if the user may not see the post.
+    /// The post whose replies these are, and the replies above `after`, oldest first. `None` if the user may not see the post.
     pub async fn replies(
         &self,
         user: Requester<'_>,
@@ -28,29 +28,35 @@ impl Feed {
         which: Replies,
         after: Option<PostId>,
         limit: usize,
-    ) -> Result<Read<Option<Page>>> {
+    ) -> Result<Read<Option<(Ancestor, Page)>>> {
         let viewer = self.viewer(user).await?;
-        let Some(Item { post, .. }) = self.show_target(&viewer, post).await? else {
+        let Some(item) = self.show_target(&viewer, post).await? else {
             return Ok(viewer.answer(None));
         };
-        let root = post.parent.map_or(post.id, |parent| parent.root);
+        let top = match (which, item.post.parent) {
+            (Replies::WholeThread, Some(Parent { root, .. })) => Ancestor {
+                id: root,
+                item: self.show(&viewer, &[root], &Rule::VISIBLE).await?.pop(),
+            },
+            _ => Ancestor { id: item.post.id, item: Some(item) },
+        };
         let mut filler = Filler::of_posts(limit);
         while let Some(count) = filler.wanted() {
             let above = filler.reached().or(after).unwrap_or_default();
             let span = Span { above, through: viewer.now };
             let found = match which {
                 Replies::Direct => {
-                    self.store.admit(viewer.context).await?.reply_ids(post.id, span, count).await?
+                    self.store.admit(viewer.context).await?.reply_ids(top.id, span, count).await?
                 }
                 Replies::WholeThread => {
-                    self.store.admit(viewer.context).await?.thread_ids(root, span, count).await?
+                    self.store.admit(viewer.context).await?.thread_ids(top.id, span, count).await?
                 }
             };
             let ids = self.screen(&viewer, &found, &Rule::VISIBLE, &filler).await?;
             let shown = self.show(&viewer, &ids, &Rule::VISIBLE).await?;
             filler.take(shown, found.len(), found.get(count - 1).copied());
         }
-        Ok(viewer.answer(Some(filler.finish())))
+        Ok(viewer.answer(Some((top, filler.finish()))))
     }
 
     /// Returns the post that this one answers. A deleted post still has a parent, but only the store

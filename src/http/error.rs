@@ -55,14 +55,14 @@ codes! {
     ExternalIdInUse, "external_id_in_use", CONFLICT, "Another post has this `external_id`; `post_id` names it.";
     TooManyFollowees, "too_many_followees", CONFLICT, "The user already follows or has asked to follow `limits.followees` users and channels.";
     TooManyFollowRequests, "too_many_follow_requests", CONFLICT, "`limits.follow_requests` requests already wait for this account.";
-    TooManyChannels, "too_many_channels", CONFLICT, "The user is already a member of `limits.followees` channels, or the store can hold no more channels.";
+    TooManyChannels, "too_many_channels", CONFLICT, "The user is already a member of `limits.followees` channels or has created 100,000, or the store can hold no more channels.";
     ChannelInUse, "channel_in_use", CONFLICT, "The channel has posts, or too many followers, for its `access` to change to or from `private`.";
     ErasureInProgress, "erasure_in_progress", CONFLICT, "The user's account, or the one to follow or to add, is being erased. Try again later.";
     PostDeleted, "post_deleted", GONE, "The post of this `Idempotency-Key` has been deleted.";
     LogTrimmed, "log_trimmed", GONE, "Some events after `after` are older than `log.retention`, and lost.";
     BodyTooLarge, "body_too_large", PAYLOAD_TOO_LARGE, "The body is larger than `limits.body`.";
     IdempotencyKeyReused, "idempotency_key_reused", UNPROCESSABLE_ENTITY, "This `Idempotency-Key` was used with another body.";
-    RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds.";
+    RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds.";
     Overloaded, "overloaded", SERVICE_UNAVAILABLE, "Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.";
     KeysUnavailable, "keys_unavailable", SERVICE_UNAVAILABLE, "`auth.jwks_url` has not answered since the server started. Try again.";
     StoreUnavailable, "store_unavailable", SERVICE_UNAVAILABLE, "The store failed. A write may or may not have happened; try again.";
@@ -189,6 +189,10 @@ impl From<WriteError> for Problem {
             Refusal::ExternalIdInUse(holder) => {
                 return Self { post_id: Some(holder), ..Self::new(Code::ExternalIdInUse, refusal) };
             }
+            Refusal::ShownAgainTooSoon { wait_ms } => {
+                return Self::new(Code::RateLimited, refusal)
+                    .retry_after(Duration::from_millis(wait_ms));
+            }
             Refusal::Suspended => Code::Suspended,
             Refusal::Erasing | Refusal::FolloweeErasing | Refusal::MemberErasing => {
                 Code::ErasureInProgress
@@ -212,8 +216,10 @@ impl From<WriteError> for Problem {
             | Refusal::MillisecondIsFull => Code::InvalidRequest,
             Refusal::NotRepostable | Refusal::NotQuotable => Code::NotPublic,
             Refusal::RestrictedChannel(_) | Refusal::Outsider => Code::NotAMember,
-            Refusal::ChannelHasPosts | Refusal::ChannelHasFollowers(_) => Code::ChannelInUse,
-            Refusal::TooManyMemberships(_) | Refusal::TooManyChannels => Code::TooManyChannels,
+            Refusal::ChannelHasPosts(_) | Refusal::ChannelHasFollowers(_) => Code::ChannelInUse,
+            Refusal::TooManyMemberships(_)
+            | Refusal::TooManyChannels
+            | Refusal::TooManyNewChannels(_) => Code::TooManyChannels,
             Refusal::SelfFollow => Code::SelfFollow,
             Refusal::SelfBlock => Code::SelfBlock,
             Refusal::Blocked => Code::Blocked,

@@ -34,7 +34,7 @@ pub struct Post<'a> {
     /// If this is a repost, the original. A repost has no content and no counts of its own.
     #[schema(required, no_recursion)]
     repost_of: Option<Box<Post<'a>>>,
-    #[schema(required, no_recursion)]
+    #[schema(required)]
     quote_of: Option<QuotedPost<'a>>,
 }
 
@@ -43,6 +43,7 @@ pub struct Post<'a> {
 #[serde(untagged)]
 #[expect(dead_code, reason = "posts are written by `write_item`, so this is only for the schema")]
 enum QuotedPost<'a> {
+    #[schema(no_recursion)]
     Post(Box<Post<'a>>),
     Unavailable(UnavailablePost),
     NotEmbedded(PostLink),
@@ -228,6 +229,17 @@ pub struct AncestorList<'a> {
     next_cursor: Option<String>,
 }
 
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes what `RawJson::thread` writes")]
+pub struct Thread<'a> {
+    items: Vec<Post<'a>>,
+    /// Null only at the end.
+    #[schema(required)]
+    next_cursor: Option<String>,
+    /// The thread's first post.
+    root: PostOrUnavailable<'a>,
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct User {
     id: String,
@@ -329,6 +341,13 @@ impl<T: IntoResponse> IntoResponse for Read<T> {
     }
 }
 
+fn write_ancestor(body: &mut Vec<u8>, Ancestor { id, item }: &Ancestor) {
+    match item {
+        Some(item) => write_item(body, item, ""),
+        None => write_unavailable(body, *id),
+    }
+}
+
 /// A body that is JSON already.
 pub struct RawJson(pub Vec<u8>);
 
@@ -355,10 +374,17 @@ impl RawJson {
 
     pub fn ancestors(ancestors: &[Ancestor], next_cursor: Option<String>) -> Self {
         let list = AncestorList { items: Vec::new(), next_cursor };
-        Self::with_items(&list, ancestors, 0, |body, Ancestor { id, item }| match item {
-            Some(item) => write_item(body, item, ""),
-            None => write_unavailable(body, *id),
-        })
+        Self::with_items(&list, ancestors, 0, write_ancestor)
+    }
+
+    pub fn thread(root: &Ancestor, replies: &[Item], next_cursor: Option<String>) -> Self {
+        let Self(mut body) = Self::posts(replies, next_cursor);
+        // The root goes in place of the closing brace.
+        body.pop();
+        body.extend_from_slice(br#","root":"#);
+        write_ancestor(&mut body, root);
+        body.push(b'}');
+        Self(body)
     }
 
     /// `more_fields` gives the JSON to add to a post, beginning with a comma.

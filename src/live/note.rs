@@ -54,15 +54,14 @@ impl Note {
                     ChannelEffect::Posted(_) => Kind::Post(post),
                     ChannelEffect::Backdated => backdated(post),
                     ChannelEffect::Shown | ChannelEffect::Edited => Kind::Edit(post),
-                    ChannelEffect::Narrowed | ChannelEffect::Removed { was_open: true } => {
-                        Kind::Removal {
-                            post,
-                            info: PostInfo { kind, ..PostInfo::plain(author) },
-                            is_delete: false,
-                        }
-                    }
+                    ChannelEffect::Narrowed
+                    | ChannelEffect::Removed { was_for_all_readers: true } => Kind::Removal {
+                        post,
+                        info: PostInfo { kind, ..PostInfo::plain(author) },
+                        is_delete: false,
+                    },
                     // Only its author's followers had the post, and they get the author's note.
-                    ChannelEffect::Removed { was_open: false } => return None,
+                    ChannelEffect::Removed { was_for_all_readers: false } => return None,
                 };
                 return Some(Self {
                     position: main,
@@ -109,9 +108,8 @@ impl Note {
             Kind::Import { post } => post
                 .filter(|&post| post > newest_post)
                 .map(|post| Self::new_post(post, self.author)),
-            Kind::Post(post) if post <= newest_post => {
-                Some(Self { kind: Kind::Edit(post), ..self })
-            }
+            Kind::Post(post) if post == newest_post => None,
+            Kind::Post(post) if post < newest_post => Some(Self { kind: Kind::Edit(post), ..self }),
             _ => Some(self),
         }
     }
@@ -175,7 +173,7 @@ impl Note {
     /// post may have been in the reader's feed before that state changed.
     fn facts_before_removal(&self, reader: &Reader, info: PostInfo, root: Option<Root>) -> Facts {
         let is_by_channel = self.source != self.author;
-        // A reader with too many blocks to cache is told of an open post in a channel, which reveals nothing.
+        // A reader with too many blocks to cache is told of a public post in a channel, which reveals nothing.
         let unknown = if is_by_channel { Relation::Stranger } else { Relation::Blocked };
         let relation = |user| reader.relation(user).unwrap_or(unknown);
         Facts {

@@ -142,11 +142,11 @@ pub enum ChannelEffect {
     /// An edit has made a private post visible to others.
     Shown,
     Edited,
-    /// An edit has left the post to its author's followers, and it was open before.
+    /// An edit has left the post to its author's followers, and all of the channel's readers could see it before.
     Narrowed,
-    /// The post was deleted or made private. It was **open** if all of the channel's readers could see it.
+    /// The post was deleted or made private.
     Removed {
-        was_open: bool,
+        was_for_all_readers: bool,
     },
 }
 

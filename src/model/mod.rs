@@ -12,6 +12,7 @@ mod post;
 mod reader;
 mod recent;
 mod reposters;
+mod rivals;
 mod rollout;
 mod rule;
 pub mod strict;
@@ -37,8 +38,9 @@ pub use post::{
 pub use reader::Reader;
 pub use recent::Recent;
 pub use reposters::ReposterShard;
+pub use rivals::{RepostWindow, Rival, Rivals};
 pub use rollout::{Cohort, RankingMode, Rollout, RolloutEdit, Share};
-pub use rule::{RepostFacts, RepostWindow, Rule};
+pub use rule::Rule;
 pub use tuning::{Tuning, TuningEdit};
 pub use user::{
     ChannelKey, DOT_SEGMENT, InvalidUserId, MAX_USER_NUMBER, SourceKey, UserId, UserKey,

@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use super::{PostId, UserKey};
 
-/// A shard has about so many reposters or fewer, until a post has more than 33 million.
-const REPOSTERS_PER_SHARD: u64 = 8_192;
-/// A post's reposters are in 1, 16, 256 or 4,096 shards.
-const LEVELS: [u32; 4] = [0, 4, 8, 12];
+/// A shard has about so many reposters or fewer, until a post has more than 67 million. A cold page loads
+/// whole shards, so this bounds its work for each followee.
+const REPOSTERS_PER_SHARD: u64 = 1_024;
+/// A post's reposters are in 1, 16, 256, 4,096 or 65,536 shards.
+const LEVELS: [u32; 5] = [0, 4, 8, 12, 16];
 
 /// The reposters of a post whose keys begin with the same `bits` bits. Every level of shards is right for
 /// every post, and the number of reposts only tells which is the cheapest.
@@ -49,8 +50,8 @@ mod tests {
     fn a_user_is_in_their_shard_whatever_the_number_of_reposts() {
         let post = PostId::at(1);
         for user in [0, 1, 12_345_678, i32::MAX as u32].into_iter().filter_map(UserKey::new) {
-            let shards =
-                [1, 100_000, 1_000_000, u64::MAX].map(|it| ReposterShard::of(post, it, user));
+            let shards = [1, 10_000, 100_000, 1_000_000, u64::MAX]
+                .map(|it| ReposterShard::of(post, it, user));
             assert_eq!(shards, ReposterShard::all_of(post, user));
             for (shard, bits) in shards.into_iter().zip(LEVELS) {
                 assert!(shard.keys().contains(&user.get()));

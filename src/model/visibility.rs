@@ -139,11 +139,6 @@ impl Facts {
         }
     }
 
-    /// Whether this user's reposts reach the viewer's home feed, as far as that depends on the user.
-    pub fn is_reposter_heard(reposter: AccountState, relation: Relation) -> bool {
-        Self::of_public_post(reposter, relation).is_in_home_feed()
-    }
-
     pub fn is_visible(self) -> bool {
         let is_allowed = match (self.visibility, self.root) {
             _ if self.to_author == Relation::Own => true,
@@ -159,7 +154,7 @@ impl Facts {
     /// the viewer wrote it, or if it answers the viewer or a followee who is not muted. So a followee's
     /// reply to their own post is shown.
     pub fn is_in_home_feed(self) -> bool {
-        let is_wanted = match self.reason() {
+        let is_wanted = match self.reason(false) {
             Reason::Own => true,
             Reason::Following => self.to_answered.is_none_or(Relation::is_own_or_following),
             _ => self.follows_channel && !self.to_author.is_muted(),
@@ -167,9 +162,10 @@ impl Facts {
         is_wanted && self.is_visible()
     }
 
-    /// The only way in which a post that is no repost can be in the viewer's home feed.
-    pub fn reason(self) -> Reason {
+    /// The only way in which the post can be in the viewer's home feed.
+    pub fn reason(self, is_repost: bool) -> Reason {
         match self.to_author {
+            _ if is_repost => Reason::Repost,
             Relation::Own => Reason::Own,
             Relation::Following if self.visibility != Visibility::Members => Reason::Following,
             _ => Reason::Channel,

@@ -112,12 +112,13 @@ impl Context {
         gate.map_or(Ok(()), |gate| gate.refuse_if_full(needs_store))
     }
 
-    /// Marks the start of a deep merge, which merges all followees for a page after the first. Under
-    /// load, the read then gives up its permit, and must use one of the few that are for deep merges.
-    pub fn begin_deep_merge(&self) {
+    /// Marks the start of a deep merge, which merges all followees for a page after the first, or loads their
+    /// lists of some kinds. Under load, the read then gives up its permit, and must use one of the few that are for
+    /// deep merges. `is_deep` is asked only under load.
+    pub fn begin_deep_merge(&self, is_deep: impl FnOnce() -> bool) {
         let Some(Admission { ladder, state }) = &self.admission else { return };
         let mut state = state.lock();
-        if state.queue == Queue::Requests && ladder.step() >= Step::LessWork {
+        if state.queue == Queue::Requests && ladder.step() >= Step::LessWork && is_deep() {
             *state = PermitState { queue: Queue::DeepMerges, permit: None };
         }
     }

@@ -291,7 +291,7 @@ pub trait Store: Send + Sync {
         rule: Rule,
     ) -> Result<Vec<PostWithViewer>>;
 
-    /// Those of the posts that are not deleted and fail the rule. No content is loaded.
+    /// Those of the posts that are not deleted and fail the rule, without regard to rival reposts. No content is loaded.
     async fn hidden(&self, viewer: &UserId, ids: Vec<PostId>, rule: Rule) -> Result<Vec<PostId>>;
 
     /// The post, whatever hides it. `None` if there has never been such a post.

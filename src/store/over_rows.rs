@@ -8,7 +8,8 @@ use super::archive::{self, Archive, Entry, Head, Restored, Sink};
 use super::backend::{Backend, SessionPurpose, Urgency};
 use super::queries::viewing::{self, Quotes};
 use super::queries::{
-    self, authors, channels, dates, defined_feed, edges, log, posts, reactions, readers, users,
+    self, authors, channels, dates, defined_feed, edges, log, posts, reactions, readers, rivals,
+    users,
 };
 use super::request::{Reply, Request};
 use super::tables::{
@@ -23,7 +24,7 @@ use crate::clock::millis;
 use crate::model::{
     Account, AuthorFigures, Channel, ChannelId, ChannelKey, Event, Position, Post, PostId,
     PostList, PostRef, PostWithViewer, Profile, Reaction, ReactionPlace, Reader, ReposterShard,
-    Rule, Signal, SourceKey, Span, UserId, UserKey, UserList, Visibility,
+    Rivals, Rule, Signal, SourceKey, Span, UserId, UserKey, UserList, Visibility,
 };
 
 const READERS_PER_READ: usize = 10_000;
@@ -183,16 +184,17 @@ impl<B: Backend> Store for B {
         let viewer = viewer.clone();
         ask(self, move |rows| {
             let viewer = users::find(rows, &viewer).map(|user| user.key);
-            let mut passing = ids.clone();
-            passing.retain(|&id| {
-                posts::get(rows, id).is_some_and(|post| viewing::passes(rows, viewer, &post, &rule))
-            });
+            let mut passing: Vec<_> = ids.iter().filter_map(|&id| posts::get(rows, id)).collect();
+            let rivals =
+                viewer.zip(rule.home).map(|(it, window)| rivals::of(rows, it, &passing, window));
+            let rivals = rivals.unwrap_or_default();
+            passing.retain(|post| viewing::passes(rows, viewer, post, &rule, &rivals));
             if !rows.is_complete() {
                 return Vec::new();
             }
             passing
                 .into_iter()
-                .filter_map(|id| viewing::with_viewer(rows, viewer, id, Quotes::Visible))
+                .filter_map(|post| viewing::with_viewer(rows, viewer, post.id, Quotes::Visible))
                 .collect()
         })
         .await
@@ -212,10 +214,12 @@ impl<B: Backend> Store for B {
         let viewer = viewer.clone();
         ask(self, move |rows| {
             let viewer = users::find(rows, &viewer).map(|user| user.key);
+            // A repost has no content to spare, and once it is cached, the next page need not come here for it.
+            let rivals = Rivals::default();
             let is_hidden = |&id: &PostId| {
                 let post = posts::get(rows, id);
                 post.is_some_and(|post| {
-                    !post.deleted && !viewing::passes(rows, viewer, &post, &rule)
+                    !post.deleted && !viewing::passes(rows, viewer, &post, &rule, &rivals)
                 })
             };
             ids.iter().copied().filter(is_hidden).collect()

@@ -15,6 +15,7 @@ use crate::settings::Settings;
 pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3_600);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly every write is of the largest variant")]
 pub enum Write {
     /// Refused while the user is suspended or being erased.
     By(UserId, Action),
@@ -24,7 +25,7 @@ pub enum Write {
         even_if_suspended: bool,
     },
     /// Removes up to so many rows of one account that is being erased, and ends the erasure when
-    /// none is left. Or it goes through so many reposts of a post that was deleted or hidden.
+    /// none is left. Or it goes through so many reposts of posts that were deleted or hidden.
     Sweep {
         rows: usize,
     },
@@ -183,8 +184,8 @@ pub enum Refusal {
     MustBeForMembers,
     #[error("visibility: `members` is only for a post to a channel whose access is `private`")]
     MembersWithoutChannel,
-    #[error("access: cannot change to or from `private` while the channel has posts")]
-    ChannelHasPosts,
+    #[error("access: cannot change to or from `private` while the channel has posts, such as {0}")]
+    ChannelHasPosts(PostId),
     #[error("access: a channel with more than {0} followers cannot become `private`")]
     ChannelHasFollowers(u64),
     #[error("user: their account is being erased; try again when that has ended")]
@@ -197,6 +198,12 @@ pub enum Refusal {
     DatedBeforeErasure,
     #[error("created_at: 65,536 posts have been given this millisecond already")]
     MillisecondIsFull,
+    #[error("this user has been the first to name {0} channels, and cannot name another new one")]
+    TooManyNewChannels(u64),
+    #[error(
+        "visibility: a post with many reposts cannot get a wider audience so soon after an edit"
+    )]
+    ShownAgainTooSoon { wait_ms: u64 },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -45,12 +45,17 @@ function likeButton({ post_id, liked, like_count }) {
 }
 
 /** @param {Post["author"]} author */
-const nameLink = ({ id, name }) => h("a", { href: profileLink(id), className: "name" }, h("bdi", {}, name || id));
+const nameLink = ({ id, name }) =>
+  h("a", { href: profileLink(id), className: "name" }, h("bdi", {}, name || id));
 
 /** @param {NonNullable<Post["quote_of"]>} quoted */
 function quotation(quoted) {
   if (!("author" in quoted)) return h("blockquote", { className: "quiet" }, "This post is unavailable.");
-  const text = h("a", { href: `#/post/${quoted.post_id}`, className: "text", dir: "auto" }, quoted.text ?? "See the post");
+  const text = h(
+    "a",
+    { href: `#/post/${quoted.post_id}`, className: "text", dir: "auto" },
+    quoted.text ?? "See the post",
+  );
   return h("blockquote", {}, nameLink(quoted.author), text);
 }
 

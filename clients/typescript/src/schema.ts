@@ -100,6 +100,76 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/admin/channels/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read a channel as it is stored
+         * @description It is shown also if it is private.
+         */
+        get: operations["get_stored_channel"];
+        /**
+         * Set a channel up, or change it
+         * @description `access` cannot change to or from `private` while the channel has posts. Making it private ends
+         *     the follows of all who are not members.
+         */
+        put: operations["set_channel"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/admin/channels/{id}/members/{user}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /**
+         * Add a member to a channel
+         * @description That does not make them follow it.
+         */
+        put: operations["add_member"];
+        post?: never;
+        /**
+         * Remove a member from a channel
+         * @description If the channel is private, that also ends their follow of it.
+         */
+        delete: operations["remove_member"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/admin/channels/{id}/mode": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a channel's mode */
+        get: operations["get_channel_mode"];
+        /**
+         * Set a channel's mode
+         * @description It holds from the channel's next post.
+         */
+        put: operations["set_channel_mode"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/admin/events": {
         parameters: {
             query?: never;
@@ -185,7 +255,11 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        get?: never;
+        /**
+         * Read a post as it is stored
+         * @description It is shown whatever hides it from others.
+         */
+        get: operations["get_stored_post"];
         put?: never;
         post?: never;
         /**
@@ -277,6 +351,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/admin/users/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a user as they are stored */
+        get: operations["get_stored_user"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/admin/users/{id}/suspension": {
         parameters: {
             query?: never;
@@ -298,6 +389,57 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/channels/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a channel */
+        get: operations["get_channel"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/channels/{id}/members": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a channel's members */
+        get: operations["list_channel_members"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/channels/{id}/posts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a channel's posts */
+        get: operations["list_channel_posts"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/feed/home": {
         parameters: {
             query?: never;
@@ -307,8 +449,9 @@ export interface paths {
         };
         /**
          * Read the home feed
-         * @description The caller's own posts and those of everyone they follow and have not muted, newest first.
-         *     Another's reply is in it only if it answers one of these people. With `mode=ranked` they are the
+         * @description The caller's own posts, those of everyone they follow and have not muted, and those of the channels
+         *     that they follow, newest first. Another's reply is in it only if it answers one of these people, and a
+         *     repost only if it repeats nothing recent. With `mode=ranked` they are the
          *     same posts, reordered within windows.
          */
         get: operations["home_feed"];
@@ -400,6 +543,41 @@ export interface paths {
          * @description It restores no follow.
          */
         delete: operations["unblock"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/me/channels": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the channels that the caller follows */
+        get: operations["list_followed_channels"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/me/channels/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Follow a channel */
+        put: operations["follow_channel"];
+        post?: never;
+        /** Unfollow a channel */
+        delete: operations["unfollow_channel"];
         options?: never;
         head?: never;
         patch?: never;
@@ -574,6 +752,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/posts/{id}/likes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List who likes a post
+         * @description Those who are hidden from the caller are left out.
+         */
+        get: operations["list_likes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/posts/{id}/replies": {
         parameters: {
             query?: never;
@@ -583,6 +781,50 @@ export interface paths {
         };
         /** List a post's direct replies */
         get: operations["list_replies"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/posts/{id}/repost": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /**
+         * Repost a post
+         * @description Only a post that everyone may see can be reposted.
+         */
+        put: operations["repost"];
+        post?: never;
+        /**
+         * Undo a repost
+         * @description Also of a post that the caller may no longer see.
+         */
+        delete: operations["undo_repost"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/posts/{id}/reposts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List who has reposted a post
+         * @description Those who are hidden from the caller are left out.
+         */
+        get: operations["list_reposts"];
         put?: never;
         post?: never;
         delete?: never;
@@ -603,6 +845,23 @@ export interface paths {
          * @description These are the replies at any depth under the post's root. A deleted reply does not cut off those below it.
          */
         get: operations["list_thread"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/users": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read several users */
+        get: operations["get_users"];
         put?: never;
         post?: never;
         delete?: never;
@@ -689,6 +948,12 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /**
+         * @description Anyone posts to an `open` channel, and only members to the others. Anyone reads and follows a
+         *     channel, unless it is `private`.
+         * @enum {string}
+         */
+        Access: "open" | "restricted" | "private";
         AncestorList: {
             items: components["schemas"]["PostOrUnavailable"][];
             /** @description Null only at the end. */
@@ -705,6 +970,8 @@ export interface components {
          */
         AuthorMode: "auto" | "push" | "pull";
         AuthorStatus: {
+            /** @description Whether `id` is a channel's. Channels are pushed or pulled like authors. */
+            channel: boolean;
             /**
              * Format: int64
              * @description Followers times posts a day.
@@ -720,6 +987,45 @@ export interface components {
              * @description The mean of the last seven days.
              */
             posts_per_day: number;
+        };
+        Channel: {
+            access: components["schemas"]["Access"];
+            data: Record<string, unknown> | null;
+            /** Format: int64 */
+            follower_count: number;
+            /** @description The caller follows it. */
+            following: boolean;
+            id: string;
+            /** @description The caller is a member. */
+            member: boolean;
+            /** Format: int64 */
+            member_count: number;
+            name: string | null;
+            /**
+             * Format: int64
+             * @description Its posts that are neither deleted nor private, whether or not the caller may see them.
+             */
+            post_count: number;
+        };
+        /** @description A field that is left out is kept, and null clears it. */
+        ChannelChange: {
+            access?: components["schemas"]["Access"];
+            /** @description Any JSON object of the application's, which everyone who sees the channel can read. */
+            data?: Record<string, unknown> | null;
+            name?: string | null;
+        };
+        ChannelFeed: {
+            channel: components["schemas"]["Channel"];
+            items: components["schemas"]["Post"][];
+            /** @description The list's largest id when the walk began: the `since_id` of the next poll. */
+            newest_id: string;
+            /** @description Null only at the end. */
+            next_cursor: string | null;
+        };
+        ChannelList: {
+            items: components["schemas"]["Channel"][];
+            /** @description Null only at the end. */
+            next_cursor: string | null;
         };
         /**
          * @description How the rollout treats a reader. Only `ranked` is served anything but time order.
@@ -784,14 +1090,25 @@ export interface components {
         EffectiveMode: "push" | "pull";
         /** @description A change, as ids. Those that do not apply to its type are null. */
         Event: {
+            /** @description The channel that has changed, or that a user has joined, left, followed or unfollowed. */
+            channel_id: string | null;
+            /** @description The post's channels. */
+            channels: string[];
             /** Format: date-time */
             created_at: string;
             external_id: string | null;
+            /** @description The post's kind. */
+            kind: string | null;
             position: string;
             post_id: string | null;
+            quote_of: string | null;
             /** @description The id of the post that a new or deleted reply answers. */
             reply_to: string | null;
-            /** @description Who is followed, asked, blocked or muted, or wrote the post that is liked or answered. */
+            /** @description For a `repost` or an `unrepost`, the id of the original. */
+            repost_of: string | null;
+            /** @description An admin has deleted the post. */
+            takedown: boolean;
+            /** @description Who is followed, asked, blocked or muted, or wrote the post that is liked, answered or reposted. */
             target_id: string | null;
             /** @description What happened, like `post`, `like` or `follow`. Pass over a type that you do not know. */
             type: string;
@@ -894,13 +1211,29 @@ export interface components {
         ModeChoice: {
             mode: components["schemas"]["AuthorMode"];
         };
-        /** @description Needs at least one of `text`, `media`, `data` and `external_id`. */
+        /** @description Needs at least one of `text`, `media`, `data`, `app_data` and `external_id`. */
         NewPost: {
+            /** @description Like `data`. Admin tokens only. */
+            app_data?: Record<string, unknown> | null;
+            /** @description The channels to post to. They never change, and a reply takes none. */
+            channels?: string[] | null;
+            /**
+             * Format: date-time
+             * @description A past time, at which the post takes its place in feeds. Admin tokens only.
+             */
+            created_at?: string | null;
             /** @description Any JSON object of the application's. */
             data?: Record<string, unknown> | null;
             /** @description The application's own id, unique across all posts. Admin tokens only. */
             external_id?: string | null;
+            /**
+             * @description The application's word for this kind of post, by which feeds can be filtered. It never changes.
+             * @example run
+             */
+            kind?: string | null;
             media?: components["schemas"]["Media"][] | null;
+            /** @description The id of a post that everyone may see, or `ext:` and its `external_id`. */
+            quote_of?: string | null;
             /** @description The id of the post that this one answers, or `ext:` and its `external_id`. */
             reply_to?: string | null;
             text?: string | null;
@@ -927,11 +1260,17 @@ export interface components {
             like_count: number;
             /** @description The caller likes it. */
             liked: boolean;
+            quote_of: components["schemas"]["QuotedPost"] | null;
             /**
              * Format: int64
              * @description Direct replies that are neither deleted nor private, whether or not the caller may see them.
              */
             reply_count: number;
+            /** Format: int64 */
+            repost_count: number;
+            repost_of: components["schemas"]["Post"] | null;
+            /** @description The caller has reposted it. */
+            reposted: boolean;
             /**
              * Format: int64
              * @description The same for the replies at any depth. It is null for a reply.
@@ -940,6 +1279,9 @@ export interface components {
         };
         /** @description What only an edit changes of a post. */
         PostBody: {
+            /** @description Like `data`, but only an admin token can set it. */
+            app_data: Record<string, unknown> | null;
+            channels: string[];
             /** Format: date-time */
             created_at: string;
             data: Record<string, unknown> | null;
@@ -947,6 +1289,8 @@ export interface components {
             edited_at: string | null;
             /** @description The application's own id. */
             external_id: string | null;
+            /** @description A repost has its original's. */
+            kind: string | null;
             media: components["schemas"]["Media"][];
             /**
              * @description A time-ordered 64-bit integer in decimal.
@@ -959,11 +1303,16 @@ export interface components {
         };
         /** @description A field that is left out is kept, and null clears it. */
         PostChange: {
+            /** @description Replaced whole. Admin tokens only. */
+            app_data?: Record<string, unknown> | null;
             /** @description Replaced whole. */
             data?: Record<string, unknown> | null;
             media?: components["schemas"]["Media"][] | null;
             text?: string | null;
             visibility?: components["schemas"]["Visibility"];
+        };
+        PostLink: {
+            post_id: string;
         };
         PostList: {
             items: components["schemas"]["Post"][];
@@ -986,6 +1335,8 @@ export interface components {
         };
         /** @description A field that is left out is kept, and null clears it. */
         ProfileChange: {
+            /** @description Like `data`. Admin tokens only. */
+            app_data?: Record<string, unknown> | null;
             /** @description An opaque key or URL. Fanline neither checks nor fetches it. */
             avatar_url?: string | null;
             /** @description Any JSON object of the application's, which everyone who sees the profile can read. */
@@ -994,6 +1345,8 @@ export interface components {
             locked?: boolean;
             name?: string | null;
         };
+        /** @description Inside a quoted post, the post that it quotes in turn has only its `post_id`. */
+        QuotedPost: components["schemas"]["Post"] | components["schemas"]["UnavailablePost"] | components["schemas"]["PostLink"];
         /** @enum {string} */
         RankerKind: "built_in" | "outside";
         RankerStatus: {
@@ -1018,8 +1371,11 @@ export interface components {
             ranker: components["schemas"]["RankerStatus"];
             shadow_log: components["schemas"]["ShadowLogStatus"];
         };
-        /** @enum {string} */
-        Reason: "following" | "own";
+        /**
+         * @description Why a post is in the viewer's home feed, if it is.
+         * @enum {string}
+         */
+        Reason: "following" | "own" | "channel" | "repost";
         RegionStatus: {
             /**
              * Format: int64
@@ -1072,6 +1428,24 @@ export interface components {
             region: components["schemas"]["RegionStatus"];
             version: string;
         };
+        StoredPost: components["schemas"]["Post"] & {
+            /** @description It has no content any more. */
+            deleted: boolean;
+            /** @description Its author is suspended. */
+            suspended: boolean;
+        };
+        StoredUser: components["schemas"]["User"] & {
+            /** @description The account's erasure has begun and not ended. */
+            erasing: boolean;
+            suspended: boolean;
+        };
+        Thread: {
+            items: components["schemas"]["Post"][];
+            /** @description Null only at the end. */
+            next_cursor: string | null;
+            /** @description The thread's first post. */
+            root: components["schemas"]["PostOrUnavailable"];
+        };
         /**
          * @description `not_kept` is the answer of a node whose `fanout.mode` is `pull`.
          * @enum {string}
@@ -1095,6 +1469,8 @@ export interface components {
             unavailable: boolean;
         };
         User: {
+            /** @description Like `data`, but only an admin token can set it. */
+            app_data: Record<string, unknown> | null;
             avatar_url: string | null;
             /** @description The caller blocks this user. */
             blocking: boolean;
@@ -1118,7 +1494,6 @@ export interface components {
             /** @description The caller's request to follow this user is waiting. */
             requested: boolean;
         };
-        /** @description In an order that is stable and has no meaning. */
         UserList: {
             items: components["schemas"]["User"][];
             /** @description Null only at the end. */
@@ -1127,9 +1502,10 @@ export interface components {
         /**
          * @description A locked account's `public` posts count as `followers`. `private` is for the author alone.
          *     `thread` is for replies only, and gives one exactly the audience of its thread's first post.
+         *     `members` is for the posts of a private channel, which its members see.
          * @enum {string}
          */
-        Visibility: "public" | "followers" | "private" | "thread";
+        Visibility: "public" | "followers" | "private" | "thread" | "members";
         Warming: {
             timeline: components["schemas"]["Timeline"];
         };
@@ -1325,6 +1701,534 @@ export interface operations {
             header?: never;
             path: {
                 /** @description The author's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ModeChoice"];
+            };
+        };
+        responses: {
+            /** @description The mode and its figures */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AuthorStatus"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `limit_exceeded`: A field is larger than a `limits` setting allows.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_stored_channel: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The channel's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The channel; open and all zeros for an id never seen */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Channel"];
+                };
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    set_channel: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The channel's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ChannelChange"];
+            };
+        };
+        responses: {
+            /** @description The channel */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Channel"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `limit_exceeded`: A field is larger than a `limits` setting allows.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `too_many_channels`: The user is already a member of `limits.followees` channels or has created 100,000, or the store can hold no more channels.
+             *
+             *     `channel_in_use`: The channel has posts, or too many followers, for its `access` to change to or from `private`.
+             */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_member: {
+        parameters: {
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The channel's id */
+                id: string;
+                /** @description The user's id */
+                user: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description They are a member */
+            204: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `too_many_channels`: The user is already a member of `limits.followees` channels or has created 100,000, or the store can hold no more channels.
+             *
+             *     `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later.
+             */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_member: {
+        parameters: {
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The channel's id */
+                id: string;
+                /** @description The user's id */
+                user: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description They are not a member */
+            204: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_channel_mode: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The channel's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The mode and its figures */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AuthorStatus"];
+                };
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    set_channel_mode: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The channel's id */
                 id: string;
             };
             cookie?: never;
@@ -1811,6 +2715,85 @@ export interface operations {
             };
         };
     };
+    get_stored_post: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The post's id, or `ext:` and its `external_id` */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The post */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StoredPost"];
+                };
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     take_down_post: {
         parameters: {
             query?: never;
@@ -1823,7 +2806,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description The post is deleted, or there was none */
+            /** @description The post is deleted */
             204: {
                 headers: {
                     /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
@@ -1852,6 +2835,15 @@ export interface operations {
             };
             /** @description `forbidden`: The token or its user may not do this. */
             403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2372,6 +3364,79 @@ export interface operations {
             };
         };
     };
+    get_stored_user: {
+        parameters: {
+            query?: {
+                /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
+                stored_id?: string;
+            };
+            header?: {
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The user's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The user; all zeros for an id never seen */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StoredUser"];
+                };
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     suspend_user: {
         parameters: {
             query?: {
@@ -2544,6 +3609,306 @@ export interface operations {
             };
         };
     };
+    get_channel: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The channel's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The channel; open and all zeros for an id never seen */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Channel"];
+                };
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_channel_members: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The channel's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UserList"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `invalid_cursor`: The cursor is damaged, or belongs to another reader or list.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_channel_posts: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+                /** @description Keeps only posts with a larger id. Pass the last `newest_id`. */
+                since_id?: string;
+                /** @description Keeps only the posts of these kinds: up to 8, with commas between them. A cursor keeps its walk's filter. */
+                kind?: string;
+                /** @description `false` leaves replies out. */
+                replies?: boolean;
+                /** @description `false` leaves reposts out. */
+                reposts?: boolean;
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The channel's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page, newest first */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChannelFeed"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `invalid_cursor`: The cursor is damaged, or belongs to another reader or list.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     home_feed: {
         parameters: {
             query?: {
@@ -2554,6 +3919,12 @@ export interface operations {
                 since_id?: string;
                 /** @description The order asked for; a cursor keeps that of its walk. The answer's `order` is the one served. */
                 mode?: "chronological" | "ranked";
+                /** @description Keeps only the posts of these kinds: up to 8, with commas between them. A cursor keeps its walk's filter. */
+                kind?: string;
+                /** @description `false` leaves replies out. */
+                replies?: boolean;
+                /** @description `false` leaves reposts out. */
+                reposts?: boolean;
             };
             header?: {
                 /** @description With an admin token, the percent-encoded id of the user to act as. */
@@ -2610,7 +3981,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2641,8 +4012,16 @@ export interface operations {
             query?: {
                 /** @description Begins after this: the `newest_id` of a page. `Last-Event-ID` outranks it. */
                 since_id?: string;
+                /** @description `Last-Event-ID`, for clients that cannot send a header. The header outranks it. */
+                last_event_id?: string;
                 /** @description The token, for clients that cannot send a header. It cannot be an admin's. */
                 access_token?: string;
+                /** @description Keeps only the posts of these kinds: up to 8, with commas between them. A cursor keeps its walk's filter. */
+                kind?: string;
+                /** @description `false` leaves replies out. */
+                replies?: boolean;
+                /** @description `false` leaves reposts out. */
+                reposts?: boolean;
             };
             header?: {
                 /** @description Resumes after this `id`, on any node */
@@ -2695,7 +4074,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2775,7 +4154,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2862,7 +4241,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -2880,7 +4259,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -2977,7 +4356,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -2995,7 +4374,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3083,7 +4462,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3180,7 +4559,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3198,7 +4577,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3291,7 +4670,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3309,7 +4688,326 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_followed_channels: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChannelList"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `invalid_cursor`: The cursor is damaged, or belongs to another reader or list.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    follow_channel: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+            };
+            path: {
+                /** @description The channel's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The caller follows it */
+            204: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `forbidden`: The token or its user may not do this.
+             *
+             *     `suspended`: The user is suspended, and cannot write.
+             */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `too_many_followees`: The user already follows or has asked to follow `limits.followees` users and channels.
+             *
+             *     `too_many_channels`: The user is already a member of `limits.followees` channels or has created 100,000, or the store can hold no more channels.
+             *
+             *     `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later.
+             */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    unfollow_channel: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+            };
+            path: {
+                /** @description The channel's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The caller does not follow it */
+            204: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `forbidden`: The token or its user may not do this.
+             *
+             *     `suspended`: The user is suspended, and cannot write.
+             */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3397,7 +5095,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3499,7 +5197,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3517,7 +5215,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3610,7 +5308,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3628,7 +5326,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3737,11 +5435,11 @@ export interface operations {
                 };
             };
             /**
-             * @description `too_many_followees`: The user already follows or has asked to follow `limits.followees` others.
+             * @description `too_many_followees`: The user already follows or has asked to follow `limits.followees` users and channels.
              *
              *     `too_many_follow_requests`: `limits.follow_requests` requests already wait for this account.
              *
-             *     `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later.
+             *     `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later.
              */
             409: {
                 headers: {
@@ -3760,7 +5458,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3853,7 +5551,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3871,7 +5569,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -3959,7 +5657,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4056,7 +5754,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4074,7 +5772,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4167,7 +5865,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4185,7 +5883,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4214,7 +5912,7 @@ export interface operations {
     get_posts: {
         parameters: {
             query: {
-                /** @description Up to 50 ids, or `ext:` and external ids, with commas between them. */
+                /** @description Up to 50 ids, or `ext:` and external ids, with commas between them. It may also be repeated. */
                 ids: string;
             };
             header?: {
@@ -4268,7 +5966,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4349,6 +6047,10 @@ export interface operations {
              * @description `forbidden`: The token or its user may not do this.
              *
              *     `suspended`: The user is suspended, and cannot write.
+             *
+             *     `not_public`: Only a post that everyone may see can be reposted or quoted.
+             *
+             *     `not_a_member`: Only the channel's members may do this.
              */
             403: {
                 headers: {
@@ -4379,7 +6081,9 @@ export interface operations {
             /**
              * @description `external_id_in_use`: Another post has this `external_id`; `post_id` names it.
              *
-             *     `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later.
+             *     `too_many_channels`: The user is already a member of `limits.followees` channels or has created 100,000, or the store can hold no more channels.
+             *
+             *     `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later.
              */
             409: {
                 headers: {
@@ -4416,7 +6120,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4508,7 +6212,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4598,7 +6302,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4616,7 +6320,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4698,6 +6402,8 @@ export interface operations {
              * @description `forbidden`: The token or its user may not do this.
              *
              *     `suspended`: The user is suspended, and cannot write.
+             *
+             *     `not_a_member`: Only the channel's members may do this.
              */
             403: {
                 headers: {
@@ -4725,7 +6431,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4743,7 +6449,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4843,7 +6549,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4915,6 +6621,8 @@ export interface operations {
              * @description `forbidden`: The token or its user may not do this.
              *
              *     `suspended`: The user is suspended, and cannot write.
+             *
+             *     `not_a_member`: Only the channel's members may do this.
              */
             403: {
                 headers: {
@@ -4942,7 +6650,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4960,7 +6668,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5050,7 +6758,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `erasure_in_progress`: The user's account, or the one to follow, is being erased. Try again later. */
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -5068,7 +6776,107 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_likes: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The post's id, or `ext:` and its `external_id` */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page, latest first */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UserList"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `invalid_cursor`: The cursor is damaged, or belongs to another reader or list.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5168,7 +6976,336 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    repost: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+            };
+            path: {
+                /** @description The post's id, or `ext:` and its `external_id` */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The caller has reposted it */
+            204: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `forbidden`: The token or its user may not do this.
+             *
+             *     `suspended`: The user is suspended, and cannot write.
+             *
+             *     `not_public`: Only a post that everyone may see can be reposted or quoted.
+             *
+             *     `not_a_member`: Only the channel's members may do this.
+             */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    undo_repost: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+            };
+            path: {
+                /** @description The post's id, or `ext:` and its `external_id` */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The caller has no repost of it */
+            204: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `forbidden`: The token or its user may not do this.
+             *
+             *     `suspended`: The user is suspended, and cannot write.
+             */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_reposts: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                /** @description The post's id, or `ext:` and its `external_id` */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page, latest first */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UserList"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `invalid_cursor`: The cursor is damaged, or belongs to another reader or list.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found`: There is no such thing, or the user may not see it. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5225,7 +7362,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["PostList"];
+                    "application/json": components["schemas"]["Thread"];
                 };
             };
             /**
@@ -5268,7 +7405,90 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_users: {
+        parameters: {
+            query: {
+                /** @description A user's id. Repeat it for each user. */
+                ids: string[];
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Those whom the caller may see, each once and in order */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UserList"];
+                };
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5363,7 +7583,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5465,7 +7685,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5567,7 +7787,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5599,8 +7819,12 @@ export interface operations {
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
-                /** @description `false` leaves replies out. A cursor keeps its walk's choice. */
+                /** @description Keeps only the posts of these kinds: up to 8, with commas between them. A cursor keeps its walk's filter. */
+                kind?: string;
+                /** @description `false` leaves replies out. */
                 replies?: boolean;
+                /** @description `false` leaves reposts out. */
+                reposts?: boolean;
                 /** @description With `-` as the id in the path, names a stored user whose id has a `.` or `..` segment. */
                 stored_id?: string;
             };
@@ -5671,7 +7895,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress. Wait for `Retry-After` seconds. */
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
             429: {
                 headers: {
                     [name: string]: unknown;

@@ -81,14 +81,13 @@ pub fn channels(field: &str, cell: Option<Cell<'_>>) -> Result<Vec<ChannelId>, S
         Some(Cell::Json(json)) if json.get().starts_with('[') => json.get().into(),
         _ => id(field, cell)?.unwrap_or_default(),
     };
+    const ADVICE: &str = r#"write a JSON array, like ["a","b"]"#;
     if text.starts_with('[') {
-        let ids: Vec<&RawValue> =
-            serde_json::from_str(&text).map_err(|cause| format!("{field}: {cause} of the cell"))?;
+        let ids: Vec<&RawValue> = serde_json::from_str(&text)
+            .map_err(|cause| format!("{field}: {cause} of the cell; {ADVICE}"))?;
         ids.into_iter().map(|id| required_id(field, Some(Cell::Json(id)))).collect()
-    } else if text.starts_with('{') || text.contains([',', ';', '|']) {
-        Err(format!(
-            "{field}: {text:?} may be one id or several; write a JSON array, like [\"a\",\"b\"]"
-        ))
+    } else if text.starts_with('{') || text.contains([',', ';', '|']) || text.contains(" #") {
+        Err(format!("{field}: {text:?} may be one id or several; {ADVICE}"))
     } else if text.is_empty() {
         Ok(Vec::new())
     } else {

@@ -28,12 +28,12 @@ pub struct Faults {
 impl Faults {
     pub fn new(file: String, options: &RowOptions, reading: ProgressBar) -> Self {
         let orphan_advice = if options.keeps_orphans() {
-            "its chain of parents runs in a circle"
+            "its chain of parents ends at an invalid row, or runs in a circle"
         } else if options.id_prefix.is_some() && options.parent_prefix.is_none() {
             "give --parent-prefix if the parents are from another table, or --orphans keep to \
-             import such a post without its parent"
+             import such a post without its parent, and so outside that parent's audience"
         } else {
-            "--orphans keep imports such a post without its parent"
+            "--orphans keep imports such a post without its parent, and so outside that parent's audience"
         };
         Self {
             file,

@@ -58,6 +58,7 @@ struct ChannelFeed<'a> {
     next_cursor: Option<String>,
     /// The list's largest id when the walk began: the `since_id` of the next poll.
     newest_id: String,
+    channel: Channel,
 }
 
 /// List a channel's posts
@@ -86,10 +87,14 @@ pub async fn list_channel_posts(
         .unwrap_or(Walk { filter, ..Walk::FROM_THE_TOP });
     let walk = since.into_iter().fold(walk, Walk::since);
     Ok(api.engine.feed.channel_posts(caller.requester(), &id, walk, limit).await?.map(|page| {
-        let page = page.ok_or_else(no_such_channel)?;
+        let (channel, page) = page.ok_or_else(no_such_channel)?;
         let next_cursor = page.next.map(|next| pages.cursor(&next));
-        let list =
-            ChannelFeed { items: Vec::new(), next_cursor, newest_id: page.newest_id.to_string() };
+        let list = ChannelFeed {
+            items: Vec::new(),
+            next_cursor,
+            newest_id: page.newest_id.to_string(),
+            channel: channel.into(),
+        };
         Ok(RawJson::list(&list, &page.items, |_| ""))
     }))
 }

@@ -37,6 +37,8 @@ const LAST_EVENT_ID: &str = "Last-Event-ID";
 pub struct StreamQuery {
     /// Begins after this: the `newest_id` of a page. `Last-Event-ID` outranks it.
     since_id: Option<String>,
+    /// `Last-Event-ID`, for clients that cannot send a header. The header outranks it.
+    last_event_id: Option<String>,
     /// The token, for clients that cannot send a header. It cannot be an admin's.
     #[expect(dead_code, reason = "the caller's extractor reads it")]
     access_token: Option<String>,
@@ -61,11 +63,13 @@ pub async fn stream_home_feed(
 ) -> Answer<impl IntoResponse> {
     let start = match (
         single_header(&request.headers, LAST_EVENT_ID)?.filter(|id| !id.is_empty()),
+        query.last_event_id.filter(|id| !id.is_empty()),
         query.since_id,
     ) {
-        (Some(id), _) => Start::After(parse(LAST_EVENT_ID, &String::from_utf8_lossy(id))?),
-        (None, Some(id)) => Start::Since(parse("since_id", &id)?),
-        (None, None) => Start::Now,
+        (Some(id), ..) => Start::After(parse(LAST_EVENT_ID, &String::from_utf8_lossy(id))?),
+        (None, Some(id), _) => Start::After(parse("last_event_id", &id)?),
+        (None, None, Some(id)) => Start::Since(parse("since_id", &id)?),
+        (None, None, None) => Start::Now,
     };
     let permit = api.streams.acquire(&caller)?;
     if let Start::After(position) | Start::Since(position) = start {

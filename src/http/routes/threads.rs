@@ -9,7 +9,7 @@ use crate::http::auth::Caller;
 use crate::http::cursor::List;
 use crate::http::error::Problem;
 use crate::http::extract::{Id, Query};
-use crate::http::wire::{AncestorList, PostList, RawJson};
+use crate::http::wire::{AncestorList, PostList, RawJson, Thread};
 use crate::http::{Api, Shared};
 use crate::model::PostRef;
 
@@ -38,7 +38,7 @@ pub async fn list_replies(
     get, path = "/v1/posts/{id}/thread", tag = "posts",
     params(("id" = String, Path, description = "The post's id, or `ext:` and its `external_id`"), PostsQuery),
     responses(
-        (status = 200, description = "A page, oldest first", body = PostList),
+        (status = 200, description = "A page, oldest first", body = Thread),
         (status = 404, description = "not_found"),
     )
 )]
@@ -66,8 +66,12 @@ async fn replies(
     let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
     let after = pages.resume(query.cursor.as_deref()).await?;
     Ok(api.engine.feed.replies(caller.requester(), post, which, after, limit).await?.map(|page| {
-        let page = page.ok_or_else(|| Problem::no_such("post"))?;
-        Ok(RawJson::posts(&page.items, page.last.map(|last| pages.cursor(&last))))
+        let (top, page) = page.ok_or_else(|| Problem::no_such("post"))?;
+        let next_cursor = page.last.map(|last| pages.cursor(&last));
+        Ok(match which {
+            Replies::Direct => RawJson::posts(&page.items, next_cursor),
+            Replies::WholeThread => RawJson::thread(&top, &page.items, next_cursor),
+        })
     }))
 }
 

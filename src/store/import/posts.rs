@@ -4,7 +4,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::staging::{Awaited, StagedPost, Staging};
 use super::{DatedPost, Finding, Importer, USERS_HELD};
-use crate::model::{Draft, Position, PostId, PostRef, Span, UserId, UserKey};
+use crate::model::{
+    ChannelId, Draft, KindId, Position, PostId, PostKind, PostRef, Span, UserId, UserKey,
+};
 use crate::store::queries::{channels, posts, users};
 use crate::store::rules::import::PlacedPost;
 use crate::store::rules::visibility_in;
@@ -20,6 +22,31 @@ enum Stored {
     /// A post has its external id, or the rules refuse it.
     Skipped(Option<Finding>),
     Not(Awaited),
+}
+
+/// What tells apart two posts that have the same author and date.
+#[derive(PartialEq, Eq, Hash)]
+struct Likeness {
+    fingerprint: i64,
+    kind: Option<KindId>,
+    channels: Vec<ChannelId>,
+}
+
+impl Likeness {
+    fn of(draft: &Draft) -> Self {
+        let kind = draft.kind.as_ref().map(PostKind::id);
+        Self { fingerprint: draft.fingerprint, kind, channels: draft.channels.clone() }
+    }
+
+    /// Returns `None` if the post's author has been erased.
+    fn of_stored(rows: &mut Rows<'_>, post: &PostRow) -> Option<Self> {
+        let channels = post.channels.iter().map(|&key| channels::get(rows, key).id).collect();
+        Some(Self {
+            fingerprint: post.fingerprint?,
+            kind: post.kind.as_ref().map(PostKind::id),
+            channels,
+        })
+    }
 }
 
 /// Why the row's visibility does not fit its channels, if it does not.
@@ -51,7 +78,8 @@ fn look_up(rows: &mut Rows<'_>, row: &DatedPost, has_posts: bool) -> Stored {
     if has_other_date || users::get(rows, stored.author).id != row.author {
         return Stored::Skipped(Some(Finding::TakenId(external_id)));
     }
-    let differs = stored.fingerprint.is_some_and(|it| it != row.draft.fingerprint);
+    let differs =
+        Likeness::of_stored(rows, &stored).is_some_and(|it| it != Likeness::of(&row.draft));
     Stored::Skipped(differs.then_some(Finding::OtherContent(external_id)))
 }
 
@@ -61,16 +89,17 @@ struct Millisecond {
     unix_ms: u64,
     last_id: PostId,
     stored_ids: HashSet<PostId>,
-    /// Authors and fingerprints, by which a post without an external id is known.
-    posts: HashSet<(UserId, i64)>,
+    /// A post without an external id is known by these.
+    posts: HashSet<(UserId, Likeness)>,
 }
 
 impl Millisecond {
     fn read(rows: &mut Rows<'_>, unix_ms: u64) -> Self {
         let stored: Vec<PostRow> =
             rows.list_rows(ALL_POSTS.all().within(Span::of_millisecond(unix_ms)));
-        let mut known =
-            |post: &PostRow| Some((users::get(rows, post.author).id, post.fingerprint?));
+        let mut known = |post: &PostRow| {
+            Some((users::get(rows, post.author).id, Likeness::of_stored(rows, post)?))
+        };
         Self {
             unix_ms,
             last_id: PostId::ZERO,
@@ -83,7 +112,8 @@ impl Millisecond {
     /// import that is run again gives its remaining posts the ids that the first run would have.
     fn place(&mut self, post: DatedPost) -> Result<Option<PlacedPost>> {
         let DatedPost { author, draft, .. } = post;
-        if !self.posts.insert((author.clone(), draft.fingerprint)) && draft.external_id.is_none() {
+        if !self.posts.insert((author.clone(), Likeness::of(&draft))) && draft.external_id.is_none()
+        {
             return Ok(None);
         }
         loop {
@@ -110,6 +140,11 @@ impl Importer<'_> {
             match stored {
                 Stored::Not(awaited) => staging.add_post(row, awaited)?,
                 Stored::Skipped(finding) => {
+                    if let (Some(Finding::Refused(_)), Some(id)) =
+                        (&finding, &row.draft.external_id)
+                    {
+                        staging.add_refused(id)?;
+                    }
                     finding.map_or(Ok(()), |finding| staging.add_finding(row.line, &finding))?;
                     self.advance(1);
                 }

@@ -18,7 +18,7 @@ fn refusal(rows: &mut Rows<'_>, row: &PastChannel) -> Option<String> {
             "access: the channel was set to `{access}`, and an import does not change that"
         ));
     }
-    check_access(&stored, Access::Private).err().map(|refusal| refusal.to_string())
+    check_access(rows, &stored, Access::Private).err().map(|refusal| refusal.to_string())
 }
 
 impl Importer<'_> {
@@ -42,6 +42,12 @@ impl Importer<'_> {
             self.session.read(|stored| rows.iter().map(|row| refusal(stored, row)).collect())?;
         rows.into_iter().zip(refusals).try_for_each(|(row, refusal)| match refusal {
             Some(cause) => self.report(row.line, Finding::Refused(cause)),
+            None if row.fields.access == Some(Access::Private)
+                && staging.has_public_channel(&row.id)? =>
+            {
+                let cause = "access: an earlier row gives this channel another access";
+                self.report(row.line, Finding::Refused(cause.into()))
+            }
             None => staging.add_channel(row),
         })
     }

@@ -10,7 +10,8 @@ use rusqlite::{Connection, Params, Row, ToSql, params, params_from_iter};
 use super::posts::too_many;
 use super::{BYTES_PER_STEP, DatedPost, Finding, PastChannel, PastProfile};
 use crate::model::{
-    ChannelEdit, Content, Draft, Edge, Position, PostId, PostRef, ProfileEdit, Reaction, UserId,
+    Access, ChannelEdit, ChannelId, Content, Draft, Edge, Position, PostId, PostRef, ProfileEdit,
+    Reaction, UserId,
 };
 use crate::store::rules::import::PlacedPost;
 use crate::store::tables::{Field, Value};
@@ -162,6 +163,13 @@ impl Staging {
         self.insert("INSERT INTO channels VALUES (?, ?, ?, ?, ?, ?)", values)
     }
 
+    /// Whether a row so far makes this channel open or restricted.
+    pub fn has_public_channel(&self, id: &ChannelId) -> Result<bool> {
+        let mut select =
+            self.db.prepare_cached("SELECT 1 FROM channels WHERE id = ? AND access != ?")?;
+        Ok(select.exists((id.as_str(), Access::Private.into_value()))?)
+    }
+
     pub fn channels(
         &self,
         limit: usize,
@@ -280,6 +288,10 @@ impl Staging {
             "INSERT INTO findings VALUES (?, ?, ?)",
             (line.cast_signed(), name, external_id),
         )
+    }
+
+    pub fn add_refused(&self, external_id: &str) -> Result<()> {
+        self.insert("INSERT INTO refused VALUES (?)", [external_id])
     }
 
     /// Drops the posts that repeat an external id, and those without a clear parent or quoted post. Then it

@@ -1,8 +1,10 @@
 //! Channels, and how a viewer stands to them.
 
 use super::{edges, users};
-use crate::model::{Channel, ChannelId, ChannelKey, Edge, UserId, UserKey};
-use crate::store::tables::{ChannelRow, FOLLOWED_CHANNELS, Key, ProfileRow, Rows};
+use crate::model::{Channel, ChannelId, ChannelKey, Edge, PostId, PostList, UserId, UserKey};
+use crate::store::tables::{
+    ChannelRow, FOLLOWED_CHANNELS, Key, LISTED_POSTS, ListingRow, ProfileRow, Rows,
+};
 
 /// Returns `None` for a channel that has never been mentioned.
 pub fn find(rows: &mut Rows<'_>, id: &ChannelId) -> Option<ChannelRow> {
@@ -15,6 +17,15 @@ pub fn get(rows: &mut Rows<'_>, key: ChannelKey) -> ChannelRow {
         rows.fail("a row names a channel that does not exist");
         ChannelRow::new(key, ChannelId(UserId::placeholder()))
     })
+}
+
+/// The newest of the channel's posts that are not deleted, also if it is private.
+pub fn newest_post(rows: &mut Rows<'_>, source: ChannelKey) -> Option<PostId> {
+    let newest = |has_private_posts| {
+        let list = ListingRow::list_number(PostList { source, has_private_posts, kind: None });
+        rows.list_with_changes(LISTED_POSTS.under(list).limit(1)).pop()
+    };
+    [false, true].map(newest).into_iter().max().flatten()
 }
 
 pub fn is_member(rows: &mut Rows<'_>, viewer: Option<UserKey>, channel: ChannelKey) -> bool {

@@ -9,6 +9,7 @@ pub mod log;
 pub mod posts;
 pub mod reactions;
 pub mod readers;
+pub mod rivals;
 pub mod users;
 pub mod viewing;
 

@@ -2,13 +2,10 @@
 
 use super::{channels, edges, posts, reactions, users};
 use crate::model::{
-    Embedded, Facts, PostId, PostKind, PostWithViewer, Reaction, Reason, RepostFacts, Root, Rule,
-    Span, UserKey, Visibility,
+    Embedded, Facts, PostId, PostKind, PostWithViewer, Reaction, Rivals, Root, Rule, UserKey,
+    Visibility,
 };
-use crate::store::tables::{FOLLOWEES, LATEST_REPOSTERS, PostRow, Rows};
-
-/// With more reposts than this in the window, each of the viewer's followees is looked up instead.
-const RIVALS_LISTED: usize = 1_024;
+use crate::store::tables::{PostRow, Rows};
 
 fn root(rows: &mut Rows<'_>, viewer: Option<UserKey>, reply: &PostRow) -> Option<Root> {
     let (id, author) = reply.root.zip(reply.root_author)?;
@@ -36,49 +33,24 @@ pub fn facts(rows: &mut Rows<'_>, viewer: Option<UserKey>, post: &PostRow) -> Fa
 }
 
 /// Whether the post is not deleted, and belongs in the viewer's list.
-pub fn passes(rows: &mut Rows<'_>, viewer: Option<UserKey>, post: &PostRow, rule: &Rule) -> bool {
+pub fn passes(
+    rows: &mut Rows<'_>,
+    viewer: Option<UserKey>,
+    post: &PostRow,
+    rule: &Rule,
+    rivals: &Rivals,
+) -> bool {
     if post.deleted {
         return false;
     }
     let own_facts = facts(rows, viewer, post);
     let Some(original) = post.original else { return rule.admits(own_facts) };
     let Some(original) = posts::get(rows, original).filter(|it| !it.deleted) else { return false };
-    let window = rule.home.map(|window| window.before(post.id));
-    let repost_facts = RepostFacts {
-        original: facts(rows, viewer, &original),
-        is_original_recent: window.is_some_and(|window| window.contains(original.id)),
-        has_recent_rival: original.repost_count > 1
-            && viewer
-                .zip(window)
-                .is_some_and(|(it, window)| has_rival(rows, it, original.id, window)),
-    };
-    rule.admits_repost(own_facts, repost_facts)
-}
-
-/// See [`RepostFacts::has_recent_rival`].
-fn has_rival(rows: &mut Rows<'_>, viewer: UserKey, original: PostId, window: Span) -> bool {
-    let followees: Vec<UserKey> = rows.list(FOLLOWEES.under(viewer));
-    let listed: Vec<(PostId, UserKey)> =
-        rows.list_pairs(LATEST_REPOSTERS.under(original).within(window).limit(RIVALS_LISTED));
-    let rivals: Vec<_> = if listed.len() < RIVALS_LISTED {
-        let is_near = |user: &UserKey| *user == viewer || followees.binary_search(user).is_ok();
-        listed.into_iter().map(|(_, user)| user).filter(is_near).collect()
-    } else {
-        let has_reposted = |&user: &UserKey| {
-            reactions::repost_by(rows, user, original).is_some_and(|it| window.contains(it))
-        };
-        followees.into_iter().chain([viewer]).filter(has_reposted).collect()
-    };
-    rivals.into_iter().any(|user| {
-        Facts::is_reposter_heard(
-            users::get(rows, user).state(),
-            edges::relation(rows, Some(viewer), user),
-        )
-    })
+    rule.admits_repost((post.id, own_facts), (original.id, facts(rows, viewer, &original)), rivals)
 }
 
 pub fn is_visible(rows: &mut Rows<'_>, viewer: Option<UserKey>, post: &PostRow) -> bool {
-    passes(rows, viewer, post, &Rule::VISIBLE)
+    passes(rows, viewer, post, &Rule::VISIBLE, &Rivals::default())
 }
 
 /// Which quoted posts are embedded.
@@ -114,7 +86,7 @@ pub fn with_viewer(
     Some(PostWithViewer {
         embedded: Embedded { original: embed(row.original, false), quoted },
         author: users::account(rows, row.author),
-        reason: if row.original.is_some() { Reason::Repost } else { facts.reason() },
+        reason: facts.reason(row.original.is_some()),
         is_outsider: facts.is_outsider,
         liked,
         reposted: row.repost_count > 0

@@ -7,11 +7,13 @@ use crate::model::{
 };
 use crate::store::queries::{channels, edges, users};
 use crate::store::tables::{
-    CHANNEL_COUNTER, CHANNEL_FOLLOWERS, CHANNELS, ChannelRow, CounterRow, Key,
+    CHANNEL_COUNTER, CHANNEL_FOLLOWERS, CHANNELS, ChannelRow, CounterRow, Key, PostRow, Rows,
 };
 use crate::store::{Refusal, Rules, codes};
 
 const MAX_CHANNELS: u64 = (1 << ChannelKey::BITS) - 1 - MAX_USER_NUMBER as u64;
+/// A channel's key is never given back, so one user must not be able to use up the keys.
+const MAX_CREATED_BY_A_USER: u64 = 100_000;
 /// Making a channel private ends the follows of all who are not members, in one write. This bounds that work.
 const MAX_FOLLOWERS_TO_CLOSE: u64 = 1_000;
 
@@ -34,11 +36,13 @@ pub fn visibility_in(channels: &[Access], asked: Option<Visibility>) -> Checked<
 }
 
 /// Whether the channel can be given this access now.
-pub fn check_access(channel: &ChannelRow, access: Access) -> Checked {
+pub fn check_access(rows: &mut Rows<'_>, channel: &ChannelRow, access: Access) -> Checked {
     if (channel.access == Access::Private) == (access == Access::Private) {
         return Ok(());
     }
-    refuse_if(channel.post_count + channel.private_posts > 0, Refusal::ChannelHasPosts)?;
+    if let Some(post) = channels::newest_post(rows, channel.key) {
+        return Err(Refusal::ChannelHasPosts(post));
+    }
     let is_too_large = access == Access::Private && channel.follower_count > MAX_FOLLOWERS_TO_CLOSE;
     refuse_if(is_too_large, Refusal::ChannelHasFollowers(MAX_FOLLOWERS_TO_CLOSE))
 }
@@ -61,6 +65,23 @@ impl Batch<'_> {
             self.rows.put(ChannelRow::new(key, named.id.clone()));
             key
         })
+    }
+
+    /// Returns the keys of the user and of the channels, and creates those that are new. It is a write's last check.
+    pub(super) fn ensure_channels_for(
+        &mut self,
+        user: &NamedUser<'_>,
+        channels: &[NamedChannel<'_>],
+    ) -> Checked<(UserKey, Vec<ChannelKey>)> {
+        let new = channels.iter().filter(|channel| channel.key.is_none()).count() as u64;
+        let created = user.key.map_or(0, |user| users::get(&mut self.rows, user).channels_created);
+        let refusal = Refusal::TooManyNewChannels(MAX_CREATED_BY_A_USER);
+        refuse_if(created + new > MAX_CREATED_BY_A_USER, refusal)?;
+        let user = self.ensure_key(user);
+        if new > 0 {
+            self.update_user(user, |user| user.channels_created += new);
+        }
+        Ok((user, channels.iter().map(|channel| self.ensure_channel(channel)).collect()))
     }
 
     /// Creates the channel if it has never been mentioned. If it cannot, the whole batch fails.
@@ -105,10 +126,21 @@ impl Batch<'_> {
         Ok((named, visibility_in(&access, draft.visibility)?))
     }
 
+    /// Refuses if the post's author could not post to all of its channels now.
+    pub(super) fn check_may_still_post(&mut self, post: &PostRow) -> Checked {
+        let lets_post = |&channel: &ChannelKey| {
+            let is_member = channels::is_member(&mut self.rows, Some(post.author), channel);
+            channels::get(&mut self.rows, channel).access.lets_post(is_member)
+        };
+        let allowed: Vec<_> = post.channels.iter().map(lets_post).collect();
+        allowed.iter().position(|it| !it).map_or(Ok(()), |it| Err(Refusal::RestrictedChannel(it)))
+    }
+
     pub(super) fn set_channel(&mut self, id: &ChannelId, edit: &ChannelEdit) -> Checked {
         let named = self.named_channel(id)?;
         if let Some((key, access)) = named.key.zip(edit.access) {
-            check_access(&channels::get(&mut self.rows, key), access)?;
+            let stored = channels::get(&mut self.rows, key);
+            check_access(&mut self.rows, &stored, access)?;
         }
         let channel = self.ensure_channel(&named);
         for change in self.edit_channel(channel, edit.clone()) {
@@ -188,16 +220,16 @@ impl Batch<'_> {
                 wanted >= rules.max_followees,
                 Refusal::TooManyFollowees(rules.max_followees),
             )?;
-            let (user, channel) = (self.ensure_key(user), self.ensure_channel(&channel));
-            self.add_edge(Edge::ChannelFollow, user, channel);
+            let (user, keys) = self.ensure_channels_for(user, &[channel])?;
+            keys.into_iter().for_each(|it| self.add_edge(Edge::ChannelFollow, user, it));
         }
         Ok(())
     }
 
     pub(super) fn unfollow_channel(&mut self, user: &NamedUser<'_>, id: &ChannelId) -> Checked {
         let channel = self.named_channel(id)?;
-        let (user, channel) = (self.ensure_key(user), self.ensure_channel(&channel));
-        self.end_channel_edge(Edge::ChannelFollow, user, channel);
+        let (user, keys) = self.ensure_channels_for(user, &[channel])?;
+        keys.into_iter().for_each(|it| self.end_channel_edge(Edge::ChannelFollow, user, it));
         Ok(())
     }
 

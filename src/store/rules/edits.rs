@@ -1,5 +1,6 @@
 //! Edits, deletes and takedowns.
 
+use super::reposts::reach;
 use super::{Batch, Checked, NamedUser, refuse_if};
 use crate::model::{Edit, PostRef, Reaction, Visibility};
 use crate::store::queries::{posts, viewing};
@@ -22,7 +23,7 @@ impl Batch<'_> {
         let old = old.ok_or(Refusal::NoSuchPost)?;
         refuse_if(user.key != Some(old.author), Refusal::NotAuthor)?;
         refuse_if(old.original.is_some(), Refusal::EditOfRepost)?;
-        self.check_is_open(user, &old, Refusal::NoSuchPost)?;
+        self.check_may_act_on(user, &old, Refusal::NoSuchPost)?;
         let old_content = posts::content(&mut self.rows, old.id);
         let content = edit.applied_to(&old_content);
         let visibility = edit.visibility.unwrap_or(old.visibility);
@@ -33,14 +34,17 @@ impl Batch<'_> {
 
         if content != old_content || visibility != old.visibility {
             let new = PostRow { visibility, ..old.clone() };
+            self.check_may_widen(&old, &new)?;
+            // Whoever may no longer post to a channel can still hide what they have there, but cannot show it anything new.
+            if !new.is_private() && (content != old_content || reach(&new) > reach(&old)) {
+                self.check_may_still_post(&old)?;
+            }
             if old.is_private() != new.is_private() {
                 self.count_post(&old, -1);
                 self.count_post(&new, 1);
             }
             let edit = self.log_edit(&old, &new);
-            if visibility != old.visibility {
-                self.sweep_reposts_later(&new);
-            }
+            self.sweep_reposts_later(&old, &new);
             self.rows.put(PostRow { edited_ms: Some(edit.unix_ms), ..new });
             self.rows.put(BodyRow::new(old.id, content));
         }
@@ -87,6 +91,6 @@ impl Batch<'_> {
         }
         self.count_post(post, -1);
         self.log_delete(post, is_takedown);
-        self.sweep_reposts_later(&PostRow { deleted: true, ..post.clone() });
+        self.sweep_reposts_later(post, &PostRow { deleted: true, ..post.clone() });
     }
 }

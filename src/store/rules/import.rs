@@ -231,7 +231,7 @@ impl Batch<'_> {
         let key = self.ensure_channel_by_id(&channel.id);
         let stored = channels::get(&mut self.rows, key);
         let mut edit = codes::only_channel_fields(channel.fields.clone(), !stored.fields_set);
-        edit.access.take_if(|access| check_access(&stored, *access).is_err());
+        edit.access.take_if(|access| check_access(&mut self.rows, &stored, *access).is_err());
         if codes::channel_fields(&edit) & !stored.fields_set != 0 {
             for change in self.edit_channel(key, edit) {
                 self.append_imported(change);

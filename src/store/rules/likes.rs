@@ -18,7 +18,7 @@ impl Batch<'_> {
         let post = self.target(user, post).ok_or(Refusal::NoSuchPost)?;
         let has_reacted =
             user.key.is_some_and(|user| reactions::has(&mut self.rows, reaction, user, post.id));
-        self.check_is_open(user, &post, Refusal::NoSuchPost)?;
+        self.check_may_act_on(user, &post, Refusal::NoSuchPost)?;
         Ok((!has_reacted).then_some(post))
     }
 

@@ -38,14 +38,11 @@ impl Batch<'_> {
                 _ => self.rows.delete(&LISTINGS, Key::two(listing.list, listing.post)),
             }
         }
-        for &channel in &post.channels {
-            self.update_channel(channel, |channel| match post.is_private() {
-                true => add(&mut channel.private_posts, amount),
-                false => add(&mut channel.post_count, amount),
-            });
-        }
         if post.is_private() {
             return;
+        }
+        for &channel in &post.channels {
+            self.update_channel(channel, |channel| add(&mut channel.post_count, amount));
         }
         if post.original.is_some() || post.private_channel.is_some() {
             self.update_user(post.author, |author| add(&mut author.uncounted_posts, amount));

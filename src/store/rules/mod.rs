@@ -80,19 +80,21 @@ impl Batch<'_> {
         old.len()
     }
 
-    /// Goes on with one of the erasures, or with the reposts of one deleted or hidden post. It picks at
-    /// random, so that a small job does not wait for a large one.
+    /// Goes on with one of the erasures, or with the reposts of deleted and hidden posts. It picks at
+    /// random, so that a small job does not wait for a large one. All reposts together count as one erasure.
     fn sweep(&mut self, limit: usize) -> Applied {
         let erasing = self.rows.list_with_changes(ERASING_USERS.all().limit(SWEEPS_AT_ONCE));
-        let originals = self.rows.list_with_changes(DUE_SWEEPS.all().limit(SWEEPS_AT_ONCE));
-        let (jobs, earlier) = (erasing.len() + originals.len(), self.events.len());
+        let mut originals = self.rows.list_with_changes(DUE_SWEEPS.all().limit(SWEEPS_AT_ONCE));
+        let (jobs, earlier) = (erasing.len() + originals.len().min(1), self.events.len());
         if jobs == 0 {
             return Applied::Done;
         }
-        let job = self.repeatable_random(jobs, ());
-        match erasing.get(job) {
-            Some(&user) => self.sweep_account(user, limit),
-            None => self.sweep_reposts(originals[job - erasing.len()], limit),
+        if let Some(&user) = erasing.get(self.repeatable_random(jobs, ())) {
+            self.sweep_account(user, limit);
+        } else {
+            let first = self.repeatable_random(originals.len(), "original");
+            originals.rotate_left(first);
+            self.sweep_reposts(originals.into_iter(), limit);
         }
         Applied::Swept(self.events[earlier..].iter().map(|event| event.change).collect())
     }

@@ -8,7 +8,7 @@ use crate::model::{
 use crate::store::queries::{channels, users};
 use crate::store::tables::PostRow;
 
-/// The channels whose lists have the post.
+/// The channels whose pages have the post.
 fn listing_channels(post: &PostRow) -> &[ChannelKey] {
     if post.is_private() { &[] } else { &post.channels }
 }
@@ -79,11 +79,12 @@ impl Batch<'_> {
 
     pub(super) fn log_edit(&mut self, old: &PostRow, new: &PostRow) -> Event {
         let (privacy, effect) = match (old.is_private(), new.is_private()) {
-            (false, true) => {
-                (Privacy::MadePrivate, ChannelEffect::Removed { was_open: self.is_open(old) })
-            }
+            (false, true) => (
+                Privacy::MadePrivate,
+                ChannelEffect::Removed { was_for_all_readers: self.is_for_all_readers(old) },
+            ),
             (true, false) => (Privacy::NoLongerPrivate, ChannelEffect::Shown),
-            _ if self.is_open(old) && !self.is_open(new) => {
+            _ if self.is_for_all_readers(old) && !self.is_for_all_readers(new) => {
                 (Privacy::Unchanged, ChannelEffect::Narrowed)
             }
             _ => (Privacy::Unchanged, ChannelEffect::Edited),
@@ -99,15 +100,16 @@ impl Batch<'_> {
     }
 
     pub(super) fn log_delete(&mut self, post: &PostRow, is_takedown: bool) {
-        let effect = ChannelEffect::Removed { was_open: self.is_open(post) };
+        let effect = ChannelEffect::Removed { was_for_all_readers: self.is_for_all_readers(post) };
         let effects = listing_channels(post).iter().map(|&channel| (channel, effect));
         let (info, was_private) = (post.info(), post.is_private());
         let change = Change::Delete { info, post: post.id, was_private, is_takedown };
         self.append_group(post, effects, change, false);
     }
 
-    /// Whether the post has channels, and all of their readers are in its audience.
-    fn is_open(&mut self, post: &PostRow) -> bool {
+    /// Whether the post has channels, and all of their readers are in its audience. A `members` post
+    /// counts, because only members read its channel.
+    fn is_for_all_readers(&mut self, post: &PostRow) -> bool {
         let as_root = |author| Root {
             id: post.id,
             visibility: post.visibility,

@@ -30,7 +30,7 @@ impl Batch<'_> {
     }
 
     /// Refuses with `missing` if the post is deleted, or hidden from the user.
-    pub(super) fn check_is_open(
+    pub(super) fn check_may_act_on(
         &mut self,
         user: &NamedUser<'_>,
         post: &PostRow,
@@ -41,16 +41,17 @@ impl Batch<'_> {
         refuse_if(facts.is_outsider, Refusal::Outsider)
     }
 
-    fn open_target(
+    fn target_to_act_on(
         &mut self,
         user: &NamedUser<'_>,
         post: &PostRef,
         missing: Refusal,
     ) -> Checked<PostRow> {
         let post = self.target(user, post).ok_or(missing)?;
-        self.check_is_open(user, &post, missing).map(|()| post)
+        self.check_may_act_on(user, &post, missing).map(|()| post)
     }
 
+    /// Whether a stranger may see the post, so that it can be reposted and quoted.
     pub(super) fn is_for_everyone(&mut self, post: &PostRow) -> bool {
         viewing::is_visible(&mut self.rows, None, post)
     }
@@ -111,10 +112,14 @@ impl Batch<'_> {
             return Err(Refusal::ExternalIdInUse(holder.id));
         }
         // All three are looked up before the first refusal, so that a remote store fetches them in the same rounds.
-        let parent =
-            draft.reply_to.as_ref().map(|it| self.open_target(user, it, Refusal::NoSuchParent));
-        let quoted =
-            draft.quote_of.as_ref().map(|it| self.open_target(user, it, Refusal::NoSuchQuotedPost));
+        let parent = draft
+            .reply_to
+            .as_ref()
+            .map(|it| self.target_to_act_on(user, it, Refusal::NoSuchParent));
+        let quoted = draft
+            .quote_of
+            .as_ref()
+            .map(|it| self.target_to_act_on(user, it, Refusal::NoSuchQuotedPost));
         let channels = self.channels_of(user, draft);
         let (parent, quoted, (channels, visibility)) =
             (parent.transpose()?, quoted.transpose()?, channels?);
@@ -123,14 +128,15 @@ impl Batch<'_> {
             Refusal::NotQuotable,
         )?;
 
+        let (author, channels) = self.ensure_channels_for(user, &channels)?;
         let mut post = PostRow {
             fingerprint: Some(draft.fingerprint),
             external_id: draft.external_id.clone(),
             kind: draft.kind.clone(),
             quoted: quoted.map(|quoted| quoted.id),
-            ..PostRow::new(PostId::ZERO, self.ensure_key(user), visibility)
+            ..PostRow::new(PostId::ZERO, author, visibility)
         };
-        post.set_channels(channels.iter().map(|channel| self.ensure_channel(channel)).collect());
+        post.set_channels(channels);
         parent.inspect(|parent| post.set_parent(parent));
         Ok(post)
     }

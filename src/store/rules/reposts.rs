@@ -9,8 +9,28 @@ use crate::store::Refusal;
 use crate::store::queries::{posts, reactions};
 use crate::store::tables::{Key, LATEST_REPOSTERS, PostRow, REPOST_SWEEPS, RepostSweepRow};
 
-fn is_withdrawn(original: &PostRow) -> bool {
-    original.deleted || matches!(original.visibility, Visibility::Followers | Visibility::Private)
+/// One step goes through the reposts of at most so many posts.
+const ORIGINALS_PER_STEP: usize = 128;
+/// Each time that a post is hidden, the log gets an event for every repost. An author who keeps hiding and showing a
+/// post is held to about so many of those events a second.
+const HIDDEN_REPOSTS_PER_SECOND: u64 = 100;
+
+/// Who may see a post and its reposts, by its visibility alone, from the fewest to the most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reach {
+    Nobody,
+    Author,
+    Followers,
+    Everyone,
+}
+
+pub(super) fn reach(original: &PostRow) -> Reach {
+    match original.visibility {
+        _ if original.deleted => Reach::Nobody,
+        Visibility::Private => Reach::Author,
+        Visibility::Followers => Reach::Followers,
+        _ => Reach::Everyone,
+    }
 }
 
 impl Batch<'_> {
@@ -40,10 +60,19 @@ impl Batch<'_> {
         }
     }
 
-    /// Call it with a post that has just been deleted or given another visibility.
-    pub(super) fn sweep_reposts_later(&mut self, original: &PostRow) {
-        if original.repost_count > 0 && is_withdrawn(original) {
-            self.begin_sweep_of(original.id);
+    /// An edit may always hide a post, but one with many reposts cannot be shown again right away.
+    pub(super) fn check_may_widen(&self, old: &PostRow, new: &PostRow) -> Checked {
+        let is_limited = reach(new) > reach(old) && old.repost_count > HIDDEN_REPOSTS_PER_SECOND;
+        let waited_ms = old.edited_ms.and_then(|edited_ms| self.now_ms.checked_sub(edited_ms));
+        let due_ms = old.repost_count * 1_000 / HIDDEN_REPOSTS_PER_SECOND;
+        let wait_ms = waited_ms.map_or(0, |waited_ms| due_ms.saturating_sub(waited_ms));
+        refuse_if(is_limited && wait_ms > 0, Refusal::ShownAgainTooSoon { wait_ms })
+    }
+
+    /// Call it for every edit and delete.
+    pub(super) fn sweep_reposts_later(&mut self, old: &PostRow, new: &PostRow) {
+        if old.repost_count > 0 && reach(new) < reach(old) {
+            self.begin_sweep_of(old.id);
             self.append(Change::SweepDue);
         }
     }
@@ -54,8 +83,25 @@ impl Batch<'_> {
         self.rows.put(RepostSweepRow { post, last_repost: None });
     }
 
+    /// Sweeps the first of these originals, and as many of the next as fit within `limit` rows.
+    pub(super) fn sweep_reposts(&mut self, originals: impl Iterator<Item = PostId>, limit: usize) {
+        // All are looked up first, so that a remote store fetches them in one round.
+        let originals: Vec<_> = originals
+            .take(ORIGINALS_PER_STEP.min(limit))
+            .map(|id| (id, posts::get(&mut self.rows, id).map_or(0, |it| it.repost_count)))
+            .collect();
+        let mut rows = 0;
+        for (index, (original, reposts)) in originals.into_iter().enumerate() {
+            rows += reposts;
+            if index > 0 && rows > limit as u64 {
+                break;
+            }
+            self.sweep_reposts_of(original, limit);
+        }
+    }
+
     /// Deletes up to `limit` reposts of a deleted post, or reports so many of a hidden one.
-    pub(super) fn sweep_reposts(&mut self, post: PostId, limit: usize) {
+    fn sweep_reposts_of(&mut self, post: PostId, limit: usize) {
         let sweep = self.rows.get::<RepostSweepRow>(Key::one(post));
         let Some((sweep, original)) = sweep.zip(posts::get(&mut self.rows, post)) else { return };
         // The list below lacks this batch's own reposts, so a sweep that has just begun waits for the next batch.
@@ -63,7 +109,7 @@ impl Batch<'_> {
             return;
         }
         let mut reposts: Vec<(PostId, UserKey)> = Vec::new();
-        if is_withdrawn(&original) {
+        if reach(&original) < Reach::Everyone {
             reposts = self
                 .rows
                 .list_pairs(LATEST_REPOSTERS.under(post).after(sweep.last_repost).limit(limit));

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::decide;
-use crate::model::{Change, Content, Draft, PostId, PostRef, ProfileEdit, UserId};
+use crate::model::{Change, ChannelId, Content, Draft, PostId, PostRef, ProfileEdit, UserId};
 use crate::settings::Settings;
 use crate::store::rounds::Fetched;
 use crate::store::tables::{
-    Answer, Changes, FOLLOWERS, Key, Lookup, Operation, Range, Source, Table, Value,
+    Answer, Changes, FOLLOWERS, Key, Lookup, Operation, Range, Source, Table, USERS, Value,
 };
 use crate::store::{Action, Applied, Committed, LogState, Refusal, Result, Rules, Write, codes};
 
@@ -190,6 +190,29 @@ fn a_sweep_goes_on_where_the_last_one_stopped_and_leaves_nothing() {
     assert_eq!([sweep(), sweep(), sweep()], [10, 10, 4]);
     assert_eq!(store.commit(&[Write::Sweep { rows: 10 }]).0.outcomes, [Ok(Applied::Done)]);
     assert!(store.rows.keys().all(|(table, _)| !table.ends_with("follows")));
+}
+
+#[test]
+fn one_user_cannot_use_up_the_keys_of_channels() {
+    let mut store = Memory::default();
+    let channel = |id: &str| ChannelId(user(id));
+    let join = |who, id| by(who, Action::FollowChannel(channel(id)));
+    store.commit(&[join("ana", "first")]);
+    let column = USERS.columns.iter().position(|it| it.name == "channels_created").unwrap();
+    let (_, ana) = store.rows.iter_mut().find(|((table, _), _)| *table == USERS.name).unwrap();
+    ana[column] = Value::Number(99_999);
+    let draft = Draft { channels: vec![channel("new")], ..Draft::default() };
+    let (committed, _) = store.commit(&[
+        join("ana", "last"),
+        join("ana", "new"),
+        by("ana", Action::UnfollowChannel(channel("new"))),
+        by("ana", Action::Post { draft, idempotency_key: None }),
+        join("bo", "new"),
+        join("ana", "new"),
+    ]);
+    let refusals: Vec<_> = committed.outcomes.into_iter().map(|it| it.err()).collect();
+    let refused = Some(Refusal::TooManyNewChannels(100_000));
+    assert_eq!(refusals, [None, refused, refused, refused, None, None]);
 }
 
 #[test]

@@ -53,8 +53,8 @@ const EFFECTS: Names<ChannelEffect> = Names(&[
     (ChannelEffect::Shown, "in_channel_shown"),
     (ChannelEffect::Edited, "in_channel_edited"),
     (ChannelEffect::Narrowed, "in_channel_narrowed"),
-    (ChannelEffect::Removed { was_open: false }, "in_channel_removed"),
-    (ChannelEffect::Removed { was_open: true }, "in_channel_removed_open"),
+    (ChannelEffect::Removed { was_for_all_readers: false }, "in_channel_removed"),
+    (ChannelEffect::Removed { was_for_all_readers: true }, "in_channel_removed_open"),
 ]);
 
 fn kind_of(change: Change) -> &'static str {

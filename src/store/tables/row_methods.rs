@@ -32,6 +32,7 @@ impl UserRow {
             uncounted_posts: 0,
             channels_followed: 0,
             memberships: 0,
+            channels_created: 0,
         }
     }
 
@@ -66,7 +67,6 @@ impl ChannelRow {
             follower_count: 0,
             member_count: 0,
             post_count: 0,
-            private_posts: 0,
             mode: AuthorMode::Auto,
             over_threshold: false,
             last_pulled: None,
@@ -161,15 +161,14 @@ impl PostRow {
         PostInfo { author: self.author, link, kind, private_channel: self.private_channel }
     }
 
-    /// The lists that have the post, beside its author's list of all posts. A private post is in no
-    /// channel's list.
+    /// The lists that have the post, beside its author's list of all posts. No page reads a
+    /// channel's list of private posts.
     pub fn listings(&self) -> Vec<ListingRow> {
         let (kind, has_private_posts) = (self.kind.as_ref().map(PostKind::id), self.is_private());
         let of_author = kind.map(|_| PostList { source: self.author, has_private_posts, kind });
-        let channels = self.channels.iter().filter(|_| !self.is_private());
-        let of_channels = channels.flat_map(|&channel| {
-            let all = PostList::for_others(channel);
-            [Some(all), kind.map(|kind| all.of_kind(kind))]
+        let of_channels = self.channels.iter().flat_map(|&source| {
+            let all = PostList { source, has_private_posts, kind: None };
+            [Some(all), kind.filter(|_| !has_private_posts).map(|kind| all.of_kind(kind))]
         });
         let row = |list| ListingRow { list: ListingRow::list_number(list), post: self.id };
         of_channels.chain([of_author]).flatten().map(row).collect()

@@ -85,6 +85,8 @@ table! {
         uncounted_posts: u64,
         channels_followed: u64,
         memberships: u64,
+        /// The channels that this user was the first to name. An erasure leaves the number.
+        channels_created: u64,
     }
 }
 
@@ -101,7 +103,6 @@ table! {
         member_count: u64,
         /// Its posts that are neither deleted nor private.
         post_count: u64,
-        private_posts: u64,
         mode: AuthorMode,
         over_threshold: bool,
         last_pulled: Option<PostId>,

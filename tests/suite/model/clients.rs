@@ -93,7 +93,7 @@ impl Request {
                     .replies(Requester::in_background(&id), &named(post), which, cursor, limit)
                     .await
                     .ok()?;
-                read.map(|it| it.map(&mut turn))
+                read.map(|it| it.map(|(_, page)| turn(page)))
             }
             List::Profile(author, filter) => {
                 let walk = ProfileWalk { last: cursor, filter: filter.for_engine() };
@@ -106,7 +106,9 @@ impl Request {
                 let (user, walk) = (Requester::in_background(&id), self.home_cursor);
                 let read = match list {
                     List::Channel(id, _) => {
-                        feed.channel_posts(user, &channel(id), walk, limit).await.ok()?
+                        let read =
+                            feed.channel_posts(user, &channel(id), walk, limit).await.ok()?;
+                        read.map(|it| it.map(|(_, page)| page))
                     }
                     _ => feed.home(user, walk, limit).await.ok()?.map(Some),
                 };

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use fanline::model::{
-    Access, AccountChange, Change, ChannelId, Draft, Edge, PostRef, RolloutEdit, UserId, UserKey,
-    Visibility,
+    Access, AccountChange, Change, ChannelId, Draft, Edge, PostId, PostRef, RolloutEdit, UserId,
+    UserKey, Visibility,
 };
 use fanline::settings::{Limits, Settings};
 use fanline::store::{Action, Applied, Outcome, Refusal, Write};
@@ -117,12 +117,13 @@ impl World {
     }
 
     fn set_access(&mut self, channel: Channel, access: Access) -> Result<(), Refusal> {
-        let has_posts = self.posts.values().any(|post| post.channels.contains(&channel));
+        let posts = self.posts.iter().filter(|(_, post)| post.channels.contains(&channel));
         let is_private = access == Access::Private;
-        refuse_if(
-            has_posts && is_private != (self.access(channel) == "private"),
-            Refusal::ChannelHasPosts,
-        )?;
+        if let Some(newest) = posts.map(|(&id, _)| id).max()
+            && is_private != (self.access(channel) == "private")
+        {
+            return Err(Refusal::ChannelHasPosts(PostId::new(newest).unwrap()));
+        }
         let names = [
             (Access::Open, "open"),
             (Access::Restricted, "restricted"),
@@ -355,6 +356,9 @@ impl History {
             Action::Edit(post, edit) => {
                 refuse_if(!world.sees(me, self.id(post)), Refusal::NoSuchPost)?;
                 let is_outsider = world.is_outsider(me, self.id(post));
+                let barred = world.posts[&self.id(post)].channels.iter().position(|&channel| {
+                    world.access(channel) != "open" && !world.members.contains(&(me, channel))
+                });
                 let post = world.posts.get_mut(&self.id(post)).unwrap();
                 refuse_if(post.author != me, Refusal::NotAuthor)?;
                 refuse_if(post.original.is_some(), Refusal::EditOfRepost)?;
@@ -370,6 +374,13 @@ impl History {
                     post.visibility != "members" && visibility == "members",
                     Refusal::MembersWithoutChannel,
                 )?;
+                let is_wider = matches!(
+                    (post.visibility, visibility),
+                    ("private", _) | ("followers", "public")
+                );
+                if visibility != "private" && (is_wider || text != post.text) {
+                    barred.map_or(Ok(()), |index| Err(Refusal::RestrictedChannel(index)))?;
+                }
                 post.is_edited |= (&text, visibility) != (&post.text, post.visibility);
                 (post.text, post.visibility) = (text, visibility);
                 world.audiences.get_mut(&posted()).unwrap().visibility = visibility;

@@ -139,12 +139,12 @@ impl Runner {
             }
             ["channel", _, id] => {
                 let page = feed.channel_posts(viewer, &channel(id), Walk::FROM_THE_TOP, 50).await;
-                names(page.unwrap().value.map(|page| page.items))
+                names(page.unwrap().value.map(|(_, page)| page.items))
             }
             ["thread", _, text] => {
                 let page =
                     feed.replies(viewer, &self.post(text), Replies::WholeThread, None, 50).await;
-                names(items(page.unwrap().value))
+                names(page.unwrap().value.map(|(_, page)| page.items))
             }
             ["likers", _, text] => {
                 let page = feed.reactors(viewer, &self.post(text), Reaction::Like, None, 50).await;

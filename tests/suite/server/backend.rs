@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::client::fields;
 use super::process::{Folder, Server};
+use super::streams::Listener;
 
 /// The test of the shared stores, which start one server for all of these parts.
 pub fn a_backend_dates_and_labels_posts_and_a_moderator_sees_them() {
@@ -48,6 +49,23 @@ fn check_past_dates(server: &Server) {
         bo.create(dated("hi", time)).problem(400, "invalid_request", "created_at: ");
     }
     ana.create(dated("hi", "2020-01-01T00:00:00Z")).problem(403, "forbidden", "created_at");
+}
+
+#[test]
+fn a_stream_that_resumes_by_its_query_gets_a_post_with_a_past_date_as_new() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let bo = server.admin().header("Fanline-User", "bo");
+    server.user("ana").done("PUT /v1/me/following/bo");
+    let newest = bo.publish(json!({ "created_at": "2021-01-01T00:00:00Z", "text": "on the page" }));
+    let mut stream = Listener::open(&server, "ana", &format!("since_id={newest}"), "");
+    bo.post("live");
+    assert_eq!(stream.event().data["text"], "live");
+
+    bo.publish(json!({ "created_at": "2020-01-01T00:00:00Z", "text": "late" }));
+    let query = format!("since_id={newest}&last_event_id={}", stream.last_id);
+    let event = Listener::open(&server, "ana", &query, "").event();
+    assert_eq!((&*event.name, &event.data["text"]), ("post", &json!("late")));
 }
 
 #[test]

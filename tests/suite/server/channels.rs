@@ -87,13 +87,17 @@ fn check_access(server: &Server) {
     set_up(server, "news", json!({ "access": "restricted" })).expect(200);
     post_to(&member, &["open", "news"]).problem(403, "not_a_member", "channels[1]: ");
     join(server, "news", "member");
-    post_to(&member, &["open", "news"]).expect(201);
+    let news = post_to(&member, &["open", "news"]).expect(201)["post_id"].take();
+    let news = news.as_str().unwrap();
     assert_eq!(early.walk("/v1/channels/news/members?", "id"), ["member"]);
-    set_up(server, "news", json!({ "access": "private" })).problem(
-        409,
-        "channel_in_use",
-        "access: ",
-    );
+    server.admin().done("DELETE /v1/admin/channels/news/members/member");
+    let edit = |change| member.patch(&format!("/v1/posts/{news}"), change);
+    edit(json!({ "text": "spam" })).problem(403, "not_a_member", "channels[1]: ");
+    edit(json!({ "visibility": "followers" })).expect(200);
+    edit(json!({ "visibility": "private", "text": "spam" })).expect(200);
+    edit(json!({ "visibility": "followers" })).problem(403, "not_a_member", "channels[1]: ");
+    // No list shows a private post, so the refusal must name it.
+    set_up(server, "news", json!({ "access": "private" })).problem(409, "channel_in_use", news);
 
     let for_members = json!({ "text": "hi", "channels": ["club"], "visibility": "members" });
     member.create(for_members).problem(400, "invalid_request", "visibility: `members` is only");
@@ -109,6 +113,7 @@ fn check_access(server: &Server) {
     let post = post_to(&member, &["club"]).expect(201);
     let path = format!("/v1/posts/{}", post["post_id"].as_str().unwrap());
     assert_eq!(post["visibility"], "members");
+    assert_eq!(member.get("/v1/channels/club/posts")["channel"], member.get("/v1/channels/club"));
     member.patch(&path, json!({ "visibility": "public" })).problem(
         400,
         "invalid_request",
@@ -118,7 +123,10 @@ fn check_access(server: &Server) {
 
     // Replies outlive their root, and must stay among the members when the channel opens.
     let reply = member.publish(json!({ "text": "secret", "reply_to": post["post_id"] }));
+    let root = || member.get(&format!("/v1/posts/{reply}/thread"))["root"].take();
+    assert_eq!(root(), member.get(&path));
     member.done(&format!("DELETE {path}"));
+    assert_eq!(root(), json!({ "post_id": post["post_id"], "unavailable": true }));
     set_up(server, "club", json!({ "access": "open" })).expect(200);
     early.done("PUT /v1/me/channels/club");
     early.call(&format!("GET /v1/posts/{reply}")).expect(404);

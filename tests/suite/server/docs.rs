@@ -64,14 +64,16 @@ fn each_default_in_the_manual_is_accepted_and_is_the_default() {
     assert!(count > 80, "{count}");
 }
 
-/// The properties of an object's schema, through references, `allOf` and a `oneOf` with null.
-fn properties(document: &Value, schema: &Value) -> serde_json::Map<String, Value> {
+/// The properties of each form that an object's schema allows, through references, `allOf` and `oneOf`.
+fn forms(document: &Value, schema: &Value) -> Vec<serde_json::Map<String, Value>> {
     if let Some(reference) = schema["$ref"].as_str() {
-        return properties(document, document.pointer(&reference[1..]).expect(reference));
+        return forms(document, document.pointer(&reference[1..]).expect(reference));
     }
-    match schema["allOf"].as_array().or(schema["oneOf"].as_array()) {
-        Some(parts) => parts.iter().flat_map(|part| properties(document, part)).collect(),
-        None => schema["properties"].as_object().cloned().unwrap_or_default(),
+    let of_parts = |name| Some(schema[name].as_array()?.iter().flat_map(|it| forms(document, it)));
+    match (of_parts("allOf"), of_parts("oneOf")) {
+        (Some(parts), _) => vec![parts.flatten().collect()],
+        (_, Some(forms)) => forms.collect(),
+        _ => vec![schema["properties"].as_object().cloned().unwrap_or_default()],
     }
 }
 
@@ -81,8 +83,8 @@ fn assert_same_fields(document: &Value, schema: &Value, value: &Value) {
             items.iter().for_each(|item| assert_same_fields(document, &schema["items"], item));
         }
         Value::Object(fields) => {
-            let properties = properties(document, schema);
-            assert!(properties.keys().eq(fields.keys()), "{value} does not fit {schema}");
+            let form = forms(document, schema).into_iter().find(|it| it.keys().eq(fields.keys()));
+            let properties = form.unwrap_or_else(|| panic!("{value} does not fit {schema}"));
             for (name, field) in fields {
                 assert_same_fields(document, &properties[name], field);
             }

@@ -81,3 +81,23 @@ fn a_bad_kind_or_filter_is_refused_by_name() {
     }
     ana.get("/v1/feed/home?kind=1,2,3,4,5,6,7,8,8");
 }
+
+#[test]
+fn verify_finds_a_post_that_its_kind_does_not_list() {
+    let folder = Folder::new();
+    folder.write("edges", "ana bo\n");
+    folder.write(
+        "posts.csv",
+        "author,created_at,text,kind\nbo,2020-01-01,a,run\nbo,2020-01-02,b,run\n",
+    );
+    folder.run("import follows edges");
+    folder.run("import posts posts.csv");
+    folder.query::<i64>("DELETE FROM listings WHERE post = (SELECT min(id) FROM posts)");
+    let server = folder.serve();
+    let output = folder.as_operator(&format!("verify --listen {}", server.address));
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        !output.status.success() && report.contains("is missing, at place 2 with kind=run"),
+        "{report}"
+    );
+}

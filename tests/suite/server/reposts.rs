@@ -179,8 +179,32 @@ fn a_post_with_ten_thousand_reposts_shows_once_and_they_all_go_with_it() {
     let verified = folder.as_operator(&format!("verify --user ana --listen {}", server.address));
     assert!(stdout(verified).starts_with("Equal to the definition: 1 feed with 1 post."));
 
-    server.user("star").done("DELETE /v1/posts/ext:hit");
+    let edit = |change| server.user("star").patch("/v1/posts/ext:hit", change);
+    edit(json!({ "visibility": "followers" })).expect(200);
     check(&[]);
+    edit(json!({ "visibility": "public" })).problem(429, "rate_limited", "visibility: ");
+
+    server.user("star").done("DELETE /v1/posts/ext:hit");
     eventually(|| folder.query::<i64>("SELECT count(*) FROM reposts") == [0]);
     check(&[]);
+}
+
+#[test]
+fn a_step_of_a_sweep_takes_the_reposts_of_many_posts() {
+    let folder = Folder::new();
+    let posts = (0..300).map(|n| format!("star,2020-01-01,{n}\n"));
+    folder.write(
+        "posts.csv",
+        "author,created_at,external_id\n".to_owned() + &posts.collect::<String>(),
+    );
+    let reposts = (0..300).map(|n| format!("fan,{n},2021-01-01\n"));
+    folder.write("reposts.csv", "user,post,created_at\n".to_owned() + &reposts.collect::<String>());
+    folder.run("import posts posts.csv");
+    folder.run("import reposts reposts.csv");
+    let server = folder.serve();
+    server.user("star").done("DELETE /v1/me");
+    eventually(|| folder.query::<i64>("SELECT count(*) FROM reposts") == [0]);
+    // The events of one step have the same millisecond, and steps rest for longer than that.
+    let steps = "SELECT count(DISTINCT position >> 21) FROM log WHERE kind = 'delete' AND original IS NOT NULL";
+    assert_eq!(folder.query::<i64>(steps), [3]);
 }

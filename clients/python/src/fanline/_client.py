@@ -4,7 +4,7 @@ import re
 import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Self, cast, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack, cast
 from urllib.parse import quote
 
 import httpx
@@ -147,7 +147,9 @@ class Fanline:
         )
         return cast(HomeFeed, page)
 
-    def home(self, *, mode: Mode | None = None, since_id: str | None = None, **wanted: Unpack[Filter]) -> Iterator[FeedItem]:
+    def home(
+        self, *, mode: Mode | None = None, since_id: str | None = None, **wanted: Unpack[Filter]
+    ) -> Iterator[FeedItem]:
         return self.items("GET /v1/feed/home", mode=mode, limit=50, since_id=since_id, **wanted)
 
     def stream(

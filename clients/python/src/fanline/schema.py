@@ -5,6 +5,8 @@ from __future__ import annotations
 
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
+Access: TypeAlias = Literal['open', 'restricted', 'private']
+
 
 class Author(TypedDict):
     avatar_url: str | None
@@ -13,6 +15,29 @@ class Author(TypedDict):
 
 
 AuthorMode: TypeAlias = Literal['auto', 'push', 'pull']
+
+
+class Channel(TypedDict):
+    access: Access
+    data: dict[str, Any] | None
+    follower_count: int
+    following: bool
+    id: str
+    member: bool
+    member_count: int
+    name: str | None
+    post_count: int
+
+
+class ChannelChange(TypedDict):
+    access: NotRequired[Access]
+    data: NotRequired[dict[str, Any] | None]
+    name: NotRequired[str | None]
+
+
+class ChannelList(TypedDict):
+    items: list[Channel]
+    next_cursor: str | None
 
 
 Cohort: TypeAlias = Literal['ranked', 'shadow', 'control', 'holdout', 'off']
@@ -42,11 +67,17 @@ EffectiveMode: TypeAlias = Literal['push', 'pull']
 
 
 class Event(TypedDict):
+    channel_id: str | None
+    channels: list[str]
     created_at: str
     external_id: str | None
+    kind: str | None
     position: str
     post_id: str | None
+    quote_of: str | None
     reply_to: str | None
+    repost_of: str | None
+    takedown: bool
     target_id: str | None
     type: str
     user_id: str | None
@@ -103,6 +134,10 @@ class Parent(TypedDict):
     root_id: str
 
 
+class PostLink(TypedDict):
+    post_id: str
+
+
 class Problem(TypedDict):
     code: str
     detail: str
@@ -113,6 +148,7 @@ class Problem(TypedDict):
 
 
 class ProfileChange(TypedDict):
+    app_data: NotRequired[dict[str, Any] | None]
     avatar_url: NotRequired[str | None]
     data: NotRequired[dict[str, Any] | None]
     locked: NotRequired[bool]
@@ -131,7 +167,7 @@ class RankerStatus(TypedDict):
 RankingMode: TypeAlias = Literal['off', 'shadow', 'on']
 
 
-Reason: TypeAlias = Literal['following', 'own']
+Reason: TypeAlias = Literal['following', 'own', 'channel', 'repost']
 
 
 class RegionStatus(TypedDict):
@@ -173,6 +209,7 @@ class UnavailablePost(TypedDict):
 
 
 class User(TypedDict):
+    app_data: dict[str, Any] | None
     avatar_url: str | None
     blocking: bool
     data: dict[str, Any] | None
@@ -193,7 +230,7 @@ class UserList(TypedDict):
     next_cursor: str | None
 
 
-Visibility: TypeAlias = Literal['public', 'followers', 'private', 'thread']
+Visibility: TypeAlias = Literal['public', 'followers', 'private', 'thread', 'members']
 
 
 class Warming(TypedDict):
@@ -201,6 +238,7 @@ class Warming(TypedDict):
 
 
 class AuthorStatus(TypedDict):
+    channel: bool
     daily_writes: int
     effective: EffectiveMode
     follower_count: int
@@ -221,9 +259,14 @@ class FanoutStatus(TypedDict):
 
 
 class NewPost(TypedDict):
+    app_data: NotRequired[dict[str, Any] | None]
+    channels: NotRequired[list[str] | None]
+    created_at: NotRequired[str | None]
     data: NotRequired[dict[str, Any] | None]
     external_id: NotRequired[str | None]
+    kind: NotRequired[str | None]
     media: NotRequired[list[Media] | None]
+    quote_of: NotRequired[str | None]
     reply_to: NotRequired[str | None]
     text: NotRequired[str | None]
     visibility: NotRequired[Visibility | None]
@@ -235,10 +278,13 @@ class NodeStatus(TypedDict):
 
 
 class PostBody(TypedDict):
+    app_data: dict[str, Any] | None
+    channels: list[str]
     created_at: str
     data: dict[str, Any] | None
     edited_at: str | None
     external_id: str | None
+    kind: str | None
     media: list[Media]
     post_id: str
     reply_to: Parent | None
@@ -247,6 +293,7 @@ class PostBody(TypedDict):
 
 
 class PostChange(TypedDict):
+    app_data: NotRequired[dict[str, Any] | None]
     data: NotRequired[dict[str, Any] | None]
     media: NotRequired[list[Media] | None]
     text: NotRequired[str | None]
@@ -270,11 +317,42 @@ class Status(TypedDict):
     version: str
 
 
+class StoredUser(User):
+    erasing: bool
+    suspended: bool
+
+
+class AncestorList(TypedDict):
+    items: list[PostOrUnavailable]
+    next_cursor: str | None
+
+
+class ChannelFeed(TypedDict):
+    channel: Channel
+    items: list[Post]
+    newest_id: str
+    next_cursor: str | None
+
+
+class HomeFeed(TypedDict):
+    cohort: NotRequired[Cohort]
+    items: list[FeedItem]
+    newest_id: str
+    next_cursor: str | None
+    order: Order
+    source: Source
+    stale: bool
+
+
 class Post(PostBody):
     author: Author
     like_count: int
     liked: bool
+    quote_of: QuotedPost | None
     reply_count: int
+    repost_count: int
+    repost_of: Post | None
+    reposted: bool
     thread_count: int | None
 
 
@@ -286,20 +364,19 @@ class PostList(TypedDict):
 PostOrUnavailable: TypeAlias = Post | UnavailablePost
 
 
-class AncestorList(TypedDict):
-    items: list[PostOrUnavailable]
+QuotedPost: TypeAlias = Post | UnavailablePost | PostLink
+
+
+class Thread(TypedDict):
+    items: list[Post]
     next_cursor: str | None
+    root: PostOrUnavailable
 
 
 class FeedItem(Post):
     reason: Reason
 
 
-class HomeFeed(TypedDict):
-    cohort: NotRequired[Cohort]
-    items: list[FeedItem]
-    newest_id: str
-    next_cursor: str | None
-    order: Order
-    source: Source
-    stale: bool
+class StoredPost(Post):
+    deleted: bool
+    suspended: bool

@@ -8,8 +8,9 @@ INSERT INTO findings
 SELECT later.line, iif(later.author = kept.author, 'repeated_id', 'taken_id'), later.external_id
 FROM staged AS later CROSS JOIN repeats USING (external_id) CROSS JOIN staged AS kept ON kept.rowid = first
 WHERE EXISTS (SELECT 1 FROM repeats)
-  AND (later.author, later.created_ms, later.fingerprint, later.visibility)
-   != (kept.author, kept.created_ms, kept.fingerprint, kept.visibility);
+  -- An empty visibility is null, and counts as public here.
+  AND (later.author, later.created_ms, later.fingerprint, coalesce(later.visibility, 0), later.kind, later.channels)
+  IS NOT (kept.author, kept.created_ms, kept.fingerprint, coalesce(kept.visibility, 0), kept.kind, kept.channels);
 
 DELETE FROM staged
 WHERE EXISTS (SELECT 1 FROM repeats)

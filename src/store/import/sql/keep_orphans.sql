@@ -1,6 +1,8 @@
--- A reply whose parent is neither stored nor staged becomes a post without a parent.
+-- A reply whose parent is neither stored nor staged becomes a post without a parent. That does not hold
+-- under a refused post, which may have been meant for a private channel.
 CREATE TABLE kept AS SELECT rowid AS place, line FROM staged
-WHERE awaits_parent AND parent NOT IN (SELECT external_id FROM staged WHERE external_id IS NOT NULL);
+WHERE awaits_parent AND parent NOT IN (SELECT external_id FROM staged WHERE external_id IS NOT NULL)
+  AND parent NOT IN refused;
 
 INSERT INTO findings SELECT line, 'kept_orphan', '' FROM kept;
 

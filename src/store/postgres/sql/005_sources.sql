@@ -8,7 +8,8 @@ ALTER TABLE fanline.log
 ALTER TABLE fanline.users
     ADD COLUMN uncounted_posts bigint NOT NULL DEFAULT 0,
     ADD COLUMN channels_followed bigint NOT NULL DEFAULT 0,
-    ADD COLUMN memberships bigint NOT NULL DEFAULT 0;
+    ADD COLUMN memberships bigint NOT NULL DEFAULT 0,
+    ADD COLUMN channels_created bigint NOT NULL DEFAULT 0;
 ALTER TABLE fanline.posts
     ADD COLUMN original bigint,
     ADD COLUMN original_author integer,
@@ -38,7 +39,6 @@ CREATE TABLE fanline.channels (
     follower_count bigint NOT NULL,
     member_count   bigint NOT NULL,
     post_count     bigint NOT NULL,
-    private_posts  bigint NOT NULL,
     mode           text NOT NULL,
     over_threshold boolean NOT NULL,
     last_pulled    bigint

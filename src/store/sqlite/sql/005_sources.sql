@@ -7,6 +7,7 @@ ALTER TABLE log ADD COLUMN main_event INTEGER;
 ALTER TABLE users ADD COLUMN uncounted_posts INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE users ADD COLUMN channels_followed INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE users ADD COLUMN memberships INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE users ADD COLUMN channels_created INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE posts ADD COLUMN original INTEGER;
 ALTER TABLE posts ADD COLUMN original_author INTEGER;
 ALTER TABLE posts ADD COLUMN quoted INTEGER;
@@ -31,7 +32,6 @@ CREATE TABLE channels (
     follower_count INTEGER NOT NULL,
     member_count   INTEGER NOT NULL,
     post_count     INTEGER NOT NULL,
-    private_posts  INTEGER NOT NULL,
     mode           TEXT NOT NULL,
     over_threshold INTEGER NOT NULL,
     last_pulled    INTEGER

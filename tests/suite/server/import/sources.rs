@@ -78,6 +78,8 @@ fn a_row_that_would_leak_or_dangle_is_refused_by_its_field() {
         ("posts a.csv", posts("channels,visibility", "never-set-up,members"), "visibility: "),
         ("posts a.csv", posts("channels", r#""[""club"", ""tag""]""#), "channels: "),
         ("posts a.csv", posts("channels,reply_to", "tag,run"), "channels: "),
+        ("posts a.csv", posts("channels", "#run #oslo"), "write a JSON array"),
+        ("posts a.csv", posts("channels", "['run']"), "write a JSON array"),
         ("posts a.csv", posts("kind", "Trail Run"), "kind: "),
         ("posts a.csv", posts("quote_of", "missing"), "quote_of: "),
         ("channels a.csv", "id,access\ntag,private\n".into(), "access: "),
@@ -124,4 +126,38 @@ fn an_imported_repost_or_quote_never_shows_a_post_to_those_who_may_not_see_it() 
     let profile = server.user("di").get("/v1/users/cy/posts");
     assert_eq!(fields(&profile, "text"), ["about it", "look"]);
     assert_eq!(profile["items"][0]["quote_of"]["unavailable"], true);
+}
+
+#[test]
+fn rows_that_differ_only_in_audience_or_kind_are_not_taken_for_repeats() {
+    let store = store_with_posts();
+    let rows = |id: &str, column: &str, [first, second]: [&str; 2]| {
+        format!(
+            "external_id,author,created_at,text,{column}\n{id},di,2024-05-01,hi,{first}\n{id},di,2024-05-01,hi,{second}\n"
+        )
+    };
+    for (column, cells) in
+        [("visibility", ["", "private"]), ("channels", ["", "club"]), ("kind", ["run", ""])]
+    {
+        store.refuses("posts a.csv", &rows("x", column, cells), &["line 3", "an earlier row"]);
+    }
+    let same = store.import("posts a.csv", &rows("x", "visibility", ["", "public"]));
+    assert!(same.starts_with("1 post added, 1 already there"), "{same}");
+    let two = rows("", "channels", ["tag", "club"]);
+    assert!(store.import("posts a.csv", &two).starts_with("2 posts added"));
+    assert!(store.import("posts a.csv", &two).starts_with("0 posts added"));
+
+    store.refuses("channels a.csv", "id,access\nnew,open\nnew,private\n", &["line 3", "access: "]);
+}
+
+#[test]
+fn the_replies_to_a_refused_post_for_members_are_not_kept_as_public_orphans() {
+    let posts = "external_id,author,created_at,text,channels,visibility,reply_to
+root,bo,2024-01-01,secret,never-set-up,members,
+reply,cy,2024-01-02,also secret,,,root
+";
+    let store = Store::new();
+    store.output("posts a.csv --skip-invalid --orphans keep", posts);
+    store.import("follows a.csv", "follower,followee\nana,cy\n");
+    assert_eq!(store.rows("post", "text"), [""; 0]);
 }

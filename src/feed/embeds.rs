@@ -1,5 +1,9 @@
 //! The originals of a batch's reposts, the posts that it quotes, and the other reposts that it would repeat.
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
 use super::{Feed, Item, Viewer};
 use crate::model::{
     Facts, PostId, Reader, RepostWindow, ReposterShard, Rival, Rivals, Rule, Span, UserKey,
@@ -13,7 +17,9 @@ const LOOKUPS_PER_SEARCH: usize = 2;
 #[derive(Default)]
 pub struct Embeds {
     /// Those that are not deleted, in the order of their ids.
-    posts: Vec<(Item, Facts)>,
+    items: Vec<Item>,
+    /// The facts of each of those items.
+    facts: Vec<Facts>,
     rivals: Rivals,
 }
 
@@ -23,13 +29,33 @@ struct Search<'a> {
     span: Span,
 }
 
+impl Search<'_> {
+    fn add_rivals(
+        &self,
+        original: PostId,
+        reposters: &HashMap<UserKey, PostId>,
+        rivals: &mut Vec<Rival>,
+    ) {
+        let Self { users, span } = self;
+        let rival = |(&author, &repost)| Rival { original, repost, author };
+        if reposters.len() * LOOKUPS_PER_SEARCH < users.len() {
+            let recent = reposters.iter().map(rival).filter(|it| span.contains(it.repost));
+            rivals.extend(recent.filter(|it| users.binary_search(&it.author).is_ok()));
+        } else {
+            let of_users = users.iter().filter_map(|user| reposters.get_key_value(user));
+            rivals.extend(of_users.map(rival).filter(|it| span.contains(it.repost)));
+        }
+    }
+}
+
 impl Embeds {
     pub fn are_needed_by(posts: &[RenderedPost]) -> bool {
         posts.iter().any(|post| post.original().or(post.quoted()).is_some())
     }
 
-    fn find(&self, id: PostId) -> Option<&(Item, Facts)> {
-        self.posts.get(self.posts.binary_search_by_key(&id, |(item, _)| item.post.id).ok()?)
+    fn find(&self, id: PostId) -> Option<(&Item, Facts)> {
+        let index = self.items.binary_search_by_key(&id, |item| item.post.id).ok()?;
+        self.items.get(index).zip(self.facts.get(index).copied())
     }
 
     /// Returns whether the item passes the rule, and if so, gives it the posts that it embeds.
@@ -38,7 +64,7 @@ impl Embeds {
             self.add_quoted(item);
             return rule.admits(facts);
         };
-        let Some(&(ref original, original_facts)) = self.find(id) else { return false };
+        let Some((original, original_facts)) = self.find(id) else { return false };
         let is_admitted =
             rule.admits_repost((item.post.id, facts), (id, original_facts), &self.rivals);
         if is_admitted {
@@ -80,7 +106,8 @@ impl Feed {
         embedded.sort_by_key(|post| post.id);
         embedded.dedup_by_key(|post| post.id);
         let hydrated = self.hydrate(viewer, reader, &embedded, dependencies).await?;
-        Ok(hydrated.map(|it| Embeds { posts: it.items(reader, embedded).collect(), rivals }))
+        let items = hydrated.map(|hydrated| hydrated.items(reader, embedded));
+        Ok(items.map(|(items, facts)| Embeds { items, facts, rivals }))
     }
 
     /// Those of the posts that are not deleted, each once, in the order of their ids.
@@ -113,27 +140,23 @@ impl Feed {
             for mut rest in [&reader.followees[..], std::slice::from_ref(&reader.key)] {
                 while let Some(&first) = rest.first() {
                     let shard = ReposterShard::of(original.id, original.counts.reposts, first);
+                    let last_key = *shard.keys().end();
                     let users;
                     (users, rest) =
-                        rest.split_at(rest.partition_point(|it| it.get() <= *shard.keys().end()));
+                        rest.split_at(rest.iter().take_while(|it| it.get() <= last_key).count());
                     shards.push(shard);
                     searches.push(Search { users, span });
                 }
             }
         }
-        let mut rivals = Vec::new();
-        let found = self.view.reposters(viewer.context, &shards).await?;
-        for ((shard, Search { users, span }), reposters) in shards.iter().zip(searches).zip(found) {
-            let rival = |(&author, &repost)| Rival { original: shard.post, repost, author };
-            if reposters.len() * LOOKUPS_PER_SEARCH < users.len() {
-                let recent = reposters.iter().map(rival).filter(|it| span.contains(it.repost));
-                rivals.extend(recent.filter(|it| users.binary_search(&it.author).is_ok()));
-            } else {
-                let of_users = users.iter().filter_map(|user| reposters.get_key_value(user));
-                rivals.extend(of_users.map(rival).filter(|it| span.contains(it.repost)));
+        let search_all = |found: &[&Arc<_>]| {
+            let mut rivals = Vec::new();
+            for ((shard, search), reposters) in shards.iter().zip(&searches).zip(found) {
+                search.add_rivals(shard.post, reposters, &mut rivals);
             }
-        }
-        Ok(rivals)
+            rivals
+        };
+        self.view.read_reposters(viewer.context, &shards, search_all).await
     }
 
     /// Leaves out the rivals whose authors are muted, suspended or otherwise not in the reader's feed.

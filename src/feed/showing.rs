@@ -21,31 +21,31 @@ pub(super) struct Hydrated {
 }
 
 impl Hydrated {
-    /// The items embed nothing yet.
-    pub fn items(
-        self,
-        reader: &Reader,
-        posts: Vec<RenderedPost>,
-    ) -> impl Iterator<Item = (Item, Facts)> {
+    /// Returns an item for each post, and the facts of each. The items embed nothing yet.
+    pub fn items(self, reader: &Reader, posts: Vec<RenderedPost>) -> (Vec<Item>, Vec<Facts>) {
         let mut roots = self.roots.into_iter();
         let relation = |user| reader.relation(user).unwrap_or(Relation::Blocked);
-        posts.into_iter().zip(self.authors).zip(self.reacted).map(
-            move |((post, author), reacted)| {
-                let facts = Facts {
-                    visibility: post.visibility,
-                    author: author.state,
-                    to_author: relation(post.author),
-                    to_answered: post.parent.map(|parent| relation(parent.author)),
-                    root: post.parent.and_then(|_| roots.next()),
-                    is_outsider: reader.is_outsider(post.private_channel()),
-                    follows_channel: reader.follows_any(post.channels()),
-                    kind: post.kind,
-                };
-                let reason = facts.reason(post.original().is_some());
-                let (is_outsider, embedded) = (facts.is_outsider, Embedded::NOTHING);
-                (Item { post, author, reacted, reason, is_outsider, embedded }, facts)
-            },
-        )
+        let facts_of = |(post, author): (&RenderedPost, &RenderedAuthor)| Facts {
+            visibility: post.visibility,
+            author: author.state,
+            to_author: relation(post.author),
+            to_answered: post.parent.map(|parent| relation(parent.author)),
+            root: post.parent.and_then(|_| roots.next()),
+            is_outsider: reader.is_outsider(post.private_channel()),
+            follows_channel: reader.follows_any(post.channels()),
+            kind: post.kind,
+        };
+        let facts: Vec<_> = posts.iter().zip(&self.authors).map(facts_of).collect();
+        let parts = posts.into_iter().zip(self.authors).zip(self.reacted).zip(&facts);
+        let items = parts.map(|(((post, author), reacted), facts)| Item {
+            reason: facts.reason(post.original().is_some()),
+            is_outsider: facts.is_outsider,
+            embedded: Embedded::NOTHING,
+            post,
+            author,
+            reacted,
+        });
+        (items.collect(), facts)
     }
 }
 
@@ -155,12 +155,10 @@ impl Feed {
             }
             && self.view.is_unchanged(viewer.now, reader, &dependencies)
         {
-            let mut items = Vec::with_capacity(posts.len());
-            for (mut item, facts) in hydrated.items(reader, posts) {
-                if embeds.admit(&mut item, facts, rule) {
-                    items.push(item);
-                }
-            }
+            // An item is large, so they are judged where they lie and not moved to a second list.
+            let (mut items, facts) = hydrated.items(reader, posts);
+            let mut facts = facts.into_iter();
+            items.retain_mut(|item| facts.next().is_some_and(|it| embeds.admit(item, it, rule)));
             return Ok(items);
         }
         if posts.is_empty() {

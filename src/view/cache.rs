@@ -74,6 +74,16 @@ impl<K: Kind> Cache<K> {
         found.into_iter().map(Option::<&_>::cloned).collect()
     }
 
+    /// Lends `read` the value of each key, in the order of the keys. Returns `None` if any is not cached.
+    pub fn lend_all<T>(&self, keys: &[K::Key], read: impl Fn(&[&K::Value]) -> T) -> Option<T> {
+        let entries = self.entries.read();
+        let found: Vec<_> = entries.get_each(keys).into_iter().map_while(|value| value).collect();
+        (found.len() == keys.len()).then(|| {
+            self.lookups.add(keys.len(), keys.len());
+            read(&found)
+        })
+    }
+
     pub fn usage(&self) -> Usage {
         self.lookups.usage(self.entries.read().size())
     }

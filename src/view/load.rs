@@ -27,6 +27,22 @@ impl View {
         Ok(values.into_iter().map_while(|value| value).collect())
     }
 
+    /// Like [`Self::get`], but lends the values to `read`, which must be quick because it may hold the cache's
+    /// lock. Cloning a value that many requests share makes the cores contend for its reference count.
+    pub(super) async fn lend<K: Load, T>(
+        &self,
+        context: &Context,
+        cache: &Cache<K>,
+        keys: &[K::Key],
+        read: impl Fn(&[&K::Value]) -> T,
+    ) -> Result<T> {
+        if let Some(result) = cache.lend_all(keys, &read) {
+            return Ok(result);
+        }
+        let values = self.get(context, cache, keys).await?;
+        Ok(read(&Vec::from_iter(&values)))
+    }
+
     pub(super) async fn get_one<K: Load>(
         &self,
         context: &Context,

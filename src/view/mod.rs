@@ -269,13 +269,14 @@ impl View {
         Ok(posts.iter().map(reacted).collect())
     }
 
-    /// The users in each shard, with their reposts.
-    pub async fn reposters(
+    /// Lends `read` the users in each shard, with their reposts.
+    pub async fn read_reposters<T>(
         &self,
         context: &Context,
         shards: &[ReposterShard],
-    ) -> Result<Vec<Arc<HashMap<UserKey, PostId>>>> {
-        self.get(context, &self.reposters, shards).await
+        read: impl Fn(&[&Arc<HashMap<UserKey, PostId>>]) -> T,
+    ) -> Result<T> {
+        self.lend(context, &self.reposters, shards, read).await
     }
 
     /// Whether the reader's relations and the dependencies are all unchanged since a position. If so,

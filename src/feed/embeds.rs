@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{Feed, Item, Viewer};
 use crate::model::{
-    Facts, PostId, Reader, RepostWindow, ReposterShard, Rival, Rivals, Rule, Span, UserKey,
+    Facts, PostId, Reader, RepostWindow, Rival, Rivals, Rule, ShardLevel, Span, UserKey,
 };
 use crate::store::Result;
 use crate::view::{Dependencies, RenderedPost};
@@ -137,13 +137,13 @@ impl Feed {
         for original in originals.iter().filter(|original| original.counts.reposts > 1) {
             let reposts = posts.iter().filter(|post| post.original() == Some(original.id));
             let Some(span) = window.before_any(reposts.map(|repost| repost.id)) else { continue };
+            let level = ShardLevel::for_search(reader.followees.len() + 1, original.counts.reposts);
             for mut rest in [&reader.followees[..], std::slice::from_ref(&reader.key)] {
                 while let Some(&first) = rest.first() {
-                    let shard = ReposterShard::of(original.id, original.counts.reposts, first);
+                    let shard = level.shard(original.id, first);
                     let last_key = *shard.keys().end();
                     let users;
-                    (users, rest) =
-                        rest.split_at(rest.iter().take_while(|it| it.get() <= last_key).count());
+                    (users, rest) = rest.split_at(rest.partition_point(|it| it.get() <= last_key));
                     shards.push(shard);
                     searches.push(Search { users, span });
                 }

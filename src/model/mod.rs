@@ -37,7 +37,7 @@ pub use post::{
 };
 pub use reader::Reader;
 pub use recent::Recent;
-pub use reposters::ReposterShard;
+pub use reposters::{ReposterShard, ShardLevel};
 pub use rivals::{RepostWindow, Rival, Rivals};
 pub use rollout::{Cohort, RankingMode, Rollout, RolloutEdit, Share};
 pub use rule::Rule;

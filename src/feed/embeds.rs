@@ -13,6 +13,8 @@ use crate::view::{Dependencies, RenderedPost};
 
 /// Searching the followees for a user costs about as much as so many lookups among reposters.
 const LOOKUPS_PER_SEARCH: usize = 2;
+/// Few pages search more shards than this.
+const USUAL_SHARDS: usize = 32;
 
 #[derive(Default)]
 pub struct Embeds {
@@ -90,18 +92,20 @@ impl Feed {
         rule: &Rule,
         dependencies: &mut Dependencies,
     ) -> Result<Option<Embeds>> {
-        let mut embedded =
-            self.distinct_posts(viewer, posts.iter().filter_map(RenderedPost::original)).await?;
+        let mut reposts = Vec::with_capacity(posts.len());
+        reposts.extend(posts.iter().filter_map(|post| Some((post.original()?, post.id))));
+        let originals = reposts.iter().map(|&(original, _)| original).collect();
+        let mut embedded = self.distinct_posts(viewer, originals).await?;
         dependencies.posts.extend(embedded.iter().map(|original| original.id));
         let rivals = match rule.home {
-            Some(window) => self.rivals(viewer, reader, posts, &embedded, window).await?,
+            Some(window) => self.rivals(viewer, reader, &reposts, &embedded, window).await?,
             None => Vec::new(),
         };
         dependencies.accounts.extend(rivals.iter().map(|rival| rival.author));
         let rivals = self.rivals_in_feed(viewer, reader, rivals).await?;
 
         let quoted = posts.iter().chain(&embedded).filter_map(RenderedPost::quoted);
-        let quoted = self.distinct_posts(viewer, quoted).await?;
+        let quoted = self.distinct_posts(viewer, quoted.collect()).await?;
         embedded.extend(quoted);
         embedded.sort_by_key(|post| post.id);
         embedded.dedup_by_key(|post| post.id);
@@ -111,46 +115,48 @@ impl Feed {
     }
 
     /// Those of the posts that are not deleted, each once, in the order of their ids.
-    fn distinct_posts(
+    async fn distinct_posts(
         &self,
         viewer: &Viewer<'_>,
-        ids: impl Iterator<Item = PostId>,
-    ) -> impl Future<Output = Result<Vec<RenderedPost>>> + Send {
-        let mut ids: Vec<_> = ids.collect();
+        mut ids: Vec<PostId>,
+    ) -> Result<Vec<RenderedPost>> {
         ids.sort_unstable();
         ids.dedup();
-        async move { Ok(self.view.posts(viewer.context, &ids).await?.into_iter().flatten().collect()) }
+        Ok(self.view.posts(viewer.context, &ids).await?.into_iter().flatten().collect())
     }
 
     /// The reposts of these originals, by the reader and by their followees, that may lie in the window of one of
-    /// the `posts`. For each original it looks at no more than one shard for each followee, however often
-    /// that post was reposted.
+    /// the `reposts`, which are pairs of an original and its repost. For each original it looks at no more than
+    /// one shard for each followee, however often that post was reposted.
     async fn rivals(
         &self,
         viewer: &Viewer<'_>,
         reader: &Reader,
-        posts: &[RenderedPost],
+        reposts: &[(PostId, PostId)],
         originals: &[RenderedPost],
         window: RepostWindow,
     ) -> Result<Vec<Rival>> {
-        let (mut shards, mut searches) = (Vec::new(), Vec::new());
+        let (lower, higher) =
+            reader.followees.split_at(reader.followees.partition_point(|&it| it < reader.key));
+        let near = [lower, &[reader.key], higher].concat();
+        let (mut shards, mut searches) =
+            (Vec::with_capacity(USUAL_SHARDS), Vec::with_capacity(USUAL_SHARDS));
         for original in originals.iter().filter(|original| original.counts.reposts > 1) {
-            let reposts = posts.iter().filter(|post| post.original() == Some(original.id));
-            let Some(span) = window.before_any(reposts.map(|repost| repost.id)) else { continue };
-            let level = ShardLevel::for_search(reader.followees.len() + 1, original.counts.reposts);
-            for mut rest in [&reader.followees[..], std::slice::from_ref(&reader.key)] {
-                while let Some(&first) = rest.first() {
-                    let shard = level.shard(original.id, first);
-                    let last_key = *shard.keys().end();
-                    let users;
-                    (users, rest) = rest.split_at(rest.partition_point(|it| it.get() <= last_key));
-                    shards.push(shard);
-                    searches.push(Search { users, span });
-                }
+            let of_original = reposts.iter().filter(|&&(it, _)| it == original.id);
+            let Some(span) = window.before_any(of_original.map(|&(_, id)| id)) else { continue };
+            let level = ShardLevel::for_search(near.len(), original.counts.reposts);
+            let mut rest = &near[..];
+            while let Some(&first) = rest.first() {
+                let shard = level.shard(original.id, first);
+                let last_key = *shard.keys().end();
+                let users;
+                (users, rest) = rest.split_at(rest.partition_point(|it| it.get() <= last_key));
+                shards.push(shard);
+                searches.push(Search { users, span });
             }
         }
         let search_all = |found: &[&Arc<_>]| {
-            let mut rivals = Vec::new();
+            let mut rivals = Vec::with_capacity(reposts.len());
             for ((shard, search), reposters) in shards.iter().zip(&searches).zip(found) {
                 search.add_rivals(shard.post, reposters, &mut rivals);
             }

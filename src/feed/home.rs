@@ -9,6 +9,10 @@ use crate::model::{FanoutMode, Filter, Position, PostId, PostList, Reader, Relat
 use crate::store::Result;
 use crate::view::{RenderedPost, Source};
 
+/// A merge finds so many more ids than the page wants. Their posts are loaded only if some others are hidden,
+/// which then costs no second merge.
+const SPARE_IDS: usize = 3;
+
 /// What a slice of a timeline contributes to a batch of candidates.
 struct TimelineStart {
     candidates: Newest,
@@ -122,16 +126,23 @@ impl Feed {
         let mut filler = Filler::of_posts(limit);
         let mut sourcing = Sourcing::new(self, viewer.context, reader.key);
         let (mut watch, rule) = (viewer.context.stopwatch(), self.home_rule(walk.filter));
+        let mut spare = None;
         while let Some(count) = filler.wanted() {
-            let remaining = walk.span.below(filler.reached());
-            let (start, read) = self.try_timeline(reader, &walk.filter, remaining, count).await;
-            let path = sourcing.note_timeline(read, &filler, walk);
-            watch.lap(Stage::Timeline);
+            let (mut candidates, path) = match spare.take() {
+                Some(spare) => spare,
+                None => {
+                    let (span, count) = (walk.span.below(filler.reached()), count + SPARE_IDS);
+                    let (start, read) = self.try_timeline(reader, &walk.filter, span, count).await;
+                    let path = sourcing.note_timeline(read, &filler, walk);
+                    watch.lap(Stage::Timeline);
 
-            let candidates = self
-                .candidates(viewer, reader, start, &walk.filter, Newest::new(remaining, count))
-                .await?;
-            watch.lap(Stage::Merge);
+                    let empty = Newest::new(span, count);
+                    let found = self.candidates(viewer, reader, start, &walk.filter, empty).await?;
+                    watch.lap(Stage::Merge);
+                    (found, path)
+                }
+            };
+            spare = candidates.split_off(count).map(|rest| (rest, path));
 
             let ids = self.screen(viewer, candidates.ids(), &rule, &filler).await?;
             let followed = self.followed_posts(viewer, reader, &ids).await?;

@@ -51,6 +51,15 @@ impl Newest {
         self.ids.truncate(self.ids.partition_point(|&id| id > floor));
     }
 
+    /// Keeps the newest `count` ids, and returns the others if there are any.
+    pub fn split_off(&mut self, count: usize) -> Option<Self> {
+        let last =
+            self.ids.get(count.checked_sub(1)?).copied().filter(|_| self.ids.len() > count)?;
+        let (ids, span) = (self.ids.split_off(count), self.span.below(Some(last)));
+        let limit = std::mem::replace(&mut self.limit, count) - count;
+        Some(Self { ids, span, limit })
+    }
+
     fn offer<'a>(&mut self, lists: impl Iterator<Item = &'a [PostId]>) {
         let mut covered = self.covered();
         for newest_first in lists {

@@ -6,6 +6,7 @@ mod channel;
 mod edge;
 mod event;
 mod filter;
+mod key_bitmap;
 mod policy;
 mod position;
 mod post;
@@ -29,6 +30,7 @@ pub use event::{
     RoutedPost, Subjects, without_unfinished_group,
 };
 pub use filter::{Filter, KindId, MAX_KINDS_OF_A_FILTER, PostKind};
+pub use key_bitmap::KeyBitmap;
 pub use policy::{AuthorFigures, AuthorMode, AuthorRouting, FanoutMode, Policy, RATE_WINDOW};
 pub use position::{Position, PostId, Span};
 pub use post::{

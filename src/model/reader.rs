@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{ChannelKey, Reaction, Recent, Relation, SourceKey, UserKey};
+use super::{ChannelKey, KeyBitmap, Reaction, Recent, Relation, SourceKey, UserKey};
 
 /// What a read needs to know of whoever reads. However many users they block or mute and however
 /// many posts they like, its size follows only the number of their followees and memberships.
@@ -46,18 +46,12 @@ impl Reader {
     /// Returns a faster form of [`Self::follows`], for testing about `count` users of whom few are
     /// followed. A bitmap of the followees rules most users out without a search.
     pub fn follows_among(&self, count: usize) -> impl Fn(UserKey) -> bool {
-        const WORDS: usize = 64;
-        let bit_of = |user: UserKey| (user.get() as usize / 64 % WORDS, 1_u64 << (user.get() % 64));
-        let mut maybe = [u64::MAX; WORDS];
         // Setting a bit costs about an eighth of the search that it may save.
-        if count * 8 > self.followees.len() {
-            maybe = [0; WORDS];
-            self.followees.iter().copied().map(bit_of).for_each(|(word, bit)| maybe[word] |= bit);
-        }
-        move |user| {
-            let (word, bit) = bit_of(user);
-            maybe[word] & bit != 0 && self.follows(user)
-        }
+        let bitmap = match count * 8 > self.followees.len() {
+            true => KeyBitmap::<64>::of(self.followees.iter().copied()),
+            false => KeyBitmap::FULL,
+        };
+        move |user| bitmap.may_have(user) && self.follows(user)
     }
 
     pub fn mutes(&self, user: UserKey) -> bool {

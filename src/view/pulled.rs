@@ -2,12 +2,14 @@
 
 use foldhash::HashMap;
 
-use crate::model::{PostId, Reader, UserKey};
+use crate::model::{KeyBitmap, PostId, Reader, UserKey};
 
 /// Each author's last pulled post. An author stays here after returning to push, because their
 /// pulled posts never enter a timeline.
 pub struct Pulled {
     last: HashMap<UserKey, PostId>,
+    /// The authors of `last`, and any that it has forgotten.
+    bitmap: KeyBitmap<256>,
     capacity: usize,
     floor: PostId,
 }
@@ -15,8 +17,9 @@ pub struct Pulled {
 impl Pulled {
     /// Takes the `capacity + 1` most recent authors, or all if there are fewer.
     pub fn new(authors: Vec<(UserKey, PostId)>, capacity: usize) -> Self {
+        let bitmap = KeyBitmap::of(authors.iter().map(|&(author, _)| author));
         let mut pulled =
-            Self { last: authors.into_iter().collect(), capacity, floor: PostId::ZERO };
+            Self { last: authors.into_iter().collect(), bitmap, capacity, floor: PostId::ZERO };
         pulled.evict_if_over_capacity();
         pulled
     }
@@ -28,6 +31,7 @@ impl Pulled {
     }
 
     pub fn record(&mut self, author: UserKey, post: PostId) {
+        self.bitmap.add(author);
         let last = self.last.entry(author).or_default();
         *last = post.max(*last);
         self.evict_if_over_capacity();
@@ -59,7 +63,7 @@ impl Pulled {
                 }
             }
         } else {
-            for author in reader.followees.iter() {
+            for author in reader.followees.iter().filter(|&&it| self.bitmap.may_have(it)) {
                 if let Some(&post) = self.last.get(author).filter(|&&post| post > above) {
                     found(*author, post);
                 }

@@ -24,9 +24,12 @@ impl Batch<'_> {
     }
 
     /// Like [`Self::target`], for taking an action back, which the user may do whatever they see.
+    /// An erasure forgets what the account reposted. That counts from its start, however far its sweeps have come.
     pub(super) fn target_of_undo(&mut self, post: &PostRef) -> Option<PostRow> {
         let post = posts::find(&mut self.rows, post)?;
-        post.original.map_or(Some(post), |original| posts::get(&mut self.rows, original))
+        let Some(original) = post.original else { return Some(post) };
+        let is_erased = Some(post.id) <= users::get(&mut self.rows, post.author).erased_through;
+        posts::get(&mut self.rows, original).filter(|_| !is_erased)
     }
 
     /// Refuses with `missing` if the post is deleted, or hidden from the user.

@@ -123,7 +123,12 @@ impl Shown {
                     || world.reason(viewer, post) == Some(&self.reason))
         };
         if !worlds.iter().any(was_so) {
-            return Err(format!("shows {id}, which was never in the list like this"));
+            let in_list = worlds.iter().filter(|world| world.lists(viewer, list, *id));
+            let mut states: Vec<_> = in_list
+                .map(|it| (&it.posts[id], it.name(post.author), it.counts(viewer, *id)))
+                .collect();
+            states.dedup();
+            return Err(format!("shows {self:?}, which was in the list only as {states:?}"));
         }
         if !worlds.iter().any(|world| world.likes.contains(&(viewer, *id)) == *liked) {
             return Err(format!("has the wrong `liked` for {id}"));

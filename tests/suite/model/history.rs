@@ -272,6 +272,7 @@ impl History {
                     let was_locked = world.locked.remove(user);
                     for post in world.audiences.values_mut().filter(|post| post.author == user) {
                         post.was_open.get_or_insert(post.visibility == "public" && !was_locked);
+                        post.original = None;
                     }
                     world.names.insert(user, None);
                 }

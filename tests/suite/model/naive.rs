@@ -72,6 +72,7 @@ pub struct Audience {
     pub was_open: Option<bool>,
     /// The private channel of the post or of its root.
     pub club: Option<Channel>,
+    /// It is forgotten when the repost's author is erased.
     pub original: Option<u64>,
 }
 

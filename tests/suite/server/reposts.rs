@@ -31,6 +31,29 @@ fn a_repost_is_an_item_of_its_own_and_what_is_done_to_it_reaches_the_original() 
     check_a_repost(&Folder::new().serve());
 }
 
+#[test]
+fn the_id_of_a_repost_leads_nowhere_from_the_moment_that_its_author_is_erased() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let [ana, bo, cy] = ["ana", "bo", "cy"].map(|id| server.user(id));
+    let original = cy.publish(json!({ "text": "a swim" }));
+    let id = repost(&bo, &original);
+    let send_both = |method: &str, post: &str| {
+        for reaction in ["like", "repost"] {
+            ana.done(&format!("{method} /v1/posts/{post}/{reaction}"));
+        }
+        let post = read(&ana, &original);
+        json!([post["liked"], post["reposted"]])
+    };
+    assert_eq!(send_both("PUT", &id), json!([true, true]));
+    assert_eq!(send_both("DELETE", &id), json!([false, false]));
+
+    send_both("PUT", &id);
+    bo.done("DELETE /v1/me");
+    assert_eq!(send_both("DELETE", &id), json!([true, true]));
+    assert_eq!(send_both("DELETE", &original), json!([false, false]));
+}
+
 fn check_a_repost(server: &Server) {
     let [ana, bo, cy] = ["ana", "bo", "cy"].map(|id| server.user(id));
     ana.done("PUT /v1/me/following/bo");

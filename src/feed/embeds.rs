@@ -136,12 +136,16 @@ impl Feed {
         originals: &[RenderedPost],
         window: RepostWindow,
     ) -> Result<Vec<Rival>> {
+        let has_several_reposts = |original: &RenderedPost| original.counts.reposts > 1;
+        if !originals.iter().any(has_several_reposts) {
+            return Ok(Vec::new());
+        }
         let (lower, higher) =
             reader.followees.split_at(reader.followees.partition_point(|&it| it < reader.key));
         let near = [lower, &[reader.key], higher].concat();
         let (mut shards, mut searches) =
             (Vec::with_capacity(USUAL_SHARDS), Vec::with_capacity(USUAL_SHARDS));
-        for original in originals.iter().filter(|original| original.counts.reposts > 1) {
+        for original in originals.iter().filter(|original| has_several_reposts(original)) {
             let of_original = reposts.iter().filter(|&&(it, _)| it == original.id);
             let Some(span) = window.before_any(of_original.map(|&(_, id)| id)) else { continue };
             let level = ShardLevel::for_search(near.len(), original.counts.reposts);

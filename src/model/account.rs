@@ -15,6 +15,13 @@ pub struct AccountState {
     pub locked_through: PostId,
 }
 
+impl AccountState {
+    /// Whether the account's post with this id dates from before its last erasure began.
+    pub fn has_erased(self, post: PostId) -> bool {
+        post <= self.erased_through
+    }
+}
+
 /// A user as their posts show them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {

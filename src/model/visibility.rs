@@ -103,7 +103,7 @@ impl Root {
     pub fn admits_viewer(self) -> bool {
         let Self { id, visibility, author, to_author } = self;
         let to_author = if to_author == Relation::Blocked { Relation::Stranger } else { to_author };
-        if id > author.erased_through {
+        if !author.has_erased(id) {
             return is_in_audience(visibility, author.locked, to_author);
         }
         // The root is from before its author's erasure, which ended their follows and lifted their

@@ -28,7 +28,7 @@ impl Batch<'_> {
     pub(super) fn target_of_undo(&mut self, post: &PostRef) -> Option<PostRow> {
         let post = posts::find(&mut self.rows, post)?;
         let Some(original) = post.original else { return Some(post) };
-        let is_erased = Some(post.id) <= users::get(&mut self.rows, post.author).erased_through;
+        let is_erased = users::get(&mut self.rows, post.author).state().has_erased(post.id);
         posts::get(&mut self.rows, original).filter(|_| !is_erased)
     }
 
@@ -155,9 +155,9 @@ impl Batch<'_> {
             self.rows.list_with_changes(NEWEST_POSTS.all().within(ids).limit(1));
         let id = PostId::new(taken.first().unwrap_or(&ids.above).get() + 1);
         let id = id.filter(|&id| ids.contains(id)).ok_or(Refusal::MillisecondIsFull)?;
-        let erased_through =
-            user.key.and_then(|user| users::get(&mut self.rows, user).erased_through);
-        refuse_if(Some(id) <= erased_through, Refusal::DatedBeforeErasure)?;
+        let is_erased =
+            user.key.is_some_and(|user| users::get(&mut self.rows, user).state().has_erased(id));
+        refuse_if(is_erased, Refusal::DatedBeforeErasure)?;
         Ok(Some(id))
     }
 

@@ -15,10 +15,11 @@ use crate::model::{Lane, RepostWindow};
 use crate::overload::{GuardedStore, Ladder};
 use crate::ranking::{Ranker, Ranking};
 use crate::region::{self, WritingRegion};
-use crate::settings::{Erasure, Settings};
+use crate::settings::{DAY, Erasure, Settings};
 use crate::store::{self, Applied, IDEMPOTENCY_WINDOW, Rules, Store, StoreError, Write};
 use crate::timelines::{self, Timelines};
 use crate::view::{Peers, Render, View};
+use crate::webhooks::{Endpoint, Webhooks};
 use crate::write::Writer;
 
 const UPKEEP_EVERY: Duration = Duration::from_secs(60);
@@ -47,6 +48,8 @@ pub struct Engine {
     pub hub: Arc<Hub>,
     pub writer: Writer,
     pub fanout: Arc<Fanout>,
+    /// `None` without `webhooks.url`, and in a reading region.
+    pub webhooks: Option<Arc<Webhooks>>,
 }
 
 /// The engine's background tasks. None ends by itself, and dropping the set stops them. They may
@@ -128,12 +131,14 @@ impl Engine {
             mode,
             cap,
             repost_window,
+            notification_retention: settings.notifications.retention,
         };
         let (ranking, in_background) = Ranking::new(feed.clone(), ranker, &settings.ranking);
         tasks.spawn(in_background);
         let hub = Arc::new(Hub::new(feed.view.clone(), feed.store.clone(), settings));
         tasks.spawn(hub.clone().run());
-        let engine = Self { feed, ranking, hub, writer, fanout };
+        let webhooks = start_webhooks(&feed, &writer, &mut tasks, settings).await?;
+        let engine = Self { feed, ranking, hub, writer, fanout, webhooks };
         engine.schedule(&mut tasks, settings);
         if !settings.region.is_reading() {
             engine.schedule_writes(&mut tasks, settings);
@@ -160,7 +165,7 @@ impl Engine {
 
     /// The background work that changes the store.
     fn schedule_writes(&self, tasks: &mut Tasks, settings: &Settings) {
-        let (Feed { view, store, clock, .. }, retention) = (&self.feed, settings.log.retention);
+        let (Feed { view, store, .. }, retention) = (&self.feed, settings.log.retention);
         tasks.spawn(keep_sweeping(self.writer.clone(), view.clone(), settings.erasure.clone()));
         if store.unguarded().is_shared() {
             tasks.spawn(repeat("a reset", LOSS_CHECK_EVERY, self.feed.clone(), reset_after_loss));
@@ -168,12 +173,27 @@ impl Engine {
         tasks.spawn(repeat(
             "trimming the log",
             UPKEEP_EVERY.min(retention),
-            (self.fanout.clone(), store.unguarded().clone(), clock.clone()),
-            move |(fanout, store, clock)| async move {
-                if fanout.duty().leads { trim_log(store, clock, retention).await } else { Ok(()) }
+            (self.fanout.clone(), self.feed.clone()),
+            move |(fanout, feed)| async move {
+                if fanout.duty().leads { trim(&feed, retention).await } else { Ok(()) }
             },
         ));
     }
+}
+
+async fn start_webhooks(
+    feed: &Feed,
+    writer: &Writer,
+    tasks: &mut Tasks,
+    Settings { webhooks, region, .. }: &Settings,
+) -> store::Result<Option<Arc<Webhooks>>> {
+    let Some(url) = webhooks.url.as_ref().filter(|_| !region.is_reading()) else { return Ok(None) };
+    let endpoint = Endpoint::new(url, webhooks)
+        .map_err(|error| StoreError::new(format!("webhooks.url: {error:#}")))?;
+    let webhooks =
+        Arc::new(Webhooks::open(feed.clone(), writer.clone(), endpoint, webhooks).await?);
+    tasks.spawn(webhooks.clone().run());
+    Ok(Some(webhooks))
 }
 
 /// Runs a job at once, and then again `interval` after each run has ended.
@@ -212,8 +232,15 @@ async fn keep_sweeping(writer: Writer, view: Arc<View>, Erasure { rows, rest: de
     }
 }
 
-async fn trim_log(store: Arc<dyn Store>, clock: Clock, retention: Duration) -> store::Result<()> {
+/// Trims the notifications, and then the log.
+pub async fn trim(feed: &Feed, retention: Duration) -> store::Result<()> {
+    let (store, clock) = (feed.store.unguarded(), &feed.clock);
     let start_of = |period| store.period_start(clock.ago_ms(period), clock.now_ms());
+    // A group gains actions for up to a day after it began.
+    let begun_below = start_of(feed.notification_retention + DAY).await?.post;
+    let undone_below = start_of(DAY).await?.post;
+    while store.trim_notifications(begun_below, undone_below, ROWS_PER_TRIM).await? {}
+
     let events_below = start_of(retention).await?.event;
     let keys_below = start_of(IDEMPOTENCY_WINDOW).await?.post;
     while store.trim(events_below, keys_below, ROWS_PER_TRIM).await? {}

@@ -44,4 +44,6 @@ mod tls;
 #[doc(hidden)]
 pub mod view;
 #[doc(hidden)]
+pub mod webhooks;
+#[doc(hidden)]
 pub mod write;

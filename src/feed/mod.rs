@@ -3,10 +3,12 @@
 mod channels;
 mod check;
 mod embeds;
+mod event_item;
 mod events;
 mod home;
 mod item;
 mod merge;
+mod notifications;
 mod page;
 mod posts;
 mod rebuild;
@@ -17,11 +19,16 @@ mod users;
 mod viewer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::check::Sampler;
+pub use self::event_item::EventItem;
 pub use self::events::{Events, Trimmed};
 pub use self::home::{HomePage, Path, Walk};
 pub use self::item::Item;
+pub use self::notifications::{
+    NewNotification, NotificationItem, NotificationPage, NotificationWalk,
+};
 pub use self::page::{Filler, Page};
 pub use self::posts::ProfileWalk;
 pub use self::rebuild::Rebuilder;
@@ -48,6 +55,7 @@ pub struct Feed {
     pub mode: FanoutMode,
     pub cap: usize,
     pub repost_window: RepostWindow,
+    pub notification_retention: Duration,
 }
 
 /// What came of asking for a reader's timeline.

@@ -5,9 +5,9 @@ use crate::model::PostId;
 use crate::store::Result;
 
 /// A page may be cut short once this many hidden candidates have been passed over.
-const MAX_HIDDEN: usize = 5_000;
+pub(super) const MAX_HIDDEN: usize = 5_000;
 /// A batch asks for at most this many candidates beyond those that the page still needs.
-const MAX_EXTRA: usize = 512;
+pub(super) const MAX_EXTRA: usize = 512;
 
 #[derive(Debug)]
 pub struct Page<T = Item, Key = PostId> {

@@ -32,6 +32,7 @@ pub enum List<'a> {
     Reactors(&'a PostRef, Reaction),
     PostsIn(&'a ChannelId),
     FollowedChannels,
+    Notifications,
 }
 
 pub struct Cursors {
@@ -130,6 +131,7 @@ impl ListCursors<'_> {
             List::Reactors(_, Reaction::Repost) => ("reposts", &*post),
             List::PostsIn(channel) => ("channel", channel.as_str()),
             List::FollowedChannels => ("channels", self.reader.as_str()),
+            List::Notifications => ("notifications", self.reader.as_str()),
         };
         let mut hasher = blake3::Hasher::new_keyed(self.key);
         // No id has control characters, so the separator is unambiguous.

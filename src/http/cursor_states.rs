@@ -1,7 +1,7 @@
 //! What cursors remember, as numbers. Clients keep cursors across upgrades, so no number ever changes its meaning.
 
-use crate::feed::{Path, ProfileWalk, Walk};
-use crate::model::{Filter, KindId, Position, ReactionPlace, Span, UserKey};
+use crate::feed::{NotificationWalk, Path, ProfileWalk, Walk};
+use crate::model::{Filter, KindId, NotificationTypes, Position, ReactionPlace, Span, UserKey};
 use crate::ranking::{Order, RankedWalk, Remainder};
 
 /// How far a list has been read.
@@ -124,6 +124,27 @@ impl CursorState for ProfileWalk {
     fn from_numbers(numbers: &[u64]) -> Option<Self> {
         let (&last, filter) = numbers.split_first()?;
         Some(Self { last: Some(Position::new(last)?), filter: read_filter(filter)?.0 })
+    }
+}
+
+impl CursorState for NotificationWalk {
+    fn to_numbers(&self) -> Vec<u64> {
+        let positions = [self.span.above, self.span.through, self.newest_id.unwrap_or_default()];
+        let positions = positions.iter().chain(&self.deferred).map(|it| it.get());
+        [self.types.bits().into()].into_iter().chain(positions).collect()
+    }
+
+    fn from_numbers(numbers: &[u64]) -> Option<Self> {
+        let (&types, positions) = numbers.split_first()?;
+        let positions: Vec<_> =
+            positions.iter().copied().map(Position::new).collect::<Option<_>>()?;
+        let (&[above, through, newest_id], deferred) = positions.split_first_chunk()?;
+        Some(Self {
+            span: Span { above, through },
+            types: NotificationTypes::from_bits(types.try_into().ok()?),
+            newest_id: Some(newest_id),
+            deferred: deferred.into(),
+        })
     }
 }
 

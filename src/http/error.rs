@@ -213,6 +213,7 @@ impl From<WriteError> for Problem {
             | Refusal::MustBeForMembers
             | Refusal::MembersWithoutChannel
             | Refusal::DatedBeforeErasure
+            | Refusal::MarkerAhead
             | Refusal::MillisecondIsFull => Code::InvalidRequest,
             Refusal::NotRepostable | Refusal::NotQuotable => Code::NotPublic,
             Refusal::RestrictedChannel(_) | Refusal::Outsider => Code::NotAMember,

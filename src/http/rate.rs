@@ -33,6 +33,7 @@ impl Class {
     pub fn of(method: &Method, path: &str) -> Self {
         match *method {
             _ if method.is_safe() => Self::Reads,
+            _ if path.starts_with("/v1/me/markers/") => Self::Edits,
             _ if path.starts_with("/v1/me/") => Self::Follows,
             _ if path.ends_with("/like") => Self::Likes,
             Method::POST => Self::Posts,

@@ -76,6 +76,9 @@ struct PostBody<'a> {
     #[schema(required)]
     kind: Option<&'a str>,
     channels: Vec<&'a str>,
+    /// The ids of the users whom it mentions.
+    #[schema(value_type = Vec<String>)]
+    mentions: &'a RawValue,
     visibility: Visibility,
     #[schema(required)]
     reply_to: Option<Parent<'a>>,
@@ -86,7 +89,7 @@ struct PostBody<'a> {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Author<'a> {
+pub struct Author<'a> {
     id: &'a str,
     #[schema(required)]
     name: Option<&'a str>,
@@ -116,6 +119,7 @@ fn render_post(post: &model::Post) -> Vec<u8> {
         app_data: post.content.app_data.as_deref().map(raw),
         kind: post.kind.as_ref().map(PostKind::as_str),
         channels: post.channels.iter().map(|(_, id)| id.as_str()).collect(),
+        mentions: raw(post.content.mentions.as_deref().unwrap_or("[]")),
         visibility: post.visibility,
         reply_to: post.reply_to.as_ref().map(|(parent, author)| Parent {
             post_id: parent.post.to_string(),
@@ -134,7 +138,7 @@ fn render_author(Account { id, name, avatar_url, .. }: &Account) -> Vec<u8> {
 }
 
 /// About how many bytes [`write_item`] adds to the cached parts of a post and of a post that it embeds.
-const ADDED_BYTES: usize = 320;
+pub const ADDED_BYTES: usize = 320;
 
 /// Appends a post to `body`, by joining its cached JSON with its author and counts. `more_fields` is
 /// further JSON to add, beginning with a comma.
@@ -399,7 +403,7 @@ impl RawJson {
     }
 
     /// Serializes a list whose first field is an empty `items`, and writes the items into that.
-    fn with_items<T>(
+    pub fn with_items<T>(
         list: &impl Serialize,
         items: &[T],
         expected_bytes: usize,

@@ -92,7 +92,8 @@ impl History {
             return;
         }
         // A group is taken whole or not at all. A read that was cut short may end within one.
-        let groups: Vec<_> = read.value.chunk_by(|_, older| older.change.is_in_channel()).collect();
+        let groups: Vec<_> =
+            read.value.chunk_by(|_, older| older.change.precedes_main_event()).collect();
         let is_cut = read.value.len() >= limit;
         for group in &groups[..groups.len().saturating_sub(is_cut.into())] {
             if self.older_events_allowed == 0 || self.order.len() >= self.capacity {

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::StreamError;
 use super::history::History;
-use super::listeners::{Interruption, ListenerId, Listeners};
+use super::listeners::{Interruption, ListenerId, Listeners, News};
 use super::newcomers::{NewUsers, Newcomers};
 use super::note::Note;
 use crate::metrics::Size;
@@ -90,13 +90,17 @@ impl Hub {
 
     /// Registers a stream. Until it [listens](Subscription::listen), the subscription gets no notes,
     /// but it is woken if its user is mentioned for the first time.
-    pub(super) fn subscribe(self: &Arc<Self>, user: &UserId) -> Subscription {
+    pub(super) fn subscribe(
+        self: &Arc<Self>,
+        user: &UserId,
+        has_notifications: bool,
+    ) -> Subscription {
         let state = &mut *self.state.lock();
         state
             .history
             .get_or_insert_with(|| History::starting_at(state.position, self.history_capacity));
         let wake = Arc::new(Notify::new());
-        let id = state.listeners.add(wake.clone());
+        let id = state.listeners.add(wake.clone(), has_notifications);
         state.newcomers.wait(id, user);
         Subscription { hub: self.clone(), id, wake }
     }
@@ -268,14 +272,14 @@ impl Subscription {
         }))
     }
 
-    /// Returns the notes since the last call, and the position up to which they are complete.
-    pub fn take(&self) -> Result<(Vec<Note>, Position), Interruption> {
+    /// Returns the news since the last call, and the position up to which it is complete.
+    pub fn take(&self) -> Result<(News, Position), Interruption> {
         let state = &mut *self.hub.state.lock();
-        let notes = state.listeners.take(self.id)?;
+        let news = state.listeners.take(self.id)?;
         // The hub looks new users up only after it has passed their first events. So a stream that
         // waits for its user may have missed notes below the hub's position.
         let is_waiting = state.newcomers.is_waiting(self.id);
-        Ok((notes, if is_waiting { Position::ZERO } else { state.position }))
+        Ok((news, if is_waiting { Position::ZERO } else { state.position }))
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Listeners {
     last_id: ListenerId,
     by_id: HashMap<ListenerId, Listener>,
     by_author: BTreeSet<(UserKey, ListenerId)>,
+    /// The listeners who want their reader's notifications.
+    by_recipient: BTreeSet<(UserKey, ListenerId)>,
     backlog: usize,
     budget: usize,
 }
@@ -32,7 +34,15 @@ struct Listener {
     /// The reader and their followees, and perhaps a few more.
     authors: Vec<UserKey>,
     inbox: Result<Vec<Note>, Interruption>,
+    /// Whether the reader has been notified since the inbox was last taken. `None` if the stream does not want to know.
+    is_notified: Option<bool>,
     wake: Arc<Notify>,
+}
+
+/// What has happened for a listener since it last asked.
+pub struct News {
+    pub notes: Vec<Note>,
+    pub is_notified: bool,
 }
 
 /// Why a listener gets no more notes, so that its stream must subscribe again.
@@ -56,9 +66,9 @@ impl Listener {
     }
 }
 
-/// The part of `by_author` that holds an author's listeners.
-fn of_author(author: UserKey) -> std::ops::RangeInclusive<(UserKey, ListenerId)> {
-    (author, ListenerId::MIN)..=(author, ListenerId::MAX)
+/// The part of `by_author` or `by_recipient` that holds one user's listeners.
+fn of_user(user: UserKey) -> std::ops::RangeInclusive<(UserKey, ListenerId)> {
+    (user, ListenerId::MIN)..=(user, ListenerId::MAX)
 }
 
 impl Listeners {
@@ -67,6 +77,7 @@ impl Listeners {
             last_id: 0,
             by_id: HashMap::default(),
             by_author: BTreeSet::new(),
+            by_recipient: BTreeSet::new(),
             backlog: settings.backlog,
             budget: settings.memory as usize,
         }
@@ -77,12 +88,19 @@ impl Listeners {
     }
 
     /// Adds a listener who listens to nobody yet.
-    pub fn add(&mut self, wake: Arc<Notify>) -> ListenerId {
+    pub fn add(&mut self, wake: Arc<Notify>, has_notifications: bool) -> ListenerId {
         self.last_id = self.last_id.wrapping_add(1);
         while self.by_id.contains_key(&self.last_id) {
             self.last_id = self.last_id.wrapping_add(1);
         }
-        let listener = Listener { reader: None, authors: Vec::new(), inbox: Ok(Vec::new()), wake };
+        let is_notified = has_notifications.then_some(false);
+        let listener = Listener {
+            reader: None,
+            authors: Vec::new(),
+            inbox: Ok(Vec::new()),
+            is_notified,
+            wake,
+        };
         self.by_id.insert(self.last_id, listener);
         self.last_id
     }
@@ -99,6 +117,7 @@ impl Listeners {
         }
         if let Some(listener) = self.by_id.get_mut(&id) {
             self.by_author.extend(authors.iter().map(|&author| (author, id)));
+            self.by_recipient.extend(listener.is_notified.map(|_| (reader, id)));
             listener.reader = Some(reader);
             listener.authors = authors;
             listener.inbox = Ok(Vec::new());
@@ -111,17 +130,20 @@ impl Listeners {
     }
 
     pub fn remove(&mut self, id: ListenerId) {
-        for author in self.by_id.remove(&id).into_iter().flat_map(|listener| listener.authors) {
+        let Some(Listener { reader: Some(reader), authors, .. }) = self.by_id.remove(&id) else {
+            return;
+        };
+        self.by_recipient.remove(&(reader, id));
+        for author in authors {
             self.by_author.remove(&(author, id));
         }
     }
 
-    /// The notes since the last call.
-    pub fn take(&mut self, id: ListenerId) -> Result<Vec<Note>, Interruption> {
-        match &mut self.by_id.get_mut(&id).ok_or(Interruption::Missed)?.inbox {
-            Ok(notes) => Ok(std::mem::take(notes)),
-            Err(cause) => Err(*cause),
-        }
+    pub fn take(&mut self, id: ListenerId) -> Result<News, Interruption> {
+        let Listener { inbox, is_notified, .. } =
+            self.by_id.get_mut(&id).ok_or(Interruption::Missed)?;
+        let notes = std::mem::take(inbox.as_mut().map_err(|cause| *cause)?);
+        Ok(News { notes, is_notified: is_notified.as_mut().is_some_and(std::mem::take) })
     }
 
     pub fn interrupt(&mut self, id: ListenerId, cause: Interruption) {
@@ -143,10 +165,20 @@ impl Listeners {
         if let Some(note) = Note::of(event) {
             self.enqueue(note);
         }
+        for (_, id) in event
+            .notified_user()
+            .into_iter()
+            .flat_map(|user| self.by_recipient.range(of_user(user)))
+        {
+            if let Some(listener) = self.by_id.get_mut(id) {
+                listener.is_notified = Some(true);
+                listener.wake.notify_one();
+            }
+        }
     }
 
     fn enqueue(&mut self, note: Note) {
-        for (_, id) in self.by_author.range(of_author(note.source)) {
+        for (_, id) in self.by_author.range(of_user(note.source)) {
             let Some(listener) = self.by_id.get_mut(id) else { continue };
             if !listener.reader.is_some_and(|reader| note.is_for(reader)) {
                 continue;
@@ -180,7 +212,7 @@ impl Listeners {
 
     /// A reader's streams are among those that listen to the reader's own posts.
     fn streams_of(&self, reader: UserKey) -> Vec<ListenerId> {
-        let ids = self.by_author.range(of_author(reader)).map(|&(_, id)| id);
+        let ids = self.by_author.range(of_user(reader)).map(|&(_, id)| id);
         ids.filter(|id| self.by_id.get(id).is_some_and(|it| it.reader == Some(reader))).collect()
     }
 }

@@ -7,10 +7,11 @@ mod hub;
 mod listeners;
 mod newcomers;
 mod note;
+mod notifications;
 mod stream;
 
 pub use self::hub::Hub;
-pub use self::stream::{Message, Start, Stream};
+pub use self::stream::{Interest, Message, Start, Stream};
 use crate::store::StoreError;
 
 /// Why a stream cannot open, or cannot go on.

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::hub::{Missed, Subscription};
-use super::listeners::Interruption;
+use super::listeners::{Interruption, News};
 use super::note::Note;
+use super::notifications::PendingNotifications;
 use super::{Hub, StreamError};
-use crate::feed::{Feed, Item, Requester, Walk};
+use crate::feed::{Feed, Item, NotificationItem, Requester, Walk};
 use crate::model::{Filter, Position, PostId, Span, UserId};
 use crate::overload::Context;
 use crate::store::{Outage, StoreError};
@@ -24,6 +25,10 @@ pub enum Message {
     Post(Item),
     Update(Item),
     Delete(PostId),
+    Notification {
+        item: Box<NotificationItem>,
+        unread_count: usize,
+    },
     /// Too much was missed, or many posts changed at once, so the client must load its feed again.
     /// The stream goes on from here.
     Reset,
@@ -38,6 +43,13 @@ pub enum Start {
     Since(PostId),
 }
 
+/// What a stream is to send.
+#[derive(Clone, Copy)]
+pub struct Interest {
+    pub filter: Filter,
+    pub has_notifications: bool,
+}
+
 pub struct Stream {
     feed: Feed,
     hub: Arc<Hub>,
@@ -47,6 +59,8 @@ pub struct Stream {
     /// Every note up to here has been sent, or is pending.
     reached: Position,
     pending: VecDeque<Note>,
+    /// `None` if the client does not want them.
+    notifications: Option<PendingNotifications>,
     /// The position of the last message, which the other notes of its group must not repeat.
     last_told: Position,
     must_send_reset: bool,
@@ -63,7 +77,7 @@ impl Stream {
         feed: Feed,
         hub: Arc<Hub>,
         user: UserId,
-        filter: Filter,
+        Interest { filter, has_notifications }: Interest,
         start: Start,
     ) -> Result<Self> {
         let now = feed.view.fresh_position().await?;
@@ -71,15 +85,19 @@ impl Stream {
             Start::Now => now,
             Start::After(position) | Start::Since(position) => position,
         };
+        // A page's newest post may be weeks old, so it says nothing of which notifications the client has.
+        let notified_through =
+            if let Start::After(position) = start { position.min(now) } else { now };
         let context = Context::for_stream(&feed.ladder);
         let mut stream = Self {
-            subscription: hub.subscribe(&user),
+            subscription: hub.subscribe(&user, has_notifications),
             feed,
             hub,
             user,
             filter,
             reached: asked.min(now),
             pending: VecDeque::new(),
+            notifications: has_notifications.then(|| PendingNotifications::after(notified_through)),
             last_told: Position::ZERO,
             must_send_reset: asked > now,
             last_reset_at: Position::ZERO,
@@ -88,6 +106,7 @@ impl Stream {
             has_ended: false,
         };
         stream.listen(&context).await?;
+        stream.queue_notifications(&context, true).await?;
         Ok(stream)
     }
 
@@ -99,7 +118,12 @@ impl Stream {
     /// The position from which a client can resume once it has every message that `next` has
     /// returned. `None` while more messages are pending.
     pub fn position(&self) -> Option<Position> {
-        (self.pending.is_empty() && !self.must_send_reset).then_some(self.reached)
+        let has_pending = !self.pending.is_empty() || self.next_notification().is_some();
+        (!has_pending && !self.must_send_reset).then_some(self.reached)
+    }
+
+    fn next_notification(&self) -> Option<Position> {
+        self.notifications.as_ref()?.next_id()
     }
 
     /// Returns when `next` may have messages. It is safe to cancel.
@@ -120,23 +144,59 @@ impl Stream {
             self.last_reset_at = self.feed.view.progress().position;
             return Ok(vec![(self.reached, Message::Reset)]);
         }
-        self.next_pending_messages(context).await
+        let next_note = self.pending.front().map(|note| note.position);
+        match self.next_notification().filter(|&id| next_note.is_none_or(|note| id <= note)) {
+            // If a post has the same position, a client that is cut off between the two must resume before both.
+            Some(id) if next_note == Some(id) => self.notification_at(id.previous(), context).await,
+            Some(id) => self.notification_at(id, context).await,
+            None => self.next_pending_messages(context).await,
+        }
+    }
+
+    async fn notification_at(
+        &mut self,
+        position: Position,
+        context: &Context,
+    ) -> Result<Vec<(Position, Message)>> {
+        let Some(notifications) = &mut self.notifications else { return Ok(Vec::new()) };
+        let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
+        let message = notifications.next_message(&self.feed, &viewer).await?;
+        Ok(message.map(|message| (position, message)).into_iter().collect())
+    }
+
+    /// Brings the notifications as far as the notes are.
+    async fn queue_notifications(&mut self, context: &Context, may_have_new: bool) -> Result<()> {
+        let Some(notifications) = &mut self.notifications else { return Ok(()) };
+        if may_have_new && !self.must_send_reset {
+            let viewer = self.feed.viewer(Requester { id: &self.user, context }).await?;
+            if !notifications
+                .look_through(&self.feed, &viewer, self.reached, self.hub.backlog)
+                .await?
+            {
+                self.pending.clear();
+                self.must_send_reset = true;
+            }
+        } else {
+            notifications.skip_to(self.reached);
+        }
+        Ok(())
     }
 
     async fn take_from_hub(&mut self, context: &Context) -> Result<()> {
         match self.subscription.take() {
-            Ok((notes, through)) => {
+            Ok((News { notes, is_notified }, through)) => {
                 self.pending = notes.into_iter().filter(|it| it.position > self.reached).collect();
                 self.reached = self.reached.max(through);
-                return Ok(());
+                return self.queue_notifications(context, is_notified).await;
             }
             Err(Interruption::Missed) => {}
             Err(Interruption::Reset) => self.must_send_reset = true,
             Err(Interruption::UserCreated(unseen)) => self.reached = self.reached.max(unseen),
         }
-        self.subscription = self.hub.subscribe(&self.user);
+        self.subscription = self.hub.subscribe(&self.user, self.notifications.is_some());
         // Boxed, so that a stream that has missed nothing does not carry this future's state.
-        Box::pin(self.listen(context)).await
+        Box::pin(self.listen(context)).await?;
+        self.queue_notifications(context, true).await
     }
 
     /// Turns the first pending notes into messages, by the rules that a page would apply to their
@@ -161,8 +221,10 @@ impl Stream {
             None => Vec::new(),
         };
         let (mut messages, mut bytes) = (Vec::new(), 0);
+        let until = self.next_notification().unwrap_or(Position::MAX);
         for _ in 0..NOTES_AT_ONCE {
-            let Some(note) = self.pending.pop_front_if(|_| bytes < BYTES_AT_ONCE) else { break };
+            let is_next = |note: &mut Note| bytes < BYTES_AT_ONCE && note.position < until;
+            let Some(note) = self.pending.pop_front_if(is_next) else { break };
             let item = items.iter().find(|item| Some(item.post.id) == note.shows()).cloned();
             bytes += item.as_ref().map_or(0, Item::json_bytes);
             let Some(reader) = &viewer.reader else { continue };

@@ -25,6 +25,7 @@ label!("source", Source { Precomputed, Merged });
 label!("result", Rebuild { Built, Skipped, Failed, Dropped });
 label!("result", Check { Equal, Different });
 label!("result", Lookup { Hit, Miss });
+label!("result", WebhookCall { Delivered, Failed });
 label!("cause", StreamFailure { Store, Memory, Buffers });
 label!(
     /// Why a timeline did not serve all of a page, if it did not. If several apply, the last one counts.
@@ -36,7 +37,7 @@ label!(
 );
 label!(
     /// They are named like their settings.
-    "cache", CacheName { Users, Posts, Roots, Authors, Profiles, Readers, Likes, Affinities, Followers, Reposters }
+    "cache", CacheName { Users, Posts, Roots, Authors, Profiles, Readers, Likes, Affinities, Followers, Reposters, Notifications, Actors }
 );
 label!(
     "status",

@@ -11,7 +11,7 @@ use prometheus::Result;
 pub use self::cost::Cost;
 pub use self::labels::{
     CacheName, Check, Lookup, MemoryPart, Rebuild, RequestKind, Source, Stage, StreamFailure,
-    ThisVersion, TimelineRead,
+    ThisVersion, TimelineRead, WebhookCall,
 };
 use self::labels::{Following, RankerCall, StatusClass};
 use self::registry::{Counters, Histograms};
@@ -54,6 +54,7 @@ pub struct Metrics {
     batches: Histograms<()>,
     failed_commits: Counters<()>,
     ranker: Histograms<RankerCall>,
+    webhook_calls: Counters<WebhookCall>,
 }
 
 impl Metrics {
@@ -124,6 +125,8 @@ impl Metrics {
                 "The time of a call to the ranker.",
                 SECONDS,
             )?,
+            webhook_calls: registry
+                .counters("fanline_webhook_calls_total", "This node's calls to webhooks.url.")?,
             registry,
         })
     }
@@ -157,6 +160,10 @@ impl Metrics {
 
     pub fn count_check(&self, check: Check) {
         self.checks[check].inc();
+    }
+
+    pub fn count_webhook_call(&self, call: WebhookCall) {
+        self.webhook_calls[call].inc();
     }
 
     pub fn count_rebuild(&self, rebuild: Rebuild) {

@@ -2,7 +2,10 @@ use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChannelKey, Edge, KindId, Original, Parent, Position, PostId, SourceKey, UserKey};
+use super::{
+    ChannelKey, Edge, KindId, MarkerName, NotificationChange, NotificationEffect, NotificationType,
+    NotifiedAction, Original, Parent, Position, PostId, SourceKey, UserKey,
+};
 
 /// One entry of the log. It holds ids only, never a user's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +18,7 @@ pub struct Event {
     /// Applications never see such events.
     pub is_imported: bool,
     pub change: Change,
+    pub notification: Option<NotificationChange>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +59,20 @@ pub enum Change {
         kind: Option<KindId>,
         main: Position,
         effect: ChannelEffect,
+    },
+    /// The post of the event at `main` answers, mentions or quotes one user, whom this event's notification
+    /// names. These events come first in the group.
+    Addressed {
+        author: UserKey,
+        user: UserKey,
+        post: PostId,
+        main: Position,
+    },
+    /// The user has read a list up to this id.
+    Marker {
+        user: UserKey,
+        name: MarkerName,
+        id: Position,
     },
     /// A channel's access, name or data has changed.
     Channel {
@@ -180,6 +198,16 @@ pub enum AccountChange {
     Erased,
 }
 
+/// The [name](Change::name) of every type of event that applications see.
+#[rustfmt::skip]
+pub const EVENT_TYPES: &[&str] = &[
+    "post", "edit", "delete", "repost", "unrepost", "like", "unlike",
+    "follow", "unfollow", "request", "unrequest", "block", "unblock", "mute", "unmute",
+    "channel", "join", "leave", "channel_follow", "channel_unfollow",
+    "profile", "suspend", "unsuspend", "erase", "erased",
+    "pause", "resume", "rollout", "tuning", "reset",
+];
+
 impl Change {
     /// The name of the event's type. Names are stored and published, so they must never change.
     pub fn name(self) -> &'static str {
@@ -191,6 +219,8 @@ impl Change {
             Self::Delete { info: PostInfo { link: Link::Repost(_), .. }, .. } => "unrepost",
             Self::RepostHidden { .. } => "repost_hidden",
             Self::InChannel { .. } => "in_channel",
+            Self::Addressed { .. } => "addressed",
+            Self::Marker { .. } => "marker",
             Self::Channel { .. } => "channel",
             Self::SweepDue => "sweep_due",
             Self::Edit { .. } => "edit",
@@ -272,8 +302,9 @@ impl Change {
         }
     }
 
-    pub fn is_in_channel(self) -> bool {
-        matches!(self, Self::InChannel { .. })
+    /// Whether it is in a [group](Self::InChannel), and is not its main event.
+    pub fn precedes_main_event(self) -> bool {
+        matches!(self, Self::InChannel { .. } | Self::Addressed { .. })
     }
 
     pub fn adds_post(self) -> bool {
@@ -327,7 +358,7 @@ pub struct RoutedPost {
 /// Leaves out the events at the end whose [group](Change::InChannel) goes on beyond it. Whoever stops
 /// only after whole groups never knows of a post in some of its sources and not in the others.
 pub fn without_unfinished_group(events: &[Event]) -> &[Event] {
-    let last = events.iter().rposition(|event| !event.change.is_in_channel());
+    let last = events.iter().rposition(|event| !event.change.precedes_main_event());
     &events[..last.map_or(0, |last| last + 1)]
 }
 
@@ -335,7 +366,13 @@ impl Event {
     /// An event of a live write under a correct clock.
     #[cfg(test)]
     pub fn new(position: Position, change: Change) -> Self {
-        Self { position, unix_ms: position.unix_ms(), is_imported: false, change }
+        Self {
+            position,
+            unix_ms: position.unix_ms(),
+            is_imported: false,
+            change,
+            notification: None,
+        }
     }
 
     /// The time that must be stored beside the position, because the position does not tell it.
@@ -347,9 +384,28 @@ impl Event {
     pub fn is_for_applications(&self) -> bool {
         let is_internal = matches!(
             self.change,
-            Change::InChannel { .. } | Change::RepostHidden { .. } | Change::SweepDue
+            Change::RepostHidden { .. } | Change::SweepDue | Change::Marker { .. }
         );
-        !self.is_imported && !is_internal
+        !self.is_imported && !is_internal && !self.change.precedes_main_event()
+    }
+
+    /// The user who gets a new notification from this event, or a new actor in one.
+    pub fn notified_user(&self) -> Option<UserKey> {
+        let change = self.notification.filter(|it| it.effect == NotificationEffect::Added)?;
+        Some(change.recipient)
+    }
+
+    /// If the event [notifies a user](Self::notified_user), its action and the post that the notification shows.
+    pub fn notified_action(&self) -> Option<(NotifiedAction, Option<PostId>)> {
+        let Subjects { user, target, post, original, .. } =
+            self.notified_user().map(|_| self.subjects())?;
+        let is_accepted = self.notification?.kind == NotificationType::FollowAccepted;
+        let actor = if is_accepted { target } else { user }?;
+        let position = match self.change {
+            Change::Addressed { main, .. } => main,
+            _ => self.position,
+        };
+        Some((NotifiedAction { position, actor, unix_ms: self.unix_ms }, original.or(post)))
     }
 
     pub fn subjects(&self) -> Subjects {
@@ -376,6 +432,7 @@ impl Event {
             Change::InChannel { channel, author, post, .. } => {
                 Subjects { channel: Some(channel), ..between(author, None, Some(post)) }
             }
+            Change::Addressed { author, user, post, .. } => between(author, Some(user), Some(post)),
             Change::Channel { channel } => {
                 Subjects { channel: Some(channel), ..Subjects::default() }
             }
@@ -390,7 +447,7 @@ impl Event {
             Change::EdgeAdded { from, to, .. } | Change::EdgeRemoved { from, to, .. } => {
                 between(from, Some(to), None)
             }
-            Change::Account { user, .. } => between(user, None, None),
+            Change::Account { user, .. } | Change::Marker { user, .. } => between(user, None, None),
             Change::Pause
             | Change::Resume
             | Change::Rollout

@@ -7,6 +7,7 @@ mod edge;
 mod event;
 mod filter;
 mod key_bitmap;
+mod notification;
 mod policy;
 mod position;
 mod post;
@@ -26,11 +27,16 @@ pub use affinity::{Affinities, AffinityLimits, REPLY_WEIGHT, Signal, decay};
 pub use channel::{Access, Channel, ChannelEdit, ChannelId, MAX_CHANNELS_OF_A_POST};
 pub use edge::{Edge, Edges, Side, UserList};
 pub use event::{
-    AccountChange, Change, ChannelEffect, Event, Lane, Link, PerLane, PostInfo, Privacy, Route,
-    RoutedPost, Subjects, without_unfinished_group,
+    AccountChange, Change, ChannelEffect, EVENT_TYPES, Event, Lane, Link, PerLane, PostInfo,
+    Privacy, Route, RoutedPost, Subjects, without_unfinished_group,
 };
 pub use filter::{Filter, KindId, MAX_KINDS_OF_A_FILTER, PostKind};
 pub use key_bitmap::KeyBitmap;
+pub use notification::{
+    ACTIONS_EXAMINED, Group, Inbox, MAX_MENTIONS, MarkerName, Notification, NotificationChange,
+    NotificationEffect, NotificationKey, NotificationType, NotificationTypes, NotifiedAction,
+    is_same_utc_day,
+};
 pub use policy::{AuthorFigures, AuthorMode, AuthorRouting, FanoutMode, Policy, RATE_WINDOW};
 pub use position::{Position, PostId, Span};
 pub use post::{

@@ -117,9 +117,18 @@ pub struct Content {
     pub data: Option<String>,
     /// Like `data`, but only an admin sets it.
     pub app_data: Option<String>,
+    /// A JSON array of distinct user ids, never an empty one. No edit changes it.
+    pub mentions: Option<String>,
 }
 
 impl Content {
+    pub fn mentioned_users(&self) -> Vec<UserId> {
+        self.mentions
+            .as_deref()
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
+    }
+
     /// Text of only white space counts as no text.
     pub fn is_blank(&self) -> bool {
         self.text.as_ref().is_none_or(|text| text.trim().is_empty())
@@ -171,6 +180,7 @@ impl Edit {
             media: self.media.as_ref().unwrap_or(&old.media).clone(),
             data: self.data.as_ref().unwrap_or(&old.data).clone(),
             app_data: self.app_data.as_ref().unwrap_or(&old.app_data).clone(),
+            mentions: old.mentions.clone(),
         }
     }
 }

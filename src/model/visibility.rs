@@ -150,6 +150,11 @@ impl Facts {
         is_allowed && !self.author.suspended && !self.author.erasing
     }
 
+    /// Whether the viewer may be notified of the post, and of its likes and reposts.
+    pub fn may_notify(self) -> bool {
+        self.is_visible() && !self.is_outsider
+    }
+
     /// The definition of the home feed, but for [reposts](super::Rule::admits_repost). A reply is shown if
     /// the viewer wrote it, or if it answers the viewer or a followee who is not muted. So a followee's
     /// reply to their own post is shown.

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use axum::http::Uri;
 
-use super::{DAY, KIB, MAX_BODY, MAX_DATA_DEPTH, MIB, Role, Settings};
+use super::{DAY, KIB, MAX_BODY, MAX_DATA_DEPTH, MAX_WEBHOOK_BATCH, MIB, MINUTE, Role, Settings};
+use crate::model::EVENT_TYPES;
 
 impl Settings {
     /// Names the first setting that is out of bounds.
@@ -44,6 +45,7 @@ impl Settings {
             ("stream.per_user", self.stream.per_user as u64, 10_000_000),
             ("stream.backlog", self.stream.backlog as u64, 10_000),
             ("stream.memory", self.stream.memory, 1 << 38),
+            ("webhooks.batch", self.webhooks.batch as u64, MAX_WEBHOOK_BATCH as u64),
             ("erasure.rows", erasure.rows as u64, 100_000),
             ("fanout.pull_followers", fanout.pull_followers, ANY),
             ("fanout.pull_daily_writes", fanout.pull_daily_writes, ANY),
@@ -54,6 +56,7 @@ impl Settings {
             ("timelines.buckets", timelines.buckets.into(), 4_096),
             ("timelines.rebuilds", timelines.rebuilds as u64, 256),
             ("cache.author_posts", cache.author_posts as u64, 100_000),
+            ("cache.inbox_items", cache.inbox_items as u64, 10_000),
             ("cache.reader_likes", cache.reader_likes as u64, 100_000),
             ("cache.reader_blocks", cache.reader_blocks as u64, 100_000),
             ("cache.tail_events", cache.tail_events as u64, 100_000_000),
@@ -78,6 +81,7 @@ impl Settings {
             ("ranking.affinity_half_life", ranking.affinity_half_life),
             ("ranking.breaker_rest", ranking.breaker_rest),
             ("erasure.rest", erasure.rest),
+            ("notifications.retention", self.notifications.retention),
             ("log.retention", log.retention),
             ("fanout.policy_interval", fanout.policy_interval),
             ("fanout.rest", fanout.rest),
@@ -131,6 +135,7 @@ impl Settings {
             )),
             None => self
                 .check_ranking()
+                .and_then(|()| self.check_webhooks())
                 .and_then(|()| Ok(self.check_back_ends().and(self.check_region())?)),
         }
     }
@@ -155,6 +160,31 @@ impl Settings {
             "ranking.url cannot hold a user or a password; use ranking.token"
         } else if ranking.token.iter().any(|it| !it.bytes().all(|byte| byte.is_ascii_graphic())) {
             "ranking.token must be printable ASCII, without blanks"
+        } else {
+            return Ok(());
+        }
+        .into())
+    }
+
+    fn check_webhooks(&self) -> Result<(), String> {
+        let Self { webhooks, .. } = self;
+        webhooks.keys()?;
+        if let Some(unknown) = webhooks.types.iter().find(|it| !EVENT_TYPES.contains(&it.as_str()))
+        {
+            return Err(format!(
+                "webhooks.types: {unknown:?} is none of {}",
+                EVENT_TYPES.join(", ")
+            ));
+        }
+        let url = webhooks.url.as_deref().map(web_address);
+        Err(if !(Duration::from_millis(1)..=MINUTE * 5).contains(&webhooks.timeout) {
+            "webhooks.timeout must be at least 1ms and at most 5m"
+        } else if url == Some(None) {
+            "webhooks.url must be an https:// or http:// address"
+        } else if url.flatten().as_ref().is_some_and(has_password) {
+            "webhooks.url cannot hold a user or a password; the endpoint can check each call's signature"
+        } else if webhooks.url.is_some() && webhooks.secret.is_none() {
+            "webhooks.url needs webhooks.secret, with which each call is signed"
         } else {
             return Ok(());
         }

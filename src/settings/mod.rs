@@ -6,6 +6,8 @@ mod formats;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use serde::{Deserialize, Serialize};
 
 use self::formats::{choice, duration, list, size};
@@ -15,8 +17,9 @@ const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const MAX_DATA_DEPTH: usize = 100;
 pub const MAX_BODY: u64 = 64 * MIB;
+pub const MAX_WEBHOOK_BATCH: usize = 10_000;
 const MINUTE: Duration = Duration::from_secs(60);
-const DAY: Duration = Duration::from_secs(86_400);
+pub const DAY: Duration = Duration::from_secs(86_400);
 
 /// Declares a section, each key beside its default.
 macro_rules! section {
@@ -42,6 +45,8 @@ section!(Settings {
     feed: Feed = Feed::default(),
     ranking: Ranking = Ranking::default(),
     stream: Stream = Stream::default(),
+    notifications: Notifications = Notifications::default(),
+    webhooks: Webhooks = Webhooks::default(),
     log: Log = Log::default(),
     erasure: Erasure = Erasure::default(),
     fanout: Fanout = Fanout::default(),
@@ -172,6 +177,22 @@ section!(Stream {
     heartbeat: Duration = Duration::from_secs(15),
 });
 
+section!(Notifications {
+    #[serde(with = "duration")]
+    retention: Duration = DAY * 90,
+});
+
+section!(Webhooks {
+    url: Option<String> = None,
+    secret: Option<String> = None,
+    previous_secret: Option<String> = None,
+    #[serde(deserialize_with = "list")]
+    types: Vec<String> = Vec::new(),
+    batch: usize = 250,
+    #[serde(with = "duration")]
+    timeout: Duration = Duration::from_secs(15),
+});
+
 section!(Erasure {
     rows: usize = 500,
     #[serde(with = "duration")]
@@ -234,7 +255,12 @@ section!(Cache {
     reposters: u64 = 64 * MIB,
     #[serde(with = "size")]
     affinities: u64 = 128 * MIB,
+    #[serde(with = "size")]
+    notifications: u64 = 64 * MIB,
+    #[serde(with = "size")]
+    actors: u64 = 32 * MIB,
     author_posts: usize = 128,
+    inbox_items: usize = 128,
     reader_likes: usize = 512,
     reader_blocks: usize = 1_000,
     tail_events: usize = 200_000,
@@ -326,6 +352,29 @@ impl Region {
     /// The region's name, if it is a reading one.
     pub fn reading_name(&self) -> Option<&str> {
         self.name.as_deref().filter(|_| self.is_reading())
+    }
+}
+
+impl Webhooks {
+    /// The keys that sign each call: that of `secret`, and then that of `previous_secret`.
+    pub fn keys(&self) -> Result<Vec<Vec<u8>>, String> {
+        let secrets = [("secret", &self.secret), ("previous_secret", &self.previous_secret)];
+        let key = |(name, secret): (&str, &String)| {
+            let key = secret
+                .strip_prefix("whsec_")
+                .and_then(|it| STANDARD_PAD_INDIFFERENT.decode(it).ok());
+            key.filter(|key| (24..=64).contains(&key.len())).ok_or_else(|| {
+                format!(
+                    "webhooks.{name} must be whsec_ and then 24 to 64 random bytes in base64; \
+                     `echo whsec_$(openssl rand -base64 32)` makes one"
+                )
+            })
+        };
+        secrets
+            .into_iter()
+            .filter_map(|(name, secret)| Some((name, secret.as_ref()?)))
+            .map(key)
+            .collect()
     }
 }
 

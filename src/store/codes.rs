@@ -2,8 +2,8 @@
 
 use super::LogState;
 use crate::model::{
-    Access, AuthorMode, ChannelEdit, Position, ProfileEdit, RankingMode, Rollout, Share, Tuning,
-    Visibility,
+    Access, AuthorMode, ChannelEdit, NotificationEffect, NotificationType, Position, ProfileEdit,
+    RankingMode, Rollout, Share, Tuning, Visibility,
 };
 
 /// Every kind of event. A store that packs events as numbers keeps a kind's place in this list, so a
@@ -20,6 +20,7 @@ pub const KINDS: &[&str] = &[
     "in_channel_pulled", "in_channel_small", "in_channel_large", "in_channel_backdated",
     "in_channel_shown", "in_channel_edited", "in_channel_narrowed", "in_channel_removed",
     "in_channel_removed_open",
+    "addressed", "read_notifications", "read_home",
 ];
 
 pub fn access_name(access: Access) -> &'static str {
@@ -47,6 +48,17 @@ pub fn mode(name: &str) -> Option<AuthorMode> {
     [AuthorMode::Auto, AuthorMode::Push, AuthorMode::Pull]
         .into_iter()
         .find(|&it| mode_name(it) == name)
+}
+
+/// An effect and a type as one number: the effect in the tens, and the type in the ones.
+pub fn notification_code(effect: NotificationEffect, kind: NotificationType) -> u8 {
+    effect as u8 * 10 + kind as u8
+}
+
+pub fn notification_change(code: u8) -> Option<(NotificationEffect, NotificationType)> {
+    use NotificationEffect::*;
+    let effect = [Added, Undone, Redone].into_iter().find(|&it| it as u8 == code / 10)?;
+    Some((effect, NotificationType::all().find(|&it| it as u8 == code % 10)?))
 }
 
 pub const PRIVATE: i64 = 2;

@@ -37,11 +37,12 @@ pub use self::import::{
 pub use self::roster::{LEASE, Node, Roster};
 pub use self::shared::{ApplierStatus, OpenError, SharedStore};
 pub use self::write::{
-    Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, Write,
+    Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, WebhookProgress, Write,
 };
 use crate::model::{
-    Account, AuthorFigures, Change, Channel, ChannelId, ChannelKey, Event, Position, Post, PostId,
-    PostKind, PostList, PostRef, PostWithViewer, Profile, Reaction, ReactionPlace, Reader,
+    Account, AuthorFigures, Change, Channel, ChannelId, ChannelKey, Event, Group, Inbox,
+    MarkerName, Notification, NotificationKey, NotificationTypes, Position, Post, PostId, PostKind,
+    PostList, PostRef, PostWithViewer, Profile, Reaction, ReactionPlace, Reader, Relation,
     ReposterShard, Rollout, Rule, Signal, SourceKey, Span, Tuning, UserId, UserKey, UserList,
     Visibility,
 };
@@ -250,6 +251,15 @@ pub trait Store: Send + Sync {
     /// below `keys_below`. Returns whether there may be more.
     async fn trim(&self, events_below: Position, keys_below: PostId, limit: usize) -> Result<bool>;
 
+    /// Forgets about `limit` rows of the notifications that began below `begun_below`, and as many of the actions that
+    /// were undone below `undone_below`. Returns whether there may be more.
+    async fn trim_notifications(
+        &self,
+        begun_below: NotificationKey,
+        undone_below: Position,
+        limit: usize,
+    ) -> Result<bool>;
+
     /// The lowest event position and the lowest post id that can date from `since_ms` or later.
     async fn period_start(&self, since_ms: u64, now_ms: u64) -> Result<PeriodStart>;
 
@@ -413,6 +423,38 @@ pub trait Store: Send + Sync {
         recent_above: PostId,
         limit: usize,
     ) -> Result<Vec<AuthorFigures>>;
+
+    /// Each user's `depth` newest notifications, and their marker.
+    async fn inboxes(&self, users: Vec<UserKey>, depth: usize) -> Result<WithLogState<Vec<Inbox>>>;
+
+    /// The user's newest `limit` notifications of these types whose place is in the span, newest first.
+    async fn notifications(
+        &self,
+        user: UserKey,
+        types: NotificationTypes,
+        span: Span,
+        limit: usize,
+    ) -> Result<Vec<Notification>>;
+
+    /// Each notification with the latest `limit` of its actions in the span. `None` for one that is gone.
+    async fn groups(
+        &self,
+        keys: Vec<NotificationKey>,
+        span: Span,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<Option<Group>>>>;
+
+    /// Each user's account, and the viewer's relation to them.
+    async fn accounts_with_viewer(
+        &self,
+        viewer: UserKey,
+        users: Vec<UserKey>,
+    ) -> Result<Vec<(Account, Relation)>>;
+
+    async fn marker(&self, user: UserKey, name: MarkerName) -> Result<Position>;
+
+    /// `None` if no node has ever had a webhook.
+    async fn webhook_progress(&self) -> Result<Option<WebhookProgress>>;
 
     /// How many authors a hybrid deployment pulls.
     async fn count_pulled(&self) -> Result<u64>;

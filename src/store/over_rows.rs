@@ -8,8 +8,8 @@ use super::archive::{self, Archive, Entry, Head, Restored, Sink};
 use super::backend::{Backend, SessionPurpose, Urgency};
 use super::queries::viewing::{self, Quotes};
 use super::queries::{
-    self, authors, channels, dates, defined_feed, edges, log, posts, reactions, readers, rivals,
-    users,
+    self, authors, channels, dates, defined_feed, edges, log, markers, notifications, posts,
+    reactions, readers, rivals, users,
 };
 use super::request::{Reply, Request};
 use super::tables::{
@@ -18,13 +18,14 @@ use super::tables::{
 };
 use super::{
     ApplierStatus, Committed, Import, Imported, Names, PeriodStart, PostLabels, ReaderLimits,
-    Result, Rules, Store, StoreError, StoredPost, WithLogState, Write, import,
+    Result, Rules, Store, StoreError, StoredPost, WebhookProgress, WithLogState, Write, import,
 };
 use crate::clock::millis;
 use crate::model::{
-    Account, AuthorFigures, Channel, ChannelId, ChannelKey, Event, Position, Post, PostId,
-    PostList, PostRef, PostWithViewer, Profile, Reaction, ReactionPlace, Reader, ReposterShard,
-    Rivals, Rule, Signal, SourceKey, Span, UserId, UserKey, UserList, Visibility,
+    Account, AuthorFigures, Channel, ChannelId, ChannelKey, Event, Group, Inbox, MarkerName,
+    Notification, NotificationKey, NotificationTypes, Position, Post, PostId, PostList, PostRef,
+    PostWithViewer, Profile, Reaction, ReactionPlace, Reader, Relation, ReposterShard, Rivals,
+    Rule, Signal, SourceKey, Span, UserId, UserKey, UserList, Visibility,
 };
 
 const READERS_PER_READ: usize = 10_000;
@@ -110,6 +111,18 @@ impl<B: Backend> Store for B {
             self.compact().await?;
         }
         Ok(may_have_more)
+    }
+
+    async fn trim_notifications(
+        &self,
+        begun_below: NotificationKey,
+        undone_below: Position,
+        limit: usize,
+    ) -> Result<bool> {
+        match self.write(Request::TrimNotifications { begun_below, undone_below, limit }).await? {
+            Reply::Trimmed { may_have_more } => Ok(may_have_more),
+            Reply::Committed(_) => Err(wrong_reply()),
+        }
     }
 
     async fn period_start(&self, since_ms: u64, now_ms: u64) -> Result<PeriodStart> {
@@ -407,6 +420,53 @@ impl<B: Backend> Store for B {
             }),
         )
         .await
+    }
+
+    async fn inboxes(&self, users: Vec<UserKey>, depth: usize) -> Result<WithLogState<Vec<Inbox>>> {
+        ask_with_log_state(
+            self,
+            for_each(users, move |rows, &it| notifications::inbox(rows, it, depth)),
+        )
+        .await
+    }
+
+    async fn notifications(
+        &self,
+        user: UserKey,
+        types: NotificationTypes,
+        span: Span,
+        limit: usize,
+    ) -> Result<Vec<Notification>> {
+        ask(self, move |rows| notifications::newest(rows, user, types, span, limit)).await
+    }
+
+    async fn groups(
+        &self,
+        keys: Vec<NotificationKey>,
+        span: Span,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<Option<Group>>>> {
+        let query = for_each(keys, move |rows, &key| notifications::group(rows, key, span, limit));
+        ask_with_log_state(self, query).await
+    }
+
+    async fn accounts_with_viewer(
+        &self,
+        viewer: UserKey,
+        users: Vec<UserKey>,
+    ) -> Result<Vec<(Account, Relation)>> {
+        let query = for_each(users, move |rows, &user| {
+            (users::account(rows, user), edges::relation(rows, Some(viewer), user))
+        });
+        ask(self, query).await
+    }
+
+    async fn marker(&self, user: UserKey, name: MarkerName) -> Result<Position> {
+        ask(self, move |rows| *markers::of_user(rows, user).marker(name)).await
+    }
+
+    async fn webhook_progress(&self) -> Result<Option<WebhookProgress>> {
+        ask(self, markers::webhook_progress).await
     }
 
     async fn count_pulled(&self) -> Result<u64> {

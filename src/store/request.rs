@@ -12,6 +12,8 @@ pub enum Request {
     Commit { writes: Vec<Write>, rules: Rules, now_ms: u64 },
     /// See [`Store::trim`](super::Store::trim).
     Trim { events_below: Position, keys_below: PostId, limit: usize },
+    /// See [`Store::trim_notifications`](super::Store::trim_notifications).
+    TrimNotifications { begun_below: Position, undone_below: Position, limit: usize },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +41,11 @@ impl Request {
             Self::Trim { events_below, keys_below, limit } => {
                 let (may_have_more, changes) =
                     rules::trim(source, events_below, keys_below, limit)?;
+                Ok((Reply::Trimmed { may_have_more }, changes))
+            }
+            Self::TrimNotifications { begun_below, undone_below, limit } => {
+                let (may_have_more, changes) =
+                    rules::trim_notifications(source, begun_below, undone_below, limit)?;
                 Ok((Reply::Trimmed { may_have_more }, changes))
             }
         }

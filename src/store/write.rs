@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::WithLogState;
 use crate::model::{
-    AuthorMode, Change, ChannelEdit, ChannelId, Draft, Edit, Event, Policy, Position, PostId,
-    PostRef, PostWithViewer, ProfileEdit, RolloutEdit, SourceKey, TuningEdit, UserId,
+    AuthorMode, Change, ChannelEdit, ChannelId, Draft, Edit, Event, MarkerName, Policy, Position,
+    PostId, PostRef, PostWithViewer, ProfileEdit, RolloutEdit, SourceKey, TuningEdit, UserId,
 };
 use crate::settings::Settings;
 
@@ -54,6 +54,30 @@ pub enum Write {
         user: UserId,
         is_member: bool,
     },
+    /// Does nothing unless `expected` is what is stored.
+    SetWebhookProgress {
+        expected: Option<WebhookProgress>,
+        new: WebhookProgress,
+    },
+}
+
+/// How far the log has been sent to the webhook, and which node is sending it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WebhookProgress {
+    /// The endpoint has taken every event up to here.
+    pub delivered: Position,
+    /// The end of the batch that it may or may not have received. If there is none, this equals `delivered`.
+    pub sending: Position,
+    /// No other node calls the endpoint until the lease of this one has ended.
+    pub sender: u64,
+    pub lease_until_ms: u64,
+}
+
+impl WebhookProgress {
+    /// No batch is on its way, and any node may send the next.
+    pub fn idle_at(position: Position) -> Self {
+        Self { delivered: position, sending: position, sender: 0, lease_until_ms: 0 }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +107,7 @@ pub enum Action {
     Unrepost(PostRef),
     FollowChannel(ChannelId),
     UnfollowChannel(ChannelId),
+    SetMarker(MarkerName, Position),
 }
 
 /// The settings that are applied under the write lock, because they depend on stored rows.
@@ -118,6 +143,10 @@ pub enum Applied {
     /// A sweep found work to do, and logged these changes.
     Swept(Vec<Change>),
     Done,
+    /// Where the marker stands now.
+    Marked(Position),
+    /// Another node has changed the webhook's progress.
+    Overtaken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
@@ -204,12 +233,16 @@ pub enum Refusal {
         "visibility: a post with many reposts cannot get a wider audience so soon after an edit"
     )]
     ShownAgainTooSoon { wait_ms: u64 },
+    #[error("id: is larger than every id that has been given out")]
+    MarkerAhead,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Committed {
     /// One for each write, in order.
     pub outcomes: Vec<Outcome>,
+    /// How many of the events each write has logged.
+    pub event_counts: Vec<usize>,
     /// The log's head before the commit. It tells a node whether it has missed another's events.
     pub after: Position,
     pub events: WithLogState<Vec<Event>>,

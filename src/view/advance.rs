@@ -102,6 +102,8 @@ impl View {
             self.affinities.clear();
             self.followers.clear();
             self.reposters.clear();
+            self.inboxes.clear();
+            self.groups.clear();
             self.sweeps.notify_one();
         }
         Ok(())
@@ -120,6 +122,8 @@ impl View {
         self.affinities.apply(events);
         self.followers.apply(events);
         self.reposters.apply(events);
+        self.inboxes.apply(events);
+        self.groups.apply(events);
         for event in events {
             if let Some((source, post)) = event.pulled_post() {
                 state.pulled.record(source, post);

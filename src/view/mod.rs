@@ -28,7 +28,8 @@ use self::barrier::Rounds;
 use self::cache::Cache;
 use self::followers::Followers;
 use self::kinds::{
-    Accounts, Authors, OldReactions, Posts, ReaderAffinities, Readers, Reposters, Roots,
+    Accounts, Authors, Groups, Inboxes, OldReactions, Posts, ReaderAffinities, Readers, Reposters,
+    Roots,
 };
 pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
 use self::lag::Lag;
@@ -38,8 +39,9 @@ use self::table::Table;
 use self::tail::Tail;
 use self::usage::Lookups;
 use crate::model::{
-    Affinities, Change, Event, PerLane, Position, PostId, PostList, Reaction, Reader, Recent,
-    ReposterShard, Rollout, SourceKey, Span, Tuning, UserId, UserKey, Visibility,
+    Affinities, Change, Event, Group, Inbox, NotificationKey, PerLane, Position, PostId, PostList,
+    Reaction, Reader, Recent, ReposterShard, Rollout, SourceKey, Span, Tuning, UserId, UserKey,
+    Visibility,
 };
 use crate::overload::{Context, GuardedStore};
 use crate::settings::{self, Settings};
@@ -74,6 +76,8 @@ pub struct View {
     affinities: Cache<ReaderAffinities>,
     followers: Cache<Followers>,
     reposters: Cache<Reposters>,
+    inboxes: Cache<Inboxes>,
+    groups: Cache<Groups>,
 }
 
 struct State {
@@ -182,6 +186,8 @@ impl View {
             affinities: Cache::new(ReaderAffinities(memory), settings.affinities),
             followers: Cache::new(Followers, settings.followers),
             reposters: Cache::new(Reposters, settings.reposters),
+            inboxes: Cache::new(Inboxes { depth: settings.inbox_items }, settings.notifications),
+            groups: Cache::new(Groups, settings.actors),
         })
     }
 
@@ -231,6 +237,19 @@ impl View {
 
     pub async fn affinities(&self, context: &Context, reader: UserKey) -> Result<Arc<Affinities>> {
         self.get_one(context, &self.affinities, reader).await
+    }
+
+    pub async fn inbox(&self, context: &Context, user: UserKey) -> Result<Arc<Inbox>> {
+        self.get_one(context, &self.inboxes, user).await
+    }
+
+    /// Returns each notification with its latest actions, in the order given, or `None` for one that is gone.
+    pub async fn groups(
+        &self,
+        context: &Context,
+        keys: &[NotificationKey],
+    ) -> Result<Vec<Option<Arc<Group>>>> {
+        self.get(context, &self.groups, keys).await
     }
 
     /// Returns each author's account, in the order given.

@@ -43,6 +43,8 @@ impl View {
             CacheName::Affinities => self.affinities.usage(),
             CacheName::Followers => self.followers.usage(),
             CacheName::Reposters => self.reposters.usage(),
+            CacheName::Notifications => self.inboxes.usage(),
+            CacheName::Actors => self.groups.usage(),
         }
     }
 }

@@ -82,7 +82,7 @@ impl<T> Waiting<T> {
 fn text_bytes(write: &Write) -> usize {
     let texts = match write {
         Write::By(_, Action::Post { draft, .. }) => {
-            let Content { text, media, data, app_data } = &draft.content;
+            let Content { text, media, data, app_data, .. } = &draft.content;
             [text, media, data, app_data].map(Option::as_ref)
         }
         Write::By(_, Action::Edit(_, edit)) => {

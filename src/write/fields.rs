@@ -1,5 +1,6 @@
 //! What posts, profiles and channels must satisfy, whether they arrive by request or by import.
 
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::data;
@@ -7,7 +8,7 @@ use super::invalid::{Invalid, require, within};
 use crate::model::strict::Fields;
 use crate::model::{
     Access, ChannelEdit, ChannelId, Content, DOT_SEGMENT, Draft, Edit, MAX_CHANNELS_OF_A_POST,
-    Media, PostKind, PostRef, ProfileEdit, Visibility, has_dot_segment,
+    MAX_MENTIONS, Media, PostKind, PostRef, ProfileEdit, UserId, Visibility, has_dot_segment,
 };
 use crate::settings::Limits;
 use crate::store::Refusal;
@@ -25,6 +26,7 @@ pub struct PostFields<'a> {
     pub quote_of: Option<PostRef>,
     pub kind: Option<PostKind>,
     pub channels: Vec<ChannelId>,
+    pub mentions: Vec<UserId>,
 }
 
 /// `None` keeps a field, and `Some(None)` clears it.
@@ -90,6 +92,7 @@ impl PostFields<'_> {
             quote_of,
             kind,
             channels,
+            mentions,
         } = self;
         check_text(text.as_deref(), limits)?;
         if let Some(id) = &external_id {
@@ -106,38 +109,54 @@ impl PostFields<'_> {
         let [canonical_data, canonical_app_data] =
             [&data, &app_data].map(|data| data.as_ref().map(|data| data.canonical.as_str()));
         let parts = [text.as_deref(), media.as_deref(), canonical_data];
-        let fingerprint =
-            fingerprint(parts, reply_to.as_ref(), canonical_app_data, quote_of.as_ref());
+        let mentions = distinct("mentions", mentions, UserId::as_str, MAX_MENTIONS)?;
+        let mentions = json_unless_empty("mentions", &mentions)?;
+        let fingerprint = fingerprint(
+            parts,
+            reply_to.as_ref(),
+            canonical_app_data,
+            quote_of.as_ref(),
+            mentions.as_deref(),
+        );
         let [data, app_data] = [data, app_data].map(|data| data.map(|data| data.stored));
         Ok(Draft {
             external_id,
-            content: Content { text, media, data, app_data },
+            content: Content { text, media, data, app_data, mentions },
             visibility,
             reply_to,
             quote_of,
             kind,
-            channels: distinct_channels(channels)?,
+            channels: distinct("channels", channels, ChannelId::as_str, MAX_CHANNELS_OF_A_POST)?,
             created_ms: None,
             fingerprint,
         })
     }
 }
 
-/// A channel that is named twice counts once, as a hashtag that a text repeats should.
-fn distinct_channels(given: Vec<ChannelId>) -> Result<Vec<ChannelId>, Invalid> {
-    let mut channels = Vec::new();
-    for (index, channel) in given.into_iter().enumerate() {
-        if has_dot_segment(channel.as_str()) {
-            return Err(Invalid::Malformed(format!("channels[{index}]: {DOT_SEGMENT}")));
-        } else if !channels.contains(&channel) {
-            channels.push(channel);
+/// A channel or a user that is named twice counts once, as a hashtag or a mention that a text repeats should.
+fn distinct<T: PartialEq>(
+    field: &str,
+    given: Vec<T>,
+    text: fn(&T) -> &str,
+    most: usize,
+) -> Result<Vec<T>, Invalid> {
+    let mut ids = Vec::new();
+    for (index, id) in given.into_iter().enumerate() {
+        if has_dot_segment(text(&id)) {
+            return Err(Invalid::Malformed(format!("{field}[{index}]: {DOT_SEGMENT}")));
+        } else if !ids.contains(&id) {
+            ids.push(id);
         }
-        if channels.len() > MAX_CHANNELS_OF_A_POST {
-            let cause = format!("channels: a post can name at most {MAX_CHANNELS_OF_A_POST}");
-            return Err(Invalid::Malformed(cause));
+        if ids.len() > most {
+            return Err(Invalid::Malformed(format!("{field}: a post can name at most {most}")));
         }
     }
-    Ok(channels)
+    Ok(ids)
+}
+
+fn json_unless_empty(field: &str, list: &[impl Serialize]) -> Result<Option<String>, Invalid> {
+    let json = (!list.is_empty()).then(|| serde_json::to_string(list)).transpose();
+    json.map_err(|error| Invalid::Malformed(format!("{field}: {error}")))
 }
 
 impl EditFields<'_> {
@@ -211,8 +230,7 @@ fn media_json(media: Vec<Fields<Media>>, limits: &Limits) -> Result<Option<Strin
             within(format_args!("media[{index}].{name}"), size, (limits.media_ref, "media_ref"))?;
         }
     }
-    let json = (!media.is_empty()).then(|| serde_json::to_string(&media)).transpose();
-    json.map_err(|error| Invalid::Malformed(format!("media: {error}")))
+    json_unless_empty("media", &media)
 }
 
 /// Fingerprints are stored, so this is part of the data format.
@@ -221,6 +239,7 @@ fn fingerprint(
     parent: Option<&PostRef>,
     app_data: Option<&str>,
     quoted: Option<&PostRef>,
+    mentions: Option<&str>,
 ) -> i64 {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
@@ -229,10 +248,10 @@ fn fingerprint(
     if let Some(parent) = parent {
         hasher.update(parent.to_string().as_bytes());
     }
-    // A post that has neither of these two keeps the fingerprint that it has in older stores.
-    if app_data.is_some() || quoted.is_some() {
+    // A post that has none of these three keeps the fingerprint that it has in older stores.
+    if app_data.is_some() || quoted.is_some() || mentions.is_some() {
         let quoted = quoted.map(PostRef::to_string);
-        for part in [app_data, quoted.as_deref()] {
+        for part in [app_data, quoted.as_deref()].into_iter().chain(mentions.map(Some)) {
             hasher.update(b"\0").update(part.unwrap_or_default().as_bytes());
         }
     }
@@ -272,7 +291,7 @@ mod tests {
     #[test]
     fn the_fingerprint_is_stable() {
         assert_eq!(
-            fingerprint([Some("Shipped it."), None, Some("{}")], None, None, None),
+            fingerprint([Some("Shipped it."), None, Some("{}")], None, None, None, None),
             -6_155_897_257_219_931_664
         );
     }

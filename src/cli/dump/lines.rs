@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use crate::clock::Time;
 use crate::model::{
-    Access, AuthorMode, ChannelId, Position, PostId, PostKind, RankingMode, Tuning, UserId,
-    Visibility,
+    Access, AuthorMode, ChannelId, MarkerName, NotificationType, Position, PostId, PostKind,
+    RankingMode, Tuning, UserId, Visibility,
 };
 
 /// A value as a JSON string.
@@ -50,6 +50,11 @@ pub enum Kind {
     EndedMember,
     EndedChannelFollow,
     EndedRepost,
+    Notification,
+    EarlierAction,
+    UndoneAction,
+    Marker,
+    Webhook,
     End,
 }
 
@@ -127,6 +132,8 @@ lines! {
         post_kind: Option<Text<PostKind>>,
         #[serde(default)]
         channels: Vec<Text<ChannelId>>,
+        #[serde(default)]
+        mentions: Vec<Text<UserId>>,
         reply_to: Option<Parent>,
         repost_of: Option<Text<PostId>>,
         quote_of: Option<Text<PostId>>,
@@ -151,6 +158,38 @@ lines! {
         visibility: Visibility,
         position: Option<Text<Position>>,
     }
+    Notification {
+        key: Text<Position>,
+        user: Text<UserId>,
+        #[serde(rename = "of")]
+        notification_type: NotificationType,
+        post_id: Option<Text<PostId>>,
+        latest: Moment,
+        actor: Option<Text<UserId>>,
+    }
+    EarlierAction {
+        notification: Text<Position>,
+        actor: Text<UserId>,
+        acted: Moment,
+    }
+    UndoneAction {
+        actor: Text<UserId>,
+        user: Text<UserId>,
+        #[serde(rename = "of")]
+        notification_type: NotificationType,
+        post_id: Option<Text<PostId>>,
+        undone: Moment,
+        notification: Option<Text<Position>>,
+        acted: Option<Moment>,
+    }
+    Marker {
+        user: Text<UserId>,
+        name: MarkerName,
+        id: Text<Position>,
+    }
+    Webhook {
+        position: Text<Position>,
+    }
     End {
         rows: u64,
     }
@@ -169,4 +208,11 @@ pub struct Ranking {
 pub struct Parent {
     pub post_id: Text<PostId>,
     pub author_id: Text<UserId>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Moment {
+    pub position: Text<Position>,
+    pub at: Text<Time>,
 }

@@ -2,6 +2,7 @@
 //! version of it that was released must stay readable.
 
 mod lines;
+mod notifications;
 pub mod read;
 pub mod write;
 

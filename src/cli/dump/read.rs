@@ -6,9 +6,10 @@ use serde::Deserialize;
 
 use super::VERSION;
 use super::lines::{
-    Channel, ChannelLink, End, EndedReaction, Header, Key, Kind, Like, Link, Post, Ranking, Text,
-    User,
+    Channel, ChannelLink, EarlierAction, End, EndedReaction, Header, Key, Kind, Like, Link, Marker,
+    Notification, Post, Ranking, Text, UndoneAction, User, Webhook,
 };
+use super::notifications::not_above;
 use crate::clock::Time;
 use crate::model::strict::Fields;
 use crate::model::{
@@ -134,6 +135,16 @@ pub fn line(line: &str, head: Position) -> Result<Line, String> {
                 position: position.map(|it| it.0),
             }
         }
+        Kind::Notification => parse::<Notification>(line)?.row(head)?,
+        Kind::EarlierAction => parse::<EarlierAction>(line)?.row(head)?,
+        Kind::UndoneAction => parse::<UndoneAction>(line)?.row(head)?,
+        Kind::Marker => {
+            let Marker { user: Text(user), name, id, .. } = parse(line)?;
+            Row::Marker { user, name, id: not_above("id", id, head)? }
+        }
+        Kind::Webhook => {
+            Row::Webhook(not_above("position", parse::<Webhook>(line)?.position, head)?)
+        }
         Kind::IdempotencyKey => {
             let Key { user: Text(user), key, post_id: Text(post), visibility, position, .. } =
                 parse(line)?;
@@ -216,6 +227,7 @@ fn post_row(post: Post<'_>, head: Position) -> Result<PostRow, String> {
         app_data: post.app_data,
         external_id,
         channels,
+        mentions: post.mentions.into_iter().map(|Text(id)| id).collect(),
         ..PostFields::default()
     };
     let Draft { external_id, content, channels, .. } =

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::VERSION;
 use super::lines::{
-    Channel, ChannelLink, End, EndedReaction, Header, Key, Kind, Like, Link, Parent, Post, Ranking,
-    Text, User,
+    Channel, ChannelLink, EarlierAction, End, EndedReaction, Header, Key, Kind, Like, Link, Marker,
+    Notification, Parent, Post, Ranking, Text, UndoneAction, User, Webhook,
 };
 use crate::clock::Time;
 use crate::model::{ChannelId, Edge, MAX_USER_NUMBER, Position, Reaction, UserId};
@@ -133,6 +133,7 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                 author: Text(post.author),
                 created_at: Text(Time(post.created_ms)),
                 external_id: post.external_id,
+                mentions: post.content.mentioned_users().into_iter().map(Text).collect(),
                 text: post.content.text,
                 media: raw(&post.content.media)?,
                 data: raw(&post.content.data)?,
@@ -162,6 +163,17 @@ pub fn row(out: &mut impl Write, row: Row) -> io::Result<()> {
                     position: position.map(Text),
                 },
             )
+        }
+        Row::Notification(row) => write_line(out, &Notification::of(row)),
+        Row::EarlierAction { notification, actor, at } => {
+            write_line(out, &EarlierAction::of(notification, actor, at))
+        }
+        Row::UndoneAction(row) => write_line(out, &UndoneAction::of(row)),
+        Row::Marker { user, name, id } => {
+            write_line(out, &Marker { kind: Kind::Marker, user: Text(user), name, id: Text(id) })
+        }
+        Row::Webhook(position) => {
+            write_line(out, &Webhook { kind: Kind::Webhook, position: Text(position) })
         }
         Row::Key { user, key, post, visibility, position } => {
             let kind = Kind::IdempotencyKey;

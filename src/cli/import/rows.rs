@@ -197,6 +197,7 @@ pub fn post(
             .transpose()
             .map_err(in_field("kind"))?,
         channels: channels("channels", posted_to)?,
+        mentions: Vec::new(),
         reply_to: post_id("reply_to", reply_to, &prefixes.parent)?.map(PostRef::External),
     };
     let draft = fields.validate(limits).map_err(|invalid| invalid.to_string())?;

@@ -41,15 +41,18 @@ pub async fn get_metrics(
     if !api.has_public_metrics {
         admin?;
     }
-    let status = timeout(STORE_TIMEOUT, api.engine.fanout.status()).await;
-    let text = text(&api, status.ok().and_then(std::result::Result::ok));
+    let status = async { timeout(STORE_TIMEOUT, api.engine.fanout.status()).await.ok()?.ok() };
+    let webhook_lag =
+        async { timeout(STORE_TIMEOUT, api.engine.webhooks.as_ref()?.lag()).await.ok()?.ok() };
+    let (status, webhook_lag) = tokio::join!(status, webhook_lag);
+    let text = text(&api, status, webhook_lag);
     Ok((
         [(CONTENT_TYPE, TEXT_FORMAT)],
         text.map_err(|error| Problem::new(Code::Overloaded, error))?,
     ))
 }
 
-fn text(api: &Api, status: Option<Status>) -> Result<String> {
+fn text(api: &Api, status: Option<Status>, webhook_lag: Option<Duration>) -> Result<String> {
     let (registry, feed) = (Registry::default(), &api.engine.feed);
     registry.gauge("fanline_info", "Always 1.", |ThisVersion| 1.0)?;
     registry.gauge("fanline_store_up", "Whether the store answered for this scrape.", |()| {
@@ -73,6 +76,10 @@ fn text(api: &Api, status: Option<Status>) -> Result<String> {
         ("region", api.region_name.as_deref().unwrap_or_default()),
         feed.view.lag().map_or(f64::INFINITY, |lag| lag.as_secs_f64()),
     )?;
+    if let Some(lag) = webhook_lag {
+        let help = "The age of the oldest event that webhooks.url has not taken.";
+        registry.gauge("fanline_webhook_lag_seconds", help, |()| lag.as_secs_f64())?;
+    }
     fanout(&registry, &api.engine, status)?;
     if let Some(status) = feed.store.unguarded().applier_status() {
         applier(&registry, status)?;

@@ -11,6 +11,7 @@ mod follows;
 mod lists;
 mod metrics;
 mod moderation;
+mod notifications;
 mod posts;
 mod ranking;
 mod reactions;
@@ -56,6 +57,8 @@ pub(super) fn all() -> OpenApiRouter<Shared> {
         .routes(routes!(feed::home_feed))
         .routes(routes!(stream::stream_home_feed))
         .routes(routes!(users::get_me, users::edit_me, users::erase_me))
+        .routes(routes!(notifications::list_notifications))
+        .routes(routes!(notifications::get_marker, notifications::set_marker))
         .routes(routes!(users::get_user))
         .routes(routes!(users::get_users))
         .routes(routes!(channels::get_channel))

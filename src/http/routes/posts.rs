@@ -1,3 +1,6 @@
+use std::fmt::Display;
+use std::str::FromStr;
+
 use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
@@ -51,6 +54,9 @@ struct NewPost<'a> {
     /// The channels to post to. They never change, and a reply takes none.
     #[schema(max_items = 10)]
     channels: Option<Vec<String>>,
+    /// The users to notify, if they may see the post. They never change.
+    #[schema(max_items = 20)]
+    mentions: Option<Vec<String>>,
     /// A past time, at which the post takes its place in feeds. Admin tokens only.
     #[schema(format = DateTime)]
     created_at: Option<String>,
@@ -61,7 +67,6 @@ impl NewPost<'_> {
         caller.check_admin_field("external_id", &self.external_id)?;
         caller.check_admin_field("app_data", &self.app_data)?;
         caller.check_admin_field("created_at", &self.created_at)?;
-        let channel = |(index, id): (usize, &String)| parse(&format!("channels[{index}]"), id);
         let fields = PostFields {
             text: self.text,
             media: self.media.unwrap_or_default(),
@@ -72,18 +77,18 @@ impl NewPost<'_> {
             reply_to: self.reply_to.map(|parent| parse("reply_to", &parent)).transpose()?,
             quote_of: self.quote_of.map(|quoted| parse("quote_of", &quoted)).transpose()?,
             kind: self.kind.map(|kind| parse("kind", &kind)).transpose()?,
-            channels: self
-                .channels
-                .iter()
-                .flatten()
-                .enumerate()
-                .map(channel)
-                .collect::<Answer<_>>()?,
+            channels: parse_each("channels", self.channels)?,
+            mentions: parse_each("mentions", self.mentions)?,
         };
         let created_ms =
             self.created_at.map(|time| past_ms(&time, &api.engine.feed.clock)).transpose()?;
         Ok(Draft { created_ms, ..fields.validate(&api.limits)? })
     }
+}
+
+fn parse_each<T: FromStr<Err: Display>>(field: &str, ids: Option<Vec<String>>) -> Answer<Vec<T>> {
+    let ids = ids.iter().flatten().enumerate();
+    ids.map(|(index, id)| parse(&format!("{field}[{index}]"), id)).collect()
 }
 
 fn past_ms(time: &str, clock: &Clock) -> Answer<u64> {

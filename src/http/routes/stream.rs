@@ -17,8 +17,8 @@ use utoipa::IntoParams;
 
 use super::Answer;
 use super::feed::reason_field;
+use super::notifications::write_notification;
 use crate::engine::Engine;
-use crate::feed::Item;
 use crate::http::Shared;
 use crate::http::auth::StreamCaller;
 use crate::http::extract::{Query, parse, single_header};
@@ -26,7 +26,7 @@ use crate::http::filter::{FilterQuery, Wanted};
 use crate::http::owner::Owner;
 use crate::http::stream_limit::StreamPermit;
 use crate::http::wire::write_item;
-use crate::live::{Message, Start, Stream, StreamError};
+use crate::live::{Interest, Message, Start, Stream, StreamError};
 use crate::metrics::StreamFailure;
 use crate::model::Position;
 
@@ -39,6 +39,9 @@ pub struct StreamQuery {
     since_id: Option<String>,
     /// `Last-Event-ID`, for clients that cannot send a header. The header outranks it.
     last_event_id: Option<String>,
+    /// `true` adds `notification` events.
+    #[param(value_type = Option<bool>, default = false)]
+    notifications: Option<String>,
     /// The token, for clients that cannot send a header. It cannot be an admin's.
     #[expect(dead_code, reason = "the caller's extractor reads it")]
     access_token: Option<String>,
@@ -47,7 +50,8 @@ pub struct StreamQuery {
 /// Follow the home feed
 ///
 /// Server-sent events, oldest first: `post` and `update` with the feed's item, `delete` with its
-/// `post_id`, and `reset` when the feed must be loaded again. The stream ends when its token does.
+/// `post_id`, and `reset` when the feed must be loaded again. With `notifications=true`, a `notification`
+/// has the item and `unread_count`. The stream ends when its token does.
 #[utoipa::path(
     get, path = "/v1/feed/home/stream", tag = "feed",
     params(StreamQuery, FilterQuery, ("Last-Event-ID" = Option<String>, Header, nullable = false, description = "Resumes after this `id`, on any node")),
@@ -71,6 +75,8 @@ pub async fn stream_home_feed(
         (None, None, Some(id)) => Start::Since(parse("since_id", &id)?),
         (None, None, None) => Start::Now,
     };
+    let notifications = query.notifications.map(|it| parse("notifications", &it)).transpose()?;
+    let interest = Interest { filter, has_notifications: notifications.unwrap_or(false) };
     let permit = api.streams.acquire(&caller)?;
     if let Start::After(position) | Start::Since(position) = start {
         api.wait_for_replica(position).await?;
@@ -78,7 +84,7 @@ pub async fn stream_home_feed(
     api.heed_after(&request).await?;
     let Engine { feed, hub, .. } = &api.engine;
     let sender = Sender {
-        stream: Stream::open(feed.clone(), hub.clone(), caller.user, filter, start).await?,
+        stream: Stream::open(feed.clone(), hub.clone(), caller.user, interest, start).await?,
         next_heartbeat: Instant::now(),
         expires: caller.expires,
         draining: api.draining.subscribe(),
@@ -167,23 +173,29 @@ fn write(chunk: &mut Vec<u8>, position: Position, message: &Message) {
         Message::Post(_) => "post",
         Message::Update(_) => "update",
         Message::Delete(_) => "delete",
+        Message::Notification { .. } => "notification",
         Message::Reset => "reset",
     };
     drop(write!(chunk, "id: {position}\nevent: {name}\ndata: "));
+    let mut json = Vec::new();
     match message {
-        Message::Post(item) | Message::Update(item) => write_on_one_line(chunk, item),
-        Message::Delete(post) => drop(write!(chunk, r#"{{"post_id":"{post}"}}"#)),
-        Message::Reset => chunk.extend(b"{}"),
+        Message::Post(item) | Message::Update(item) => {
+            write_item(&mut json, item, reason_field(item))
+        }
+        Message::Delete(post) => drop(write!(json, r#"{{"post_id":"{post}"}}"#)),
+        Message::Notification { item, unread_count } => {
+            write_notification(&mut json, item, &format!(r#","unread_count":{unread_count}"#));
+        }
+        Message::Reset => json.extend(b"{}"),
     }
+    write_on_one_line(chunk, &json);
     chunk.extend(b"\n\n");
 }
 
 /// JSON allows three line separators unescaped in a string. Some clients, such as Python's httpx,
 /// would end the event's line at them.
-fn write_on_one_line(chunk: &mut Vec<u8>, item: &Item) {
-    let mut json = Vec::new();
-    write_item(&mut json, item, reason_field(item));
-    let json = String::from_utf8_lossy(&json);
+fn write_on_one_line(chunk: &mut Vec<u8>, json: &[u8]) {
+    let json = String::from_utf8_lossy(json);
     let mut written = 0;
     for (at, separator) in json.match_indices(['\u{85}', '\u{2028}', '\u{2029}']) {
         chunk.extend(&json.as_bytes()[written..at]);

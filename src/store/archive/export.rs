@@ -12,18 +12,18 @@ use crate::store::tables::{
     edges_at, ended_edges_from, ended_reactions_of,
 };
 
-const ROWS_PER_READ: usize = 1_024;
+pub(super) const ROWS_PER_READ: usize = 1_024;
 /// Fewer, because a post may be large.
 const POSTS_PER_READ: usize = 256;
 /// The first page of each user's list is read for so many users at once.
-const LISTS_PER_READ: usize = 128;
+pub(super) const LISTS_PER_READ: usize = 128;
 /// Bounds the cache of users' ids, to about 40 MB.
 const IDS_HELD: usize = 900_000;
 
-struct Exporter<'a> {
-    session: &'a mut dyn Session,
+pub(super) struct Exporter<'a> {
+    pub session: &'a mut dyn Session,
     /// The one user whose rows are wanted, if not everyone's are.
-    user: Option<UserKey>,
+    pub user: Option<UserKey>,
     sink: Sink,
     ids: HashMap<UserKey, UserId>,
 }
@@ -42,20 +42,21 @@ pub fn export(
     exporter.posts()?;
     exporter.likes()?;
     exporter.idempotency_keys()?;
-    exporter.removals()
+    exporter.removals()?;
+    exporter.notifications_and_markers()
 }
 
 impl Exporter<'_> {
-    fn send(&mut self, rows: impl IntoIterator<Item = Row>) -> Result<()> {
+    pub fn send(&mut self, rows: impl IntoIterator<Item = Row>) -> Result<()> {
         rows.into_iter().try_for_each(|row| (self.sink)(Part::Row(row)))
     }
 
-    fn is_wanted(&self, owner: UserKey) -> bool {
+    pub fn is_wanted(&self, owner: UserKey) -> bool {
         self.user.is_none_or(|user| user == owner)
     }
 
     /// Visits a range in pages of its limit. `last` gives the place of an entry in the order.
-    fn pages<T, Place: tables::Field>(
+    pub fn pages<T, Place: tables::Field>(
         &mut self,
         mut range: Range,
         read: impl Fn(&mut Rows<'_>, Range) -> Vec<T>,
@@ -73,7 +74,7 @@ impl Exporter<'_> {
         }
     }
 
-    fn user_pages(
+    pub fn user_pages(
         &mut self,
         limit: usize,
         mut visit: impl FnMut(&mut Self, Vec<tables::UserRow>) -> Result<()>,
@@ -110,7 +111,7 @@ impl Exporter<'_> {
     }
 
     /// The ids of users and of channels.
-    fn ids_of(&mut self, keys: &[UserKey]) -> Result<Vec<UserId>> {
+    pub fn ids_of(&mut self, keys: &[UserKey]) -> Result<Vec<UserId>> {
         if self.ids.len() >= IDS_HELD {
             self.ids.clear();
         }

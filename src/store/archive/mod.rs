@@ -1,7 +1,9 @@
 //! Operations on a whole store: export, restore, and the reference feed for `fanline verify`.
 
 mod export;
+mod export_notifications;
 mod restore;
+mod restore_notifications;
 mod restore_rows;
 
 use std::time::Duration;
@@ -12,8 +14,9 @@ pub(super) use self::export::export;
 pub(super) use self::restore::restore;
 use super::{LogState, Result, Store, WithLogState};
 use crate::model::{
-    Access, AccountState, AuthorMode, ChannelId, ChannelKey, Content, Edge, Position, PostId,
-    PostKind, Reaction, UserId, UserKey, Visibility,
+    Access, AccountState, AuthorMode, ChannelId, ChannelKey, Content, Edge, MarkerName,
+    NotificationKey, NotificationType, Position, PostId, PostKind, Reaction, UserId, UserKey,
+    Visibility,
 };
 
 /// All of a copy that is not a row.
@@ -51,6 +54,48 @@ pub enum Row {
         /// For a backdated post, the position of its event, from which the key's 24 hours count.
         position: Option<Position>,
     },
+    Notification(NotificationRow),
+    /// An action of a notification, but for the latest that it has had.
+    EarlierAction {
+        notification: NotificationKey,
+        actor: UserId,
+        at: Moment,
+    },
+    UndoneAction(UndoneActionRow),
+    Marker {
+        user: UserId,
+        name: MarkerName,
+        id: Position,
+    },
+    /// The webhook has taken the events up to here.
+    Webhook(Position),
+}
+
+/// The position and the time of an event.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub position: Position,
+    pub unix_ms: u64,
+}
+
+pub struct NotificationRow {
+    pub key: NotificationKey,
+    pub kind: NotificationType,
+    pub recipient: UserId,
+    pub post: Option<PostId>,
+    /// The latest action that it has had, and who made that, unless they have undone it.
+    pub place: Moment,
+    pub actor: Option<UserId>,
+}
+
+pub struct UndoneActionRow {
+    pub kind: NotificationType,
+    pub actor: UserId,
+    pub recipient: UserId,
+    pub post: Option<PostId>,
+    pub undone: Moment,
+    /// The notification that had the action, and where.
+    pub recorded: Option<(NotificationKey, Moment)>,
 }
 
 pub struct UserRow {

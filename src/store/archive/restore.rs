@@ -68,7 +68,7 @@ impl Row {
     fn content_bytes(&self) -> usize {
         let texts = match self {
             Self::Post(post) => {
-                let Content { text, media, data, app_data } = &post.content;
+                let Content { text, media, data, app_data, .. } = &post.content;
                 [text, media, data, app_data]
             }
             Self::User(UserRow { name, avatar_url, data, app_data, .. }) => {

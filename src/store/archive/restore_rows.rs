@@ -6,7 +6,8 @@ use super::{ChannelRow, PostRow, Row, UserRow};
 use crate::model::{
     ChannelId, ChannelKey, Edge, MAX_USER_NUMBER, PostId, Reaction, UserId, UserKey,
 };
-use crate::store::queries::{channels, posts, reactions, users};
+use crate::store::WebhookProgress;
+use crate::store::queries::{channels, markers, posts, reactions, users};
 use crate::store::rules::Batch;
 use crate::store::tables::{
     self, BodyRow, CHANNEL_COUNTER, CounterRow, IdempotencyKeyRow, Key, LikeRow, ProfileRow,
@@ -48,7 +49,7 @@ pub struct Step<'a, 'rows> {
 }
 
 impl Step<'_, '_> {
-    fn key(&mut self, id: &UserId) -> UserKey {
+    pub fn key(&mut self, id: &UserId) -> UserKey {
         let rows = &mut self.batch.rows;
         let key = self.keys.get(id).copied().or_else(|| Some(users::find(rows, id)?.key));
         key.unwrap_or_else(|| {
@@ -74,7 +75,7 @@ impl Step<'_, '_> {
 
     /// A row that is there twice must break the store's unique key, so rows are appended where they
     /// can be, and otherwise checked here.
-    fn put_new<R: tables::Row>(&mut self, row: R) {
+    pub fn put_new<R: tables::Row>(&mut self, row: R) {
         let values: Vec<_> = row.into_values().collect();
         if self.batch.rows.is_new(R::TABLE, R::TABLE.key_of(&values)) {
             self.batch.rows.fail(format!("two rows of {} have the same key", R::TABLE.name));
@@ -105,6 +106,22 @@ impl Step<'_, '_> {
                 like.position = position.unwrap_or(like.position);
                 self.batch.rows.append(LikeRow::TABLE, like.into_values());
                 self.batch.update_post(*post, |post| post.like_count += 1);
+            }
+            Row::Notification(notification) => self.add_notification(notification),
+            Row::EarlierAction { notification, actor, at } => {
+                self.add_earlier_action(*notification, actor, *at)
+            }
+            Row::UndoneAction(undone) => self.add_undone_action(undone),
+            Row::Marker { user, name, id } => {
+                let user = self.key(user);
+                let mut row = markers::of_user(&mut self.batch.rows, user);
+                *row.marker(*name) = *id;
+                self.batch.rows.put(row);
+            }
+            Row::Webhook(delivered) => {
+                // A node that has run on the empty store may have left a position of its own.
+                let stored = markers::webhook_progress(&mut self.batch.rows);
+                self.batch.set_webhook_progress(stored, WebhookProgress::idle_at(*delivered));
             }
             Row::Key { user, key, post, visibility, position } => {
                 let (author, key) = (self.key(user), key.clone());

@@ -13,7 +13,7 @@ use crate::store::{LogState, Result, StoreError};
 
 const MAGIC: &[u8; 3] = b"FNL";
 /// The format of the topics and of the keyspace.
-pub const FORMAT: u8 = 2;
+pub const FORMAT: u8 = 3;
 /// Half of what Kafka takes in one record by default.
 pub const PART_BYTES: usize = 512 << 10;
 /// The most that a batch or a request may take, in all its parts.

@@ -65,6 +65,7 @@ fn draft(row: &Row<'_>) -> Result<Draft> {
             media: row.get(5)?,
             data: row.get(6)?,
             app_data: row.get(7)?,
+            mentions: None,
         },
         kind: field(row, 8)?,
         channels: channels
@@ -232,7 +233,7 @@ impl Staging {
         let Draft {
             fingerprint,
             external_id,
-            content: Content { text, media, data, app_data },
+            content: Content { text, media, data, app_data, .. },
             ..
         } = draft;
         let [parent, quoted] =

@@ -22,6 +22,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("sql/003_tuning.sql"),
     include_str!("sql/004_rows.sql"),
     include_str!("sql/005_sources.sql"),
+    include_str!("sql/006_notifications.sql"),
 ];
 
 /// For a routine whose every query is a lookup or a range in an index, however small the tables

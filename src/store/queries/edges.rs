@@ -32,18 +32,33 @@ pub fn ended_by_block(one: UserKey, other: UserKey) -> [(Edge, UserKey, UserKey)
     ]
 }
 
-/// The edges that decide a [`Relation`]. A viewer who has never been mentioned has no key.
-fn of_relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Edges {
+/// A viewer who has never been mentioned has no key.
+fn blocks_and_mute(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Edges {
     let Some(viewer) = viewer.filter(|&viewer| viewer != user) else {
         return Edges { is_self: viewer.is_some(), ..Edges::default() };
     };
     Edges {
-        following: counts(rows, Edge::Follow, viewer, user),
         blocking: has(rows, Edge::Block, viewer, user),
         blocked_by: has(rows, Edge::Block, user, viewer),
         muting: has(rows, Edge::Mute, viewer, user),
         ..Edges::default()
     }
+}
+
+/// The edges that decide a [`Relation`].
+fn of_relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Edges {
+    let following =
+        viewer.is_some_and(|viewer| viewer != user && counts(rows, Edge::Follow, viewer, user));
+    Edges { following, ..blocks_and_mute(rows, viewer, user) }
+}
+
+/// Takes a follower for a stranger, which saves a lookup in the largest table where the two are treated alike.
+pub fn relation_without_follow(
+    rows: &mut Rows<'_>,
+    viewer: Option<UserKey>,
+    user: UserKey,
+) -> Relation {
+    blocks_and_mute(rows, viewer, user).relation()
 }
 
 pub fn relation(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Relation {

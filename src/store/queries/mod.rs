@@ -6,6 +6,8 @@ pub mod dates;
 pub mod defined_feed;
 pub mod edges;
 pub mod log;
+pub mod markers;
+pub mod notifications;
 pub mod posts;
 pub mod reactions;
 pub mod readers;

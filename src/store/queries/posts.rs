@@ -27,8 +27,13 @@ pub fn by_external_id(rows: &mut Rows<'_>, external_id: &str) -> Option<PostRow>
 
 pub fn content(rows: &mut Rows<'_>, id: PostId) -> Content {
     let body = rows.get::<BodyRow>(Key::one(id));
-    let content =
-        |BodyRow { text, media, data, app_data, .. }| Content { text, media, data, app_data };
+    let content = |BodyRow { text, media, data, app_data, mentions, .. }| Content {
+        text,
+        media,
+        data,
+        app_data,
+        mentions,
+    };
     body.map(content).unwrap_or_default()
 }
 

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
 use crate::model::{
-    AccountState, Change, Event, MAX_USER_NUMBER, PostCounts, PostId, UserId, UserKey,
+    AccountState, Change, Event, MAX_USER_NUMBER, NotificationChange, Position, PostCounts, PostId,
+    UserId, UserKey,
 };
 use crate::store::queries::{posts, users};
 use crate::store::tables::{
@@ -65,21 +66,39 @@ impl<'a> Batch<'a> {
     }
 
     pub fn append(&mut self, change: Change) -> Event {
-        self.append_event(change, false)
+        self.append_event(change, None, false)
+    }
+
+    pub(super) fn append_notifying(
+        &mut self,
+        change: Change,
+        notification: Option<NotificationChange>,
+    ) -> Event {
+        self.append_event(change, notification, false)
     }
 
     /// Logs what an imported row has changed, unless the step ends with a reset instead.
     pub(super) fn append_imported(&mut self, change: Change) {
         if self.logs_imported_rows {
-            self.append_event(change, true);
+            self.append_event(change, None, true);
         }
     }
 
-    pub(super) fn append_event(&mut self, change: Change, is_imported: bool) -> Event {
+    /// The position and the time that the next event will have.
+    pub(super) fn next_event(&mut self) -> (Position, u64) {
         let now_ms = self.now_ms;
         let position = self.log().head.next(now_ms);
-        let unix_ms = if position.is_ahead_of_clock(now_ms) { now_ms } else { position.unix_ms() };
-        let event = Event { position, unix_ms, is_imported, change };
+        (position, if position.is_ahead_of_clock(now_ms) { now_ms } else { position.unix_ms() })
+    }
+
+    pub(super) fn append_event(
+        &mut self,
+        change: Change,
+        notification: Option<NotificationChange>,
+        is_imported: bool,
+    ) -> Event {
+        let (position, unix_ms) = self.next_event();
+        let event = Event { position, unix_ms, is_imported, change, notification };
         self.rows.append(&LOG, EventRow::of(&event).into_values());
         self.log().apply(&event);
         self.events.push(event);

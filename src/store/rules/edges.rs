@@ -1,8 +1,9 @@
 //! Follows, requests, blocks and mutes.
 
 use super::batch::add;
+use super::notifications::Undo;
 use super::{Batch, Checked, NamedUser, refuse_if};
-use crate::model::{Change, Edge, UserId, UserKey};
+use crate::model::{Change, Edge, NotificationChange, NotificationType, UserId, UserKey};
 use crate::store::queries::{edges, users};
 use crate::store::tables::{Key, REQUESTS_WAITING, Table, edge_table, ended_edges_from};
 use crate::store::{Applied, Outcome, Refusal, Rules};
@@ -34,9 +35,13 @@ impl Batch<'_> {
         refuse_if(is_full, Refusal::TooManyRequests(max_requests))?;
 
         let (from, to) = (self.ensure_key(follower), self.ensure_key(&followee));
-        let must_ask = followee.state.locked;
-        self.add_edge(if must_ask { Edge::Request } else { Edge::Follow }, from, to);
-        Ok(if must_ask { Applied::Requested } else { Applied::Done })
+        Ok(if followee.state.locked {
+            self.add_follow(Edge::Request, NotificationType::FollowRequest, from, to);
+            Applied::Requested
+        } else {
+            self.add_follow(Edge::Follow, NotificationType::Follow, from, to);
+            Applied::Done
+        })
     }
 
     pub(super) fn accept(&mut self, followee: &NamedUser<'_>, follower: &UserId) -> Checked {
@@ -44,7 +49,7 @@ impl Batch<'_> {
         let request = follower.key.filter(|_| !follower.state.erasing).zip(followee.key);
         let (from, to) = request.ok_or(Refusal::NoSuchRequest)?;
         refuse_if(!self.remove_edge(Edge::Request, from, to), Refusal::NoSuchRequest)?;
-        self.add_edge(Edge::Follow, from, to);
+        self.add_follow(Edge::Follow, NotificationType::FollowAccepted, from, to);
         Ok(())
     }
 
@@ -54,7 +59,7 @@ impl Batch<'_> {
         }
         for follower in self.rows.list_with_changes(REQUESTS_WAITING.under(followee)) {
             self.remove_known_edge(Edge::Request, follower, followee);
-            self.add_edge(Edge::Follow, follower, followee);
+            self.add_follow(Edge::Follow, NotificationType::FollowAccepted, follower, followee);
         }
     }
 
@@ -118,10 +123,26 @@ impl Batch<'_> {
 
     pub(super) fn add_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
         if !edges::has(&mut self.rows, edge, from, to) {
-            self.rows.put_values(edge_table(edge), Key::two(from, to).0.into());
-            self.count_edge(edge, from, to, 1);
-            self.append(Change::EdgeAdded { edge, from, to });
+            self.insert_edge(edge, from, to, None);
         }
+    }
+
+    /// Adds a follow or a request between two users who have neither.
+    fn add_follow(&mut self, edge: Edge, kind: NotificationType, from: UserKey, to: UserKey) {
+        let notification = self.notify_of_follow(kind, from, to);
+        self.insert_edge(edge, from, to, notification);
+    }
+
+    fn insert_edge(
+        &mut self,
+        edge: Edge,
+        from: UserKey,
+        to: UserKey,
+        notification: Option<NotificationChange>,
+    ) {
+        self.rows.put_values(edge_table(edge), Key::two(from, to).0.into());
+        self.count_edge(edge, from, to, 1);
+        self.append_notifying(Change::EdgeAdded { edge, from, to }, notification);
     }
 
     /// Returns whether there was such an edge.
@@ -135,7 +156,8 @@ impl Batch<'_> {
 
     pub(super) fn remove_known_edge(&mut self, edge: Edge, from: UserKey, to: UserKey) {
         self.delete_edge_row(edge, from, to);
-        self.append(Change::EdgeRemoved { edge, from, to });
+        let notification = self.withdraw_edge(edge, from, to, Undo::Remembered);
+        self.append_notifying(Change::EdgeRemoved { edge, from, to }, notification);
     }
 
     pub(super) fn delete_edge_row(&mut self, edge: Edge, from: UserKey, to: UserKey) {

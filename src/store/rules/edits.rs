@@ -88,9 +88,11 @@ impl Batch<'_> {
         self.update_post(post.id, |post| post.deleted = true);
         if post.original.is_none() {
             self.rows.delete(&BODIES, Key::one(post.id));
+            self.remove_notifications_caused_by(post);
         }
+        let notification = self.withdraw_repost(post);
         self.count_post(post, -1);
-        self.log_delete(post, is_takedown);
+        self.log_delete(post, notification, is_takedown);
         self.sweep_reposts_later(post, &PostRow { deleted: true, ..post.clone() });
     }
 }

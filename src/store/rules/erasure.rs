@@ -6,9 +6,9 @@ use crate::store::Refusal;
 use crate::store::queries::posts;
 use crate::store::tables::{
     DELETED_POSTS_BY_AUTHOR, Field, IDEMPOTENCY_KEYS, KEYS_BY_AUTHOR, Key, LEFT_CHANNELS,
-    LIKED_POSTS, Order, POSTS_BY_AUTHOR, PRIVATE_POSTS_BY_AUTHOR, PROFILES, PostRow, UNBLOCKED,
-    UNFOLLOWED, UNFOLLOWED_CHANNELS, UNFOLLOWERS, UNLIKED, UNMUTED, UNREPOSTED, UserRow, Value,
-    edges_at,
+    LIKED_POSTS, MARKERS, Order, POSTS_BY_AUTHOR, PRIVATE_POSTS_BY_AUTHOR, PROFILES, PostRow,
+    UNBLOCKED, UNDONE_BY_ACTOR, UNDONE_BY_RECIPIENT, UNFOLLOWED, UNFOLLOWED_CHANNELS, UNFOLLOWERS,
+    UNLIKED, UNMUTED, UNREPOSTED, UserRow, Value, edges_at,
 };
 
 /// A list of rows that belong to an account.
@@ -23,11 +23,12 @@ enum Owned {
     Edges(Edge, Side),
     /// The records of what was ended or taken back.
     Removals(&'static Order, Side),
+    UndoneActions(&'static Order),
 }
 
 /// A user's `sweep_list` is an index into this. Requests go before follows, because a request can
 /// still become a follow. Others' blocks and mutes of the account stay: erasing is no way around them.
-static SWEEP_ORDER: [Owned; 21] = [
+static SWEEP_ORDER: [Owned; 23] = [
     Owned::Posts(&POSTS_BY_AUTHOR),
     Owned::Posts(&PRIVATE_POSTS_BY_AUTHOR),
     Owned::Fingerprints,
@@ -49,12 +50,16 @@ static SWEEP_ORDER: [Owned; 21] = [
     Owned::Removals(&UNREPOSTED, Side::From),
     Owned::Removals(&UNFOLLOWED_CHANNELS, Side::From),
     Owned::Removals(&LEFT_CHANNELS, Side::From),
+    Owned::UndoneActions(&UNDONE_BY_ACTOR),
+    Owned::UndoneActions(&UNDONE_BY_RECIPIENT),
 ];
 
 impl Owned {
     fn order(self) -> Option<&'static Order> {
         match self {
-            Self::Posts(order) | Self::Removals(order, _) => Some(order),
+            Self::Posts(order) | Self::Removals(order, _) | Self::UndoneActions(order) => {
+                Some(order)
+            }
             Self::Fingerprints => Some(&DELETED_POSTS_BY_AUTHOR),
             Self::IdempotencyKeys => Some(&KEYS_BY_AUTHOR),
             Self::Likes => Some(&LIKED_POSTS),
@@ -73,21 +78,23 @@ impl Batch<'_> {
         // An id that was never seen gets a row too, because its history may be imported later.
         let user = self.ensure_key(&named);
         let begun = self.append(Change::Account { user, change: AccountChange::Erase });
-        if self.rows.has(&PROFILES, Key::one(user)) {
-            self.rows.delete(&PROFILES, Key::one(user));
+        for table in [&PROFILES, &MARKERS] {
+            if self.rows.has(table, Key::one(user)) {
+                self.rows.delete(table, Key::one(user));
+            }
         }
         self.update_user(user, |user| {
             user.erased_ms = Some(begun.unix_ms);
             user.erased_through = Some(begun.position);
             user.locked_through = user.locked.then_some(begun.position).or(user.locked_through);
-            (user.erasing, user.locked) = (true, false);
+            (user.erasing, user.locked, user.follow_notification) = (true, false, None);
         });
         Ok(())
     }
 
     /// The user's row says how far the sweeps have come, so any node can go on at any time.
     pub(super) fn sweep_account(&mut self, user: UserKey, limit: usize) {
-        if self.remove_owned_rows(user, limit) {
+        if self.remove_owned_rows(user, limit) && self.remove_notifications_of(user, limit) {
             // A suspension stays, so that erasing an account is no way out of one.
             self.update_user(user, |user| {
                 (user.erasing, user.sweep_list, user.sweep_last) = (false, 0, None);
@@ -135,6 +142,9 @@ impl Batch<'_> {
             }
             Owned::Fingerprints => self.update_post(post, PostRow::forget_subject),
             Owned::IdempotencyKeys => self.rows.delete(&IDEMPOTENCY_KEYS, Key::one(post)),
+            Owned::UndoneActions(order) => {
+                self.rows.delete(order.table, Key([entry.clone(), Value::Null]))
+            }
             Owned::Likes => self.remove_known_like(user, post),
             Owned::Edges(edge, Side::From) => self.remove_known_edge(edge, user, other),
             Owned::Edges(edge, Side::To) => self.remove_known_edge(edge, other, user),

@@ -3,6 +3,7 @@
 
 use foldhash::HashMap;
 
+use super::notifications::Undo;
 use super::{Batch, check_access, visibility_in};
 use crate::model::{
     AccountChange, Change, ChannelKey, Draft, Edge, PostId, PostRef, Reaction, Span, UserId,
@@ -142,7 +143,10 @@ impl Batch<'_> {
 
     fn remove_edge_for_import(&mut self, edge: Edge, from: UserKey, to: UserKey) {
         self.delete_edge_row(edge, from, to);
-        self.append_imported(Change::EdgeRemoved { edge, from, to });
+        let notification = self.withdraw_edge(edge, from, to, Undo::Forgotten);
+        if self.logs_imported_rows {
+            self.append_event(Change::EdgeRemoved { edge, from, to }, notification, true);
+        }
     }
 
     pub fn count_follows(&mut self, uncounted: &UncountedFollows) {
@@ -218,7 +222,7 @@ impl Batch<'_> {
             self.count_post(&row, 1);
             self.skip_past(id);
             if self.logs_imported_rows {
-                self.log_backdated_post(&row, true);
+                self.log_backdated_post(&row, &[], true);
             }
             self.rows.put(row);
         }
@@ -297,7 +301,7 @@ impl Batch<'_> {
             self.count_post(&post, 1);
         }
         if self.logs_imported_rows {
-            self.log_backdated_post(&post, true);
+            self.log_backdated_post(&post, &[], true);
         }
         self.rows.append(&BODIES, BodyRow::new(*id, draft.content.clone()).into_values());
         // A later reply of this batch may answer a reply or a quote, and must find it. Other posts come in

@@ -1,11 +1,12 @@
 //! Likes.
 
 use super::batch::add;
+use super::notifications::Undo;
 use super::{Batch, Checked, NamedUser};
 use crate::model::{Change, PostId, PostRef, Reaction, UserKey};
 use crate::store::Refusal;
 use crate::store::queries::{posts, reactions};
-use crate::store::tables::{Key, LIKES, LikeRow, PostRow, ended_reactions_of};
+use crate::store::tables::{Key, LIKES, LikeRow, PostRow, Receipt, Topic, ended_reactions_of};
 
 impl Batch<'_> {
     /// The post that the user's reaction is meant for, if they may react to it and have not done so yet.
@@ -23,13 +24,24 @@ impl Batch<'_> {
     }
 
     pub(super) fn like(&mut self, user: &NamedUser<'_>, post: &PostRef) -> Checked {
-        if let Some(PostRow { id, author, .. }) =
+        if let Some(post @ PostRow { id, author, .. }) =
             self.target_of_reaction(Reaction::Like, user, post)?
         {
             let actor = self.ensure_key(user);
-            let liked = self.append(Change::Like { user: actor, post: id, author });
+            let recorded =
+                self.notify(Topic::of_reaction(Reaction::Like, id, author), actor, Some(&post));
+            let change = Change::Like { user: actor, post: id, author };
+            let liked = self.append_notifying(change, recorded.map(|it| it.change));
             let (liked_ms, position) = (Some(liked.unix_ms), liked.position);
-            self.rows.put(LikeRow { actor, post: id, liked_ms, position });
+            let (notification, notified_at) = Receipt::columns(recorded.map(|it| it.receipt));
+            self.rows.put(LikeRow {
+                actor,
+                post: id,
+                liked_ms,
+                position,
+                notification,
+                notified_at,
+            });
             self.update_post(id, |post| post.like_count += 1);
         }
         Ok(())
@@ -53,10 +65,14 @@ impl Batch<'_> {
     }
 
     pub(super) fn remove_known_like(&mut self, user: UserKey, id: PostId) {
+        let like = self.rows.get::<LikeRow>(Key::two(user, id));
+        let receipt = like.and_then(|it| Receipt::from_columns(it.notification, it.notified_at));
         self.rows.delete(&LIKES, Key::two(user, id));
         self.update_post(id, |post| add(&mut post.like_count, -1));
-        if let Some(post) = posts::get(&mut self.rows, id) {
-            self.append(Change::Unlike { user, post: id, author: post.author });
+        if let Some(post @ PostRow { author, .. }) = posts::get(&mut self.rows, id) {
+            let topic = Topic::of_reaction(Reaction::Like, id, author);
+            let notification = self.withdraw(topic, user, receipt, Undo::of_reaction_to(&post));
+            self.append_notifying(Change::Unlike { user, post: id, author }, notification);
         }
     }
 }

@@ -54,9 +54,13 @@ impl Batch<'_> {
         if let Some(original) = post.original {
             self.update_post(original, |original| add(&mut original.repost_count, amount));
             match amount {
-                1.. => {
-                    self.rows.put(RepostRow { actor: post.author, post: original, repost: post.id })
-                }
+                1.. => self.rows.put(RepostRow {
+                    actor: post.author,
+                    post: original,
+                    repost: post.id,
+                    notification: None,
+                    notified_at: None,
+                }),
                 _ => self.rows.delete(&REPOSTS, Key::two(post.author, original)),
             }
         }

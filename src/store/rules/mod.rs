@@ -13,6 +13,9 @@ mod erasure;
 pub mod import;
 mod likes;
 mod lists;
+mod markers;
+mod notification_sweeps;
+mod notifications;
 mod post_events;
 mod posts;
 mod reposts;
@@ -46,10 +49,17 @@ pub fn decide(
 ) -> Result<(Committed, Changes)> {
     let mut batch = Batch::new(source, now_ms);
     let after = batch.log().head;
-    let outcomes = writes.iter().map(|write| batch.apply(write, &rules)).collect();
+    let apply = |write| {
+        let earlier = batch.events.len();
+        (batch.apply(write, &rules), batch.events.len() - earlier)
+    };
+    let (outcomes, event_counts) = writes.iter().map(apply).unzip();
     let events = WithLogState { log: *batch.log(), value: batch.events.clone() };
     let is_acknowledged = writes.iter().any(|write| !matches!(write, Write::Sweep { .. }));
-    Ok((Committed { outcomes, after, events }, Changes { is_acknowledged, ..batch.finish()? }))
+    Ok((
+        Committed { outcomes, event_counts, after, events },
+        Changes { is_acknowledged, ..batch.finish()? },
+    ))
 }
 
 /// See [`Store::trim`](super::Store::trim).
@@ -68,6 +78,17 @@ pub fn trim(
         batch.rows.delete(&IDEMPOTENCY_KEYS, Key::one(key.post));
     }
     Ok((events == limit || keys.len() == limit, batch.finish()?))
+}
+
+/// See [`Store::trim_notifications`](super::Store::trim_notifications).
+pub fn trim_notifications(
+    source: &mut dyn Source,
+    begun_below: Position,
+    undone_below: Position,
+    limit: usize,
+) -> Result<(bool, Changes)> {
+    let mut batch = Batch::new(source, 0);
+    Ok((batch.trim_notifications(begun_below, undone_below, limit), batch.finish()?))
 }
 
 impl Batch<'_> {
@@ -149,6 +170,11 @@ impl Batch<'_> {
                     self.append(Change::Tuning);
                 }
             }
+            Write::SetWebhookProgress { expected, new } => {
+                if !self.set_webhook_progress(*expected, *new) {
+                    return Ok(Applied::Overtaken);
+                }
+            }
             Write::Reset => _ = self.append(Change::Reset),
         }
         Ok(Applied::Done)
@@ -162,6 +188,9 @@ impl Batch<'_> {
             }
             Action::Edit(post, edit) => return self.edit(actor, post, edit),
             Action::Follow(other) => return self.follow(actor, other, rules),
+            Action::SetMarker(name, id) => {
+                return self.set_marker(actor, *name, *id).map(Applied::Marked);
+            }
             Action::Delete(post) => self.delete(actor, post)?,
             Action::Like(post) => self.like(actor, post)?,
             Action::Unlike(post) => self.unlike(actor, post),

@@ -84,13 +84,14 @@ impl Batch<'_> {
         }
         let backdated_post = self.backdated_id(user, draft)?;
         let mut post = self.row_of(user, draft)?;
+        let addressees = self.addressees(&post, draft);
 
         let event = match backdated_post {
             Some(id) => {
                 post.id = id;
-                self.log_backdated_post(&post, false)
+                self.log_backdated_post(&post, &addressees, false)
             }
-            None => self.log_new_post(&mut post, policy),
+            None => self.log_new_post(&mut post, &addressees, None, policy),
         };
         let PostRow { id, author, visibility, .. } = post;
         self.insert(post, draft.fingerprint);

@@ -3,11 +3,16 @@
 //! Reads hide a repost as soon as its original is deleted or hidden, so that takes constant time. Sweeps then go
 //! through the reposts and log an event for each, which tells the streams of their authors' followers.
 
+use super::notifications::Undo;
 use super::{Batch, Checked, NamedUser, refuse_if};
-use crate::model::{Change, Policy, PostId, PostRef, Reaction, UserKey, Visibility};
+use crate::model::{
+    Change, NotificationChange, Policy, PostId, PostRef, Reaction, UserKey, Visibility,
+};
 use crate::store::Refusal;
 use crate::store::queries::{posts, reactions};
-use crate::store::tables::{Key, LATEST_REPOSTERS, PostRow, REPOST_SWEEPS, RepostSweepRow};
+use crate::store::tables::{
+    Key, LATEST_REPOSTERS, PostRow, REPOST_SWEEPS, Receipt, RepostRow, RepostSweepRow, Topic,
+};
 
 /// One step goes through the reposts of at most so many posts.
 const ORIGINALS_PER_STEP: usize = 128;
@@ -43,10 +48,23 @@ impl Batch<'_> {
         if let Some(original) = self.target_of_reaction(Reaction::Repost, user, post)? {
             refuse_if(!self.is_for_everyone(&original), Refusal::NotRepostable)?;
             let mut repost = PostRow::repost_of(&original, PostId::ZERO, self.ensure_key(user));
-            self.log_new_post(&mut repost, policy);
+            let (actor, topic) =
+                (repost.author, Topic::of_reaction(Reaction::Repost, original.id, original.author));
+            let recorded = self.notify(topic, actor, Some(&original));
+            self.log_new_post(&mut repost, &[], recorded.map(|it| it.change), policy);
             self.insert(repost, original.id.get().cast_signed());
+            recorded.inspect(|it| self.keep_receipt(topic, actor, it.receipt));
         }
         Ok(())
+    }
+
+    /// For a post that the next event deletes. It does nothing unless that is a repost.
+    pub(super) fn withdraw_repost(&mut self, repost: &PostRow) -> Option<NotificationChange> {
+        let row = self.rows.get::<RepostRow>(Key::two(repost.author, repost.original?));
+        let receipt = row.and_then(|it| Receipt::from_columns(it.notification, it.notified_at));
+        let original = posts::get(&mut self.rows, repost.original?)?;
+        let topic = Topic::of_reaction(Reaction::Repost, original.id, original.author);
+        self.withdraw(topic, repost.author, receipt, Undo::of_reaction_to(&original))
     }
 
     /// A repost can be undone when its original is no longer visible.

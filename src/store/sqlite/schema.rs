@@ -9,6 +9,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("sql/003_tuning.sql"),
     include_str!("sql/004_rows.sql"),
     include_str!("sql/005_sources.sql"),
+    include_str!("sql/006_notifications.sql"),
 ];
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Fanl");

@@ -2,10 +2,10 @@
 
 use super::EventRow;
 use crate::model::{
-    AccountChange, Change, ChannelEffect, Edge, Event, Lane, Link, Original, Parent, PostInfo,
-    Privacy, Route, Subjects,
+    AccountChange, Change, ChannelEffect, Edge, Event, Lane, Link, MarkerName, NotificationChange,
+    NotificationType, Original, Parent, PostInfo, Privacy, Route, Subjects,
 };
-use crate::store::codes::KINDS;
+use crate::store::codes::{self, KINDS};
 
 /// Lists each value beside the kind of event that stands for it, so that both directions use one table.
 struct Names<T: 'static>(&'static [(T, &'static str)]);
@@ -57,6 +57,9 @@ const EFFECTS: Names<ChannelEffect> = Names(&[
     (ChannelEffect::Removed { was_for_all_readers: true }, "in_channel_removed_open"),
 ]);
 
+const MARKERS: Names<MarkerName> =
+    Names(&[(MarkerName::Notifications, "read_notifications"), (MarkerName::Home, "read_home")]);
+
 fn kind_of(change: Change) -> &'static str {
     let kind = match change {
         Change::Post { route, .. } => ROUTES.name(route),
@@ -64,6 +67,7 @@ fn kind_of(change: Change) -> &'static str {
         Change::Edit { privacy, .. } => EDITS.name(privacy),
         Change::Delete { was_private, is_takedown, .. } => DELETES.name((was_private, is_takedown)),
         Change::InChannel { effect, .. } => EFFECTS.name(effect),
+        Change::Marker { name, .. } => MARKERS.name(name),
         Change::ImportStep => "import_step",
         other => other.name(),
     };
@@ -77,14 +81,16 @@ impl EventRow {
         let info = event.change.post_info();
         let (post_kind, main_event) = match event.change {
             Change::InChannel { kind, main, .. } => (kind, Some(main)),
+            Change::Addressed { main, .. } => (None, Some(main)),
             _ => (info.and_then(|info| info.kind), None),
         };
+        let marker = if let Change::Marker { id, .. } = event.change { Some(id) } else { None };
         Self {
             position: event.position,
             kind: kind_of(event.change).into(),
             actor: user,
             target,
-            post: post.filter(|&post| post != event.position),
+            post: post.filter(|&post| post != event.position).or(marker),
             parent,
             root,
             clock_ms: event.clock_ms(),
@@ -93,6 +99,10 @@ impl EventRow {
             post_kind,
             channel: channel.or(info.and_then(|info| info.private_channel)),
             main_event,
+            notification: event.notification.map(|it| it.key),
+            notification_code: event
+                .notification
+                .map(|it| codes::notification_code(it.effect, it.kind)),
         }
     }
 
@@ -103,7 +113,16 @@ impl EventRow {
             unix_ms: self.clock_ms.unwrap_or(self.position.unix_ms()),
             is_imported: self.imported,
             change: self.change_of_post().or_else(|| self.other_change())?,
+            notification: self.notification_change(),
         })
+    }
+
+    /// The recipient is the event's target. Only the acceptance of a request notifies the other user.
+    fn notification_change(&self) -> Option<NotificationChange> {
+        let (effect, kind) = codes::notification_change(self.notification_code?)?;
+        let recipient =
+            if kind == NotificationType::FollowAccepted { self.actor } else { self.target }?;
+        Some(NotificationChange { recipient, key: self.notification?, kind, effect })
     }
 
     fn info(&self) -> Option<PostInfo> {
@@ -146,7 +165,16 @@ impl EventRow {
         let removed =
             |edge| Some(Change::EdgeRemoved { edge, from: user?, to: target.or(channel)? });
         let account = |change| Some(Change::Account { user: user?, change });
+        if let Some(name) = MARKERS.value(&self.kind) {
+            return Some(Change::Marker { user: user?, name, id: post? });
+        }
         match self.kind.as_str() {
+            "addressed" => Some(Change::Addressed {
+                author: user?,
+                user: target?,
+                post: post?,
+                main: self.main_event?,
+            }),
             "like" => Some(Change::Like { user: user?, post: post?, author: target? }),
             "unlike" => Some(Change::Unlike { user: user?, post: post?, author: target? }),
             "follow" => added(Edge::Follow),

@@ -3,6 +3,7 @@
 use super::Condition::{Either, False, IsNotNumber, IsNumber, IsText, Positive, Present, True};
 use super::Order;
 use super::edges::*;
+use super::notifications::*;
 use super::schema::*;
 use crate::store::codes::PRIVATE;
 
@@ -64,6 +65,18 @@ orders! {
     LIKED_POSTS = Order::of(&LIKES, &["post"]).partitioned_by("actor").descending();
     NEWEST_LIKES = Order::of(&LIKES, &["post"]).partitioned_by("actor").descending().whole_rows();
     OLDEST_LIKES = Order::of(&LIKES, &["post"]).partitioned_by("actor").whole_rows();
+
+    NEWEST_NOTIFICATIONS = Order::of(&NOTIFICATIONS, &["place", "key"]).partitioned_by("list").descending()
+        .only(&[Present("list")]).index("notifications_by_list").whole_rows();
+    NOTIFICATIONS_BY_CAUSE = Order::of(&NOTIFICATIONS, &["key"]).partitioned_by("cause")
+        .only(&[Present("cause")]).index("notifications_by_cause");
+    ALL_NOTIFICATIONS = Order::of(&NOTIFICATIONS, &["key"]).whole_rows();
+    LATEST_ACTIONS = Order::of(&EARLIER_ACTIONS, &["position"]).partitioned_by("notification").descending().whole_rows();
+    /// Cassandra keeps the table's rows in this list. Nothing else reads it.
+    FOLLOW_RECEIPTS = Order::of(&NOTIFIED_FOLLOWS, &["followee"]).partitioned_by("follower");
+    ALL_UNDONE = Order::of(&UNDONE_ACTIONS, &["position"]).whole_rows();
+    UNDONE_BY_ACTOR = Order::of(&UNDONE_ACTIONS, &["position"]).partitioned_by("actor").index("undone_by_actor");
+    UNDONE_BY_RECIPIENT = Order::of(&UNDONE_ACTIONS, &["position"]).partitioned_by("recipient").index("undone_by_recipient");
 
     ALL_IDEMPOTENCY_KEYS = Order::of(&IDEMPOTENCY_KEYS, &["post"]).whole_rows();
     KEYS_BY_AUTHOR = Order::of(&IDEMPOTENCY_KEYS, &["post"]).partitioned_by("author").index("keys_by_author");

@@ -33,6 +33,7 @@ impl UserRow {
             channels_followed: 0,
             memberships: 0,
             channels_created: 0,
+            follow_notification: None,
         }
     }
 
@@ -94,7 +95,8 @@ impl LikeRow {
     pub fn from_the_past(actor: UserKey, post: PostId, liked_ms: Option<u64>) -> Self {
         let millisecond = Position::at(liked_ms.unwrap_or(post.unix_ms()));
         let position = Position::new(millisecond.get() | u64::from(actor.get() >> 10));
-        Self { actor, post, liked_ms, position: position.unwrap_or_default() }
+        let position = position.unwrap_or_default();
+        Self { actor, post, liked_ms, position, notification: None, notified_at: None }
     }
 }
 
@@ -105,8 +107,8 @@ impl ProfileRow {
 }
 
 impl BodyRow {
-    pub fn new(id: PostId, Content { text, media, data, app_data }: Content) -> Self {
-        Self { id, text, media, data, app_data }
+    pub fn new(id: PostId, Content { text, media, data, app_data, mentions }: Content) -> Self {
+        Self { id, text, media, data, app_data, mentions }
     }
 }
 
@@ -136,6 +138,8 @@ impl PostRow {
             kind: None,
             channels: Vec::new(),
             private_channel: None,
+            like_notification: None,
+            repost_notification: None,
         }
     }
 

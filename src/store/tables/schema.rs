@@ -1,12 +1,13 @@
-//! Every table, but for [those of pairs](super::edges).
+//! Every table, but for [those of pairs](super::edges) and [those of notifications](super::notifications).
 
 use compact_str::CompactString;
 
 use super::edges::*;
+use super::notifications::*;
 use super::{Column, Field, Lookup, Row, Table, Value};
 use crate::model::{
-    Access, AuthorMode, ChannelId, ChannelKey, KindId, Position, PostId, PostKind, SourceKey,
-    UserId, UserKey, Visibility,
+    Access, AuthorMode, ChannelId, ChannelKey, KindId, NotificationKey, Position, PostId, PostKind,
+    SourceKey, UserId, UserKey, Visibility,
 };
 
 table! {
@@ -19,7 +20,7 @@ table! {
         actor: Option<UserKey>,
         /// The other user of an edge, or the author of the post that is liked, answered or reposted.
         target: Option<UserKey>,
-        /// `None` for a new post, whose id is the position.
+        /// `None` for a new post, whose id is the position. For a marker, its id.
         post: Option<PostId>,
         parent: Option<PostId>,
         root: Option<PostId>,
@@ -30,8 +31,11 @@ table! {
         post_kind: Option<KindId>,
         /// The channel that the event is about. For an event about a post, that post's private channel.
         channel: Option<ChannelKey>,
-        /// For an event in a channel, the position of its main event.
+        /// For an event that comes before the main event of its group, the position of that.
         main_event: Option<Position>,
+        /// The notification that the event changes, and its [code](crate::store::codes::notification_code).
+        notification: Option<NotificationKey>,
+        notification_code: Option<u8>,
     }
 }
 
@@ -87,6 +91,8 @@ table! {
         memberships: u64,
         /// The channels that this user was the first to name. An erasure leaves the number.
         channels_created: u64,
+        /// The newest group of their new followers. It may have been trimmed.
+        follow_notification: Option<NotificationKey>,
     }
 }
 
@@ -153,6 +159,9 @@ table! {
         channels: Vec<ChannelKey>,
         /// The private channel that the post, or the root of its thread, was posted to.
         private_channel: Option<ChannelKey>,
+        /// The newest groups of its likes and of its reposts. They may have been trimmed.
+        like_notification: Option<NotificationKey>,
+        repost_notification: Option<NotificationKey>,
     }
 }
 
@@ -165,6 +174,7 @@ table! {
         media: Option<String>,
         data: Option<String>,
         app_data: Option<String>,
+        mentions: Option<String>,
     }
 }
 
@@ -186,6 +196,9 @@ table! {
         /// The original.
         post: PostId,
         repost: PostId,
+        /// As in a [`LikeRow`].
+        notification: Option<NotificationKey>,
+        notified_at: Option<Position>,
     }
 }
 
@@ -209,6 +222,21 @@ table! {
         liked_ms: Option<u64>,
         /// It sorts a post's likes. For a like that a request made, it is the position of its event.
         position: Position,
+        /// The like's [`Receipt`], if it has notified the post's author.
+        notification: Option<NotificationKey>,
+        notified_at: Option<Position>,
+    }
+}
+
+table! {
+    /// How far the log has been sent to `webhooks.url`. It has one row, once a node has had that setting.
+    WEBHOOKS: "webhooks", key 1;
+    struct WebhookRow {
+        id: u8,
+        delivered: Position,
+        sending: Position,
+        sender: u64,
+        lease_until_ms: u64,
     }
 }
 
@@ -251,6 +279,12 @@ pub static TABLES: &[&Table] = &[
     &ENDED_REPOSTS,
     &ENDED_MEMBERS,
     &ENDED_CHANNEL_FOLLOWS,
+    &NOTIFICATIONS,
+    &EARLIER_ACTIONS,
+    &NOTIFIED_FOLLOWS,
+    &UNDONE_ACTIONS,
+    &MARKERS,
+    &WEBHOOKS,
 ];
 
 impl Lookup {

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Kind;
 use crate::model::{
-    Access, AuthorMode, ChannelId, ChannelKey, KindId, Position, PostKind, UserId, UserKey,
-    Visibility,
+    Access, AuthorMode, ChannelId, ChannelKey, KindId, NotificationType, Position, PostKind,
+    UserId, UserKey, Visibility,
 };
 use crate::store::codes;
 
@@ -89,6 +89,7 @@ text_fields! {
     AuthorMode: |it| codes::mode_name(it).into(), codes::mode;
     ChannelId: |it: ChannelId| it.as_str().into(), |it: &str| it.parse().ok();
     PostKind: |it: PostKind| it.as_str().into(), |it: &str| it.parse().ok();
+    NotificationType: |it: NotificationType| it.name().into(), |it: &str| it.parse().ok();
     Access: |it| codes::access_name(it).into(), codes::access;
 }
 

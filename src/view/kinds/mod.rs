@@ -2,12 +2,14 @@
 
 mod affinities;
 mod authors;
+mod notifications;
 mod posts;
 mod readers;
 mod reposters;
 
 pub use self::affinities::ReaderAffinities;
 pub use self::authors::{Accounts, Authors, RenderedAuthor};
+pub use self::notifications::{Groups, Inboxes};
 pub use self::posts::{Posts, RenderedPost, Roots};
 pub use self::readers::{OldReactions, Readers};
 pub use self::reposters::Reposters;

@@ -95,7 +95,9 @@ impl Kind for Posts {
 
     fn keys(event: &Event) -> impl IntoIterator<Item = Option<PostId>> {
         let Subjects { post, parent, root, original, .. } = match event.change {
-            Change::InChannel { .. } | Change::RepostHidden { .. } => Subjects::default(),
+            Change::InChannel { .. } | Change::Addressed { .. } | Change::RepostHidden { .. } => {
+                Subjects::default()
+            }
             _ => event.subjects(),
         };
         [post, parent.or(original), root.filter(|&root| Some(root) != parent)]

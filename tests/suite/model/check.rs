@@ -76,6 +76,12 @@ impl Shown {
                 .collect(),
             original: id(original),
             quoted: id(quoted),
+            mentions: json["mentions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| among(&USERS, it))
+                .collect(),
         };
         Self {
             id: id(json).unwrap(),

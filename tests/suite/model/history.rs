@@ -1,15 +1,16 @@
 //! Every state that the naive world has been in, one for each committed write.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use fanline::model::{
-    Access, AccountChange, Change, ChannelId, Draft, Edge, PostId, PostRef, RolloutEdit, UserId,
-    UserKey, Visibility,
+    Access, AccountChange, Change, ChannelId, Draft, Edge, Event, PostId, PostRef, RolloutEdit,
+    UserId, UserKey, Visibility,
 };
 use fanline::settings::{Limits, Settings};
 use fanline::store::{Action, Applied, Outcome, Refusal, Write};
 
 use super::naive::{Audience, CHANNELS, Channel, KINDS, Pairs, Post, USERS, User, World};
+use super::notifying::{self, Logged};
 
 pub struct History {
     pub worlds: Vec<World>,
@@ -17,9 +18,9 @@ pub struct History {
     pub acknowledged: usize,
     /// Every post that there ever was, with its external id and its author.
     pub posts: BTreeMap<u64, (Option<String>, User)>,
-    /// The ids of the reposts that the next writes make.
-    pub new_reposts: VecDeque<u64>,
-    /// The users and channels by their keys, to understand what a sweep says.
+    /// The events of the write that is being committed.
+    events: Vec<Event>,
+    /// The users and channels by their keys, to understand what events say.
     pub keys: BTreeMap<UserKey, User>,
     limits: Limits,
 }
@@ -168,11 +169,11 @@ impl World {
 
 impl History {
     pub fn new(settings: &Settings) -> Self {
-        let (posts, new_reposts, keys) = Default::default();
+        let (posts, events, keys) = Default::default();
         let repost_window_ms = settings.feed.repost_window.as_millis() as u64;
         let (worlds, limits) =
             (vec![World { repost_window_ms, ..World::default() }], settings.limits.clone());
-        Self { worlds, acknowledged: 0, posts, new_reposts, keys, limits }
+        Self { worlds, acknowledged: 0, posts, events, keys, limits }
     }
 
     pub fn latest(&self) -> usize {
@@ -216,6 +217,7 @@ impl History {
                 .and_then(|kind| KINDS.into_iter().find(|&it| it == kind.as_str())),
             channels,
             quoted,
+            mentions: draft.content.mentioned_users().iter().map(name).collect(),
             ..Post::default()
         };
         self.add(world, id, post, draft.external_id.clone());
@@ -244,12 +246,14 @@ impl History {
         assert!(self.posts.insert(id, (external_id, author)).is_none(), "an id is given out twice");
     }
 
-    /// Takes from the outcome only a new post's id and the order of a sweep. The rest of it must be
+    /// Takes from the outcome and the events only ids, times and the order of a sweep. The rest must be
     /// what the model expects.
-    pub fn commit(&mut self, write: &Write, outcome: &Outcome) {
+    pub fn commit(&mut self, write: &Write, outcome: &Outcome, events: &[Event]) {
         let mut world = self.world().clone();
+        self.events = events.into();
         let expected = self.write(&mut world, write, outcome);
         assert_eq!(*outcome, expected, "{write:?}");
+        notifying::after_write(self.world(), &mut world, &Logged { events, keys: &self.keys });
         self.worlds.push(world);
     }
 
@@ -269,6 +273,7 @@ impl History {
                     )?;
                     world.erasing.insert(user);
                     world.ever_erased.insert(user);
+                    world.forget_notifications_of(user, self.events[0].position.get());
                     let was_locked = world.locked.remove(user);
                     for post in world.audiences.values_mut().filter(|post| post.author == user) {
                         post.was_open.get_or_insert(post.visibility == "public" && !was_locked);
@@ -418,7 +423,7 @@ impl History {
                 let original = world.open_target(me, self.id(post), Refusal::NoSuchPost)?;
                 if world.repost_by(me, original).is_none() {
                     refuse_if(!world.is_for_everyone(original), Refusal::NotRepostable)?;
-                    let id = self.new_reposts.pop_front().expect("the repost is not logged");
+                    let id = self.events.last().expect("the repost is not logged").position.get();
                     assert!(id > self.largest_id(), "ids must rise");
                     self.add_repost(world, id, me, original);
                 }
@@ -427,6 +432,11 @@ impl History {
                 let original = world.target(self.id(post));
                 world.delete(world.repost_by(me, original).unwrap_or_default());
                 world.ended_reposts.insert((me, original));
+            }
+            Action::SetMarker(_, id) => {
+                let marker = world.marker(me).max(id.get());
+                world.markers.insert(me, marker);
+                return Ok(Applied::Marked(PostId::new(marker).unwrap()));
             }
             Action::FollowChannel(channel) => {
                 let (channel, most) = (channel_name(channel), self.limits.followees);

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::history::History;
 use super::naive::{CHANNELS, User};
+use super::notifying;
 use super::plan::{self, pick};
 use crate::support::rig::Rig;
 use crate::support::{self, START_MS, channel, dated, edges, profiles, reaction, user};
@@ -85,5 +86,6 @@ pub async fn import_one_of_each(
         }
     }
     world.names.entry(author).or_insert(Some(text));
+    notifying::after_import(history.world(), &mut world);
     history.worlds.push(world);
 }

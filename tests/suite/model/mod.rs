@@ -6,7 +6,10 @@ mod check;
 mod clients;
 mod history;
 mod imports;
+mod inboxes;
 mod naive;
+mod notified;
+mod notifying;
 mod plan;
 mod ranked;
 mod simulation;
@@ -48,12 +51,12 @@ fn check(kind: Kind, seeds: Range<u64>) {
         assert!(lagging * 10 > precomputed + merged, "the replica hardly lags");
     }
     println!("ranked walks: {ranked:?}");
-    println!("reposts and channels: {cases:?}");
+    println!("reposts, channels and notifications: {cases:?}");
     if seeds.clone().count() >= 64 {
         assert!(ranked.rarest() >= 10, "a case of ranking is hardly tested");
         assert!(
             cases.values().all(|&count| count >= 50),
-            "a case of reposts or channels is hardly tested"
+            "a case of reposts, channels or notifications is hardly tested"
         );
     }
     if seeds.count() >= 12 {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::notified::{Notified, Undo};
+
 pub type User = &'static str;
 pub type Channel = &'static str;
 pub type Pairs = BTreeSet<(User, User)>;
@@ -43,6 +45,12 @@ pub struct World {
     pub suspended: BTreeSet<User>,
     pub erasing: BTreeSet<User>,
     pub ever_erased: BTreeSet<User>,
+    /// Oldest first.
+    pub notified: Vec<Notified>,
+    pub undos: Vec<Undo>,
+    /// The position at which each user's last erasure began.
+    pub erasures: BTreeMap<User, u64>,
+    pub markers: BTreeMap<User, u64>,
     /// The rollout of ranking, whose shares here are everyone or nobody.
     pub ranking_mode: Option<String>,
     pub is_share_empty: bool,
@@ -61,6 +69,7 @@ pub struct Post {
     pub channels: Vec<Channel>,
     pub original: Option<u64>,
     pub quoted: Option<u64>,
+    pub mentions: Vec<User>,
 }
 
 #[derive(Clone, Copy)]

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use fanline::model::{
-    Access, AuthorMode, Draft, Edit, FanoutMode, PostRef, ProfileEdit, RankingMode, RolloutEdit,
-    Share, TuningEdit, Visibility,
+    Access, AuthorMode, Draft, Edit, FanoutMode, MarkerName, Position, PostRef, ProfileEdit,
+    RankingMode, RolloutEdit, Share, TuningEdit, Visibility,
 };
 use fanline::settings::Settings;
 use fanline::store::{self, Write};
+use fanline::write::PostFields;
 use fastrand::Rng;
 
 use super::clients::named;
@@ -30,6 +31,8 @@ pub enum Action {
     ReadReplies,
     ReadPost,
     ReadUser,
+    ReadNotifications,
+    ReadNotificationsOn,
     CheckAffinities,
     StepClock,
     Evict,
@@ -73,6 +76,10 @@ pub enum Change {
     JoinOrLeave,
     SetAccess,
     SetChannelMode,
+    Mention,
+    LikeOrUnlikeReaders,
+    FollowOrUnfollowReader,
+    MarkAsRead,
 }
 
 const COMMON: [(Action, usize); 10] = [
@@ -88,7 +95,7 @@ const COMMON: [(Action, usize); 10] = [
     (Action::StepClock, 8),
 ];
 /// The actions of each of these groups need one another, so a history has all of them or none.
-const FEATURES: [&[(Action, usize)]; 2] = [
+const FEATURES: [&[(Action, usize)]; 3] = [
     &[(Action::Write(Change::RepostOrUndo), 60), (Action::Write(Change::Quote), 10)],
     &[
         (Action::Write(Change::PostToChannels), 50),
@@ -97,6 +104,14 @@ const FEATURES: [&[(Action, usize)]; 2] = [
         (Action::Write(Change::SetAccess), 5),
         (Action::Write(Change::SetChannelMode), 6),
         (Action::ReadChannel, 14),
+    ],
+    &[
+        (Action::Write(Change::Mention), 14),
+        (Action::Write(Change::LikeOrUnlikeReaders), 60),
+        (Action::Write(Change::FollowOrUnfollowReader), 16),
+        (Action::Write(Change::MarkAsRead), 6),
+        (Action::ReadNotifications, 30),
+        (Action::ReadNotificationsOn, 40),
     ],
 ];
 const RARE: [(Action, usize); 33] = [
@@ -183,6 +198,9 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     cache.reader_blocks = pick(rng, &[1, 100]);
     cache.affinities = pick(rng, &[0, 100_000, 100_000]);
     cache.reposters = pick(rng, &[0, 400, 100_000, 100_000]);
+    cache.notifications = pick(rng, &[0, 700, 100_000, 100_000]);
+    cache.actors = pick(rng, &[0, 700, 100_000, 100_000]);
+    cache.inbox_items = pick(rng, &[1, 3, 128]);
     ranking.window = pick(rng, &[2, 4, 7, 100]);
     ranking.max_run = pick(rng, &[1, 1, 2]);
     ranking.recency_weight = pick(rng, &[0.0, 1.0]);
@@ -198,6 +216,7 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     settings.store.poll = Duration::from_millis(700);
     settings.feed.check_every = Duration::from_millis(pick(rng, &[0, 300]));
     settings.feed.repost_window = Duration::from_secs(pick(rng, &[0, 3, 3, 86_400, 86_400]));
+    settings.notifications.retention = Duration::from_secs(86_400 * pick(rng, &[1, 3, 90, 90]));
     settings.feed.stale_after = Duration::from_secs(3);
     settings
 }
@@ -332,6 +351,37 @@ pub fn write(rng: &mut Rng, history: &History, change: Change, text: &str, now_m
                 (_, 5) => by(other, Do::Unrepost(post)),
                 _ => by(other, Do::Repost(post)),
             }
+        }
+        Change::Mention => {
+            let mentions = pick(rng, &[&[reader][..], &[reader, author], &[author, other, "fay"]])
+                .iter()
+                .copied()
+                .map(user)
+                .collect();
+            let fields = PostFields { text: Some(text.into()), mentions, ..PostFields::default() };
+            let content = fields.validate(&Settings::default().limits).unwrap().content;
+            let [reply_to, quote_of] = [(); 2].map(|()| (rng.u8(..3) == 0).then(|| post.clone()));
+            let channels =
+                Vec::from_iter((reply_to.is_none() && rng.u8(..4) == 0).then(|| channel(name)));
+            let created_ms = (rng.u8(..8) == 0).then_some(now_ms - 2_000);
+            let visibility = rng.bool().then_some(visibility);
+            publish(
+                other,
+                Draft { content, reply_to, quote_of, channels, created_ms, visibility, ..draft },
+            )
+        }
+        // Many users like few posts, so that groups grow and shrink.
+        Change::LikeOrUnlikeReaders => {
+            let posts = world.posts.iter().filter(|(_, post)| post.author == reader).take(3);
+            let post = rng.choice(posts.collect::<Vec<_>>()).map_or(post, |(&id, _)| named(id));
+            by(other, pick(rng, &[Do::Like, Do::Like, Do::Unlike])(post))
+        }
+        Change::FollowOrUnfollowReader => {
+            by(other, pick(rng, &[Do::Follow, Do::Follow, Do::Unfollow])(user(reader)))
+        }
+        Change::MarkAsRead => {
+            let id = rng.choice(world.notifications(reader, 0)).map_or(0, |item| item.id);
+            by(reader, Do::SetMarker(MarkerName::Notifications, Position::new(id).unwrap()))
         }
         Change::Quote => publish(other, Draft { quote_of: Some(post), ..draft }),
         Change::Backdate => {

@@ -8,16 +8,19 @@ use super::check::{Page, Shown};
 use super::imports::import_one_of_each;
 use fanline::engine::Engine;
 use fanline::feed::Path;
-use fanline::model::{Access, FanoutMode, Lane, Position, Span, TuningEdit};
-use fanline::store::{Applied, Write};
+use fanline::model::{Access, Event, FanoutMode, Lane, Position, Span, TuningEdit};
+use fanline::store::Write;
 use fastrand::Rng;
 
 use super::clients::{Answer, Request, affinity_check, check_channels, check_reactors, check_user};
 use super::history::History;
+use super::inboxes;
 use super::naive::{CHANNELS, EVERYTHING, Filter, HOME, List, USERS, User};
+use super::notified::TYPES;
 use super::plan::{self, Action, pick};
 use super::ranked::{self, Reach};
 use crate::support::gate::{Call, Hold, Parked};
+use crate::support::gated::Entry;
 use crate::support::ground::{Kind, Snapshot};
 use crate::support::region::ReadingRegion;
 use crate::support::rig::Rig;
@@ -41,6 +44,7 @@ enum Report {
         answer: Box<Answer>,
     },
     RankedPage(usize, Result<Box<ranked::Answer>, Box<ranked::Walk>>),
+    Notifications(usize, Box<inboxes::Answer>),
 }
 
 #[derive(Default)]
@@ -52,7 +56,7 @@ pub struct Record {
     /// Pages of a reading region that were begun while its replica lacked writes.
     pub lagging_pages: usize,
     pub ranked: Reach,
-    /// How often pages met each case of reposts and channels.
+    /// How often pages met each case of reposts, channels and notifications.
     pub cases: BTreeMap<&'static str, usize>,
 }
 
@@ -75,6 +79,8 @@ pub struct Simulation {
     open_walks: Vec<Request>,
     ranked_walks: Vec<ranked::Walk>,
     newest_ids: BTreeMap<User, u64>,
+    notification_walks: Vec<inboxes::Walk>,
+    newest_notifications: BTreeMap<User, u64>,
     snapshot: Option<Snapshot>,
     record: Record,
 }
@@ -100,6 +106,8 @@ impl Simulation {
             ranked_walks: Vec::new(),
             ranker_failure_rate: pick(&mut rng, &[0.0, 0.05, 0.2]),
             newest_ids: BTreeMap::new(),
+            notification_walks: Vec::new(),
+            newest_notifications: BTreeMap::new(),
             snapshot: None,
             record: Record::default(),
             rng,
@@ -170,6 +178,24 @@ impl Simulation {
             ReadUser => {
                 check_user(&self.rig.engine, self.history.world(), reader, other, limit).await;
                 check_channels(&self.rig.engine, self.history.world(), reader, limit).await;
+            }
+            ReadNotifications => {
+                let types =
+                    pick(&mut self.rng, &[&TYPES[..], &TYPES, &TYPES, &TYPES[..1], &TYPES[2..5]]);
+                let newest =
+                    self.newest_notifications.get(reader).filter(|_| self.rng.u8(..4) == 0);
+                self.read_notifications(inboxes::Walk::new(
+                    reader,
+                    types,
+                    newest.copied().unwrap_or(0),
+                    limit,
+                ));
+            }
+            ReadNotificationsOn if self.notification_walks.is_empty() => {}
+            ReadNotificationsOn => {
+                let index = self.rng.usize(..self.notification_walks.len());
+                let walk = self.notification_walks.swap_remove(index);
+                self.read_notifications(walk);
             }
             Poll => {
                 let since = self.newest_ids.get(reader).copied().unwrap_or(0);
@@ -309,6 +335,16 @@ impl Simulation {
         });
     }
 
+    fn read_notifications(&mut self, walk: inboxes::Walk) {
+        let (engine, began) =
+            (self.far_node().unwrap_or_else(|| self.some_node()), self.oldest_allowed());
+        let replicated = self.after_head(engine.clone());
+        self.spawn(async move {
+            replicated.await?;
+            Some(Report::Notifications(began, walk.send(engine).await?.into()))
+        });
+    }
+
     fn read(&mut self, request: Request) {
         let Some(engine) = self.far_node() else {
             let (engine, began) = (self.some_node(), self.oldest_allowed());
@@ -366,9 +402,9 @@ impl Simulation {
 
     async fn read_journal(&mut self) -> bool {
         let journal = std::mem::take(&mut *self.rig.around.journal.lock());
-        let has_sweep =
-            journal.writes.iter().any(|(_, outcome)| matches!(outcome, Ok(Applied::Swept(_))));
-        if has_sweep && self.history.keys.len() < USERS.len() + CHANNELS.len() {
+        let subjects = journal.writes.iter().flat_map(|it| &it.events).map(Event::subjects);
+        let mut keys = subjects.flat_map(|it| [it.user, it.target, it.channel]).flatten();
+        if keys.any(|key| !self.history.keys.contains_key(&key)) {
             for name in USERS {
                 let key = self.rig.store().user_key(&user(name)).await.unwrap();
                 self.history.keys.extend(key.map(|key| (key, name)));
@@ -379,12 +415,10 @@ impl Simulation {
                 self.history.keys.extend(key.map(|key| (key, name)));
             }
         }
-        self.history.new_reposts = journal.reposts.iter().map(|id| id.get()).collect();
-        for (write, outcome) in &journal.writes {
+        for Entry { write, outcome, events } in &journal.writes {
             self.record.trace.push(format!("  committed {write:?}"));
-            self.history.commit(write, outcome);
+            self.history.commit(write, outcome, events);
         }
-        assert!(self.history.new_reposts.is_empty(), "reposts were logged that no write asked for");
         !journal.writes.is_empty()
     }
 
@@ -423,6 +457,17 @@ impl Simulation {
                     }
                 }
                 self.open_walks.extend(answer.next);
+            }
+            Report::Notifications(began, answer) => {
+                self.record.trace.push(format!("  answered {answer:?}"));
+                match answer.check(&self.history.worlds, if answer.is_stale { 0 } else { began }) {
+                    Ok(next) => self.notification_walks.extend(next),
+                    Err(fault) => panic!("this page of notifications {fault}: {answer:?}"),
+                }
+                self.newest_notifications.insert(answer.viewer(), answer.newest_id);
+                for (case, is_met) in answer.cases() {
+                    *self.record.cases.entry(case).or_default() += usize::from(is_met);
+                }
             }
             Report::RankedPage(_, Err(walk)) => self.ranked_walks.push(*walk),
             Report::RankedPage(began, Ok(answer)) => {
@@ -463,6 +508,17 @@ impl Simulation {
             let answer = answer.expect("no fault is injected").into();
             self.judge(Report::RankedPage(self.history.latest(), Ok(answer)));
             self.drain().await;
+        }
+
+        self.notification_walks
+            .extend(USERS.map(|reader| inboxes::Walk::new(reader, &TYPES, 0, 0)));
+        while let Some(mut walk) = self.notification_walks.pop() {
+            walk.limit = 4;
+            let answer = self.unhindered(walk.send(engine.clone())).await;
+            self.judge(Report::Notifications(
+                self.history.latest(),
+                answer.expect("no fault is injected").into(),
+            ));
         }
 
         for reader in USERS {

@@ -325,8 +325,9 @@ impl Runner {
                 (self.rig.around.clock().now_ms() as i64 - created.as_millisecond()).to_string()
             }
             ["logged-posts"] => {
-                let events = engine.feed.events(None, 1_000).await.unwrap().unwrap().events;
-                events.iter().filter(|event| event.change.adds_post()).count().to_string()
+                let events =
+                    engine.feed.events(None, Position::MAX, 1_000).await.unwrap().unwrap().items;
+                events.iter().filter(|event| event.kind == "post").count().to_string()
             }
             // The text is the key too.
             ["post-with-key", author, text] => {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use fanline::feed::{Item, Page, ProfileWalk, Replies, Requester, Walk};
-use fanline::live::{Message, Start, Stream};
+use fanline::live::{Interest, Message, Start, Stream};
 use fanline::model::{
     AuthorMode, Draft, Edit, Filter, PostId, PostList, PostRef, Profile, Reaction, Span, Visibility,
 };
@@ -100,7 +100,8 @@ impl Runner {
             ["unblock", reader, other] => by(reader, Action::Unblock(user(other))),
             ["listen", reader] => {
                 let (feed, hub) = (self.rig.engine.feed.clone(), self.rig.engine.hub.clone());
-                let stream = Stream::open(feed, hub, user(reader), Filter::EVERYTHING, Start::Now);
+                let interest = Interest { filter: Filter::EVERYTHING, has_notifications: false };
+                let stream = Stream::open(feed, hub, user(reader), interest, Start::Now);
                 self.sources.streams.insert(reader.into(), stream.await.unwrap());
                 return Some(());
             }
@@ -174,6 +175,7 @@ impl Runner {
             Message::Post(item) => format!("+{}", name_of(&item)),
             Message::Update(item) => format!("~{}", name_of(&item)),
             Message::Delete(id) => format!("-{}", self.name(id)),
+            Message::Notification { .. } => unreachable!("no script asks for notifications"),
             Message::Reset => "reset".into(),
         };
         runs(messages.into_iter().map(tell).collect())

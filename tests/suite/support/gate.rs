@@ -21,6 +21,7 @@ pub enum Call {
     Accounts,
     Liked,
     Reposters,
+    Notifications,
     PostsWithViewer,
     Signals,
     Followers,

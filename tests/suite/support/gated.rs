@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fanline::model::{
-    Account, AuthorFigures, Channel, ChannelId, ChannelKey, Event, Position, Post, PostId,
-    PostList, PostRef, PostWithViewer, Profile, Reaction, ReactionPlace, Reader, ReposterShard,
-    Rule, Signal, Span, UserId, UserKey, UserList, Visibility,
+    Account, AuthorFigures, Channel, ChannelId, ChannelKey, Event, Group, Inbox, MarkerName,
+    Notification, NotificationTypes, Position, Post, PostId, PostList, PostRef, PostWithViewer,
+    Profile, Reaction, ReactionPlace, Reader, Relation, ReposterShard, Rule, Signal, Span, UserId,
+    UserKey, UserList, Visibility,
 };
 use fanline::ranking::{Failure, Ranked, Ranker, Window};
 use fanline::store::{
     self, Committed, Import, Imported, Names, Outcome, PeriodStart, ReaderLimits, Rules, Store,
-    StoreError, StoredPost, WithLogState, Write,
+    StoreError, StoredPost, WebhookProgress, WithLogState, Write,
 };
 use fanline::timelines::{
     self, Bucket, BucketState, Buckets, Delivered, Delivery, RebuildToken, Slice, Timelines,
@@ -32,9 +33,14 @@ pub struct GatedStore {
 #[derive(Default)]
 pub struct Journal {
     /// Every write that was committed, whether or not its answer arrived.
-    pub writes: Vec<(Write, Outcome)>,
-    /// The ids of the reposts that those writes made, which no outcome tells.
-    pub reposts: Vec<PostId>,
+    pub writes: Vec<Entry>,
+}
+
+pub struct Entry {
+    pub write: Write,
+    pub outcome: Outcome,
+    /// They have the positions and times that no outcome tells.
+    pub events: Vec<Event>,
 }
 
 pub struct GatedTimelines {
@@ -109,6 +115,13 @@ gated! {
     Figures: fn neighbours(user: UserKey, list: UserList, viewer: Option<UserKey>, after: Option<UserKey>, limit: usize) -> Vec<(UserKey, Profile)>;
     Figures: fn authors(keys: Vec<UserKey>, above: PostId) -> Vec<AuthorFigures>;
     Figures: fn followed_authors(after: Option<UserKey>, above: PostId, limit: usize) -> Vec<AuthorFigures>;
+    Trim: fn trim_notifications(begun_below: Position, undone_below: Position, limit: usize) -> bool;
+    Notifications: fn inboxes(users: Vec<UserKey>, depth: usize) -> WithLogState<Vec<Inbox>>;
+    Notifications: fn notifications(user: UserKey, types: NotificationTypes, span: Span, limit: usize) -> Vec<Notification>;
+    Notifications: fn groups(keys: Vec<Position>, span: Span, limit: usize) -> WithLogState<Vec<Option<Group>>>;
+    Accounts: fn accounts_with_viewer(viewer: UserKey, users: Vec<UserKey>) -> Vec<(Account, Relation)>;
+    Figures: fn marker(user: UserKey, name: MarkerName) -> Position;
+    Figures: fn webhook_progress() -> Option<WebhookProgress>;
     Figures: fn count_pulled() -> u64;
     {
         fn cursor_key(&self) -> [u8; 32] {
@@ -126,9 +139,11 @@ gated! {
         async fn commit(&self, writes: Vec<Write>, rules: Rules, now_ms: u64) -> store::Result<Committed> {
             let real = async {
                 let commit = (self.real)().commit(writes.clone(), rules, now_ms).await?;
-                let (mut journal, events) = (self.journal.lock(), commit.events.value.iter());
-                journal.writes.extend(writes.into_iter().zip(commit.outcomes.clone()));
-                journal.reposts.extend(events.filter(|it| it.change.name() == "repost").map(|it| it.position));
+                let mut events = commit.events.value.iter().copied();
+                for ((write, outcome), &count) in writes.into_iter().zip(commit.outcomes.clone()).zip(&commit.event_counts) {
+                    let events = events.by_ref().take(count).collect();
+                    self.journal.lock().writes.push(Entry { write, outcome, events });
+                }
                 Ok(commit)
             };
             self.gate.around(Call::Commit, real, StoreError::new).await

@@ -3,7 +3,7 @@
 #[cfg(feature = "cassandra")]
 pub mod cassandra;
 pub mod gate;
-mod gated;
+pub mod gated;
 pub mod ground;
 pub mod region;
 pub mod rig;

@@ -307,7 +307,7 @@ pub async fn the_events_of_channels_and_reposts_read_back_as_they_were_written(
     }
     assert_eq!(store.events().await[1..], events);
     let (of_channels, others): (Vec<_>, Vec<_>) =
-        events.iter().map(|event| event.change).partition(|change| change.is_in_channel());
+        events.iter().map(|event| event.change).partition(|change| change.precedes_main_event());
     assert_eq!(of_channels.len(), 2);
     assert_eq!(
         others.iter().map(|change| change.name()).collect::<Vec<_>>().join(" "),

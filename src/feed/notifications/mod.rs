@@ -1,0 +1,241 @@
+//! A user's notifications: their pages, their badge, and what is new for a stream.
+//!
+//! Notifications are stored in the order of their **place**, which is the position of the latest action that they
+//! have ever had. An item's id is the position of the latest action that the user may see, so it is lower than
+//! its place if a later action was undone or is hidden. A walk goes by places, which never fall, and so it meets no
+//! notification twice. One that it has met before its id is due is **deferred**: the cursor carries its key.
+//!
+//! For example, Ana likes a post at 10, Bo replies at 20, and Cy likes the post at 30 and is then muted. The first page
+//! of one item meets the likes first, at their place 30, but shows the reply. Its cursor says "places below 20, and
+//! the likes".
+
+mod judge;
+mod scan;
+
+use std::cmp::Reverse;
+
+use self::judge::{Found, Judge};
+use self::scan::Scan;
+use super::{Feed, Item, Read, Requester, Viewer};
+use crate::model::{
+    Inbox, MarkerName, NotificationKey, NotificationType, NotificationTypes, Position, Span,
+};
+use crate::store::Result;
+use crate::view::RenderedAuthor;
+
+const ACTORS_NAMED: usize = 3;
+const MAX_UNREAD_COUNT: usize = 100;
+/// Once so many items are deferred, a page shows the newest of them although their ids are not due yet.
+const MAX_DEFERRED: usize = 64;
+/// One batch may defer so many more.
+const SMALLEST_BATCH: usize = 32;
+
+/// Where a walk through a user's notifications stands. A cursor carries one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NotificationWalk {
+    /// The places that are left. Its lower end is the `since_id`.
+    pub span: Span,
+    pub types: NotificationTypes,
+    /// `None` before the first page.
+    pub newest_id: Option<Position>,
+    pub deferred: Vec<NotificationKey>,
+}
+
+impl NotificationWalk {
+    pub fn from_the_top(types: NotificationTypes) -> Self {
+        Self { span: Span::ALL, types, newest_id: None, deferred: Vec::new() }
+    }
+
+    pub fn since(self, id: Position) -> Self {
+        Self { span: self.span.above(id), ..self }
+    }
+}
+
+#[derive(Debug)]
+pub struct NotificationItem {
+    pub id: Position,
+    pub kind: NotificationType,
+    pub unix_ms: u64,
+    pub post: Option<Item>,
+    /// The latest first.
+    pub actors: Vec<RenderedAuthor>,
+    pub actor_count: u64,
+    pub is_unread: bool,
+}
+
+impl NotificationItem {
+    /// The size of the cached JSON that it is written from.
+    pub fn json_bytes(&self) -> usize {
+        self.actors
+            .iter()
+            .map(|actor| actor.json.len())
+            .chain(self.post.as_ref().map(Item::json_bytes))
+            .sum()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct NotificationPage {
+    pub items: Vec<NotificationItem>,
+    pub next: Option<NotificationWalk>,
+    pub newest_id: Position,
+    pub unread_count: usize,
+}
+
+/// A notification that a stream has yet to send.
+#[derive(Clone, Copy)]
+pub struct NewNotification {
+    pub id: Position,
+    key: NotificationKey,
+    /// The stream has sent all that is new up to here.
+    above: Position,
+}
+
+impl Feed {
+    /// `None` if the user has no notifications, because they are unknown or being erased.
+    fn judge<'a>(&'a self, viewer: &'a Viewer<'a>) -> Option<Judge<'a>> {
+        let reader = viewer.reader.as_deref().filter(|reader| !reader.is_erasing)?;
+        let oldest_ms = self.clock.ago_ms(self.notification_retention);
+        Some(Judge { feed: self, viewer, reader, oldest_ms, hidden: 0 })
+    }
+
+    pub async fn notifications(
+        &self,
+        user: Requester<'_>,
+        walk: NotificationWalk,
+        limit: usize,
+    ) -> Result<Read<NotificationPage>> {
+        let viewer = self.viewer(user).await?;
+        let Some(mut judge) = self.judge(&viewer) else {
+            let newest_id = walk.newest_id.unwrap_or_default().max(walk.span.above);
+            return Ok(viewer.answer(NotificationPage { newest_id, ..NotificationPage::default() }));
+        };
+        let inbox = self.view.inbox(viewer.context, judge.reader.key).await?;
+        let (found, mut next) = next_page(&mut judge, &inbox, &walk, limit).await?;
+        let newest_id = walk
+            .newest_id
+            .or(found.first().map(Found::id))
+            .unwrap_or_default()
+            .max(walk.span.above);
+        next.iter_mut().for_each(|next| next.newest_id = Some(newest_id));
+        let items = items_of(&mut judge, &inbox, found).await?;
+        let unread_count = unread_count(Judge { hidden: 0, ..judge }, &inbox).await?;
+        Ok(viewer.answer(NotificationPage { items, next, newest_id, unread_count }))
+    }
+
+    /// The notifications that have gained an action in the span, oldest first. `None` if there are more than `most`.
+    pub async fn new_notifications(
+        &self,
+        viewer: &Viewer<'_>,
+        span: Span,
+        most: usize,
+    ) -> Result<Option<Vec<NewNotification>>> {
+        let Some(mut judge) = self.judge(viewer) else { return Ok(Some(Vec::new())) };
+        let inbox = self.view.inbox(viewer.context, judge.reader.key).await?;
+        let places = Span::ALL.above(span.above);
+        let mut scan =
+            Scan::new(&judge, &inbox, NotificationTypes::ALL, places).as_of(span.through);
+        scan.find_any(&mut judge, most + 1).await?;
+        scan.found.sort_unstable_by_key(Found::id);
+        let new = |it: &Found| NewNotification {
+            id: it.id(),
+            key: it.notification.key,
+            above: span.above,
+        };
+        Ok((scan.rest.is_empty() && scan.found.len() <= most)
+            .then(|| scan.found.iter().map(new).collect()))
+    }
+
+    /// The item as the user may see it now, and their badge. `None` if nothing is left of what was new.
+    pub async fn show_notification(
+        &self,
+        viewer: &Viewer<'_>,
+        new: NewNotification,
+    ) -> Result<Option<(NotificationItem, usize)>> {
+        let Some(mut judge) = self.judge(viewer) else { return Ok(None) };
+        let inbox = self.view.inbox(viewer.context, judge.reader.key).await?;
+        let candidate = judge.by_keys(&[new.key]).await?.pop().map(|it| it.as_of(new.id));
+        let found = judge.find(candidate.as_slice(), new.above).await?;
+        let Some(item) = items_of(&mut judge, &inbox, found).await?.pop() else { return Ok(None) };
+        Ok(Some((item, unread_count(judge, &inbox).await?)))
+    }
+
+    pub async fn marker(&self, user: Requester<'_>, name: MarkerName) -> Result<Position> {
+        match self.view.user_key(user.context, user.id).await? {
+            Some(key) => self.store.admit(user.context).await?.marker(key, name).await,
+            None => Ok(Position::ZERO),
+        }
+    }
+}
+
+/// The page's notifications, newest first, and the walk after them.
+async fn next_page(
+    judge: &mut Judge<'_>,
+    inbox: &Inbox,
+    walk: &NotificationWalk,
+    limit: usize,
+) -> Result<(Vec<Found>, Option<NotificationWalk>)> {
+    let mut scan = Scan::new(judge, inbox, walk.types, walk.span);
+    if !walk.deferred.is_empty() {
+        let deferred = judge.by_keys(&walk.deferred).await?;
+        scan.found = judge.find(&deferred, scan.rest.above).await?;
+    }
+    // An item is due once no place that is left is above its id. One more than the page holds shows that there
+    // is a next page.
+    while scan.can_go_on(judge) {
+        let due = scan.found.iter().filter(|it| it.id() > scan.rest.through).count();
+        let room = (limit + MAX_DEFERRED).saturating_sub(scan.found.len());
+        if due > limit || room == 0 {
+            break;
+        }
+        let batch = (limit + 1 - due + judge.hidden).min(room.max(SMALLEST_BATCH));
+        scan.advance(judge, batch).await?;
+    }
+
+    let Scan { mut found, rest, .. } = scan;
+    found.sort_unstable_by_key(|it| Reverse(it.id()));
+    let left_over = found.split_off(limit.min(found.len()));
+    // The next page meets again whatever is left over below the last item, so only the others are deferred.
+    let below_last =
+        found.last().filter(|_| !left_over.is_empty()).map(|last| last.id().previous());
+    let span = walk.span.through(rest.through.max(below_last.unwrap_or_default()));
+    let deferred = left_over.iter().map(|it| it.notification).filter(|it| it.place > span.through);
+    let deferred = deferred.map(|it| it.key).collect();
+    let has_more = !left_over.is_empty() || !rest.is_empty();
+    Ok((found, has_more.then_some(NotificationWalk { span, deferred, ..*walk })))
+}
+
+async fn items_of(
+    judge: &mut Judge<'_>,
+    inbox: &Inbox,
+    found: Vec<Found>,
+) -> Result<Vec<NotificationItem>> {
+    let groups = found.iter().map(|it| it.notification).filter(|it| it.has_earlier_actions());
+    let mut groups = judge.actors(&groups.collect::<Vec<_>>(), ACTORS_NAMED).await?.into_iter();
+    let item = |Found { notification, latest, post }| {
+        let (shown, actor_count) = match notification.has_earlier_actions() {
+            true => groups.next().map(|it| (it.shown, it.count))?,
+            false => (vec![latest.clone()], 1),
+        };
+        // A group may have lost its last actor since it was found.
+        let unix_ms = shown.first()?.action.unix_ms;
+        let id = latest.action.position;
+        Some(NotificationItem {
+            id,
+            kind: notification.kind,
+            unix_ms,
+            post,
+            actor_count: actor_count.max(shown.len() as u64),
+            actors: shown.into_iter().map(|it| it.actor).collect(),
+            is_unread: id > inbox.read_through,
+        })
+    };
+    Ok(found.into_iter().filter_map(item).collect())
+}
+
+async fn unread_count(mut judge: Judge<'_>, inbox: &Inbox) -> Result<usize> {
+    let mut scan =
+        Scan::new(&judge, inbox, NotificationTypes::ALL, Span::ALL.above(inbox.read_through));
+    scan.find_any(&mut judge, MAX_UNREAD_COUNT).await?;
+    Ok(scan.found.len().min(MAX_UNREAD_COUNT))
+}

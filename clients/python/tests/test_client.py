@@ -5,36 +5,14 @@ import http.server
 import json
 import pickle
 import socket
-import subprocess
 import threading
 import time
-from pathlib import Path
 
 import httpx
 import pytest
+from servers import ROOT, SECRET, Server
 
 from fanline import Fanline, FanlineError, mint_token
-
-SECRET = "a secret that only these tests know"
-ROOT = Path(__file__).parents[3]
-PROGRAM = ROOT / "target/debug/fanline"
-
-
-class Server:
-    def __init__(self, data, **settings):
-        self.data, self.settings, self.address = data, settings, "127.0.0.1:0"
-        self.start()
-
-    def start(self):
-        command = [PROGRAM, "serve", "--data", self.data, "--listen", self.address]
-        env = {"FANLINE_AUTH_SECRET": SECRET, **self.settings}
-        self.process = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
-        line = next(line for line in self.process.stderr if "listening" in line)
-        self.address = line.split("http://")[1].strip()
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
 
 
 @pytest.fixture
@@ -218,3 +196,51 @@ def test_reads_ask_for_the_largest_position_that_any_answer_has_named(server):
         with pytest.raises(FanlineError, match="Fanline-After"):
             read()
     assert ahead.position == far_ahead
+
+
+def test_notifications_are_listed_walked_and_filtered(server):
+    ana, bo = client(server.address, "ana"), client(server.address, "bo")
+    bo.call("PUT /v1/posts/{id}/like", id=ana.post({"text": "mine"})["post_id"])
+    bo.follow("ana")
+    since_id = ana.notifications_page()["newest_id"]
+    # One more than the largest page, so that a walk needs a cursor.
+    posts = [bo.post({"text": str(n), "mentions": ["ana"]}) for n in range(51)]
+    assert posts[0]["mentions"] == ["ana"]
+    assert [it["post"] for it in ana.notifications(since_id=since_id)] == posts[::-1]
+    assert [it["type"] for it in ana.notifications(type=["like", "follow"])] == ["follow", "like"]
+
+    first = ana.notifications_page(limit=1)
+    second = ana.notifications_page(limit=2, cursor=first["next_cursor"])
+    assert [it["post"]["text"] for it in first["items"] + second["items"]] == ["50", "49", "48"]
+    assert first["unread_count"] == 53
+    assert [it["type"] for it in ana.notifications_page(type="like")["items"]] == ["like"]
+    assert ana.notifications_page(since_id=first["newest_id"])["items"] == []
+
+
+def test_a_marker_makes_notifications_read_and_never_moves_back(server):
+    ana, bo = client(server.address, "ana"), client(server.address, "bo")
+    for text in "abc":
+        bo.post({"text": text, "mentions": ["ana"]})
+    _, middle, oldest = (it["id"] for it in ana.notifications())
+    assert ana.marker("notifications") == "0"
+    assert ana.set_marker("notifications", middle) == middle
+    assert ana.set_marker("notifications", oldest) == middle
+    assert (ana.marker("notifications"), ana.marker("home")) == (middle, "0")
+    assert [it["unread"] for it in ana.notifications()] == [True, False, False]
+
+
+def test_only_a_stream_that_asks_gets_notifications_and_events_name_whom_they_notify(server):
+    admin = client(server.address, "root", scope="admin")
+    ana, bo = admin.as_user("ana"), admin.as_user("bo")
+    start = ana.post({"text": "first"})["post_id"]
+    bo.call("PUT /v1/posts/{id}/like", id=start)
+    [like] = ana.notifications()
+    assert next(ana.stream(last_event_id=start, notifications=True)) == {
+        "id": like["id"],
+        "type": "notification",
+        "data": {**like, "unread_count": 1},
+    }
+    ana.post({"text": "second"})
+    assert next(ana.stream(last_event_id=start))["type"] == "post"
+    events = admin.call("GET /v1/admin/events", after=start)["items"]
+    assert [(it["type"], it["notify"]) for it in events] == [("like", ["ana"]), ("post", [])]

@@ -1,5 +1,5 @@
 import { FanlineError, backOff } from "./retry.js";
-import { type FeedEvent, type StreamOptions, resuming } from "./stream.js";
+import { type FeedEvent, type NotificationEvent, type StreamOptions, resuming } from "./stream.js";
 import type { Arguments, Item, ListRoute, Output, Route } from "./types.js";
 
 export interface Options {
@@ -85,13 +85,24 @@ export class Fanline {
     }
   }
 
+  /** The home feed's events, and with `notifications: true` also the user's notifications as they come. */
+  stream(from: StreamOptions & { notifications: boolean }): AsyncGenerator<FeedEvent | NotificationEvent>;
   /**
    * The home feed's events, from a page's `newest_id`, an earlier event's `id`, or the first iteration.
    * Once connected, it resumes after any fault but a refusal, such as that of an expired token.
    */
-  stream(from: StreamOptions = {}): AsyncGenerator<FeedEvent> {
-    const { sinceId, kind, replies, reposts } = from;
-    const url = this.#url("/v1/feed/home/stream", { since_id: sinceId, kind, replies, reposts });
+  stream(from?: StreamOptions & { notifications?: false }): AsyncGenerator<FeedEvent>;
+  stream(
+    from: StreamOptions & { notifications?: boolean } = {},
+  ): AsyncGenerator<FeedEvent | NotificationEvent> {
+    const { sinceId, kind, replies, reposts, notifications } = from;
+    const url = this.#url("/v1/feed/home/stream", {
+      since_id: sinceId,
+      kind,
+      replies,
+      reposts,
+      notifications,
+    });
     const connect = (lastId: string, signal: AbortSignal) =>
       this.#send(url, { headers: lastId ? { "Last-Event-ID": lastId } : {}, signal });
     return resuming(connect, this.#options.retries ?? RETRIES, from);

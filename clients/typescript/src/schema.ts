@@ -179,7 +179,7 @@ export interface paths {
         };
         /**
          * Follow the log
-         * @description Every change in the order it was made, for a search index or notifications.
+         * @description Every change in the order it was made, for a search index or push messages.
          */
         get: operations["list_events"];
         put?: never;
@@ -473,7 +473,8 @@ export interface paths {
         /**
          * Follow the home feed
          * @description Server-sent events, oldest first: `post` and `update` with the feed's item, `delete` with its
-         *     `post_id`, and `reset` when the feed must be loaded again. The stream ends when its token does.
+         *     `post_id`, and `reset` when the feed must be loaded again. With `notifications=true`, a `notification`
+         *     has the item and `unread_count`. The stream ends when its token does.
          */
         get: operations["stream_home_feed"];
         put?: never;
@@ -636,6 +637,27 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/me/markers/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a marker */
+        get: operations["get_marker"];
+        /**
+         * Move a marker forward
+         * @description A marker never moves back, so the later of two stands whichever arrives first.
+         */
+        put: operations["set_marker"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/me/mutes": {
         parameters: {
             query?: never;
@@ -669,6 +691,27 @@ export interface paths {
         post?: never;
         /** Lift a mute */
         delete: operations["unmute"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/me/notifications": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List notifications
+         * @description Newest first. An action is left out while its actor is muted, blocked or suspended, or while the caller may not
+         *     see its post.
+         */
+        get: operations["list_notifications"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -1099,6 +1142,8 @@ export interface components {
             external_id: string | null;
             /** @description The post's kind. */
             kind: string | null;
+            /** @description The users whom the event notified when it happened. */
+            notify: string[];
             position: string;
             post_id: string | null;
             quote_of: string | null;
@@ -1201,6 +1246,14 @@ export interface components {
             large: components["schemas"]["LaneStatus"];
             small: components["schemas"]["LaneStatus"];
         };
+        /** @description How far the user has read. */
+        Marker: {
+            /**
+             * @description The id of a notification, or of a post in the home feed. It is `0` until it is set.
+             * @example 3771362510923776001
+             */
+            id: string;
+        };
         /** @description A reference to an attachment. Fanline neither stores nor fetches it. */
         Media: {
             alt?: string | null;
@@ -1232,6 +1285,8 @@ export interface components {
              */
             kind?: string | null;
             media?: components["schemas"]["Media"][] | null;
+            /** @description The users to notify, if they may see the post. They never change. */
+            mentions?: string[] | null;
             /** @description The id of a post that everyone may see, or `ext:` and its `external_id`. */
             quote_of?: string | null;
             /** @description The id of the post that this one answers, or `ext:` and its `external_id`. */
@@ -1244,6 +1299,35 @@ export interface components {
             buckets: number;
             role: components["schemas"]["Role"];
         };
+        /** @description One action, or the likes, reposts or follows of one post or user on one UTC day. */
+        Notification: {
+            /** Format: int64 */
+            actor_count: number;
+            /** @description The latest three. */
+            actors: components["schemas"]["Author"][];
+            /**
+             * Format: date-time
+             * @description The time of its latest action.
+             */
+            created_at: string;
+            /** @description The log position of its latest action. */
+            id: string;
+            post: components["schemas"]["Post"] | null;
+            type: components["schemas"]["NotificationType"];
+            /** @description Its id is above the marker `notifications`. */
+            unread: boolean;
+        };
+        NotificationList: {
+            items: components["schemas"]["Notification"][];
+            /** @description The largest id when the walk began: the `since_id` of the next poll, and the marker that makes all read. */
+            newest_id: string;
+            /** @description Null only at the end. */
+            next_cursor: string | null;
+            /** @description The items of every type that are above the marker, up to 100. */
+            unread_count: number;
+        };
+        /** @enum {string} */
+        NotificationType: "like" | "repost" | "follow" | "reply" | "mention" | "quote" | "follow_request" | "follow_accepted";
         /** @enum {string} */
         Order: "chronological" | "ranked";
         /** @description The post that a reply answers. It may be deleted, or hidden from the caller. */
@@ -1292,6 +1376,8 @@ export interface components {
             /** @description A repost has its original's. */
             kind: string | null;
             media: components["schemas"]["Media"][];
+            /** @description The ids of the users whom it mentions. */
+            mentions: string[];
             /**
              * @description A time-ordered 64-bit integer in decimal.
              * @example 3771362510923776001
@@ -4014,6 +4100,8 @@ export interface operations {
                 since_id?: string;
                 /** @description `Last-Event-ID`, for clients that cannot send a header. The header outranks it. */
                 last_event_id?: string;
+                /** @description `true` adds `notification` events. */
+                notifications?: boolean;
                 /** @description The token, for clients that cannot send a header. It cannot be an admin's. */
                 access_token?: string;
                 /** @description Keeps only the posts of these kinds: up to 8, with commas between them. A cursor keeps its walk's filter. */
@@ -5595,6 +5683,205 @@ export interface operations {
             };
         };
     };
+    get_marker: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path: {
+                name: "notifications" | "home";
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The marker */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Marker"];
+                };
+            };
+            /** @description `invalid_request`: A field, parameter or header is malformed or unknown. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    set_marker: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+            };
+            path: {
+                name: "notifications" | "home";
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Marker"];
+            };
+        };
+        responses: {
+            /** @description Where the marker stands now */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Marker"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `limit_exceeded`: A field is larger than a `limits` setting allows.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `forbidden`: The token or its user may not do this.
+             *
+             *     `suspended`: The user is suspended, and cannot write.
+             */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `request_timeout`: The body did not arrive within `http.body_timeout`. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `erasure_in_progress`: The user's account, or the one to follow or to add, is being erased. Try again later. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `body_too_large`: The body is larger than `limits.body`. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_mutes: {
         parameters: {
             query?: {
@@ -5876,6 +6163,98 @@ export interface operations {
             };
             /** @description `body_too_large`: The body is larger than `limits.body`. */
             413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `rate_limited`: The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /**
+             * @description `overloaded`: Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.
+             *
+             *     `keys_unavailable`: `auth.jwks_url` has not answered since the server started. Try again.
+             *
+             *     `store_unavailable`: The store failed. A write may or may not have happened; try again.
+             */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_notifications: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+                /** @description Keeps only items with a larger id. Pass the last `newest_id`. */
+                since_id?: string;
+                /** @description Keeps only these types, with commas between them. A cursor keeps its walk's types. */
+                type?: string;
+            };
+            header?: {
+                /** @description With an admin token, the percent-encoded id of the user to act as. */
+                "Fanline-User"?: string;
+                /** @description The `Fanline-Position` of an earlier answer. The read reflects at least that, in any region, or is 503. */
+                "Fanline-After"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page, and the badge */
+            200: {
+                headers: {
+                    /** @description The log position that the answer reflects. Send the largest that you have seen as `Fanline-After`. */
+                    "Fanline-Position"?: string;
+                    /** @description Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes. */
+                    "Fanline-Stale"?: "true";
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NotificationList"];
+                };
+            };
+            /**
+             * @description `invalid_request`: A field, parameter or header is malformed or unknown.
+             *
+             *     `invalid_cursor`: The cursor is damaged, or belongs to another reader or list.
+             */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized`: The token is missing, invalid or expired. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden`: The token or its user may not do this. */
+            403: {
                 headers: {
                     [name: string]: unknown;
                 };

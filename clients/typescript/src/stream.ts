@@ -1,11 +1,18 @@
 import { backOff } from "./retry.js";
-import type { FeedItem } from "./types.js";
+import type { FeedItem, Notification } from "./types.js";
 
 export type FeedEvent = { id: string } & (
   | { type: "post" | "update"; data: FeedItem }
   | { type: "delete"; data: { post_id: string } }
   | { type: "reset"; data: Record<string, never> }
 );
+
+/** Only a stream with `notifications: true` has these. `unread_count` is the badge. */
+export interface NotificationEvent {
+  id: string;
+  type: "notification";
+  data: Notification & { unread_count: number };
+}
 
 export interface StreamOptions {
   sinceId?: string;
@@ -29,7 +36,7 @@ export async function* resuming(
   connect: Connect,
   firstRetries: number,
   { lastEventId: lastId = "", signal, onError }: StreamOptions,
-): AsyncGenerator<FeedEvent> {
+): AsyncGenerator<FeedEvent | NotificationEvent> {
   let retries = firstRetries;
   for (let failures = 0; !signal?.aborted; failures++) {
     const connection = new AbortController();
@@ -54,7 +61,7 @@ export async function* resuming(
           );
           if (signal?.aborted) return;
           lastId = id;
-          if (type && data) yield { id, type, data: JSON.parse(data) } as FeedEvent;
+          if (type && data) yield { id, type, data: JSON.parse(data) } as FeedEvent | NotificationEvent;
         }
       }
     } catch (error) {

@@ -4,8 +4,11 @@ import type { components, paths } from "./schema.js";
 
 type Schemas = components["schemas"];
 export type Channel = Schemas["Channel"];
+export type Event = Schemas["Event"];
 export type FeedItem = Schemas["FeedItem"];
 export type NewPost = Schemas["NewPost"];
+export type Notification = Schemas["Notification"];
+export type NotificationType = Schemas["NotificationType"];
 export type Post = Schemas["Post"];
 export type Problem = Schemas["Problem"];
 export type User = Schemas["User"];

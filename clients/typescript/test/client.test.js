@@ -177,3 +177,48 @@ test("reads ask for the largest position that any answer has named", async (t) =
   await assert.rejects(ahead.stream().next(), /Fanline-After/);
   assert.equal(ahead.position, after);
 });
+
+test("notifications are walked, filtered and marked as read", async (t) => {
+  const { url } = await serve(t);
+  const [ana, bo] = [as(url, "ana"), as(url, "bo")];
+  const types = async (query) =>
+    (await all(ana.items("GET /v1/me/notifications", query))).map((it) => it.type);
+  await bo.call("PUT /v1/posts/{id}/like", { id: (await post(ana, "mine")).post_id });
+  await bo.call("PUT /v1/me/following/{id}", { id: "ana" });
+  const { newest_id: id } = await ana.call("GET /v1/me/notifications");
+  const mention = await bo.call("POST /v1/posts", { body: { text: "hi", mentions: ["ana"] } });
+  assert.deepEqual(mention.mentions, ["ana"]);
+  assert.deepEqual(await types({ limit: 1 }), ["mention", "follow", "like"]);
+  assert.deepEqual(await types({ limit: 1, type: "like,mention" }), ["mention", "like"]);
+  assert.deepEqual(await types({ since_id: id }), ["mention"]);
+
+  const name = "notifications";
+  assert.deepEqual(await ana.call("GET /v1/me/markers/{name}", { name }), { id: "0" });
+  await ana.call("PUT /v1/me/markers/{name}", { name, body: { id } });
+  assert.deepEqual(await ana.call("GET /v1/me/markers/{name}", { name }), { id });
+  const { items, unread_count } = await ana.call("GET /v1/me/notifications");
+  assert.deepEqual([items.map((it) => it.unread), unread_count], [[true, false, false], 1]);
+});
+
+test("only a stream that asks gets notifications, and events name whom they notify", async (t) => {
+  const admin = as((await serve(t)).url, "root", { scope: "admin" });
+  const [ana, bo] = [admin.as("ana"), admin.as("bo")];
+  const firstEvent = async (options) => {
+    for await (const event of ana.stream(options)) return event;
+  };
+  const { post_id: start } = await post(ana, "first");
+  await bo.call("PUT /v1/posts/{id}/like", { id: start });
+  const [like] = (await ana.call("GET /v1/me/notifications")).items;
+  assert.deepEqual(await firstEvent({ lastEventId: start, notifications: true }), {
+    id: like.id,
+    type: "notification",
+    data: { ...like, unread_count: 1 },
+  });
+  await post(ana, "second");
+  assert.equal((await firstEvent({ lastEventId: start })).type, "post");
+  const { items } = await admin.call("GET /v1/admin/events", { after: start });
+  assert.deepEqual(
+    items.map((it) => it.notify),
+    [["ana"], []],
+  );
+});

@@ -3,7 +3,7 @@
 from . import schema
 from ._client import Fanline
 from ._http import FanlineError
-from ._stream import DeleteEvent, FeedEvent, ItemEvent, ResetEvent
+from ._stream import DeleteEvent, FeedEvent, ItemEvent, NotificationEvent, ResetEvent
 from ._token import mint_token
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "FanlineError",
     "FeedEvent",
     "ItemEvent",
+    "NotificationEvent",
     "ResetEvent",
     "mint_token",
     "schema",

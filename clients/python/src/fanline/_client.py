@@ -4,17 +4,27 @@ import re
 import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Self, TypedDict, Unpack, cast
+from typing import Any, Literal, Self, TypedDict, Unpack, cast, overload
 from urllib.parse import quote
 
 import httpx
 
 from ._http import FAULTS, back_off, checked
 from ._position import SeenPosition
-from ._stream import FeedEvent, resuming
-from .schema import FeedItem, HomeFeed, NewPost, Post, User
+from ._stream import FeedEvent, StreamEvent, resuming
+from .schema import (
+    FeedItem,
+    HomeFeed,
+    NewPost,
+    Notification,
+    NotificationList,
+    NotificationType,
+    Post,
+    User,
+)
 
 Mode = Literal["chronological", "ranked"]
+MarkerName = Literal["notifications", "home"]
 SILENCE = 45  # three heartbeats, by the server's default
 
 
@@ -152,15 +162,73 @@ class Fanline:
     ) -> Iterator[FeedItem]:
         return self.items("GET /v1/feed/home", mode=mode, limit=50, since_id=since_id, **wanted)
 
+    def notifications_page(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        since_id: str | None = None,
+        type: NotificationType | list[NotificationType] | None = None,
+    ) -> NotificationList:
+        """A page of the user's notifications, newest first. Its `unread_count` is the badge."""
+        page = self.call(
+            "GET /v1/me/notifications", limit=limit, cursor=cursor, since_id=since_id, type=type
+        )
+        return cast(NotificationList, page)
+
+    def notifications(
+        self,
+        *,
+        since_id: str | None = None,
+        type: NotificationType | list[NotificationType] | None = None,
+    ) -> Iterator[Notification]:
+        return self.items("GET /v1/me/notifications", limit=50, since_id=since_id, type=type)
+
+    def marker(self, name: MarkerName) -> str:
+        """The id up to which the user has read. It is "0" until it is set."""
+        return cast(str, self.call("GET /v1/me/markers/{name}", name=name)["id"])
+
+    def set_marker(self, name: MarkerName, id: str) -> str:
+        """Moves a marker forward and returns where it stands, since a marker never moves back."""
+        return cast(str, self.call("PUT /v1/me/markers/{name}", {"id": id}, name=name)["id"])
+
+    @overload
     def stream(
-        self, *, since_id: str | None = None, last_event_id: str = "", **wanted: Unpack[Filter]
-    ) -> Generator[FeedEvent, None, None]:
+        self,
+        *,
+        since_id: str | None = None,
+        last_event_id: str = "",
+        notifications: Literal[False] = False,
+        **wanted: Unpack[Filter],
+    ) -> Generator[FeedEvent, None, None]: ...
+
+    @overload
+    def stream(
+        self,
+        *,
+        since_id: str | None = None,
+        last_event_id: str = "",
+        notifications: bool,
+        **wanted: Unpack[Filter],
+    ) -> Generator[StreamEvent, None, None]: ...
+
+    def stream(
+        self,
+        *,
+        since_id: str | None = None,
+        last_event_id: str = "",
+        notifications: bool = False,
+        **wanted: Unpack[Filter],
+    ) -> Generator[StreamEvent, None, None]:
         """The home feed's events, from a page's `newest_id`, an earlier `id`, or the first `next`.
 
         Once connected, it resumes after any fault but a refusal, such as that of an expired token.
+        With `notifications=True`, it also has the user's notifications as they come.
         """
 
         query: dict[str, Any] = {**wanted, "since_id": since_id} if since_id else {**wanted}
+        if notifications:
+            query["notifications"] = True
 
         def connect(last_id: str) -> AbstractContextManager[httpx.Response]:
             return self._http.stream(

@@ -10,7 +10,7 @@ from typing import Literal, TypedDict, cast
 import httpx
 
 from ._http import FAULTS, back_off, checked
-from .schema import FeedItem
+from .schema import FeedItem, Notification
 
 
 class ItemEvent(TypedDict):
@@ -35,7 +35,20 @@ class ResetEvent(TypedDict):
     data: dict[str, object]
 
 
+class NotificationWithBadge(Notification):
+    unread_count: int
+
+
+class NotificationEvent(TypedDict):
+    """Only a stream with `notifications=True` has these."""
+
+    id: str
+    type: Literal["notification"]
+    data: NotificationWithBadge
+
+
 FeedEvent = ItemEvent | DeleteEvent | ResetEvent
+StreamEvent = FeedEvent | NotificationEvent
 Connect = Callable[[str], AbstractContextManager[httpx.Response]]
 
 
@@ -48,7 +61,7 @@ def blocks(chunks: Iterable[str]) -> Iterator[dict[str, str]]:
             yield dict(line.partition(": ")[::2] for line in block.split("\n"))
 
 
-def resuming(connect: Connect, retries: float, last_id: str) -> Generator[FeedEvent, None, None]:
+def resuming(connect: Connect, retries: float, last_id: str) -> Generator[StreamEvent, None, None]:
     """Connects again, with the last id, for as long as that can help."""
     failures = 0
     while True:
@@ -59,7 +72,8 @@ def resuming(connect: Connect, retries: float, last_id: str) -> Generator[FeedEv
                     failures, retries, last_id = 0, math.inf, block.get("id", last_id)
                     if "event" in block:
                         data = json.loads(block["data"])
-                        yield cast(FeedEvent, {"id": last_id, "type": block["event"], "data": data})
+                        event = {"id": last_id, "type": block["event"], "data": data}
+                        yield cast(StreamEvent, event)
         except FAULTS as error:
             if failures >= retries:
                 raise

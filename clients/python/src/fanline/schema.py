@@ -72,6 +72,7 @@ class Event(TypedDict):
     created_at: str
     external_id: str | None
     kind: str | None
+    notify: list[str]
     position: str
     post_id: str | None
     quote_of: str | None
@@ -115,6 +116,10 @@ class Lanes(TypedDict):
     small: LaneStatus
 
 
+class Marker(TypedDict):
+    id: str
+
+
 class Media(TypedDict):
     alt: NotRequired[str | None]
     ref: str
@@ -123,6 +128,18 @@ class Media(TypedDict):
 
 class ModeChoice(TypedDict):
     mode: AuthorMode
+
+
+NotificationType: TypeAlias = Literal[
+    'like',
+    'repost',
+    'follow',
+    'reply',
+    'mention',
+    'quote',
+    'follow_request',
+    'follow_accepted',
+]
 
 
 Order: TypeAlias = Literal['chronological', 'ranked']
@@ -266,6 +283,7 @@ class NewPost(TypedDict):
     external_id: NotRequired[str | None]
     kind: NotRequired[str | None]
     media: NotRequired[list[Media] | None]
+    mentions: NotRequired[list[str] | None]
     quote_of: NotRequired[str | None]
     reply_to: NotRequired[str | None]
     text: NotRequired[str | None]
@@ -286,6 +304,7 @@ class PostBody(TypedDict):
     external_id: str | None
     kind: str | None
     media: list[Media]
+    mentions: list[str]
     post_id: str
     reply_to: Parent | None
     text: str | None
@@ -342,6 +361,23 @@ class HomeFeed(TypedDict):
     order: Order
     source: Source
     stale: bool
+
+
+class Notification(TypedDict):
+    actor_count: int
+    actors: list[Author]
+    created_at: str
+    id: str
+    post: Post | None
+    type: NotificationType
+    unread: bool
+
+
+class NotificationList(TypedDict):
+    items: list[Notification]
+    newest_id: str
+    next_cursor: str | None
+    unread_count: int
 
 
 class Post(PostBody):

@@ -1,8 +1,11 @@
 // Signs in, and shows the view that the address names.
 
 import { Refusal, send } from "./api.js";
+import { badge, setBadge } from "./badge.js";
 import { button, explain, failure, fill, find, guarded, h, loading, notice, toast } from "./dom.js";
 import { home } from "./home.js";
+import { listen } from "./live.js";
+import { notifications } from "./notifications.js";
 import { operations } from "./operations.js";
 import { profileLink, refreshCard } from "./post.js";
 import { profile } from "./profile.js";
@@ -67,9 +70,13 @@ function drawAccount() {
 /** @param {Session | null} who */
 function drawLinks(who) {
   const here = ["", "#/ranked"].includes(location.hash) ? "#/" : location.hash;
-  /** @type {(label: string, href: string) => Node} */
+  /** @type {(label: string, href: string) => HTMLElement} */
   const link = (label, href) => h("a", { href, ariaCurrent: href === here ? "page" : null }, label);
-  const links = who ? [link("Feed", "#/"), link("Profile", profileLink(who.user))] : [];
+  const inbox = link("Notifications", "#/notifications");
+  inbox.append(badge);
+  // A link to the address that is already open fires no `hashchange`, but the list may have new items.
+  if (inbox.ariaCurrent) inbox.onclick = show;
+  const links = who ? [link("Feed", "#/"), inbox, link("Profile", profileLink(who.user))] : [];
   fill(find("nav"), ...links, who?.isAdmin && link("Operations", "#/operations"));
 }
 
@@ -78,12 +85,17 @@ function drawLinks(who) {
  * @param {AbortSignal} signal
  */
 async function view(who, signal) {
-  const [, name, id = ""] = location.hash.split("/").map(decodeURIComponent);
+  const [, name = "", id = ""] = location.hash.split("/").map(decodeURIComponent);
   if (!who) return [signInForm()];
+  if (!["user", "post", "notifications", "operations"].includes(name)) {
+    return home(signal, name === "ranked" ? "ranked" : "chronological", show);
+  }
+  // The feed's stream keeps the badge live, also while it is parked. Any other view needs a stream for that.
+  if (!parked) listen(null, signal);
   if (name === "user") return profile(signal, id, show);
   if (name === "post") return thread(signal, id, show);
-  if (name === "operations") return who.isAdmin ? operations(signal) : [notice("This needs an admin token")];
-  return home(signal, name === "ranked" ? "ranked" : "chronological", show);
+  if (name === "notifications") return notifications(signal);
+  return who.isAdmin ? operations(signal) : [notice("This needs an admin token")];
 }
 
 async function show() {
@@ -150,6 +162,7 @@ function onKey(event) {
 addEventListener("session", () => {
   parked?.leaving.abort();
   [parked, current.hash] = [null, ""];
+  setBadge(0);
   drawAccount();
   show();
 });

@@ -82,7 +82,7 @@ export function home(signal, mode, reload) {
     else if (!show.isConnected) fill(pill, show);
   }
 
-  /** @type {Parameters<typeof listen>[2]} */
+  /** @type {NonNullable<Parameters<typeof listen>[2]>} */
   function onEvent(name, item, isEarly) {
     // The feed has only just appeared, so the reader has no place in it to lose.
     if (name === "reset" && isEarly) return reload();

@@ -1,6 +1,8 @@
-// The home feed's stream. EventSource cannot act as another user, since it sends no headers.
+// The home feed's stream, which also keeps the badge live. EventSource cannot act as another user, since it
+// sends no headers.
 
 import { send } from "./api.js";
+import { refreshBadge, setBadge } from "./badge.js";
 import { sleep } from "./dom.js";
 
 /** The id of the last `reset`. A page that was read after it has all that the reset was about. */
@@ -8,13 +10,14 @@ let lastReset = 0n;
 
 /**
  * Resumes until the signal ends it. An event is early if it happened before the stream first connected.
- * @param {string} newestId
+ * @param {string | null} newestId Without one, the stream begins now.
  * @param {AbortSignal} signal
  * @param {(name: string, item: import("./api.js").Schemas["FeedItem"], isEarly: boolean) => void} onEvent
  * @param {(isLive: boolean) => void} onState
  */
-export async function listen(newestId, signal, onEvent, onState) {
-  const since = BigInt(newestId) > lastReset ? newestId : lastReset;
+export async function listen(newestId, signal, onEvent = () => {}, onState = () => {}) {
+  const query = new URLSearchParams({ notifications: "true" });
+  if (newestId) query.set("since_id", BigInt(newestId) > lastReset ? newestId : String(lastReset));
   let isEarly = true;
   let lastId = "";
   while (!signal.aborted) {
@@ -28,8 +31,10 @@ export async function listen(newestId, signal, onEvent, onState) {
         continue;
       }
       const headers = { "Last-Event-ID": lastId };
-      const { body } = await send("GET", `v1/feed/home/stream?since_id=${since}`, { headers, signal: open });
+      const { body } = await send("GET", `v1/feed/home/stream?${query}`, { headers, signal: open });
       onState(true);
+      // The stream tells neither of earlier notifications nor of those that were read on another device.
+      refreshBadge();
       const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
       let rest = "";
       for (let chunk; (chunk = (await reader?.read())?.value);) {
@@ -40,8 +45,12 @@ export async function listen(newestId, signal, onEvent, onState) {
             lines.find((line) => line.startsWith(field))?.slice(field.length),
           );
           lastId = id ?? lastId;
-          if (name === "reset") lastReset = BigInt(lastId);
-          if (name && data) onEvent(name, JSON.parse(data), isEarly);
+          if (name === "reset") {
+            lastReset = BigInt(lastId);
+            refreshBadge();
+          }
+          if (name === "notification" && data) setBadge(JSON.parse(data).unread_count);
+          else if (name && data) onEvent(name, JSON.parse(data), isEarly);
           // The first heartbeat follows all that was missed.
           else isEarly = false;
         }

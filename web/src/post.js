@@ -28,6 +28,10 @@ function age(time) {
   return minutes < 1440 ? `${Math.floor(minutes / 60)} h` : new Date(time).toLocaleDateString();
 }
 
+/** @param {string} time */
+export const timeAgo = (time) =>
+  h("time", { dateTime: time, title: new Date(time).toLocaleString() }, age(time));
+
 /** @param {Post} post */
 function likeButton({ post_id, liked, like_count }) {
   const like = button("", async () => {
@@ -45,7 +49,7 @@ function likeButton({ post_id, liked, like_count }) {
 }
 
 /** @param {Post["author"]} author */
-const nameLink = ({ id, name }) =>
+export const nameLink = ({ id, name }) =>
   h("a", { href: profileLink(id), className: "name" }, h("bdi", {}, name || id));
 
 /** @param {NonNullable<Post["quote_of"]>} quoted */
@@ -79,7 +83,7 @@ export function postCard(item, afterDelete) {
     { className: "byline" },
     nameLink(author),
     author.name && h("bdi", {}, `@${author.id}`),
-    h("time", { dateTime: created_at, title: new Date(created_at).toLocaleString() }, age(created_at)),
+    timeAgo(created_at),
     post.edited_at && h("span", {}, "edited"),
     post.visibility !== "public" && h("span", { className: "tag" }, post.visibility),
     ...post.channels.map((id) => h("bdi", { className: "tag" }, `#${id}`)),
@@ -127,6 +131,21 @@ export function refreshCard(id) {
   );
 }
 
+/** An `@id` that is not part of an email address or a link. A full stop after it belongs to the sentence. */
+const MENTION = /(?<![\p{L}\p{M}\p{N}_/])@([\p{L}\p{M}\p{N}_-]+(?:\.[\p{L}\p{M}\p{N}_-]+)*)/gu;
+const MAX_MENTIONS = 20;
+const MAX_ID_BYTES = 128;
+
+/**
+ * Fanline does not read a post's text, so the page finds the ids in it. It leaves out what is past the
+ * server's limits, because the server would refuse the whole post.
+ * @param {string} text
+ */
+function mentionsIn(text) {
+  const ids = new Set([...text.matchAll(MENTION)].map(([, id = ""]) => id));
+  return [...ids].filter((id) => new TextEncoder().encode(id).length <= MAX_ID_BYTES).slice(0, MAX_MENTIONS);
+}
+
 /** The last text that was not sent, and where it was written. */
 let draft = { place: "", text: "", visibility: "" };
 
@@ -151,7 +170,12 @@ export function composer(parent, onPosted) {
   };
   const submit = async () => {
     key ||= crypto.getRandomValues(new Uint32Array(4)).join("-");
-    const body = { text: text.value, visibility: visibility.value, reply_to: parent?.post_id };
+    const body = {
+      text: text.value,
+      visibility: visibility.value,
+      reply_to: parent?.post_id,
+      mentions: mentionsIn(text.value),
+    };
     const post = await (await send("POST", "v1/posts", { body, headers: { "Idempotency-Key": key } })).json();
     [text.value, key, draft.place] = ["", "", ""];
     onPosted(post);

@@ -244,3 +244,91 @@ test("a read after a post asks for that post's position", async (t) => {
   assert.equal((await read).headers()["fanline-after"], position);
   assert.deepEqual(faults, []);
 });
+
+const summaries = (page) => page.locator(".notification .summary").allTextContents();
+/** Waits until the navigation's link has exactly this badge, or none. */
+const badge = (page, count) =>
+  page
+    .getByRole("link", { name: count ? RegExp(`^Notifications ?${count} unread$`) : /^Notifications$/ })
+    .waitFor();
+
+test("notifications are told in words, paged and marked as read, and the badge is live", async (t) => {
+  const [{ url }, { open, faults }] = [await serve(t), await browser(t)];
+  const api = new Fanline({ url, token: await mintToken(SECRET, "root", { scope: "admin" }) });
+  const post = (user, body) => api.as(user).call("POST /v1/posts", { body });
+  const follow = (user, id) => api.as(user).call("PUT /v1/me/following/{id}", { id });
+  await api.as("bo").call("PATCH /v1/me", { body: { name: "<b>Bo</b>" } });
+  await api.as("cy").call("PATCH /v1/me", { body: { locked: true } });
+  for (let n = 0; n < 20; n++) await post("di", { text: `old ${n}`, mentions: ["ana"] });
+  const { post_id: id } = await post("ana", { text: "10 km" });
+  const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
+  await badge(page, 20);
+
+  for (const user of ["ed", "di", "cy", "bo"]) await api.as(user).call("PUT /v1/posts/{id}/like", { id });
+  await badge(page, 21);
+  await page.getByRole("link", { name: "Profile" }).click();
+  await page.getByRole("heading", { name: "ana" }).waitFor();
+  await api.as("di").call("PUT /v1/posts/{id}/repost", { id });
+  for (const user of ["ed", "di"]) await follow(user, "ana");
+  await post("bo", { text: MARKUP, reply_to: id });
+  await post("di", { text: "look", quote_of: id });
+  await follow("ana", "cy");
+  await api.as("cy").call("PUT /v1/me/followers/{id}", { id: "ana" });
+  await api.as("ana").call("PATCH /v1/me", { body: { locked: true } });
+  await follow("cy", "ana");
+  await badge(page, 27);
+
+  await page.getByRole("link", { name: "Notifications" }).click();
+  await page.getByRole("heading", { name: "Notifications" }).waitFor();
+  await badge(page, 0);
+  assert.equal((await api.as("ana").call("GET /v1/me/notifications")).unread_count, 0);
+  assert.equal((await summaries(page)).length, 20);
+  await press(page, "Show older");
+  await page.getByText("old 0").waitFor();
+  assert.equal(await page.getByRole("button", { name: "Show older" }).count(), 0);
+  assert.deepEqual(await summaries(page), [
+    "cy asked to follow you",
+    "cy accepted your request to follow them",
+    "di quoted your post",
+    "<b>Bo</b> replied to your post",
+    "di and 1 other followed you",
+    "di reposted your post",
+    "<b>Bo</b> and 3 others liked your post",
+    ...Array(20).fill("di mentioned you"),
+  ]);
+  assert.deepEqual((await texts(page)).slice(0, 3), ["look", MARKUP, "10 km"]);
+  assert.equal(await page.locator("main :is(script, img, b, a:not([href^='#/']))").count(), 0);
+  // The second page was loaded after the marker had moved, so only the first has new items.
+  assert.equal(await page.locator(".notification .tag").count(), 20);
+
+  await post("ed", { text: "one more", mentions: ["ana"] });
+  await badge(page, 1);
+  await page.getByRole("link", { name: "Notifications" }).click();
+  await page.getByText("one more").waitFor();
+  await badge(page, 0);
+  assert.equal(await page.locator(".notification .tag").count(), 1);
+  await page.getByRole("link", { name: "10 km" }).first().click();
+  await page.getByLabel("Write a reply").waitFor();
+  assert.equal(page.url(), `${url}/#/post/${id}`);
+  await page.goBack();
+  await page.locator(".notification").getByRole("link", { name: "cy" }).first().click();
+  await page.getByRole("heading", { name: "cy" }).waitFor();
+  assert.deepEqual(faults, []);
+});
+
+test("the ids after an @ in a post or a reply are its mentions", async (t) => {
+  const [{ url }, { open, faults }] = [await serve(t), await browser(t)];
+  const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
+  const mentionsOf = async (label, text) => {
+    await page.getByLabel(label).fill(text);
+    const posted = page.waitForResponse((answer) => answer.request().method() === "POST");
+    await page.keyboard.press("Control+Enter");
+    return (await (await posted).json()).mentions;
+  };
+  const text = `@bo, (@zoë) and @cy.k. Not di@example.com, example.com/@ed or @${"é".repeat(65)}, but @bo`;
+  assert.deepEqual(await mentionsOf("What is new?", text), ["bo", "zoë", "cy.k"]);
+  await page.getByRole("link", { name: "Reply" }).click();
+  const many = Array.from({ length: 21 }, (_, n) => `user_${n}`);
+  assert.deepEqual(await mentionsOf("Write a reply", `@${many.join(" @")}`), many.slice(0, 20));
+  assert.deepEqual(faults, []);
+});

@@ -24,8 +24,8 @@ macro_rules! files {
 const FILES: &[(&str, &str, &str)] = files! {
     "text/css": "app.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript": "api.js", "app.js", "chart.js", "dom.js", "home.js", "list.js", "live.js",
-        "operations.js", "post.js", "profile.js", "session.js", "thread.js";
+    "text/javascript": "api.js", "app.js", "badge.js", "chart.js", "dom.js", "home.js", "list.js",
+        "live.js", "notifications.js", "operations.js", "post.js", "profile.js", "session.js", "thread.js";
 };
 
 fn answer(kind: &'static str, text: &'static str) -> impl IntoResponse {

@@ -1,0 +1,65 @@
+// The user's notifications. Showing the list marks them as read.
+
+import { get, send } from "./api.js";
+import { refreshBadge } from "./badge.js";
+import { button, counted, h, notice } from "./dom.js";
+import { avatar, nameLink, timeAgo } from "./post.js";
+
+/** @typedef {import("./api.js").Schemas} Schemas */
+
+/** @type {Record<Schemas["NotificationType"], string>} */
+const ACTIONS = {
+  like: "liked your post",
+  repost: "reposted your post",
+  follow: "followed you",
+  reply: "replied to your post",
+  mention: "mentioned you",
+  quote: "quoted your post",
+  follow_request: "asked to follow you",
+  follow_accepted: "accepted your request to follow them",
+};
+
+/** @param {Schemas["Notification"]} item */
+function row({ type, actors: [actor], actor_count, post, created_at, unread }) {
+  if (!actor) return "";
+  const others = actor_count > 1 && ` and ${counted(actor_count - 1, "other")}`;
+  const body = h(
+    "div",
+    {},
+    h("p", { className: "summary" }, nameLink(actor), others, ` ${ACTIONS[type]}`),
+    post &&
+      h("a", { href: `#/post/${post.post_id}`, className: "text", dir: "auto" }, post.text || "See the post"),
+    h("div", { className: "byline" }, timeAgo(created_at), unread && h("span", { className: "tag" }, "new")),
+  );
+  return h("article", { className: "notification", tabIndex: -1 }, avatar(actor), body);
+}
+
+/** @param {AbortSignal} signal */
+export async function notifications(signal) {
+  const rows = h("div", { className: "posts" });
+  const more = button("Show older", loadPage, "plain");
+  /** @type {string | null} */
+  let cursor = null;
+
+  async function loadPage() {
+    /** @type {Schemas["NotificationList"]} */
+    const page = await get("v1/me/notifications", { cursor });
+    rows.append(...page.items.map(row));
+    cursor = page.next_cursor;
+    more.hidden = !cursor;
+    return page;
+  }
+
+  const { items, newest_id, unread_count } = await loadPage();
+  // Whoever has already left the view has not seen the list.
+  if (unread_count && !signal.aborted) {
+    // A token that cannot write still gets the list, and its badge stays.
+    send("PUT", "v1/me/markers/notifications", { body: { id: newest_id } }).then(refreshBadge, () => {});
+  }
+  const isEmpty = !items.length && !cursor;
+  return [
+    h("h1", {}, "Notifications"),
+    h("section", { className: "list card" }, isEmpty ? notice("No notifications yet") : rows),
+    more,
+  ];
+}

@@ -36,7 +36,7 @@ struct Args {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "reads,ranking,writes,overload,plan,streams,modes,star,sources,cluster"
+        default_value = "reads,ranking,writes,overload,plan,streams,modes,star,sources,notifications,cluster"
     )]
     #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
     #[arg(default_value_if("baseline", ArgPredicate::IsPresent, None))]
@@ -75,6 +75,8 @@ enum Part {
     Star,
     /// Pages with reposts, a rare kind, and a channel with 1,000,000 followers
     Sources,
+    /// Pages of notifications, also with 1,000,000 likes of one post, and webhooks
+    Notifications,
     /// Ten times the readers and posts
     Tenfold,
     /// Two nodes on PostgreSQL and Redis
@@ -209,6 +211,10 @@ async fn measure(args: Args) -> Result<()> {
         let fans = (1_000_000 / scale) as u32;
         let data = run.prepare(Workload { has_rare_kind: true, fans, ..reference }).await?;
         measures::sources::all(&mut run, &data).await?;
+    }
+    if wants(Part::Notifications) {
+        let data = run.prepare(Workload::reference("Notifications", readers, posts)).await?;
+        measures::notifications::all(&mut run, &data).await?;
     }
     if let Some(program) = baseline {
         let data = run.prepare(Workload::reference("Beside the baseline", readers, posts)).await?;

@@ -267,3 +267,17 @@ tests:
             exp_annotations:
               summary: The region west is over 10 s behind the writing region, or cannot reach it.
               runbook: docs/runbook.md#fanlineregionbehind
+
+  - name: the webhook's endpoint is down for a moment, and later for good
+    interval: 1m
+    input_series:
+      - { series: 'fanline_webhook_lag_seconds{job="fanline", instance="a"}', values: 0 70 130 0 0 70+60x10 }
+    alert_rule_test:
+      - { alertname: FanlineWebhooksBehind, eval_time: 9m }
+      - alertname: FanlineWebhooksBehind
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { job: fanline, severity: ticket }
+            exp_annotations:
+              summary: The webhook's endpoint is over a minute behind.
+              runbook: docs/runbook.md#fanlinewebhooksbehind

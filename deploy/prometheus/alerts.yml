@@ -72,6 +72,14 @@ groups:
           summary: Over 10% of commits fail.
           runbook: docs/runbook.md#fanlinewritesfailing
 
+      - alert: FanlineWebhooksBehind
+        expr: max by (job) (fanline_webhook_lag_seconds) > 60
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: The webhook's endpoint is over a minute behind.
+          runbook: docs/runbook.md#fanlinewebhooksbehind
+
       - alert: FanlineRankerTimeouts
         expr: |
           sum by (job) (rate(fanline_ranker_timeouts_total[10m]))

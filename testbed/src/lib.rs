@@ -3,6 +3,7 @@
 
 mod cassandra;
 mod certificates;
+mod http;
 mod java;
 mod kafka;
 mod mirror;
@@ -13,6 +14,7 @@ mod prometheus;
 mod proxy;
 mod ranker;
 mod redis;
+mod webhook;
 
 pub use self::cassandra::{Cassandra, CassandraOptions};
 pub use self::certificates::Certificates;
@@ -26,3 +28,4 @@ pub use self::prometheus::Prometheus;
 pub use self::proxy::{Direction, Proxy};
 pub use self::ranker::{Conduct, Heard, Ranker};
 pub use self::redis::{Redis, RedisCluster};
+pub use self::webhook::{Reply, Webhook, WebhookCall};

@@ -1,7 +1,7 @@
 //! An outside ranker that can be made to fail in every way.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::free_port;
+use crate::http::Request;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Conduct {
@@ -123,20 +124,10 @@ fn listen(listener: &TcpListener, shared: &Shared) {
     }
 }
 
-fn read_call(stream: &mut BufReader<TcpStream>) -> Result<(Value, Option<String>)> {
-    let mut head = String::new();
-    while !head.ends_with("\r\n\r\n") {
-        anyhow::ensure!(stream.read_line(&mut head)? > 0, "the connection has ended");
-    }
-    let header =
-        |name: &str| head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-    let mut body = vec![0; header("content-length").context("no length")?.parse()?];
-    stream.read_exact(&mut body)?;
-    Ok((serde_json::from_slice(&body)?, header("authorization").map(Into::into)))
-}
-
 fn answer(stream: &mut BufReader<TcpStream>, shared: &Shared) -> Result<()> {
-    let (last_body, last_authorization) = read_call(stream)?;
+    let request = Request::read(stream)?;
+    let last_body: Value = serde_json::from_slice(&request.body)?;
+    let last_authorization = request.header("authorization").map(Into::into);
     let count = last_body["candidates"].as_array().context("no candidates")?.len();
     let conduct = {
         let State { conduct, heard, .. } = &mut *shared.lock();

@@ -1,4 +1,4 @@
-//! Makes up people, whom and what they follow, and what they say and repost.
+//! Makes up people, whom and what they follow, and what they say, like and repost.
 
 use anyhow::Result;
 use fastrand::Rng;
@@ -65,6 +65,10 @@ const BULLETINS: [[&str; 3]; 3] = [
     ["Light rain is likely", "Fog should clear", "A cold front arrives"],
     ["Jupiter is bright in the east", "A meteor shower peaks", "The moon passes Saturn"],
 ];
+const ANSWERS: [&str; 3] = ["Welcome!", "How do you like it?", "Tell us more."];
+/// The external id of the post that others like and answer.
+const READERS_POST: &str = "demo-hello";
+const FIRST_NOTIFICATIONS: usize = 20;
 const WHEN: [&str; 4] = ["tonight", "tomorrow", "on Friday", "this weekend"];
 
 pub struct Community {
@@ -131,14 +135,53 @@ impl Community {
         ])
     }
 
-    /// What someone does next: mostly a post, and now and then a repost.
+    /// What someone does next: mostly a post, now and then a repost, and sometimes a thing that notifies the reader.
     pub fn next_write(&mut self) -> Result<Write> {
+        if self.rng.f32() < 0.05 {
+            return self.attention_for_reader();
+        }
         if let Some(original) = self.shared_post().filter(|_| self.rng.f32() < 0.12) {
             let reposter = pick(&mut self.rng, &self.people).clone();
             return Ok(Write::By(reposter, Action::Repost(PostRef::External(original))));
         }
         let (author, draft) = self.post()?;
         Ok(Write::By(author, Action::Post { draft, idempotency_key: None }))
+    }
+
+    /// The reader's post, and some likes, replies, mentions and follows, so that they have notifications from the start.
+    pub fn first_writes(&mut self) -> Result<Vec<Write>> {
+        let fields = PostFields {
+            text: Some("Trying out Fanline.".into()),
+            external_id: Some(READERS_POST.into()),
+            ..PostFields::default()
+        };
+        let post =
+            Action::Post { draft: fields.validate(&Limits::default())?, idempotency_key: None };
+        let post = Ok(Write::By(READER.parse()?, post));
+        [post]
+            .into_iter()
+            .chain((0..FIRST_NOTIFICATIONS).map(|_| self.attention_for_reader()))
+            .collect()
+    }
+
+    fn attention_for_reader(&mut self) -> Result<Write> {
+        let (actor, post) = (
+            pick(&mut self.rng, &self.people[1..]).clone(),
+            PostRef::External(READERS_POST.into()),
+        );
+        let say = |text: &str, reply_to, mentions| -> Result<Action> {
+            let fields =
+                PostFields { text: Some(text.into()), reply_to, mentions, ..PostFields::default() };
+            Ok(Action::Post { draft: fields.validate(&Limits::default())?, idempotency_key: None })
+        };
+        let action = match self.rng.u8(..10) {
+            0 => say(ANSWERS[self.rng.usize(..ANSWERS.len())], Some(post), Vec::new())?,
+            1 => say(&format!("Has @{READER} seen this?"), None, vec![READER.parse()?])?,
+            2 => Action::Repost(post),
+            3 | 4 => Action::Follow(READER.parse()?),
+            _ => Action::Like(post),
+        };
+        Ok(Write::By(actor, action))
     }
 
     fn shared_post(&mut self) -> Option<String> {

@@ -18,7 +18,7 @@ use crate::http;
 use crate::model::UserId;
 use crate::settings::Settings;
 use crate::store::{Import, ImportPart, Store};
-use crate::write::Writer;
+use crate::write::{WriteError, Writer};
 
 const POST_EVERY: Duration = Duration::from_millis(200);
 const READ_EVERY: Duration = Duration::from_millis(40);
@@ -37,12 +37,13 @@ pub fn run(args: Args) -> Result<()> {
     let mut defaults = Settings::default();
     defaults.fanout.pull_followers = PULL_FOLLOWERS;
     let settings = Sources::default().load_over(&defaults, |settings| {
-        // The demo must not write to a real store, nor print a token that is good for a real server.
+        // The demo must not write to a real store or call a real webhook, nor print a token that is good for a real server.
         settings.store.url = None;
         settings.timelines.url = None;
         settings.store.data = folder.path().into();
         settings.node = defaults.node.clone();
         settings.auth = defaults.auth.clone();
+        settings.webhooks = defaults.webhooks.clone();
     })?;
 
     serve::runtime()?.block_on(async {
@@ -109,10 +110,15 @@ fn introduce(remote: &Remote, address: &str, [token, admin]: [&str; 2], data: &s
 }
 
 async fn keep_posting(mut community: Community, writer: Writer) -> Result<()> {
+    for write in community.first_writes()? {
+        writer.write(write).await?;
+    }
     loop {
         tokio::time::sleep(POST_EVERY).await;
-        if let Err(error) = writer.write(community.next_write()?).await {
-            tracing::warn!(%error, "a generated post was not written");
+        // A refusal is no fault: the reader may have deleted their post, or blocked someone.
+        match writer.write(community.next_write()?).await {
+            Ok(_) | Err(WriteError::Refused(_)) => {}
+            Err(error) => tracing::warn!(%error, "a generated post was not written"),
         }
     }
 }

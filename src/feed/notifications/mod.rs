@@ -112,13 +112,13 @@ impl Feed {
         };
         let inbox = self.view.inbox(viewer.context, judge.reader.key).await?;
         let (found, mut next) = next_page(&mut judge, &inbox, &walk, limit).await?;
+        let items = items_of(&mut judge, &inbox, found).await?;
         let newest_id = walk
             .newest_id
-            .or(found.first().map(Found::id))
+            .or(items.first().map(|it| it.id))
             .unwrap_or_default()
             .max(walk.span.above);
         next.iter_mut().for_each(|next| next.newest_id = Some(newest_id));
-        let items = items_of(&mut judge, &inbox, found).await?;
         let unread_count = unread_count(Judge { hidden: 0, ..judge }, &inbox).await?;
         Ok(viewer.answer(NotificationPage { items, next, newest_id, unread_count }))
     }

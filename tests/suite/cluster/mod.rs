@@ -8,6 +8,7 @@ mod guides;
 mod history;
 mod imports;
 mod nodes;
+mod notifications;
 mod operating;
 mod outages;
 mod postgres_hosting;

@@ -125,11 +125,16 @@ impl Walk {
     }
 }
 
-/// The position of the latest action that a group has ever had.
-fn place(world: &World, group: u64, viewer: User) -> u64 {
-    let actions =
-        world.notified.iter().filter(|it| it.group == group && it.action.recipient == viewer);
-    actions.map(|it| it.at.position).max().unwrap_or(0)
+/// Whether the group has gained no action between the first and the last of these worlds.
+fn has_kept_its_place(worlds: &[World], group: u64, viewer: User) -> bool {
+    let actions = |world: &World| {
+        world
+            .notified
+            .iter()
+            .filter(|it| it.group == group && it.action.recipient == viewer)
+            .count()
+    };
+    actions(&worlds[0]) == actions(&worlds[worlds.len() - 1])
 }
 
 impl Answer {
@@ -217,7 +222,8 @@ impl Answer {
         Ok(action.group)
     }
 
-    /// It counts at least the groups that were unread all the time, and at most those that ever were.
+    /// It counts at least the groups that were unread all the time, and at most those that ever were. One that gains
+    /// an action during the read may be left to the next.
     fn check_badge(&self, worlds: &[World]) -> Result<(), String> {
         let viewer = self.walk.viewer;
         let unread = |world: &World, oldest_ms| -> BTreeSet<u64> {
@@ -227,7 +233,11 @@ impl Answer {
         let sets: Vec<_> =
             worlds.iter().flat_map(|world| self.oldest_ms.map(|ms| unread(world, ms))).collect();
         let ever: BTreeSet<_> = sets.iter().flatten().collect();
-        let always = ever.iter().filter(|group| sets.iter().all(|set| set.contains(group))).count();
+        let has_stayed = |group: &&&u64| {
+            sets.iter().all(|set| set.contains(group))
+                && has_kept_its_place(worlds, ***group, viewer)
+        };
+        let always = ever.iter().filter(has_stayed).count();
         match (always.min(100)..=ever.len().min(100)).contains(&self.unread_count) {
             true => Ok(()),
             false => Err(format!("has a badge that is not between {always} and {}", ever.len())),
@@ -246,9 +256,8 @@ impl Answer {
         if worlds.iter().any(|world| walk.wanted(world, oldest_ms) != items) {
             return Ok(());
         }
-        let (first, last) = (&since_walk_began[0], &worlds[worlds.len() - 1]);
         let has_changed = |item: &Item| {
-            place(first, item.group, walk.viewer) != place(last, item.group, walk.viewer)
+            !has_kept_its_place(since_walk_began, item.group, walk.viewer)
                 || since_walk_began
                     .iter()
                     .any(|world| !walk.wanted(world, oldest_ms).contains(item))
@@ -269,10 +278,9 @@ impl Answer {
     fn check_nothing_is_skipped(&self, walk: &Walk, worlds: &[World]) -> Result<(), String> {
         let oldest_ms = walk.latest_oldest_ms;
         let lists: Vec<_> = worlds.iter().map(|world| walk.wanted(world, oldest_ms)).collect();
-        let (first, last) = (&worlds[0], &worlds[worlds.len() - 1]);
         let has_stayed = |item: &&Item| {
             lists.iter().all(|list| list.iter().any(|it| it.group == item.group))
-                && place(first, item.group, walk.viewer) == place(last, item.group, walk.viewer)
+                && has_kept_its_place(worlds, item.group, walk.viewer)
         };
         match lists[0].iter().filter(has_stayed).find(|item| !walk.shown.contains(&item.group)) {
             Some(item) => Err(format!("ends a walk that has skipped {item:?}")),

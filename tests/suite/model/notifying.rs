@@ -120,7 +120,10 @@ fn new_actions(
 }
 
 pub fn after_write(before: &World, world: &mut World, logged: &Logged<'_>) {
+    // The sweep that ends an erasure has removed rows while the erasure still went on.
+    let erasing = std::mem::replace(&mut world.erasing, before.erasing.clone());
     undo_what_has_ended(before, world, logged);
+    world.erasing = erasing;
     let mut told = Vec::new();
     for (action, at) in new_actions(before, world, logged) {
         if world.notify(action, at.expect("an action has no event")) {

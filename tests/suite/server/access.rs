@@ -28,7 +28,10 @@ fn template(route: &str) -> String {
     let segments = route.split('?').next().unwrap().split('/');
     let segments: Vec<_> =
         segments.map(|part| if part.contains('{') { name } else { part }).collect();
-    segments.join("/").replace("members/{id}", "members/{user}")
+    segments
+        .join("/")
+        .replace("members/{id}", "members/{user}")
+        .replace("markers/home", "markers/{name}")
 }
 
 /// Users and posts of its own, so that no write disturbs another cell.
@@ -55,7 +58,7 @@ impl Scene {
             (
                 visibility,
                 as_owner.publish(
-                    json!({ "text": MARK, "visibility": visibility, "external_id": external_id, "channels": [topic] }),
+                    json!({ "text": MARK, "visibility": visibility, "external_id": external_id, "channels": [topic], "mentions": [me] }),
                 ),
             )
         };
@@ -124,6 +127,7 @@ impl Scene {
             "POST /v1/posts?to={club}" => r#"{"text": "hi", "channels": ["{club}"]}"#,
             "POST /v1/posts?quoting={public}" => r#"{"text": "hi", "quote_of": "{public}"}"#,
             "PUT /v1/admin/channels/{topic}" => r#"{"access": "restricted"}"#,
+            "PUT /v1/me/markers/home" => r#"{"id": "{root}"}"#,
             "PATCH /v1/me" => r#"{"avatar_url": "a"}"#,
             "PATCH /v1/admin/ranking" => r#"{"mode": "on"}"#,
             "PATCH /v1/admin/fanout" => r#"{"large_lane_writes": 1000}"#,

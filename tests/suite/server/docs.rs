@@ -101,6 +101,7 @@ fn answers_have_the_fields_of_their_schemas() {
     let id = admin.post("hi");
     admin.done("PUT /v1/me/following/bo");
     server.user("bo").done("PUT /v1/me/following/root");
+    server.user("bo").done(&format!("PUT /v1/posts/{id}/like"));
     admin.done("PUT /v1/me/blocks/cy");
     admin.publish(json!({ "text": "ho", "reply_to": id }));
     for route in routes(&server) {
@@ -111,6 +112,7 @@ fn answers_have_the_fields_of_their_schemas() {
             continue;
         };
         let named = path.replace("posts/{id}", &format!("posts/{id}")).replace("{id}", "root");
+        let named = named.replace("{name}", "home");
         let answer = admin.get(&format!("{named}?ids={id}&mode=ranked"));
         let content = &document["paths"][path]["get"]["responses"]["200"]["content"];
         assert_same_fields(&document, &content["application/json"]["schema"], &answer);

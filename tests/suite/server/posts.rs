@@ -27,7 +27,7 @@ pub fn a_post_reads_back_the_same_everywhere() {
         "text": text, "media": media, "data": post["data"], "visibility": "public", "reply_to": null,
         "created_at": created_at.strftime("%Y-%m-%dT%H:%M:%S%.3fZ").to_string(), "edited_at": null,
         "like_count": 0, "reply_count": 0, "thread_count": 0, "liked": false,
-        "app_data": null, "kind": null, "channels": [], "quote_of": null,
+        "app_data": null, "kind": null, "channels": [], "mentions": [], "quote_of": null,
         "repost_of": null, "repost_count": 0, "reposted": false,
     });
     assert_eq!(post, expected);

@@ -38,10 +38,10 @@ fn a_new_id_with_a_dot_segment_is_refused_wherever_it_is_given() {
     let folder = Folder::new();
     let server = folder.serve();
     let (ana, admin) = (server.user("ana"), server.admin());
+    let has_id = |route: &str| route.contains("{id}") || route.contains("{user}");
     for id in [".", "..", "../../me", "a/./b", "a/..", "..\\me"] {
         let encoded: String = id.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        for route in routes(&server).iter().filter(|it| it.contains('{') && !it.contains("posts/{"))
-        {
+        for route in routes(&server).iter().filter(|it| has_id(it) && !it.contains("posts/{")) {
             let route = route.replace("{id}", &encoded).replace("{user}", &encoded);
             admin.call(&route).problem(400, "invalid_request", "segment");
         }
@@ -53,6 +53,11 @@ fn a_new_id_with_a_dot_segment_is_refused_wherever_it_is_given() {
             400,
             "invalid_request",
             "segment",
+        );
+        ana.create(json!({ "text": "hi", "mentions": [id] })).problem(
+            400,
+            "invalid_request",
+            "mentions[0]",
         );
         check_import_refuses(id);
         admin.create(json!({ "external_id": id })).problem(400, "invalid_request", "external_id");

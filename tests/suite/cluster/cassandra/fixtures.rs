@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Place, cluster_at, until_applied};
 use crate::server::operating::dumps::{everything, populate};
-use crate::server::operating::fixtures::check;
+use crate::server::operating::fixtures::{KEEP_NOTIFICATIONS, check};
 use crate::support::cassandra::SAFE_TOPIC;
 
 /// Writes the log's records, the statements that make the keyspace, and what the API answers.
@@ -65,7 +65,8 @@ fn every_format_opens_from_its_keyspace_and_from_its_log_alone() {
             place.create_topic(&SAFE_TOPIC);
             place.append("", texts("log").map(|record| STANDARD.decode(record).unwrap()));
             place.run_all(texts("keyspace").filter(|_| has_keyspace).collect());
-            let (cluster, _redis) = cluster_at(&place);
+            let (mut cluster, _redis) = cluster_at(&place);
+            cluster.set(KEEP_NOTIFICATIONS.0, KEEP_NOTIFICATIONS.1);
             check(&cluster.node(), &fixture);
         }
     }

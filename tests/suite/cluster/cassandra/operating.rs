@@ -199,3 +199,13 @@ fn the_alerts_ask_only_for_series_that_exist() {
         assert_eq!(count_series(&Scrape::of(&cluster.node()), CASSANDRA_ALERTS), 5)
     });
 }
+
+#[test]
+#[ignore = "needs servers"]
+fn markers_and_webhooks_work_across_nodes() {
+    let place = Place::new();
+    let (mut cluster, _redis) = cluster_at(&place);
+    crate::cluster::notifications::check_that_another_node_goes_on_with_the_call_of_a_killed_one(
+        &mut cluster,
+    );
+}

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{Region, Servers, until_caught_up};
 use crate::cluster::deployment::{status, texts, warm};
+use crate::cluster::notifications::check_markers_across;
 use crate::cluster::outages::check_refuses_reads;
 use crate::cluster::traffic::Traffic;
 use crate::server::client::fields;
@@ -42,6 +43,8 @@ pub fn a_forwarded_write_shows_at_once_on_every_node<S: Servers>(
     assert_eq!(feed(), [""; 0]);
     near.admin().send("PUT /v1/admin/authors/cat/mode", r#"{"mode":"pull"}"#).expect(200);
     assert_eq!(other.admin().get("/v1/admin/authors/cat/mode")["mode"], "pull");
+
+    check_markers_across(&east.nodes[0], other);
 
     // Amy has read only in the west, so the east keeps no timeline for her.
     assert_eq!(

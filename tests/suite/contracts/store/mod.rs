@@ -2,6 +2,7 @@
 
 pub mod imports;
 pub mod log;
+pub mod notifications;
 pub mod people;
 
 use std::sync::Arc;
@@ -45,6 +46,7 @@ macro_rules! suite {
             imports::imported_likes_and_profiles_overwrite_nothing,
             log::the_events_of_channels_and_reposts_read_back_as_they_were_written,
             people::every_kind_of_event_reads_back_as_it_was_written,
+            notifications::trimming_removes_old_notifications_a_few_rows_at_a_time,
             people::a_reader_is_bounded_whatever_they_like_and_block,
             people::what_one_batch_ends_and_makes_again_stays,
             people::signals_are_those_about_the_newest_posts,

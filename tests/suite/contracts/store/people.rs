@@ -1,7 +1,7 @@
 //! Likes, edges and accounts. The model test checks their rules; these check how they are kept.
 
 use fanline::model::{
-    Draft, Edge, Edit, PostRef, ProfileEdit, Reaction, Recent, Signal, Visibility,
+    Draft, Edge, Edit, MarkerName, PostRef, ProfileEdit, Reaction, Recent, Signal, Visibility,
 };
 use fanline::store::{Action, Applied, ImportPart, Imported, ReaderLimits, Refusal, Write};
 
@@ -37,14 +37,23 @@ pub async fn every_kind_of_event_reads_back_as_it_was_written(backend: &impl Bac
         erase("ana"),
         Write::Sweep { rows: 100 },
     ];
-    let events = store.commit(writes, rules(), START_MS).await.unwrap().events.value;
+    let mut events = Vec::new();
+    let marker = |name| by("bo", Action::SetMarker(name, id));
+    let later = vec![
+        Write::Sweep { rows: 100 },
+        marker(MarkerName::Notifications),
+        marker(MarkerName::Home),
+    ];
+    for writes in [writes, later] {
+        events.extend(store.commit(writes, rules(), START_MS).await.unwrap().events.value);
+    }
     assert_eq!(store.events().await[1..], events);
     assert_eq!(
         events.iter().map(|event| event.change.name()).collect::<Vec<_>>().join(" "),
-        "post like edit profile request profile unrequest follow mute unfollow block suspend \
-         unsuspend erase delete unlike unblock unmute erased"
+        "addressed post like edit profile request profile unrequest follow mute unfollow block \
+         suspend unsuspend erase delete unlike unblock unmute erased marker marker"
     );
-    let (bo, reply) = (store.key("bo").await, events[0].position);
+    let (bo, reply) = (store.key("bo").await, events[1].position);
     let names = store.names(vec![bo], vec![id, reply]).await.unwrap();
     assert_eq!(
         (&names.users[&bo], [id, reply].map(|it| names.posts[&it].external_id.as_deref())),

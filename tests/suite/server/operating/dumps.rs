@@ -60,6 +60,7 @@ pub fn populate(server: &Server) {
     cy.done("DELETE /v1/posts/ext:gone/like");
     cy.publish(json!({ "text": "comment", "reply_to": id, "visibility": "thread" }));
     add_channels_and_reposts(server, &id);
+    add_notifications(server);
     server.admin().done("PUT /v1/admin/users/fay/suspension");
     server.admin().send("PUT /v1/admin/authors/cy/mode", r#"{"mode": "pull"}"#).expect(200);
     server.admin().done("POST /v1/admin/fanout/pause");
@@ -93,6 +94,23 @@ fn add_channels_and_reposts(server: &Server, post: &str) {
     gil.done("DELETE /v1/posts/ext:old/repost");
 }
 
+/// They are all for jo, from users whom nobody else has to do with.
+fn add_notifications(server: &Server) {
+    let [jo, kim, lu, max] = ["jo", "kim", "lu", "max"].map(|id| server.user(id));
+    let [post, other] = ["a", "b"].map(|text| jo.post(text));
+    for user in [&kim, &lu, &max] {
+        user.done("PUT /v1/me/following/jo");
+        ["like", "repost"].iter().for_each(|it| user.done(&format!("PUT /v1/posts/{post}/{it}")));
+    }
+    let read = kim.publish(json!({ "text": "hi", "mentions": ["jo", "lu"] }));
+    jo.send("PUT /v1/me/markers/notifications", json!({ "id": read }).to_string()).expect(200);
+    jo.send("PUT /v1/me/markers/home", json!({ "id": post }).to_string()).expect(200);
+    lu.publish(json!({ "text": "ho", "quote_of": post }));
+    max.done(&format!("DELETE /v1/posts/{post}/like"));
+    kim.done("DELETE /v1/me/following/jo");
+    ["PUT", "DELETE"].iter().for_each(|it| lu.done(&format!("{it} /v1/posts/{other}/like")));
+}
+
 /// What the API says of it all, by who asked for what.
 pub fn everything(server: &Server) -> BTreeMap<String, Value> {
     let paths = [
@@ -124,6 +142,9 @@ pub fn everything(server: &Server) -> BTreeMap<String, Value> {
         all.extend(["gil", "hal"].map(|user| {
             (format!("{user} {path}"), server.user(user).call(&format!("GET {path}")).json)
         }));
+    }
+    for path in ["/v1/me/notifications", "/v1/me/markers/notifications", "/v1/me/markers/home"] {
+        all.insert(format!("jo {path}"), server.user("jo").get(path));
     }
     all.values_mut().for_each(|answer| drop(answer.as_object_mut().unwrap().remove("source")));
     let get = |path| server.admin().get(&format!("/v1/admin/{path}"));
@@ -262,10 +283,18 @@ pub fn one_users_export_has_what_is_theirs_and_cannot_be_restored() {
         kinds.join(" ")
     };
     assert_eq!(kinds("ana"), "dump user follow request post like end");
-    assert_eq!(kinds("bo"), "dump user follow post idempotency_key end");
+    assert_eq!(
+        kinds("bo"),
+        "dump user follow post idempotency_key notification earlier_action end"
+    );
     assert_eq!(kinds("di"), "dump user block mute end");
-    assert_eq!(kinds("gil"), "dump user member post like idempotency_key ended_repost end");
+    assert_eq!(
+        kinds("gil"),
+        "dump user member post like idempotency_key ended_repost notification end"
+    );
     assert_eq!(kinds("hal"), "dump user member channel_follow post like end");
+    assert_eq!(kinds("jo"), "dump user follow post notification earlier_action marker end");
+    assert_eq!(kinds("max"), "dump user follow post undone_action end");
     assert_eq!(kinds("ivy"), "dump user ended_member ended_channel_follow end");
     let own = folder.run("export --user ana");
     let head = &lines(&own)[0];

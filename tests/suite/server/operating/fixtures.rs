@@ -9,6 +9,9 @@ use super::dumps::{everything, lines, populate};
 use crate::server::client::fields;
 use crate::server::process::{Folder, Server};
 
+/// A fixture grows older, and its notifications must still be there.
+pub const KEEP_NOTIFICATIONS: (&str, &str) = ("FANLINE_NOTIFICATIONS_RETENTION", "36500days");
+
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
 }
@@ -62,7 +65,7 @@ fn every_data_folder_opens() {
             lines(&fs::read_to_string(fixture.join("dump.jsonl")).unwrap()),
         );
         assert_holds(&now[1..].into(), &then[1..].into(), "the rows");
-        check(&folder.serve(), &fixture);
+        check(&folder.serve_with(&[KEEP_NOTIFICATIONS]), &fixture);
     }
 }
 
@@ -72,7 +75,7 @@ pub fn every_dump_opens() {
         let folder = Folder::new();
         fs::copy(fixture.join("dump.jsonl"), folder.path("dump")).unwrap();
         folder.run("import dump dump");
-        check(&folder.serve(), &fixture);
+        check(&folder.serve_with(&[KEEP_NOTIFICATIONS]), &fixture);
     }
 }
 

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use super::embeds::Embeds;
 use super::{Feed, Filler, Item, Viewer};
-use crate::model::{Embedded, Facts, PostId, Reader, Relation, Root, Rule};
+use crate::model::{AccountState, Embedded, Facts, PostId, Reader, Relation, Root, Rule};
 use crate::store::{Result, StoreError};
-use crate::view::{Dependencies, Reacted, RenderedAuthor, RenderedPost};
+use crate::view::{Dependencies, Outline, Reacted, RenderedAuthor, RenderedPost};
 
 /// Once a page has passed over this many hidden candidates, it asks the store which further ones are
 /// visible before it loads their content.
@@ -20,20 +20,32 @@ pub(super) struct Hydrated {
     roots: Vec<Root>,
 }
 
+/// The facts that decide whether the reader sees a post, but not whether it is in their feed. A reply takes the next of
+/// the `roots`.
+fn visibility_facts(
+    reader: &Reader,
+    post: Outline,
+    author: AccountState,
+    roots: &mut impl Iterator<Item = Root>,
+) -> Facts {
+    let relation = |user| reader.relation(user).unwrap_or(Relation::Blocked);
+    Facts {
+        visibility: post.visibility,
+        to_answered: post.parent.map(|parent| relation(parent.author)),
+        root: post.parent.and_then(|_| roots.next()),
+        is_outsider: reader.is_outsider(post.private_channel),
+        ..Facts::of_public_post(author, relation(post.author))
+    }
+}
+
 impl Hydrated {
     /// Returns an item for each post, and the facts of each. The items embed nothing yet.
     pub fn items(self, reader: &Reader, posts: Vec<RenderedPost>) -> (Vec<Item>, Vec<Facts>) {
         let mut roots = self.roots.into_iter();
-        let relation = |user| reader.relation(user).unwrap_or(Relation::Blocked);
         let facts_of = |(post, author): (&RenderedPost, &RenderedAuthor)| Facts {
-            visibility: post.visibility,
-            author: author.state,
-            to_author: relation(post.author),
-            to_answered: post.parent.map(|parent| relation(parent.author)),
-            root: post.parent.and_then(|_| roots.next()),
-            is_outsider: reader.is_outsider(post.private_channel()),
             follows_channel: reader.follows_any(post.channels()),
             kind: post.kind,
+            ..visibility_facts(reader, post.outline(), author.state, &mut roots)
         };
         let facts: Vec<_> = posts.iter().zip(&self.authors).map(facts_of).collect();
         let parts = posts.into_iter().zip(self.authors).zip(self.reacted).zip(&facts);
@@ -84,16 +96,16 @@ impl Feed {
             self.view.roots(viewer.context, ids).await?.into_iter().collect::<Option<Vec<_>>>();
         let found = found.ok_or_else(|| StoreError::new("a thread has no first post"))?;
         let authors: Vec<_> = found.iter().map(|&(author, _)| author).collect();
-        let accounts = self.view.accounts(viewer.context, &authors).await?;
+        let states = self.view.account_states(viewer.context, &authors).await?;
         dependencies.accounts.extend(authors);
         dependencies.posts.extend(ids);
-        let root = |((&id, (author, visibility)), account): ((_, _), RenderedAuthor)| {
+        let root = |((&id, (author, visibility)), state): ((_, _), _)| {
             // The relation is unknown only for a stranger who may be blocked or muted. Neither hides
             // the replies, so the difference does not matter here.
             let to_author = reader.relation(author).unwrap_or(Relation::Stranger);
-            Root { id, visibility, author: account.state, to_author }
+            Root { id, visibility, author: state, to_author }
         };
-        Ok(ids.iter().zip(found).zip(accounts).map(root).collect())
+        Ok(ids.iter().zip(found).zip(states).map(root).collect())
     }
 
     /// Returns `None` if the reader has too many blocks or mutes for the caches to judge the posts.
@@ -120,6 +132,32 @@ impl Feed {
             roots = Box::pin(self.roots(viewer, reader, &root_ids, dependencies)).await?;
         }
         Ok(Some(Hydrated { authors, reacted, roots }))
+    }
+
+    /// The visibility facts of each post as of one moment, or `None` for one that is deleted. No post is a repost. The
+    /// whole result is `None` if the caches cannot tell, for the reasons that [`Self::filter`] gives.
+    pub(super) async fn facts_of_posts(
+        &self,
+        viewer: &Viewer<'_>,
+        reader: &Reader,
+        ids: &[PostId],
+    ) -> Result<Option<Vec<Option<Facts>>>> {
+        let posts = self.view.outlines(viewer.context, ids).await?;
+        let authors: Vec<_> = posts.iter().flatten().map(|post| post.author).collect();
+        if !reader.knows_every_relation() && authors.iter().any(|&it| reader.relation(it).is_none())
+        {
+            return Ok(None);
+        }
+        let mut states = self.view.account_states(viewer.context, &authors).await?.into_iter();
+        let mut dependencies = Dependencies { accounts: authors, posts: Vec::new() };
+        let root_ids: Vec<_> =
+            posts.iter().flatten().filter_map(|it| Some(it.parent?.root)).collect();
+        let mut roots = self.roots(viewer, reader, &root_ids, &mut dependencies).await?.into_iter();
+        let facts = |post: Option<Outline>| {
+            Some(visibility_facts(reader, post?, states.next()?, &mut roots))
+        };
+        let is_of_one_moment = self.view.is_unchanged(viewer.now, reader, &dependencies);
+        Ok(is_of_one_moment.then(|| posts.into_iter().map(facts).collect()))
     }
 
     /// Those of the posts that exist and pass the rule, in order.

@@ -115,6 +115,13 @@ pub struct NotifiedAction {
     pub unix_ms: u64,
 }
 
+impl NotifiedAction {
+    /// An erasure hides the actor's earlier actions for good, however far its sweeps have come.
+    pub fn is_shown(self, kind: NotificationType, actor: AccountState, to_actor: Relation) -> bool {
+        kind.may_come_from(actor, to_actor) && !actor.has_erased(self.position)
+    }
+}
+
 /// One action, or a group of them, before any is hidden.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Notification {

@@ -31,7 +31,7 @@ use self::kinds::{
     Accounts, Authors, Groups, Inboxes, OldReactions, Posts, ReaderAffinities, Readers, Reposters,
     Roots,
 };
-pub use self::kinds::{Render, RenderedAuthor, RenderedPost};
+pub use self::kinds::{Outline, Render, RenderedAuthor, RenderedPost};
 use self::lag::Lag;
 pub use self::peers::Peers;
 use self::pulled::Pulled;
@@ -39,9 +39,9 @@ use self::table::Table;
 use self::tail::Tail;
 use self::usage::Lookups;
 use crate::model::{
-    Affinities, Change, Event, Group, Inbox, NotificationKey, PerLane, Position, PostId, PostList,
-    Reaction, Reader, Recent, ReposterShard, Rollout, SourceKey, Span, Tuning, UserId, UserKey,
-    Visibility,
+    AccountState, Affinities, Change, Event, Group, Inbox, NotificationKey, PerLane, Position,
+    PostId, PostList, Reaction, Reader, Recent, ReposterShard, Rollout, SourceKey, Span, Tuning,
+    UserId, UserKey, Visibility,
 };
 use crate::overload::{Context, GuardedStore};
 use crate::settings::{self, Settings};
@@ -261,6 +261,16 @@ impl View {
         self.get(context, &self.accounts, authors).await
     }
 
+    /// Like [`Self::accounts`], without the names.
+    pub async fn account_states(
+        &self,
+        context: &Context,
+        users: &[UserKey],
+    ) -> Result<Vec<AccountState>> {
+        self.lend(context, &self.accounts, users, |found| found.iter().map(|it| it.state).collect())
+            .await
+    }
+
     /// What the reader has done to each of the posts.
     pub async fn reacted(
         &self,
@@ -331,6 +341,16 @@ impl View {
         ids: &[PostId],
     ) -> Result<Vec<Option<RenderedPost>>> {
         self.get(context, &self.posts, ids).await
+    }
+
+    /// Like [`Self::posts`], with only what decides who sees each.
+    pub async fn outlines(
+        &self,
+        context: &Context,
+        ids: &[PostId],
+    ) -> Result<Vec<Option<Outline>>> {
+        let outline = |post: &&Option<RenderedPost>| post.as_ref().map(RenderedPost::outline);
+        self.lend(context, &self.posts, ids, |found| found.iter().map(outline).collect()).await
     }
 
     pub fn has_post(&self, id: PostId) -> bool {

@@ -7,9 +7,9 @@ use fanline::clock::{Clock, Time};
 use fanline_testbed::{Reply, Webhook};
 use serde_json::{Value, json};
 
+use super::Run;
 use super::budgets::Budgets;
 use super::pages::costs;
-use super::{Run, WRITE_CLIENTS};
 use crate::client::{Connection, request};
 use crate::data::Data;
 use crate::load::{self, Pace, percentile};
@@ -23,6 +23,8 @@ const POSTS_EACH: usize = 55;
 /// The sizes of those groups, in turn.
 const LIKES: [usize; 5] = [1, 1, 2, 4, 12];
 const VIRAL_LIKES: usize = 1_000_000;
+/// So many make the largest batches, and so fill the store soonest.
+const FILLING_CLIENTS: usize = 1_000;
 const EVENTS_A_SECOND: f64 = 5_000.0;
 /// Enough that a slow answer does not keep the next request from being sent on time.
 const PACED_CLIENTS: usize = 256;
@@ -61,7 +63,7 @@ async fn pages(run: &mut Run, data: &Data) -> Result<()> {
         post(connection, first_actor, json!({ "reply_to": id })).await.map(drop)
     };
     load::drive(
-        connect(server.address, WRITE_CLIENTS).await?,
+        connect(server.address, FILLING_CLIENTS).await?,
         Pace::Count(recipients * POSTS_EACH),
         receive,
     )
@@ -86,7 +88,8 @@ async fn pages(run: &mut Run, data: &Data) -> Result<()> {
     run.say("liking one post very often");
     let viral = post(&mut connection, 0, json!({})).await?;
     let by_fan = async |connection: &mut Connection, n| like(connection, n + 1, &viral).await;
-    load::drive(connect(server.address, WRITE_CLIENTS).await?, Pace::Count(likes), by_fan).await?;
+    load::drive(connect(server.address, FILLING_CLIENTS).await?, Pace::Count(likes), by_fan)
+        .await?;
     let measure = format!("The same for an author whose post has {} likes", figure(likes as f64));
     let page = compare(run, &reads[..1], 100, &measure).await?;
     // At midnight a second group begins.
@@ -147,7 +150,7 @@ async fn webhooks(run: &mut Run, data: &Data) -> Result<()> {
     run.say("catching a webhook up");
     webhook.reply([], Reply::Head("503 \r\nRetry-After: 1".into()));
     let backlog = server
-        .write(WRITE_CLIENTS, Pace::Count(likes.answered), |n| like(n + likes.answered))
+        .write(PACED_CLIENTS, Pace::Count(likes.answered), |n| like(n + likes.answered))
         .await?;
     webhook.reply([], Reply::Accept);
     caught_up(&server).await?;

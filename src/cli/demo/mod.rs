@@ -110,16 +110,17 @@ fn introduce(remote: &Remote, address: &str, [token, admin]: [&str; 2], data: &s
 }
 
 async fn keep_posting(mut community: Community, writer: Writer) -> Result<()> {
+    let send = async |write| match writer.write(write).await {
+        // A refusal is no fault: the reader may have deleted their post, or blocked someone.
+        Ok(_) | Err(WriteError::Refused(_)) => {}
+        Err(error) => tracing::warn!(%error, "a generated write failed"),
+    };
     for write in community.first_writes()? {
-        writer.write(write).await?;
+        send(write).await;
     }
     loop {
         tokio::time::sleep(POST_EVERY).await;
-        // A refusal is no fault: the reader may have deleted their post, or blocked someone.
-        match writer.write(community.next_write()?).await {
-            Ok(_) | Err(WriteError::Refused(_)) => {}
-            Err(error) => tracing::warn!(%error, "a generated post was not written"),
-        }
+        send(community.next_write()?).await;
     }
 }
 

@@ -9,6 +9,7 @@
 //! of one item meets the likes first, at their place 30, but shows the reply. Its cursor says "places below 20, and
 //! the likes".
 
+mod actors;
 mod judge;
 mod scan;
 
@@ -18,13 +19,13 @@ use self::judge::{Found, Judge};
 use self::scan::Scan;
 use super::{Feed, Item, Read, Requester, Viewer};
 use crate::model::{
-    Inbox, MarkerName, NotificationKey, NotificationType, NotificationTypes, Position, Span,
+    Inbox, MarkerName, Notification, NotificationKey, NotificationType, NotificationTypes,
+    Position, Span,
 };
 use crate::store::Result;
 use crate::view::RenderedAuthor;
 
 const ACTORS_NAMED: usize = 3;
-const MAX_UNREAD_COUNT: usize = 100;
 /// Once so many items are deferred, a page shows the newest of them although their ids are not due yet.
 const MAX_DEFERRED: usize = 64;
 /// One batch may defer so many more.
@@ -111,7 +112,8 @@ impl Feed {
             return Ok(viewer.answer(NotificationPage { newest_id, ..NotificationPage::default() }));
         };
         let inbox = self.view.inbox(viewer.context, judge.reader.key).await?;
-        let (found, mut next) = next_page(&mut judge, &inbox, &walk, limit).await?;
+        let mut scan = Scan::new(&judge, &inbox, walk.types, walk.span);
+        let (found, mut next) = next_page(&mut judge, &mut scan, &walk, limit).await?;
         let items = items_of(&mut judge, &inbox, found).await?;
         let newest_id = walk
             .newest_id
@@ -119,7 +121,11 @@ impl Feed {
             .unwrap_or_default()
             .max(walk.span.above);
         next.iter_mut().for_each(|next| next.newest_id = Some(newest_id));
-        let unread_count = unread_count(Judge { hidden: 0, ..judge }, &inbox).await?;
+        // The badge goes on from where a first page of all types has stopped.
+        if walk != NotificationWalk::from_the_top(NotificationTypes::ALL) {
+            scan = Scan::of_all(&judge, &inbox);
+        }
+        let unread_count = scan.count_unread(Judge { hidden: 0, ..judge }).await?;
         Ok(viewer.answer(NotificationPage { items, next, newest_id, unread_count }))
     }
 
@@ -157,7 +163,7 @@ impl Feed {
         let candidate = judge.by_keys(&[new.key]).await?.pop().map(|it| it.as_of(new.id));
         let found = judge.find(candidate.as_slice(), new.above).await?;
         let Some(item) = items_of(&mut judge, &inbox, found).await?.pop() else { return Ok(None) };
-        Ok(Some((item, unread_count(judge, &inbox).await?)))
+        Ok(Some((item, Scan::of_all(&judge, &inbox).count_unread(judge).await?)))
     }
 
     pub async fn marker(&self, user: Requester<'_>, name: MarkerName) -> Result<Position> {
@@ -171,11 +177,10 @@ impl Feed {
 /// The page's notifications, newest first, and the walk after them.
 async fn next_page(
     judge: &mut Judge<'_>,
-    inbox: &Inbox,
+    scan: &mut Scan<'_>,
     walk: &NotificationWalk,
     limit: usize,
 ) -> Result<(Vec<Found>, Option<NotificationWalk>)> {
-    let mut scan = Scan::new(judge, inbox, walk.types, walk.span);
     if !walk.deferred.is_empty() {
         let deferred = judge.by_keys(&walk.deferred).await?;
         scan.found = judge.find(&deferred, scan.rest.above).await?;
@@ -192,7 +197,7 @@ async fn next_page(
         scan.advance(judge, batch).await?;
     }
 
-    let Scan { mut found, rest, .. } = scan;
+    let (mut found, rest) = (scan.found.clone(), scan.rest);
     found.sort_unstable_by_key(|it| Reverse(it.id()));
     let left_over = found.split_off(limit.min(found.len()));
     // The next page meets again whatever is left over below the last item, so only the others are deferred.
@@ -205,37 +210,42 @@ async fn next_page(
     Ok((found, has_more.then_some(NotificationWalk { span, deferred, ..*walk })))
 }
 
+/// Judges each notification again with its post and its actors. One that was hidden meanwhile is left out.
 async fn items_of(
     judge: &mut Judge<'_>,
     inbox: &Inbox,
     found: Vec<Found>,
 ) -> Result<Vec<NotificationItem>> {
-    let groups = found.iter().map(|it| it.notification).filter(|it| it.has_earlier_actions());
-    let mut groups = judge.actors(&groups.collect::<Vec<_>>(), ACTORS_NAMED).await?.into_iter();
-    let item = |Found { notification, latest, post }| {
-        let (shown, actor_count) = match notification.has_earlier_actions() {
+    let posts =
+        judge.show_posts(found.iter().filter_map(|it| it.notification.post).collect()).await?;
+    let (groups, singles): (Vec<_>, Vec<_>) =
+        found.iter().partition(|it| it.notification.has_earlier_actions());
+    let groups: Vec<_> = groups.into_iter().map(|it: &Found| it.notification).collect();
+    let singles: Vec<_> = singles.into_iter().map(|it| (it.notification.kind, it.latest)).collect();
+    let mut groups = judge.actors(&groups, ACTORS_NAMED).await?.into_iter();
+    let mut singles = judge.show_actions(&singles).await?.into_iter();
+
+    let item = |found: &Found| {
+        let Notification { kind, post, .. } = found.notification;
+        let (shown, actor_count) = match found.notification.has_earlier_actions() {
             true => groups.next().map(|it| (it.shown, it.count))?,
-            false => (vec![latest.clone()], 1),
+            false => (vec![singles.next()??], 1),
         };
-        // A group may have lost its last actor since it was found.
-        let unix_ms = shown.first()?.action.unix_ms;
-        let id = latest.action.position;
+        let post = match post {
+            Some(id) => Some(posts[posts.binary_search_by_key(&id, |it| it.post.id).ok()?].clone()),
+            None => None,
+        };
         Some(NotificationItem {
-            id,
-            kind: notification.kind,
-            unix_ms,
+            id: found.id(),
+            kind,
+            unix_ms: shown.first()?.action.unix_ms,
             post,
             actor_count: actor_count.max(shown.len() as u64),
             actors: shown.into_iter().map(|it| it.actor).collect(),
-            is_unread: id > inbox.read_through,
+            is_unread: found.id() > inbox.read_through,
         })
     };
-    Ok(found.into_iter().filter_map(item).collect())
-}
-
-async fn unread_count(mut judge: Judge<'_>, inbox: &Inbox) -> Result<usize> {
-    let mut scan =
-        Scan::new(&judge, inbox, NotificationTypes::ALL, Span::ALL.above(inbox.read_through));
-    scan.find_any(&mut judge, MAX_UNREAD_COUNT).await?;
-    Ok(scan.found.len().min(MAX_UNREAD_COUNT))
+    let mut items = Vec::with_capacity(found.len());
+    items.extend(found.iter().filter_map(item));
+    Ok(items)
 }

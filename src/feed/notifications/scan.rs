@@ -5,6 +5,8 @@ use crate::feed::page::MAX_EXTRA;
 use crate::model::{Inbox, Notification, NotificationTypes, Position, Span};
 use crate::store::Result;
 
+const MAX_UNREAD_COUNT: usize = 100;
+
 pub struct Scan<'a> {
     inbox: &'a Inbox,
     types: NotificationTypes,
@@ -25,6 +27,18 @@ impl<'a> Scan<'a> {
         // A position is never behind the clock, so all below this one are past their retention.
         let rest = places.above(Position::at(judge.oldest_ms).previous());
         Self { inbox, types, as_of: Position::MAX, rest, found: Vec::new() }
+    }
+
+    pub fn of_all(judge: &Judge<'_>, inbox: &'a Inbox) -> Self {
+        Self::new(judge, inbox, NotificationTypes::ALL, Span::ALL)
+    }
+
+    /// The badge, for a scan that began at the top and takes all types.
+    pub async fn count_unread(mut self, mut judge: Judge<'_>) -> Result<usize> {
+        self.rest = self.rest.above(self.inbox.read_through);
+        self.found.retain(|it| it.id() > self.rest.above);
+        self.find_any(&mut judge, MAX_UNREAD_COUNT).await?;
+        Ok(self.found.len().min(MAX_UNREAD_COUNT))
     }
 
     pub fn as_of(self, as_of: Position) -> Self {

@@ -10,7 +10,7 @@ mod reposters;
 pub use self::affinities::ReaderAffinities;
 pub use self::authors::{Accounts, Authors, RenderedAuthor};
 pub use self::notifications::{Groups, Inboxes};
-pub use self::posts::{Posts, RenderedPost, Roots};
+pub use self::posts::{Outline, Posts, RenderedPost, Roots};
 pub use self::readers::{OldReactions, Readers};
 pub use self::reposters::Reposters;
 use crate::model::{Account, Post};

@@ -31,6 +31,15 @@ struct Links {
     private_channel: Option<ChannelKey>,
 }
 
+/// What decides who sees a post that is not a repost.
+#[derive(Clone, Copy)]
+pub struct Outline {
+    pub author: UserKey,
+    pub visibility: Visibility,
+    pub parent: Option<Parent>,
+    pub private_channel: Option<ChannelKey>,
+}
+
 impl RenderedPost {
     pub fn new(post: &Post, render: Render) -> Self {
         let &Post {
@@ -57,6 +66,11 @@ impl RenderedPost {
             counts,
             json: (render.post)(post).into(),
         }
+    }
+
+    pub fn outline(&self) -> Outline {
+        let Self { author, visibility, parent, .. } = *self;
+        Outline { author, visibility, parent, private_channel: self.private_channel() }
     }
 
     /// For a repost, the post that it shows.

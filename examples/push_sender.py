@@ -15,14 +15,18 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from fanline import Fanline, FanlineError, mint_token
-from fanline.schema import Event, Post
+from fanline import Fanline, mint_token
+from fanline.schema import Event
 
 ACTIONS = {
     "like": "liked your post",
     "repost": "reposted your post",
     "follow": "followed you",
-    "request": "asked to follow you",
+    "reply": "replied to your post",
+    "mention": "mentioned you",
+    "quote": "quoted your post",
+    "follow_request": "asked to follow you",
+    "follow_accepted": "accepted your request",
 }
 
 
@@ -31,31 +35,16 @@ def push(user: str, title: str, body: str | None) -> None:
     print(json.dumps({"to": user, "title": title, "body": body}), flush=True)
 
 
-def action_of(event: Event, user: str, post: Post | None) -> str:
-    if event["type"] == "follow" and user == event["user_id"]:
-        return "accepted your request"
-    if event["type"] == "post" and post:
-        if user == event["target_id"]:
-            return "replied to your post"
-        return "mentioned you" if user in post["mentions"] else "quoted your post"
-    return ACTIONS.get(event["type"], "has news for you")
-
-
-def notify(event: Event, user: str) -> None:
-    # The event may be old. Reading as the user finds out what they may see now.
-    reader, post_id = fanline.as_user(user), event["post_id"]
-    actor_id = event["target_id"] if user == event["user_id"] else event["user_id"]
-    try:
-        actor = reader.user(str(actor_id))
-        post: Post | None = reader.call("GET /v1/posts/{id}", id=post_id) if post_id else None
-    except FanlineError as error:
-        if error.status == 404:
-            return
-        raise  # The call then fails, and Fanline makes it again.
-    if actor["muting"] or actor["blocking"]:
-        return
-    text = (post["repost_of"] or post)["text"] if post else None
-    push(user, f"{actor['name'] or actor['id']} {action_of(event, user, post)}", text)
+def notify(user: str, position: str) -> None:
+    # The event may be old. The user's own list has its item only if they may still see that.
+    # If this read fails, so does the call, and Fanline makes it again.
+    page = fanline.as_user(user).notifications_page(since_id=str(int(position) - 1), limit=50)
+    for item in page["items"]:
+        if item["id"] == position:
+            actor, others, post = item["actors"][0], item["actor_count"] - 1, item["post"]
+            who = (actor["name"] or actor["id"]) + (f" and {others} more" if others else "")
+            action = ACTIONS.get(item["type"], "has news for you")
+            push(user, f"{who} {action}", post["text"] if post else None)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -76,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
                 # Only push messages are lost. Users still find these notifications in their lists.
                 self.log_error("the events up to %s are lost", event["position"])
             for user in event["notify"]:
-                notify(event, user)
+                notify(user, event["position"])
             Handler.last_position = int(event["position"])
         self.send_response_only(204)
         self.end_headers()

@@ -175,7 +175,15 @@ impl Engine {
             UPKEEP_EVERY.min(retention),
             (self.fanout.clone(), self.feed.clone()),
             move |(fanout, feed)| async move {
-                if fanout.duty().leads { trim(&feed, retention).await } else { Ok(()) }
+                if fanout.duty().leads { trim_log(&feed, retention).await } else { Ok(()) }
+            },
+        ));
+        tasks.spawn(repeat(
+            "trimming notifications",
+            UPKEEP_EVERY,
+            (self.fanout.clone(), self.feed.clone()),
+            |(fanout, feed)| async move {
+                if fanout.duty().leads { trim_notifications(&feed).await } else { Ok(()) }
             },
         ));
     }
@@ -232,18 +240,22 @@ async fn keep_sweeping(writer: Writer, view: Arc<View>, Erasure { rows, rest: de
     }
 }
 
-/// Trims the notifications, and then the log.
-pub async fn trim(feed: &Feed, retention: Duration) -> store::Result<()> {
+async fn trim_log(Feed { store, clock, .. }: &Feed, retention: Duration) -> store::Result<()> {
+    let store = store.unguarded();
+    let start_of = |period| store.period_start(clock.ago_ms(period), clock.now_ms());
+    let events_below = start_of(retention).await?.event;
+    let keys_below = start_of(IDEMPOTENCY_WINDOW).await?.post;
+    while store.trim(events_below, keys_below, ROWS_PER_TRIM).await? {}
+    Ok(())
+}
+
+async fn trim_notifications(feed: &Feed) -> store::Result<()> {
     let (store, clock) = (feed.store.unguarded(), &feed.clock);
     let start_of = |period| store.period_start(clock.ago_ms(period), clock.now_ms());
     // A group gains actions for up to a day after it began.
     let begun_below = start_of(feed.notification_retention + DAY).await?.post;
     let undone_below = start_of(DAY).await?.post;
     while store.trim_notifications(begun_below, undone_below, ROWS_PER_TRIM).await? {}
-
-    let events_below = start_of(retention).await?.event;
-    let keys_below = start_of(IDEMPOTENCY_WINDOW).await?.post;
-    while store.trim(events_below, keys_below, ROWS_PER_TRIM).await? {}
     Ok(())
 }
 

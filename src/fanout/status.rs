@@ -97,7 +97,7 @@ impl Fanout {
         self.report(key, &id.0, true).await
     }
 
-    /// A source that has never been mentioned has no key.
+    /// A source that has never been named has no key.
     async fn report(
         &self,
         key: Option<SourceKey>,

@@ -7,7 +7,7 @@ use crate::store::Result;
 
 impl Feed {
     /// Returns the channel with its key, or `None` if the user may not see it. One that has never been
-    /// mentioned has no key.
+    /// named has no key.
     pub async fn channel(
         &self,
         user: Requester<'_>,

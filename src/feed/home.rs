@@ -144,7 +144,7 @@ impl Feed {
             };
             spare = candidates.split_off(count).map(|rest| (rest, path));
 
-            let ids = self.screen(viewer, candidates.ids(), &rule, &filler).await?;
+            let ids = self.screen(viewer, candidates.ids(), &rule, filler.hidden()).await?;
             let followed = self.followed_posts(viewer, reader, &ids).await?;
             sourcing.note_dead_ids(path, followed.dead_ids);
             let shown = self.filter(viewer, followed.posts, &rule).await?;

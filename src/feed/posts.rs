@@ -84,7 +84,7 @@ impl Feed {
             let mut found = Newest::new(span.below(filler.reached()), count);
             let sources = filter.lists(list).map(Source::all_of).collect();
             found.merge(sources, viewer.context, &self.view, &self.store).await?;
-            let ids = self.screen(viewer, found.ids(), &rule, &filler).await?;
+            let ids = self.screen(viewer, found.ids(), &rule, filler.hidden()).await?;
             let shown = self.show(viewer, &ids, &rule).await?;
             filler.take(shown, found.ids().len(), found.reached_in(span));
         }

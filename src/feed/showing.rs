@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::embeds::Embeds;
-use super::{Feed, Filler, Item, Viewer};
+use super::{Feed, Item, Viewer};
 use crate::model::{AccountState, Embedded, Facts, PostId, Reader, Relation, Root, Rule};
 use crate::store::{Result, StoreError};
 use crate::view::{Dependencies, Outline, Reacted, RenderedAuthor, RenderedPost};
@@ -69,9 +69,9 @@ impl Feed {
         viewer: &Viewer<'_>,
         ids: &'a [PostId],
         rule: &Rule,
-        page: &Filler<Item, PostId>,
+        passed_over: usize,
     ) -> Result<Cow<'a, [PostId]>> {
-        if page.hidden() < SCREEN_AFTER {
+        if passed_over < SCREEN_AFTER {
             return Ok(ids.into());
         }
         let missing: Vec<_> = ids.iter().copied().filter(|&id| !self.view.has_post(id)).collect();

@@ -52,7 +52,7 @@ impl Feed {
                     self.store.admit(viewer.context).await?.thread_ids(top.id, span, count).await?
                 }
             };
-            let ids = self.screen(&viewer, &found, &Rule::VISIBLE, &filler).await?;
+            let ids = self.screen(&viewer, &found, &Rule::VISIBLE, filler.hidden()).await?;
             let shown = self.show(&viewer, &ids, &Rule::VISIBLE).await?;
             filler.take(shown, found.len(), found.get(count - 1).copied());
         }

@@ -15,7 +15,7 @@ impl Feed {
     }
 
     /// Returns the user's key and profile, without checking whether the viewer may see it. Someone
-    /// who has never been mentioned has no key.
+    /// who has never been named has no key.
     pub(super) async fn stored_profile(
         &self,
         viewer: Requester<'_>,

@@ -29,7 +29,7 @@ pub struct Viewer<'a> {
     /// The position at which the read passed the barrier.
     pub now: Position,
     pub is_stale: bool,
-    /// `None` for someone who has never been mentioned.
+    /// `None` for someone who has never been named.
     pub reader: Option<Arc<Reader>>,
 }
 

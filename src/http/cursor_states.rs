@@ -129,7 +129,8 @@ impl CursorState for ProfileWalk {
 
 impl CursorState for NotificationWalk {
     fn to_numbers(&self) -> Vec<u64> {
-        let positions = [self.span.above, self.span.through, self.newest_id.unwrap_or_default()];
+        let positions =
+            [self.span.above, self.span.through, self.newest_id.unwrap_or_default(), self.began];
         let positions = positions.iter().chain(&self.deferred).map(|it| it.get());
         [self.types.bits().into()].into_iter().chain(positions).collect()
     }
@@ -138,11 +139,12 @@ impl CursorState for NotificationWalk {
         let (&types, positions) = numbers.split_first()?;
         let positions: Vec<_> =
             positions.iter().copied().map(Position::new).collect::<Option<_>>()?;
-        let (&[above, through, newest_id], deferred) = positions.split_first_chunk()?;
+        let (&[above, through, newest_id, began], deferred) = positions.split_first_chunk()?;
         Some(Self {
             span: Span { above, through },
             types: NotificationTypes::from_bits(types.try_into().ok()?),
             newest_id: Some(newest_id),
+            began,
             deferred: deferred.into(),
         })
     }

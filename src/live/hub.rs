@@ -89,7 +89,7 @@ impl Hub {
     }
 
     /// Registers a stream. Until it [listens](Subscription::listen), the subscription gets no notes,
-    /// but it is woken if its user is mentioned for the first time.
+    /// but it is woken if its user is first named in a write.
     pub(super) fn subscribe(
         self: &Arc<Self>,
         user: &UserId,

@@ -33,8 +33,8 @@ struct Listener {
     reader: Option<UserKey>,
     /// The reader and their followees, and perhaps a few more.
     authors: Vec<UserKey>,
-    inbox: Result<Vec<Note>, Interruption>,
-    /// Whether the reader has been notified since the inbox was last taken. `None` if the stream does not want to know.
+    waiting: Result<Vec<Note>, Interruption>,
+    /// Whether the reader has been notified since the notes were last taken. `None` if the stream does not want to know.
     is_notified: Option<bool>,
     wake: Arc<Notify>,
 }
@@ -59,8 +59,8 @@ pub enum Interruption {
 
 impl Listener {
     fn interrupt(&mut self, cause: Interruption) {
-        if self.inbox.is_ok() {
-            self.inbox = Err(cause);
+        if self.waiting.is_ok() {
+            self.waiting = Err(cause);
         }
         self.wake.notify_one();
     }
@@ -97,7 +97,7 @@ impl Listeners {
         let listener = Listener {
             reader: None,
             authors: Vec::new(),
-            inbox: Ok(Vec::new()),
+            waiting: Ok(Vec::new()),
             is_notified,
             wake,
         };
@@ -105,7 +105,7 @@ impl Listeners {
         self.last_id
     }
 
-    /// Gives a listener its reader and authors, and an empty inbox.
+    /// Gives a listener its reader and authors, and no notes.
     pub fn start(
         &mut self,
         id: ListenerId,
@@ -120,7 +120,7 @@ impl Listeners {
             self.by_recipient.extend(listener.is_notified.map(|_| (reader, id)));
             listener.reader = Some(reader);
             listener.authors = authors;
-            listener.inbox = Ok(Vec::new());
+            listener.waiting = Ok(Vec::new());
         }
         Ok(())
     }
@@ -140,9 +140,9 @@ impl Listeners {
     }
 
     pub fn take(&mut self, id: ListenerId) -> Result<News, Interruption> {
-        let Listener { inbox, is_notified, .. } =
+        let Listener { waiting, is_notified, .. } =
             self.by_id.get_mut(&id).ok_or(Interruption::Missed)?;
-        let notes = std::mem::take(inbox.as_mut().map_err(|cause| *cause)?);
+        let notes = std::mem::take(waiting.as_mut().map_err(|cause| *cause)?);
         Ok(News { notes, is_notified: is_notified.as_mut().is_some_and(std::mem::take) })
     }
 
@@ -183,7 +183,7 @@ impl Listeners {
             if !listener.reader.is_some_and(|reader| note.is_for(reader)) {
                 continue;
             }
-            match &mut listener.inbox {
+            match &mut listener.waiting {
                 Ok(notes) if notes.len() < self.backlog => {
                     notes.push(note);
                     listener.wake.notify_one();

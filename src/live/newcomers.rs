@@ -1,4 +1,4 @@
-//! Finds out when the user of an open stream is mentioned for the first time.
+//! Finds out when the user of an open stream is first named in a write.
 //!
 //! Events hold keys, and such a user has no key yet. But the store numbers its users in order, so an
 //! event whose user has a higher number than any before shows that there are new users. The hub then

@@ -264,7 +264,7 @@ impl Stream {
             }
             let Some(reader) = &viewer.reader else {
                 // The store does not know the user, so nothing has happened to them yet. The hub
-                // interrupts the subscription when they are first mentioned.
+                // interrupts the subscription when a write first names them.
                 self.reached = self.reached.max(viewer.now);
                 self.is_from_a_page = false;
                 return Ok(());

@@ -46,7 +46,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Someone who has never been mentioned.
+    /// Someone who has never been named.
     pub fn unknown(id: UserId) -> Self {
         Self {
             account: Account { id, name: None, avatar_url: None, state: AccountState::default() },

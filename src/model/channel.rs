@@ -71,7 +71,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// A channel that has never been mentioned.
+    /// A channel that has never been named.
     pub fn unknown(id: ChannelId) -> Self {
         Self {
             id,

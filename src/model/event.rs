@@ -3,8 +3,8 @@ use std::ops::{Index, IndexMut};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChannelKey, Edge, KindId, MarkerName, NotificationChange, NotificationEffect, NotificationType,
-    NotifiedAction, Original, Parent, Position, PostId, SourceKey, UserKey,
+    ChannelKey, Edge, KindId, MarkerName, NotificationChange, NotificationEffect, NotifiedAction,
+    Original, Parent, Position, PostId, SourceKey, UserKey,
 };
 
 /// One entry of the log. It holds ids only, never a user's text.
@@ -399,8 +399,7 @@ impl Event {
     pub fn notified_action(&self) -> Option<(NotifiedAction, Option<PostId>)> {
         let Subjects { user, target, post, original, .. } =
             self.notified_user().map(|_| self.subjects())?;
-        let is_accepted = self.notification?.kind == NotificationType::FollowAccepted;
-        let actor = if is_accepted { target } else { user }?;
+        let actor = self.notification?.kind.orient((user, target)).0?;
         let position = match self.change {
             Change::Addressed { main, .. } => main,
             _ => self.position,

@@ -55,6 +55,16 @@ impl NotificationType {
         self.into()
     }
 
+    /// Turns the user who made a change and its target into the actor and the recipient, or back. They differ only for an
+    /// accepted request, whose follow is the follower's although the followee has acted.
+    pub fn orient<T>(self, (user, target): (T, T)) -> (T, T) {
+        if self == Self::FollowAccepted { (target, user) } else { (user, target) }
+    }
+
+    pub fn is_about_a_follow(self) -> bool {
+        matches!(self, Self::Follow | Self::FollowRequest | Self::FollowAccepted)
+    }
+
     /// Whether an action of this type notifies someone who has this relation to the actor. Nobody is
     /// notified of their own action. A repost also needs the audience of a public post by the reposter.
     pub fn may_come_from(self, actor: AccountState, to_actor: Relation) -> bool {

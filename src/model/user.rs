@@ -66,7 +66,7 @@ impl fmt::Display for UserId {
     }
 }
 
-/// A user's interned id, given by the store at the first mention and never changed.
+/// A user's interned id, given by the store when a write first names them, and never changed.
 ///
 /// Keys are scattered evenly over 31 bits. A bucket is therefore a plain range of keys, and an
 /// author's followers in key order are grouped by bucket, whatever the number of buckets.

@@ -193,7 +193,7 @@ impl Profile {
     }
 
     /// Returns the profile as the viewer may see it, or `None` if it is hidden. Someone who is being
-    /// erased looks as if they had never been mentioned.
+    /// erased looks as if they had never been named.
     pub fn shown(self) -> Option<Self> {
         if self.account.state.erasing {
             Some(self.blank())

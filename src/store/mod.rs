@@ -385,7 +385,7 @@ pub trait Store: Send + Sync {
     /// The profile of each id, whether or not the viewer may see it.
     async fn profiles(&self, users: Vec<UserId>, viewer: Option<UserKey>) -> Result<Vec<Profile>>;
 
-    /// The channel, whether or not the viewer may see it. One that has never been mentioned has no key.
+    /// The channel, whether or not the viewer may see it. One that has never been named has no key.
     async fn channel(
         &self,
         id: &ChannelId,

@@ -17,7 +17,7 @@ pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3_600);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "nearly every write is of the largest variant")]
 pub enum Write {
-    /// Refused while the user is suspended or being erased.
+    /// Refused while the user is being erased, and but for a marker, while they are suspended.
     By(UserId, Action),
     /// Hides the account and clears its profile. Sweeps remove the rest.
     Erase {

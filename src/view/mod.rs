@@ -220,7 +220,7 @@ impl View {
         self.sweeps.notified().await;
     }
 
-    /// Returns the user's key, or `None` if no write has ever mentioned them.
+    /// Returns the user's key, or `None` if no write has ever named them.
     pub async fn user_key(&self, context: &Context, id: &UserId) -> Result<Option<UserKey>> {
         let cached = self.keys.read().get(id).copied();
         self.key_lookups.add(cached.iter().count(), 1);

@@ -188,6 +188,7 @@ impl Webhooks {
             }
             Err(Trimmed(trimmed)) => {
                 let through = through.min(trimmed);
+                tracing::warn!(%after, %through, "events were trimmed before webhooks.url had taken them (log.retention)");
                 let message =
                     Message::new(format!("msg_{after}_{through}_gap"), &[EventItem::gap(through)])?;
                 Batch { through, is_full: true, message }
@@ -218,9 +219,10 @@ impl Webhooks {
             if self.warnings.is_due() {
                 tracing::warn!(cause, retry_in_ms = millis(wait), "a call to webhooks.url failed");
             }
-            // The lease covers the wait, so that no other node calls sooner.
-            self.save(stored, events, wait).await?;
+            // The lease covers the wait, so that no other node calls sooner. This one waits even if the store fails.
+            let saved = self.save(stored, events, wait).await;
             sleep(wait).await;
+            saved?;
             back_off = LONGEST_BACK_OFF.min(back_off * 2);
         }
     }

@@ -100,6 +100,8 @@ async fn pages(run: &mut Run, data: &Data) -> Result<()> {
         "the page is {page}"
     );
 
+    // The server has closed the first connection as idle by now.
+    let mut connection = Connection::open(server.address).await?;
     for (user, read) in reads.iter().enumerate() {
         let id = connection.json(read).await?["items"][5]["id"].take();
         send(&mut connection, user, "PUT /v1/me/markers/notifications", json!({ "id": id }))

@@ -99,7 +99,6 @@ def test_the_example_makes_a_message_for_each_kind_of_notification(server, sende
     bo.post({"text": "Look", "quote_of": run["post_id"]})
     bo.follow("ana")
     ana.follow("cy")
-    cy.call("PUT /v1/me/followers/{id}", id="ana")
     assert sender.messages() == [
         ("ana", "Bo liked your post", "10 km"),
         ("ana", "Bo reposted your post", "10 km"),
@@ -108,7 +107,12 @@ def test_the_example_makes_a_message_for_each_kind_of_notification(server, sende
         ("ana", "Bo quoted your post", "Look"),
         ("ana", "Bo followed you", None),
         ("cy", "ana asked to follow you", None),
+    ]
+    cy.call("PUT /v1/me/followers/{id}", id="ana")
+    like(cy, run)
+    assert sender.messages() == [
         ("ana", "cy accepted your request", None),
+        ("ana", "cy and 1 more liked your post", "10 km"),
     ]
 
 
@@ -141,6 +145,13 @@ def test_the_example_sends_only_what_the_user_may_still_see(server, sender):
     ana.call("PUT /v1/me/blocks/{id}", id="di")
     ed.follow("ana")
     ana.call("PUT /v1/me/mutes/{id}", id="ed")
+    run = ana.post({"text": "10 km"})
+    undoing, suspended, erased = users(server, "undoing", "suspended", "ext:..")
+    for user in undoing, suspended, erased:
+        like(user, run)
+    undoing.call("DELETE /v1/posts/{id}/like", id=run["post_id"])
+    ana.call("PUT /v1/admin/users/{id}/suspension", id="suspended")
+    erased.call("DELETE /v1/me")
     sender.process.send_signal(signal.SIGCONT)
     assert sender.messages() == [("ana", "bo mentioned you", "kept")]
 

@@ -30,8 +30,7 @@ pub fn not_above(
 }
 
 fn post_of(kind: NotificationType, post: Option<Text<PostId>>) -> Result<Option<PostId>, String> {
-    use NotificationType::{Follow, FollowAccepted, FollowRequest};
-    match post.is_none() == matches!(kind, Follow | FollowRequest | FollowAccepted) {
+    match post.is_none() == kind.is_about_a_follow() {
         true => Ok(post.map(|Text(id)| id)),
         false => Err("post_id: must be null for a follow or a request, and only then".into()),
     }

@@ -1,8 +1,14 @@
 //! Finds the actors of a group whom the user may see.
 
-use super::judge::{Judge, ShownAction};
-use crate::model::{ACTIONS_EXAMINED, Group, Notification, NotifiedAction, Position, Span};
+use super::judge::{Found, Judge, ShownAction};
+use crate::feed::page::MAX_HIDDEN;
+use crate::model::{
+    ACTIONS_EXAMINED, Group, Notification, NotificationKey, NotifiedAction, Position, Span,
+};
 use crate::store::Result;
+
+/// When a group's latest action is undone or hidden, one of so many earlier ones nearly always may be shown.
+const ACTIONS_TRIED_FIRST: usize = 3;
 
 /// What has been seen of a group's actions.
 #[derive(Default)]
@@ -16,8 +22,41 @@ pub struct Actors {
 }
 
 impl Judge<'_> {
+    /// Adds each of these groups to `found`, with the latest of its actions that the user may see, if there is one. Returns the
+    /// first group that it has not searched, because the read has passed over too much. The next page then begins with that
+    /// one, and so each group is searched equally far.
+    pub async fn search_groups(
+        &mut self,
+        notifications: &[Notification],
+        found: &mut Vec<Found>,
+    ) -> Result<Option<NotificationKey>> {
+        let keys: Vec<_> = notifications.iter().map(|it| it.key).collect();
+        let groups = self.feed.view.groups(self.viewer.context, &keys).await?;
+        let (mut tried, mut counts) = (Vec::new(), Vec::new());
+        for (notification, group) in notifications.iter().zip(&groups) {
+            let first = actions_of(notification, group.as_deref()).iter().take(ACTIONS_TRIED_FIRST);
+            counts.push(first.len());
+            tried.extend(first.map(|&action| (notification.kind, action)));
+        }
+        let mut tried = tried.iter().zip(self.are_shown(&tried).await?);
+        for ((&notification, group), count) in notifications.iter().zip(&groups).zip(counts) {
+            let shown: Vec<_> =
+                tried.by_ref().take(count).filter(|&(_, is_shown)| is_shown).collect();
+            let mut latest = shown.first().map(|&(&(_, action), _)| action);
+            if latest.is_none() && group.as_ref().is_some_and(|it| it.actions.len() > count) {
+                if !self.may_go_on() {
+                    return Ok(Some(notification.key));
+                }
+                let actors = self.actors(&[notification], 1).await?;
+                latest = actors.first().and_then(|it| it.shown.first()).map(|it| it.action);
+            }
+            found.extend(latest.map(|latest| Found { notification, latest }));
+        }
+        Ok(None)
+    }
+
     /// Finds the `wanted` latest actors of each notification, in order. A group may have millions, so this looks
-    /// at its latest [`ACTIONS_EXAMINED`], and at more only while it has not found enough.
+    /// at its latest [`ACTIONS_EXAMINED`], and at up to [`MAX_HIDDEN`] more in all while it has not found enough.
     pub async fn actors(
         &mut self,
         notifications: &[Notification],
@@ -34,8 +73,12 @@ impl Judge<'_> {
             .collect();
         self.examine(&groups, &mut found, wanted).await?;
 
+        let most_hidden = self.hidden + MAX_HIDDEN;
         for (notification, actors) in notifications.iter().zip(&mut found) {
-            while actors.shown.len() < wanted && actors.more_below.is_some() && self.may_go_on() {
+            while actors.shown.len() < wanted
+                && actors.more_below.is_some()
+                && self.hidden < most_hidden
+            {
                 let span = Span::ALL.through(notification.place).below(actors.more_below);
                 let store = self.feed.store.admit(self.viewer.context).await?;
                 let group = store
@@ -50,7 +93,6 @@ impl Judge<'_> {
                     wanted,
                 )
                 .await?;
-                self.hidden += ACTIONS_EXAMINED;
             }
         }
         Ok(found)
@@ -59,7 +101,7 @@ impl Judge<'_> {
     /// Adds the actions of each group to what is known of its actors. A group may be newer than its
     /// notification. Its later actions are then left to the next read, whose poll finds them.
     async fn examine(
-        &self,
+        &mut self,
         groups: &[(&Notification, Option<&Group>)],
         found: &mut [Actors],
         wanted: usize,
@@ -80,6 +122,7 @@ impl Judge<'_> {
                     actors.shown.push(shown);
                 }
             }
+            self.hidden += left_out;
             actors.count = actors.count.saturating_sub(left_out as u64);
             actors.more_below = loaded.get(ACTIONS_EXAMINED - 1).map(|last| last.position);
         }

@@ -40,6 +40,13 @@ impl Found {
     }
 }
 
+pub struct Judged {
+    /// In any order.
+    pub found: Vec<Found>,
+    /// The first candidate that could not be judged, because the read has passed over too much.
+    pub unfinished: Option<NotificationKey>,
+}
+
 impl Judge<'_> {
     pub fn may_go_on(&self) -> bool {
         self.hidden < MAX_HIDDEN
@@ -51,42 +58,36 @@ impl Judge<'_> {
         Ok(groups.iter().flatten().map(|group| group.notification).collect())
     }
 
-    /// Those of the candidates whose id is above `above`, and that the user may see. They come in any order.
-    pub async fn find(
-        &mut self,
-        candidates: &[Notification],
-        above: Position,
-    ) -> Result<Vec<Found>> {
-        let posts: Vec<_> = candidates.iter().filter_map(|it| it.post).collect();
-        let mut has_post = self.may_notify_of(&posts).await?.into_iter();
-        let mut with_post = candidates.to_vec();
-        with_post.retain(|it| it.post.is_none() || has_post.next() == Some(true));
-
+    /// Finds those of the candidates, which are newest first, whose id is above `above` and that the user may see.
+    pub async fn find(&mut self, candidates: &[Notification], above: Position) -> Result<Judged> {
         // Nearly always the latest action may be shown, and the others need not be looked at.
         let latest: Vec<_> =
-            with_post.iter().filter_map(|it| Some((it.kind, it.latest?))).collect();
+            candidates.iter().filter_map(|it| Some((it.kind, it.latest?))).collect();
         let mut is_shown = self.are_shown(&latest).await?.into_iter();
-        let (mut found, mut unsure) = (Vec::with_capacity(with_post.len()), Vec::new());
-        for notification in with_post {
+        let (mut found, mut unsure) = (Vec::with_capacity(candidates.len()), Vec::new());
+        for &notification in candidates {
             match notification.latest.filter(|_| is_shown.next() == Some(true)) {
                 Some(latest) => found.push(Found { notification, latest }),
                 None if notification.has_earlier_actions() => unsure.push(notification),
                 None => {}
             }
         }
+        let mut unfinished = None;
         if !unsure.is_empty() {
-            for (actors, notification) in self.actors(&unsure, 1).await?.into_iter().zip(unsure) {
-                found.extend(
-                    actors.shown.first().map(|it| Found { notification, latest: it.action }),
-                );
-            }
+            // Boxed, so that the usual read does not carry this future's state.
+            unfinished = Box::pin(self.search_groups(&unsure, &mut found)).await?;
         }
         found.retain(|it| it.id() > above && it.latest.unix_ms >= self.oldest_ms);
+
+        let posts: Vec<_> = found.iter().filter_map(|it| it.notification.post).collect();
+        let mut has_post = self.may_notify_of(&posts).await?.into_iter();
+        found.retain(|it| it.notification.post.is_none() || has_post.next() == Some(true));
         self.hidden += candidates.len() - found.len();
-        Ok(found)
+        Ok(Judged { found, unfinished })
     }
 
-    /// Those of the posts that the user may be notified of, whole and in the order of their ids.
+    /// Those of the posts that the user may be notified of, whole and in the order of their ids. An [`Item`] has no
+    /// [`Facts`], so this asks for the two parts of [`Facts::may_notify`] in turn.
     pub async fn show_posts(&self, mut ids: Vec<PostId>) -> Result<Vec<Item>> {
         ids.sort_unstable();
         ids.dedup();
@@ -98,18 +99,29 @@ impl Judge<'_> {
     /// Whether the user may be notified of each post. A badge asks this of 100 posts, so it leaves their content and
     /// counts alone, unless the caches cannot judge them.
     async fn may_notify_of(&self, ids: &[PostId]) -> Result<Vec<bool>> {
-        if let Some(facts) = self.feed.facts_of_posts(self.viewer, self.reader, ids).await? {
-            return Ok(facts.into_iter().map(|it| it.is_some_and(Facts::may_notify)).collect());
-        }
-        let shown = self.show_posts(ids.into()).await?;
+        let Self { feed, viewer, reader, .. } = *self;
+        let left = feed.screen(viewer, ids, &Rule::VISIBLE, self.hidden).await?;
+        let answers: Vec<_> = match feed.facts_of_posts(viewer, reader, &left).await? {
+            Some(facts) => facts.into_iter().map(|it| it.is_some_and(Facts::may_notify)).collect(),
+            None => {
+                let shown = self.show_posts(left.to_vec()).await?;
+                left.iter()
+                    .map(|id| shown.binary_search_by_key(id, |item| item.post.id).is_ok())
+                    .collect()
+            }
+        };
+        let mut answers = left.iter().zip(answers).peekable();
         Ok(ids
             .iter()
-            .map(|id| shown.binary_search_by_key(id, |item| item.post.id).is_ok())
+            .map(|id| answers.next_if(|(it, _)| *it == id).is_some_and(|(_, may)| may))
             .collect())
     }
 
     /// Whether the user may see each action. Like [`Self::may_notify_of`], it spares what only a page needs.
-    async fn are_shown(&self, actions: &[(NotificationType, NotifiedAction)]) -> Result<Vec<bool>> {
+    pub async fn are_shown(
+        &self,
+        actions: &[(NotificationType, NotifiedAction)],
+    ) -> Result<Vec<bool>> {
         let actors: Vec<_> = actions.iter().map(|(_, action)| action.actor).collect();
         let states = self.feed.view.account_states(self.viewer.context, &actors).await?;
         Ok(match self.cached_relations(actors) {

@@ -15,8 +15,9 @@ mod scan;
 
 use std::cmp::Reverse;
 
-use self::judge::{Found, Judge};
+use self::judge::{Found, Judge, ShownAction};
 use self::scan::Scan;
+use super::page::MAX_EXTRA;
 use super::{Feed, Item, Read, Requester, Viewer};
 use crate::model::{
     Inbox, MarkerName, Notification, NotificationKey, NotificationType, NotificationTypes,
@@ -28,8 +29,6 @@ use crate::view::RenderedAuthor;
 const ACTORS_NAMED: usize = 3;
 /// Once so many items are deferred, a page shows the newest of them although their ids are not due yet.
 const MAX_DEFERRED: usize = 64;
-/// One batch may defer so many more.
-const SMALLEST_BATCH: usize = 32;
 
 /// Where a walk through a user's notifications stands. A cursor carries one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,12 +38,14 @@ pub struct NotificationWalk {
     pub types: NotificationTypes,
     /// `None` before the first page.
     pub newest_id: Option<Position>,
+    /// The log's position at the first page.
+    pub began: Position,
     pub deferred: Vec<NotificationKey>,
 }
 
 impl NotificationWalk {
     pub fn from_the_top(types: NotificationTypes) -> Self {
-        Self { span: Span::ALL, types, newest_id: None, deferred: Vec::new() }
+        Self { span: Span::ALL, types, newest_id: None, began: Position::MAX, deferred: Vec::new() }
     }
 
     pub fn since(self, id: Position) -> Self {
@@ -115,12 +116,13 @@ impl Feed {
         let mut scan = Scan::new(&judge, &inbox, walk.types, walk.span);
         let (found, mut next) = next_page(&mut judge, &mut scan, &walk, limit).await?;
         let items = items_of(&mut judge, &inbox, found).await?;
-        let newest_id = walk
-            .newest_id
-            .or(items.first().map(|it| it.id))
-            .unwrap_or_default()
-            .max(walk.span.above);
-        next.iter_mut().for_each(|next| next.newest_id = Some(newest_id));
+        // As in the home feed, a first page that has found nothing among many hidden items reports the log's head.
+        let first = items.first().map(|it| it.id).or(next.as_ref().map(|_| viewer.now));
+        let newest_id = walk.newest_id.or(first).unwrap_or_default().max(walk.span.above);
+        if let Some(next) = &mut next {
+            (next.newest_id, next.began) =
+                (Some(newest_id), walk.began.min(self.view.progress().position));
+        }
         // The badge goes on from where a first page of all types has stopped.
         if walk != NotificationWalk::from_the_top(NotificationTypes::ALL) {
             scan = Scan::of_all(&judge, &inbox);
@@ -161,7 +163,7 @@ impl Feed {
         let Some(mut judge) = self.judge(viewer) else { return Ok(None) };
         let inbox = self.view.inbox(viewer.context, judge.reader.key).await?;
         let candidate = judge.by_keys(&[new.key]).await?.pop().map(|it| it.as_of(new.id));
-        let found = judge.find(candidate.as_slice(), new.above).await?;
+        let found = judge.find(candidate.as_slice(), new.above).await?.found;
         let Some(item) = items_of(&mut judge, &inbox, found).await?.pop() else { return Ok(None) };
         Ok(Some((item, Scan::of_all(&judge, &inbox).count_unread(judge).await?)))
     }
@@ -183,18 +185,20 @@ async fn next_page(
 ) -> Result<(Vec<Found>, Option<NotificationWalk>)> {
     if !walk.deferred.is_empty() {
         let deferred = judge.by_keys(&walk.deferred).await?;
-        scan.found = judge.find(&deferred, scan.rest.above).await?;
+        scan.found = judge.find(&deferred, scan.rest.above).await?.found;
+        // One that has gained an action has moved to the top, where the next poll finds it.
+        scan.found.retain(|it| it.id() <= walk.began);
     }
     // An item is due once no place that is left is above its id. One more than the page holds shows that there
     // is a next page.
-    while scan.can_go_on(judge) {
+    while scan.can_go_on(judge) && scan.found.len() < limit + MAX_DEFERRED {
         let due = scan.found.iter().filter(|it| it.id() > scan.rest.through).count();
-        let room = (limit + MAX_DEFERRED).saturating_sub(scan.found.len());
-        if due > limit || room == 0 {
+        if due > limit {
             break;
         }
-        let batch = (limit + 1 - due + judge.hidden).min(room.max(SMALLEST_BATCH));
-        scan.advance(judge, batch).await?;
+        let displaced = scan.found.len() - due;
+        scan.advance(judge, limit + 1 - due + (displaced + judge.hidden).min(MAX_EXTRA)).await?;
+        scan.keep_first(limit + MAX_DEFERRED);
     }
 
     let (mut found, rest) = (scan.found.clone(), scan.rest);
@@ -218,18 +222,19 @@ async fn items_of(
 ) -> Result<Vec<NotificationItem>> {
     let posts =
         judge.show_posts(found.iter().filter_map(|it| it.notification.post).collect()).await?;
-    let (groups, singles): (Vec<_>, Vec<_>) =
-        found.iter().partition(|it| it.notification.has_earlier_actions());
-    let groups: Vec<_> = groups.into_iter().map(|it: &Found| it.notification).collect();
-    let singles: Vec<_> = singles.into_iter().map(|it| (it.notification.kind, it.latest)).collect();
+    let groups: Vec<_> =
+        found.iter().map(|it| it.notification).filter(Notification::has_earlier_actions).collect();
     let mut groups = judge.actors(&groups, ACTORS_NAMED).await?.into_iter();
-    let mut singles = judge.show_actions(&singles).await?.into_iter();
+    let latest: Vec<_> = found.iter().map(|it| (it.notification.kind, it.latest)).collect();
+    let latest = judge.show_actions(&latest).await?;
 
-    let item = |found: &Found| {
+    let item = |(found, latest): (&Found, Option<ShownAction>)| {
         let Notification { kind, post, .. } = found.notification;
-        let (shown, actor_count) = match found.notification.has_earlier_actions() {
-            true => groups.next().map(|it| (it.shown, it.count))?,
-            false => (vec![singles.next()??], 1),
+        let group = found.notification.has_earlier_actions().then(|| groups.next()).flatten();
+        // The search of a group finds nobody if the page's other groups have used up its bound.
+        let (shown, actor_count) = match group.filter(|it| !it.shown.is_empty()) {
+            Some(actors) => (actors.shown, actors.count),
+            None => (vec![latest?], 1),
         };
         let post = match post {
             Some(id) => Some(posts[posts.binary_search_by_key(&id, |it| it.post.id).ok()?].clone()),
@@ -246,6 +251,6 @@ async fn items_of(
         })
     };
     let mut items = Vec::with_capacity(found.len());
-    items.extend(found.iter().filter_map(item));
+    items.extend(found.iter().zip(latest).filter_map(item));
     Ok(items)
 }

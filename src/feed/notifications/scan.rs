@@ -1,6 +1,8 @@
 //! Goes down a user's notifications in the order of their places.
 
-use super::judge::{Found, Judge};
+use std::cmp::Reverse;
+
+use super::judge::{Found, Judge, Judged};
 use crate::feed::page::MAX_EXTRA;
 use crate::model::{Inbox, Notification, NotificationTypes, Position, Span};
 use crate::store::Result;
@@ -62,9 +64,28 @@ impl<'a> Scan<'a> {
         };
         self.rest = rest
             .through(candidates.get(count - 1).map_or(covered_above, |last| last.place.previous()));
-        let candidates: Vec<_> = candidates.iter().map(|it| it.as_of(self.as_of)).collect();
-        self.found.append(&mut judge.find(&candidates, rest.above).await?);
+        let as_of: Vec<_> = candidates.iter().map(|it| it.as_of(self.as_of)).collect();
+        let Judged { mut found, unfinished } = judge.find(&as_of, rest.above).await?;
+        self.found.append(&mut found);
+        if let Some(notification) = candidates.iter().find(|it| Some(it.key) == unfinished) {
+            self.go_back_to(notification.place);
+        }
         Ok(())
+    }
+
+    /// Forgets all but the `count` items with the highest places, as if the scan had stopped before the others.
+    pub fn keep_first(&mut self, count: usize) {
+        if self.found.len() > count {
+            let (_, first_forgotten, _) =
+                self.found.select_nth_unstable_by_key(count, |it| Reverse(it.notification.place));
+            let place = first_forgotten.notification.place;
+            self.go_back_to(place);
+        }
+    }
+
+    fn go_back_to(&mut self, place: Position) {
+        self.found.retain(|it| it.notification.place > place);
+        self.rest.through = place;
     }
 
     /// Goes on until it has found at least `count` items, in any order, or all that there are.

@@ -33,7 +33,8 @@ struct NotificationList<'a> {
     /// Null only at the end.
     #[schema(required)]
     next_cursor: Option<String>,
-    /// The largest id when the walk began: the `since_id` of the next poll, and the marker that makes all read.
+    /// The largest id when the walk began: the `since_id` of the next poll. Without `type`, it is also the marker that
+    /// makes all read.
     newest_id: String,
     /// The items of every type that are above the marker, up to 100.
     unread_count: usize,

@@ -14,6 +14,7 @@ use crate::feed::{Item, Read};
 use crate::http::auth::Caller;
 use crate::http::error::Problem;
 use crate::http::extract::{Body, Id, NoBody, given, parse, query_values, single_header};
+use crate::http::rate::Class;
 use crate::http::wire::{Post, PostList, RENDER, RawJson};
 use crate::http::{Api, Shared};
 use crate::model::strict::{Fields, Name};
@@ -121,6 +122,10 @@ pub async fn create_post(
 ) -> Answer<impl IntoResponse> {
     let idempotency_key = single_header(&headers, IDEMPOTENCY_KEY)?.map(check_key).transpose()?;
     let draft = body.json::<NewPost<'_>>()?.into_draft(&api, &caller)?;
+    // Like a follow, a mention notifies someone and may make a new user.
+    for _ in draft.content.mentioned_users().iter().filter(|_| !caller.is_admin) {
+        api.rate_limits.check(&caller.user, Class::Follows)?;
+    }
     let item = write_post(&api, caller, Action::Post { draft, idempotency_key }).await?;
     let location = [(header::LOCATION, format!("/v1/posts/{}", item.post.id))];
     Ok((StatusCode::CREATED, location, RawJson::post(&item, "")))

@@ -16,10 +16,12 @@ impl From<NotifiedAction> for Moment {
 }
 
 impl Exporter<'_> {
-    /// One user's export has the notifications that they have received, and the actions that they have undone.
+    /// One user's export has no notifications. Those are other users' actions, and some are hidden from this one.
     pub fn notifications_and_markers(&mut self) -> Result<()> {
-        self.notification_pages(ROWS_PER_READ, Self::notifications)?;
-        self.notification_pages(LISTS_PER_READ, Self::earlier_actions)?;
+        if self.user.is_none() {
+            self.notification_pages(ROWS_PER_READ, Self::notifications)?;
+            self.notification_pages(LISTS_PER_READ, Self::earlier_actions)?;
+        }
         self.undone_actions()?;
         self.markers()?;
         let progress =
@@ -39,7 +41,7 @@ impl Exporter<'_> {
             read,
             |it| it.key,
             |this, mut page| {
-                page.retain(|it| it.recipient.is_some_and(|recipient| this.is_wanted(recipient)));
+                page.retain(|it| it.recipient.is_some());
                 visit(this, page)
             },
         )

@@ -131,7 +131,7 @@ impl Importer<'_> {
         (self.import.progress)(self.rows_done);
     }
 
-    /// The users' keys, in order. Those who have never been mentioned are created.
+    /// The users' keys, in order. Those who have never been named are created.
     fn keys_of<'id>(&mut self, ids: impl Iterator<Item = &'id UserId>) -> Result<Vec<UserKey>> {
         if self.keys.len() >= USERS_HELD {
             self.keys.clear();

@@ -6,7 +6,7 @@ use crate::store::tables::{
     ChannelRow, FOLLOWED_CHANNELS, Key, LISTED_POSTS, ListingRow, ProfileRow, Rows,
 };
 
-/// Returns `None` for a channel that has never been mentioned.
+/// Returns `None` for a channel that has never been named.
 pub fn find(rows: &mut Rows<'_>, id: &ChannelId) -> Option<ChannelRow> {
     rows.find(Key::one(id.clone()))
 }

@@ -32,7 +32,7 @@ pub fn ended_by_block(one: UserKey, other: UserKey) -> [(Edge, UserKey, UserKey)
     ]
 }
 
-/// A viewer who has never been mentioned has no key.
+/// A viewer who has never been named has no key.
 fn blocks_and_mute(rows: &mut Rows<'_>, viewer: Option<UserKey>, user: UserKey) -> Edges {
     let Some(viewer) = viewer.filter(|&viewer| viewer != user) else {
         return Edges { is_self: viewer.is_some(), ..Edges::default() };

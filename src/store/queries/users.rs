@@ -8,7 +8,7 @@ use crate::store::tables::{
 
 const NEWEST_LISTED: usize = 48;
 
-/// Returns `None` for someone who has never been mentioned.
+/// Returns `None` for someone who has never been named.
 pub fn find(rows: &mut Rows<'_>, id: &UserId) -> Option<UserRow> {
     rows.find(Key::one(id.clone()))
 }

@@ -133,7 +133,7 @@ impl<'a> Batch<'a> {
         named.key.unwrap_or_else(|| self.create_user(named.id))
     }
 
-    /// Creates the user if they have never been mentioned.
+    /// Creates the user if they have never been named.
     pub fn ensure_key_by_id(&mut self, id: &UserId) -> UserKey {
         let named = self.named_user(id);
         self.ensure_key(&named)

@@ -84,7 +84,7 @@ impl Batch<'_> {
         Ok((user, channels.iter().map(|channel| self.ensure_channel(channel)).collect()))
     }
 
-    /// Creates the channel if it has never been mentioned. If it cannot, the whole batch fails.
+    /// Creates the channel if it has never been named. If it cannot, the whole batch fails.
     pub fn ensure_channel_by_id(&mut self, id: &ChannelId) -> ChannelKey {
         self.named_channel(id).map(|named| self.ensure_channel(&named)).unwrap_or_else(|refusal| {
             self.rows.fail(refusal.to_string());

@@ -125,7 +125,9 @@ impl Batch<'_> {
             Write::By(id, action) => {
                 let actor = self.named_user(id);
                 refuse_if(actor.state.erasing, Refusal::Erasing)?;
-                refuse_if(actor.state.suspended, Refusal::Suspended)?;
+                // A suspended user can still read, and nobody else sees their markers.
+                let is_marker = matches!(action, Action::SetMarker(..));
+                refuse_if(actor.state.suspended && !is_marker, Refusal::Suspended)?;
                 return self.act(&actor, action, rules);
             }
             Write::Sweep { rows } => return Ok(self.sweep(*rows)),

@@ -48,7 +48,7 @@ impl Batch<'_> {
         let (position, unix_ms) = self.next_event();
         // All three are looked up before the first is used, so that a remote store fetches them in one round.
         let undone = self.take_undone(topic, actor);
-        let is_wanted = self.is_notified(Some(topic.recipient), topic.kind, actor, post);
+        let is_wanted = self.would_notify(Some(topic.recipient), topic.kind, actor, post);
         let group = self.newest_group(topic).filter(|it| is_same_utc_day(it.place_ms, unix_ms));
 
         if let Some(undone) = undone.filter(|it| is_same_utc_day(it.undone_ms, unix_ms)) {
@@ -72,7 +72,7 @@ impl Batch<'_> {
     }
 
     /// A recipient without a key is a stranger to everyone.
-    fn is_notified(
+    fn would_notify(
         &mut self,
         recipient: Option<UserKey>,
         kind: NotificationType,
@@ -258,7 +258,7 @@ impl Batch<'_> {
         };
         let mut add_known = |this: &mut Self, user: Option<UserKey>, kind| {
             if let Some(user) =
-                user.filter(|_| this.is_notified(user, kind, post.author, Some(post)))
+                user.filter(|_| this.would_notify(user, kind, post.author, Some(post)))
             {
                 add(user, kind);
             }
@@ -267,7 +267,7 @@ impl Batch<'_> {
         for id in draft.content.mentioned_users() {
             let (named, kind) = (self.named_user(&id), NotificationType::Mention);
             // Someone whom the store does not know gets a key only if they are notified.
-            if named.key.is_some() || self.is_notified(None, kind, post.author, Some(post)) {
+            if named.key.is_some() || self.would_notify(None, kind, post.author, Some(post)) {
                 let user = self.ensure_key(&named);
                 add_known(self, Some(user), kind);
             }

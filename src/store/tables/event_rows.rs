@@ -3,7 +3,7 @@
 use super::EventRow;
 use crate::model::{
     AccountChange, Change, ChannelEffect, Edge, Event, Lane, Link, MarkerName, NotificationChange,
-    NotificationType, Original, Parent, PostInfo, Privacy, Route, Subjects,
+    Original, Parent, PostInfo, Privacy, Route, Subjects,
 };
 use crate::store::codes::{self, KINDS};
 
@@ -117,11 +117,9 @@ impl EventRow {
         })
     }
 
-    /// The recipient is the event's target. Only the acceptance of a request notifies the other user.
     fn notification_change(&self) -> Option<NotificationChange> {
         let (effect, kind) = codes::notification_change(self.notification_code?)?;
-        let recipient =
-            if kind == NotificationType::FollowAccepted { self.actor } else { self.target }?;
+        let recipient = kind.orient((self.actor, self.target)).1?;
         Some(NotificationChange { recipient, key: self.notification?, kind, effect })
     }
 

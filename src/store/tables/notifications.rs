@@ -118,15 +118,13 @@ impl Topic {
         format_compact!("{} {object}", self.kind.name())
     }
 
-    /// The topic and the actor. It is the followee who acts by accepting a request.
+    /// The topic and the actor.
     pub fn of_follow(
         kind: NotificationType,
         follower: UserKey,
         followee: UserKey,
     ) -> (Self, UserKey) {
-        let is_accepted = kind == NotificationType::FollowAccepted;
-        let (recipient, actor) =
-            if is_accepted { (follower, followee) } else { (followee, follower) };
+        let (actor, recipient) = kind.orient((follower, followee));
         (Self { kind, recipient, post: None }, actor)
     }
 
@@ -140,13 +138,7 @@ impl Topic {
 
     /// For the three types that are about a follow, its key in [`NOTIFIED_FOLLOWS`].
     pub fn follow_key(self, actor: UserKey) -> Option<(UserKey, UserKey)> {
-        match self.kind {
-            NotificationType::Follow | NotificationType::FollowRequest => {
-                Some((actor, self.recipient))
-            }
-            NotificationType::FollowAccepted => Some((self.recipient, actor)),
-            _ => None,
-        }
+        self.kind.is_about_a_follow().then(|| self.kind.orient((actor, self.recipient)))
     }
 }
 

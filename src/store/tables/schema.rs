@@ -54,7 +54,7 @@ pub const USER_COUNTER: u8 = 1;
 pub const CHANNEL_COUNTER: u8 = 2;
 
 table! {
-    /// Everyone who has been mentioned. The row stays when the account is erased.
+    /// Everyone who has been named in a write. The row stays when the account is erased.
     USERS: "users", key 1, unique ["id"];
     struct UserRow {
         key: UserKey,
@@ -97,7 +97,7 @@ table! {
 }
 
 table! {
-    /// Every channel that has been mentioned. Its name and data are in [`PROFILES`].
+    /// Every channel that has been named in a write. Its name and data are in [`PROFILES`].
     CHANNELS: "channels", key 1, unique ["id"];
     struct ChannelRow {
         key: ChannelKey,

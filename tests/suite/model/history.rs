@@ -261,7 +261,8 @@ impl History {
         match write {
             Write::By(user, action) => {
                 refuse_if(world.erasing.contains(name(user)), Refusal::Erasing)?;
-                refuse_if(world.suspended.contains(name(user)), Refusal::Suspended)?;
+                let is_marker = matches!(action, Action::SetMarker(..));
+                refuse_if(world.suspended.contains(name(user)) && !is_marker, Refusal::Suspended)?;
                 return self.act(world, name(user), action, outcome);
             }
             Write::Erase { user, even_if_suspended } => {

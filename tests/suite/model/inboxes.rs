@@ -164,7 +164,9 @@ impl Answer {
             }
         }
         self.check_badge(worlds)?;
-        let first = self.items.first().map(|it| it.id);
+        // A first page whose only items were hidden while it was read gives the log's position.
+        let first =
+            self.items.first().map(|it| it.id).or(self.next.as_ref().map(|_| self.newest_id));
         if self.newest_id
             != walk.cursor.newest_id.map(Position::get).or(first).unwrap_or(walk.since)
         {

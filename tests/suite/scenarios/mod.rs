@@ -5,6 +5,7 @@
 
 #[cfg(feature = "cassandra")]
 mod cassandra;
+mod notifications;
 mod ranking;
 mod runner;
 mod sources;

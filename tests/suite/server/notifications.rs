@@ -272,6 +272,37 @@ fn a_walk_repeats_and_skips_nothing_while_groups_rise_and_fall() {
 }
 
 #[test]
+fn a_deferred_group_that_gains_an_action_is_left_to_the_poll() {
+    let folder = Folder::new();
+    let server = serve(&folder, &[]);
+    let [ana, bo, cy, di] = ["ana", "bo", "cy", "di"].map(|id| server.user(id));
+    let post = ana.post("run");
+    like(&bo, &post);
+    bo.publish(json!({ "text": "hi", "reply_to": post }));
+    like(&cy, &post);
+    unlike(&cy, &post);
+    let first = ana.get(&format!("{LIST}?limit=1"));
+    let next = format!("{LIST}?cursor={}", first["next_cursor"].as_str().unwrap());
+    assert_eq!(
+        [briefs(&first), briefs(&ana.get(&next))],
+        [["reply bo (hi) *"], ["like bo (run) *"]]
+    );
+    like(&di, &post);
+    assert_eq!(briefs(&ana.get(&next)), [""; 0]);
+}
+
+#[test]
+fn each_mention_counts_like_a_follow() {
+    let folder = Folder::new();
+    let server = folder.serve_with(&[("FANLINE_LIMITS_FOLLOWS_PER_MINUTE", "3")]);
+    let (ana, post) = (server.user("ana"), json!({ "text": "hi", "mentions": ["bo", "cy"] }));
+    ana.publish(post.clone());
+    ana.create(post.clone()).problem(429, "rate_limited", "follows_per_minute");
+    ana.post("without mentions");
+    server.admin().header("Fanline-User", "ana").publish(post);
+}
+
+#[test]
 fn more_fallen_groups_than_a_cursor_holds_are_still_shown_once_each() {
     let folder = Folder::new();
     let server = serve(&folder, &[]);
@@ -282,7 +313,7 @@ fn more_fallen_groups_than_a_cursor_holds_are_still_shown_once_each() {
     posts.iter().rev().for_each(|post| like(&spammer, post));
     server.admin().done("PUT /v1/admin/users/spammer/suspension");
     let page = ana.get(&format!("{LIST}?limit=1"));
-    assert!(page["next_cursor"].as_str().unwrap().len() < 1_200 && page["unread_count"] == 100);
+    assert!(page["next_cursor"].as_str().unwrap().len() < 800 && page["unread_count"] == 100);
     let mut after = ana.walk(&format!("{LIST}?limit=7"), "id");
     after.sort_by(|one, other| other.cmp(one));
     assert_eq!((after.len(), after), (150, before));

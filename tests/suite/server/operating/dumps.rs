@@ -283,17 +283,11 @@ pub fn one_users_export_has_what_is_theirs_and_cannot_be_restored() {
         kinds.join(" ")
     };
     assert_eq!(kinds("ana"), "dump user follow request post like end");
-    assert_eq!(
-        kinds("bo"),
-        "dump user follow post idempotency_key notification earlier_action end"
-    );
+    assert_eq!(kinds("bo"), "dump user follow post idempotency_key end");
     assert_eq!(kinds("di"), "dump user block mute end");
-    assert_eq!(
-        kinds("gil"),
-        "dump user member post like idempotency_key ended_repost notification end"
-    );
+    assert_eq!(kinds("gil"), "dump user member post like idempotency_key ended_repost end");
     assert_eq!(kinds("hal"), "dump user member channel_follow post like end");
-    assert_eq!(kinds("jo"), "dump user follow post notification earlier_action marker end");
+    assert_eq!(kinds("jo"), "dump user follow post marker end");
     assert_eq!(kinds("max"), "dump user follow post undone_action end");
     assert_eq!(kinds("ivy"), "dump user ended_member ended_channel_follow end");
     let own = folder.run("export --user ana");

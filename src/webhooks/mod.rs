@@ -143,7 +143,13 @@ impl Webhooks {
         let mut stored = self.feed.store.unguarded().webhook_progress().await?;
         let progress =
             stored.unwrap_or(WebhookProgress::idle_at(self.feed.view.progress().position));
-        if progress.sender != self.sender && progress.lease_until_ms > self.feed.clock.now_ms() {
+        // A lease that ends later than any can was taken under a wrong clock, and must not stop the calls until then.
+        let lease_left =
+            Duration::from_millis(progress.lease_until_ms.saturating_sub(self.feed.clock.now_ms()));
+        if progress.sender != self.sender
+            && !lease_left.is_zero()
+            && lease_left < LONGEST_RETRY_AFTER * 2
+        {
             return Err(Stop::Overtaken);
         }
         let mut delivered = progress.delivered;

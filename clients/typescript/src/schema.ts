@@ -1319,7 +1319,10 @@ export interface components {
         };
         NotificationList: {
             items: components["schemas"]["Notification"][];
-            /** @description The largest id when the walk began: the `since_id` of the next poll, and the marker that makes all read. */
+            /**
+             * @description The largest id when the walk began: the `since_id` of the next poll. Without `type`, it is also the marker that
+             *     makes all read.
+             */
             newest_id: string;
             /** @description Null only at the end. */
             next_cursor: string | null;

@@ -98,7 +98,8 @@ impl Branch {
         }
     }
 
-    /// Its inputs as a table, with the columns `v0`, `v1` and so on, and `place`.
+    /// Its inputs as a table, with the columns `v0`, `v1` and so on, and `given_place`. No declared table may have
+    /// a column of one of those names.
     fn given(self) -> String {
         let (inputs, mut numbers, mut texts) = (self.inputs(), 0.., 0..);
         let slices = list(&inputs, |&kind| {
@@ -109,7 +110,7 @@ impl Branch {
             format!("{name}s[{name} + {column} * _rows + 1 : {name} + {} * _rows]", column + 1)
         });
         let columns = list(0..inputs.len(), |n| format!("v{n}"));
-        format!("unnest({slices}) WITH ORDINALITY AS given ({columns}, place)")
+        format!("unnest({slices}) WITH ORDINALITY AS given ({columns}, given_place)")
     }
 
     fn statement(self) -> String {
@@ -128,7 +129,7 @@ impl Branch {
                 )
             };
             format!(
-                "RETURN QUERY SELECT _group, place, {}, {} FROM {given},
+                "RETURN QUERY SELECT _group, given_place, {}, {} FROM {given},
                     LATERAL (SELECT * FROM fanline.{} WHERE {rest} OFFSET 0) AS stored",
                 of_kind(false, "bigint"),
                 of_kind(true, "text"),
@@ -159,7 +160,7 @@ impl Branch {
                     ),
                 };
                 format!(
-                    "RETURN QUERY SELECT _group, place, ARRAY({numbers}), NULL::text[] FROM {given}"
+                    "RETURN QUERY SELECT _group, given_place, ARRAY({numbers}), NULL::text[] FROM {given}"
                 )
             }
             Self::Write(table, operation) => {

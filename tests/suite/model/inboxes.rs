@@ -228,13 +228,18 @@ impl Answer {
     /// an action during the read may be left to the next.
     fn check_badge(&self, worlds: &[World]) -> Result<(), String> {
         let viewer = self.walk.viewer;
-        let unread = |world: &World, oldest_ms| -> BTreeSet<u64> {
-            let items = world.notifications(viewer, oldest_ms).into_iter();
-            items.filter(|item| item.id > world.marker(viewer)).map(|item| item.group).collect()
+        let unread = |marker: u64| -> Vec<BTreeSet<u64>> {
+            let lists = worlds
+                .iter()
+                .flat_map(|world| self.oldest_ms.map(|ms| world.notifications(viewer, ms)));
+            lists
+                .map(|items| items.iter().filter(|it| it.id > marker).map(|it| it.group).collect())
+                .collect()
         };
-        let sets: Vec<_> =
-            worlds.iter().flat_map(|world| self.oldest_ms.map(|ms| unread(world, ms))).collect();
-        let ever: BTreeSet<_> = sets.iter().flatten().collect();
+        // The marker is read at a moment of its own.
+        let markers = worlds.iter().map(|world| world.marker(viewer));
+        let (most, sets) = (unread(markers.clone().min().unwrap()), unread(markers.max().unwrap()));
+        let ever: BTreeSet<_> = most.iter().flatten().collect();
         let has_stayed = |group: &&&u64| {
             sets.iter().all(|set| set.contains(group))
                 && has_kept_its_place(worlds, ***group, viewer)

@@ -67,7 +67,7 @@ fn check(kind: Kind, seeds: Range<u64>) {
 
 #[test]
 fn every_page_equals_the_definition() {
-    check(Kind::embedded(), seeds(0..64));
+    check(Kind::embedded(), seeds(0..128));
 }
 
 #[test]

@@ -89,8 +89,8 @@ const COMMON: [(Action, usize); 10] = [
     (Action::Write(Change::Unfollow), 10),
     (Action::Read, 30),
     (Action::ReadOn, 50),
-    (Action::ReadRanked, 20),
-    (Action::ReadRankedOn, 50),
+    (Action::ReadRanked, 26),
+    (Action::ReadRankedOn, 66),
     (Action::Poll, 20),
     (Action::StepClock, 8),
 ];

@@ -104,7 +104,7 @@ impl Simulation {
             reports: mpsc::channel(),
             open_walks: Vec::new(),
             ranked_walks: Vec::new(),
-            ranker_failure_rate: pick(&mut rng, &[0.0, 0.05, 0.2]),
+            ranker_failure_rate: pick(&mut rng, &[0.0, 0.15, 0.3]),
             newest_ids: BTreeMap::new(),
             notification_walks: Vec::new(),
             newest_notifications: BTreeMap::new(),

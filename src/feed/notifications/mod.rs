@@ -142,7 +142,7 @@ impl Feed {
         let inbox = self.view.inbox(viewer.context, judge.reader.key).await?;
         let places = Span::ALL.above(span.above);
         let mut scan =
-            Scan::new(&judge, &inbox, NotificationTypes::ALL, places).as_of(span.through);
+            Scan::new(&judge, &inbox, NotificationTypes::ALL, places).seen_at(span.through);
         scan.find_any(&mut judge, most + 1).await?;
         scan.found.sort_unstable_by_key(Found::id);
         let new = |it: &Found| NewNotification {

@@ -43,7 +43,7 @@ impl<'a> Scan<'a> {
         Ok(self.found.len().min(MAX_UNREAD_COUNT))
     }
 
-    pub fn as_of(self, as_of: Position) -> Self {
+    pub fn seen_at(self, as_of: Position) -> Self {
         Self { as_of, ..self }
     }
 

@@ -3,7 +3,7 @@
 use super::merge::Newest;
 use super::page::{Filler, Page};
 use super::{Feed, Item, Read, Requester, Viewer};
-use crate::model::{Filter, PostId, PostList, PostRef, Rule, Span, UserId};
+use crate::model::{Filter, PostId, PostList, PostRef, Rule, Span, UserId, Visibility};
 use crate::store::Result;
 use crate::view::Source;
 
@@ -85,7 +85,9 @@ impl Feed {
             let sources = filter.lists(list).map(Source::all_of).collect();
             found.merge(sources, viewer.context, &self.view, &self.store).await?;
             let ids = self.screen(viewer, found.ids(), &rule, filler.hidden()).await?;
-            let shown = self.show(viewer, &ids, &rule).await?;
+            let mut shown = self.show(viewer, &ids, &rule).await?;
+            // A post may have been made private since the list was read, and its author still sees it.
+            shown.retain(|it| list.has_private_posts || it.post.visibility != Visibility::Private);
             filler.take(shown, found.ids().len(), found.reached_in(span));
         }
         Ok(filler.finish())

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use fanline::settings::Settings;
-use fanline_testbed::Prometheus;
+use fanline_testbed::{Prometheus, Webhook};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::server::client::Client;
 use crate::server::operating::{Scrape, warm};
 use crate::server::process::{Folder, eventually, stdout};
+use crate::server::webhooks;
 
 const ALERTS: &str = include_str!("../../../deploy/prometheus/alerts.yml");
 pub const CASSANDRA_ALERTS: &str = include_str!("../../../deploy/prometheus/cassandra-alerts.yml");
@@ -43,7 +44,8 @@ fn dashboard_queries() -> Vec<String> {
 fn the_rules_and_the_dashboard_ask_only_for_series_that_exist() {
     let folder = Folder::new();
     let text = ALERTS.to_owned() + &dashboard_queries().join(" ");
-    assert!(count_series(&Scrape::of(&folder.serve()), &text) > 60);
+    let webhook = Webhook::start().unwrap();
+    assert!(count_series(&Scrape::of(&webhooks::serve(&folder, &webhook, &[])), &text) > 60);
 }
 
 /// How often the text names a series. The scrape must have each.

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::check::Shown;
 use super::naive::{List, USERS, User, World};
-use super::notified::Item;
+use super::notified::{Action, Item, Notified};
 use crate::support::user;
 
 #[derive(Clone, Debug)]
@@ -224,30 +224,35 @@ impl Answer {
         Ok(action.group)
     }
 
-    /// It counts at least the groups that were unread all the time, and at most those that ever were. One that gains
-    /// an action during the read may be left to the next.
+    /// It counts at least the groups that were unread all the time, and at most those that a page could show as
+    /// unread. One that gains an action during the read may be left to the next.
     fn check_badge(&self, worlds: &[World]) -> Result<(), String> {
-        let viewer = self.walk.viewer;
-        let unread = |marker: u64| -> Vec<BTreeSet<u64>> {
-            let lists = worlds
-                .iter()
-                .flat_map(|world| self.oldest_ms.map(|ms| world.notifications(viewer, ms)));
-            lists
-                .map(|items| items.iter().filter(|it| it.id > marker).map(|it| it.group).collect())
-                .collect()
-        };
-        // The marker is read at a moment of its own.
+        let (viewer, [first, last]) = (self.walk.viewer, [&worlds[0], &worlds[worlds.len() - 1]]);
         let markers = worlds.iter().map(|world| world.marker(viewer));
-        let (most, sets) = (unread(markers.clone().min().unwrap()), unread(markers.max().unwrap()));
-        let ever: BTreeSet<_> = most.iter().flatten().collect();
-        let has_stayed = |group: &&&u64| {
-            sets.iter().all(|set| set.contains(group))
-                && has_kept_its_place(worlds, ***group, viewer)
+        let (lowest, highest) = (markers.clone().min().unwrap(), markers.max().unwrap());
+        let lists =
+            worlds.iter().flat_map(|it| self.oldest_ms.map(|ms| it.notifications(viewer, ms)));
+        let unread =
+            lists.map(|items| items.into_iter().filter(|it| it.id > highest).map(|it| it.group));
+        let always = unread.map(BTreeSet::from_iter).reduce(|one, other| &one & &other).unwrap();
+        let always = always.iter().filter(|&&it| has_kept_its_place(worlds, it, viewer)).count();
+
+        // As in `check_item`, the marker, the action, its actor and its post are each read at a moment of their own.
+        let could_show = |&(index, it): &(usize, &Notified)| {
+            let Action { actor, kind, post, recipient } = it.action;
+            let stands = |world: &World| world.notified.get(index).is_some_and(|it| !it.is_undone);
+            recipient == viewer
+                && it.at.position > lowest.max(first.erased_at(viewer)).max(first.erased_at(actor))
+                && it.at.unix_ms >= self.oldest_ms[0].min(self.oldest_ms[1])
+                && worlds.iter().any(stands)
+                && worlds.iter().any(|world| world.may_hear_from(viewer, actor, kind))
+                && worlds.iter().any(|world| world.may_hear_of(viewer, post))
         };
-        let always = ever.iter().filter(has_stayed).count();
-        match (always.min(100)..=ever.len().min(100)).contains(&self.unread_count) {
+        let ever = last.notified.iter().enumerate().filter(could_show);
+        let ever = BTreeSet::from_iter(ever.map(|(_, it)| it.group)).len();
+        match (always.min(100)..=ever.min(100)).contains(&self.unread_count) {
             true => Ok(()),
-            false => Err(format!("has a badge that is not between {always} and {}", ever.len())),
+            false => Err(format!("has a badge that is not between {always} and {ever}")),
         }
     }
 
@@ -260,7 +265,15 @@ impl Answer {
     ) -> Result<(), String> {
         let (walk, oldest_ms) = (&self.walk, self.oldest_ms[0]);
         let mut items = walk.wanted(&worlds[0], oldest_ms);
-        if worlds.iter().any(|world| walk.wanted(world, oldest_ms) != items) {
+        // An action may be undone while its post is hidden, and the post come back before the read judges it.
+        let was_undone_meanwhile = |shown: &ShownItem| {
+            let action = |it: &Notified| it.at.position == shown.id && !it.is_undone;
+            let stands = |world: &World| world.notified.iter().any(action);
+            worlds.windows(2).any(|pair| stands(&pair[0]) && !stands(&pair[1]))
+        };
+        if worlds.iter().any(|world| walk.wanted(world, oldest_ms) != items)
+            || self.items.iter().any(was_undone_meanwhile)
+        {
             return Ok(());
         }
         let has_changed = |item: &Item| {

@@ -65,8 +65,11 @@ impl World {
     }
 
     fn may_notify(&self, Action { kind, actor, recipient, post }: Action) -> bool {
-        self.may_hear_from(recipient, actor, kind)
-            && !self.erasing.contains(recipient)
+        self.may_hear_from(recipient, actor, kind) && self.may_hear_of(recipient, post)
+    }
+
+    pub fn may_hear_of(&self, recipient: User, post: Option<u64>) -> bool {
+        !self.erasing.contains(recipient)
             && post.is_none_or(|id| self.sees(recipient, id) && !self.is_outsider(recipient, id))
     }
 
@@ -100,7 +103,7 @@ impl World {
         true
     }
 
-    fn erased_at(&self, user: User) -> u64 {
+    pub fn erased_at(&self, user: User) -> u64 {
         self.erasures.get(user).copied().unwrap_or(0)
     }
 

@@ -29,6 +29,8 @@ use crate::support::{self, rest, user};
 const ACTIONS: usize = 400;
 /// On average, the replica catches up after so many actions.
 const REPLICATES_EVERY: u8 = 6;
+/// In virtual time.
+const LONGEST_HISTORY: Duration = Duration::from_hours(1);
 const STEP_MS: u64 = 10;
 /// How long a read waits for the replica.
 const PATIENCE: Duration = Duration::from_secs(6);
@@ -114,19 +116,23 @@ impl Simulation {
         };
         *simulation.rig.around.gate.hold.lock() = Hold::Everything;
         simulation.write(support::set_access("club", Access::Private));
-        for _ in 0..ACTIONS {
-            let action = pick(&mut simulation.rng, &simulation.actions);
-            simulation.act(action).await;
-            simulation.settle().await;
-            if kind.has_reading_region && simulation.rng.u8(..REPLICATES_EVERY) == 0 {
-                simulation.replicate();
-            }
-            for _ in 0..simulation.rng.usize(..releases_per_action * 2) {
-                simulation.release_one();
+        let history = async {
+            for _ in 0..ACTIONS {
+                let action = pick(&mut simulation.rng, &simulation.actions);
+                simulation.act(action).await;
                 simulation.settle().await;
+                if kind.has_reading_region && simulation.rng.u8(..REPLICATES_EVERY) == 0 {
+                    simulation.replicate();
+                }
+                for _ in 0..simulation.rng.usize(..releases_per_action * 2) {
+                    simulation.release_one();
+                    simulation.settle().await;
+                }
             }
-        }
-        simulation.converge().await;
+            simulation.converge().await;
+        };
+        let has_ended = tokio::time::timeout(LONGEST_HISTORY, history).await.is_ok();
+        assert!(has_ended, "the history waits for something that never happens");
         std::mem::take(&mut simulation.record)
     }
 

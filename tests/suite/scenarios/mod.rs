@@ -111,6 +111,7 @@ scenarios! {
     a_post_in_three_channels_shows_once,
     a_removed_member_gets_nothing_more,
     a_private_channel_leaves_no_trace,
+    a_post_made_private_leaves_a_channel_page_that_is_being_read,
     a_quote_outlives_what_it_quotes,
     a_deleted_reply_cuts_nothing_off,
 }

@@ -19,8 +19,8 @@ use crate::support::gate::{Call, Hold, Parked, When};
 use crate::support::ground::{Kind, Snapshot};
 use crate::support::rig::{Rig, as_json};
 use crate::support::{
-    by, dated, delete, draft, edges, follow, import, like, post, reply, rest, unfollow, user,
-    virtual_time,
+    by, channel, dated, delete, draft, edges, follow, import, like, post, reply, rest, unfollow,
+    user, virtual_time,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -245,6 +245,14 @@ impl Runner {
             ["evict", reader] => self.rig.engine.feed.drop_timeline(&user(reader)).await.unwrap(),
             ["rebuild-elsewhere", reader] => self.rig.rebuild_elsewhere(reader).await,
             ["warm", reader] => self.warm(reader).await,
+            ["begin-channel", reader, id] => {
+                let (feed, reader, id) = (self.rig.engine.feed.clone(), user(reader), channel(id));
+                self.begun = Some(tokio::spawn(async move {
+                    let viewer = Requester::in_background(&reader);
+                    let page = feed.channel_posts(viewer, &id, Walk::FROM_THE_TOP, 20).await;
+                    page.unwrap().value.unwrap().1
+                }))
+            }
             ["give-up-home"] => self.begun.take().unwrap().abort(),
             ["begin-home", reader, limit] => {
                 self.begun = Some(self.spawn_home(reader, number(limit)))

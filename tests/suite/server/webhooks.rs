@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::operating::Scrape;
 use super::process::{Folder, Server, check_refuses, eventually};
 
-fn serve(folder: &Folder, webhook: &Webhook, more: &[(&str, &str)]) -> Server {
+pub fn serve(folder: &Folder, webhook: &Webhook, more: &[(&str, &str)]) -> Server {
     let variables =
         [("FANLINE_WEBHOOKS_URL", &*webhook.url), ("FANLINE_WEBHOOKS_SECRET", Webhook::SECRET)];
     folder.serve_with(&[&variables, more].concat())

@@ -185,13 +185,15 @@ fn every_order_has_a_list_that_sorts_as_it_does() {
         names.join(" "),
         "blocks blocks_by_target channel_follows channel_follows_by_channel channels \
          channels_by_last_pulled channels_pulled_by_mode channels_pulled_by_threshold \
-         channels_with_follower_count ended_blocks ended_channel_follows ended_follows \
-         ended_follows_by_followee ended_likes ended_members ended_mutes ended_reposts follows \
-         follows_by_followee idempotency_keys keys_by_author likes likes_by_time listings log \
-         log_by_clock members members_by_channel mutes posts posts_by_author posts_by_clock \
-         posts_by_parent posts_by_root posts_deleted posts_private posts_replies repost_sweeps \
-         reposts reposts_by_post reposts_by_time requests requests_by_followee users \
-         users_by_last_pulled users_erased users_erasing users_pulled_by_mode \
-         users_pulled_by_threshold users_with_follower_count users_with_following_count"
+         channels_with_follower_count earlier_actions ended_blocks ended_channel_follows \
+         ended_follows ended_follows_by_followee ended_likes ended_members ended_mutes \
+         ended_reposts follows follows_by_followee idempotency_keys keys_by_author likes \
+         likes_by_time listings log log_by_clock members members_by_channel mutes notifications \
+         notifications_by_cause notifications_by_list notified_follows posts posts_by_author \
+         posts_by_clock posts_by_parent posts_by_root posts_deleted posts_private posts_replies \
+         repost_sweeps reposts reposts_by_post reposts_by_time requests requests_by_followee \
+         undone_actions undone_by_actor undone_by_recipient users users_by_last_pulled \
+         users_erased users_erasing users_pulled_by_mode users_pulled_by_threshold \
+         users_with_follower_count users_with_following_count"
     );
 }

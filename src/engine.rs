@@ -65,6 +65,7 @@ impl Engine {
         let mut tasks = Tasks::new();
         let metrics = Arc::new(Metrics::new().map_err(StoreError::new)?);
         let view = Arc::new(View::open(store.clone(), peers, settings, render).await?);
+        tasks.spawn(view.clone().keep_scanning());
         if store.is_shared() {
             tasks.spawn(view.clone().follow());
             tasks.spawn(view.clone().keep_publishing());

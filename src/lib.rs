@@ -11,6 +11,7 @@
 pub mod cli;
 #[doc(hidden)]
 pub mod clock;
+mod cores;
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]

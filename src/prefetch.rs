@@ -29,8 +29,13 @@ pub fn slots<T, Fields>(
     fields: impl Fn(&T) -> Fields,
 ) -> Vec<Option<&T>> {
     let likely: Vec<_> = hashes.map(|hash| table.find(hash, |_| true)).collect();
-    for slot in likely.iter().flatten() {
-        black_box(fields(slot));
-    }
+    each(likely.iter().flatten(), |slot| fields(slot));
     likely
+}
+
+/// Reads some fields of each item.
+pub fn each<T, Fields>(items: impl Iterator<Item = T>, fields: impl Fn(T) -> Fields) {
+    for item in items {
+        black_box(fields(item));
+    }
 }

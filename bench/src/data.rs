@@ -87,8 +87,13 @@ impl Data {
         Ok(Self { workload: Rc::new(workload), program: None, folder })
     }
 
-    /// Has another build of Fanline import the follows and the history, so that they are in its own format.
-    pub fn import_with(program: &Path, workload: Rc<Workload>) -> Result<Self> {
+    /// Has another build of Fanline import the follows and the history, so that they are in its own format. With
+    /// a `store_url` they go there, and the folder stays empty.
+    pub fn import_with(
+        program: &Path,
+        workload: Rc<Workload>,
+        store_url: Option<&str>,
+    ) -> Result<Self> {
         let (folder, now_ms) = (TempDir::new()?, Clock::system().now_ms());
         let import = |kind: &str, header: &str, rows: &mut dyn Iterator<Item = String>| {
             let path = folder.path().join("rows.csv");
@@ -99,6 +104,7 @@ impl Data {
                 .try_for_each(|row| writeln!(file, "{row}"))?;
             file.flush()?;
             let mut command = process::fanline(Some(program))?;
+            command.envs(store_url.map(|url| ("FANLINE_STORE_URL", url)));
             output(command.args(["import", kind]).arg(&path).arg("--data").arg(folder.path()))?;
             anyhow::Ok(std::fs::remove_file(path)?)
         };

@@ -21,6 +21,7 @@ use clap::builder::ArgPredicate;
 use clap::{Parser, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::data::Data;
 use self::measures::Run;
 use self::workload::Workload;
 
@@ -32,19 +33,19 @@ struct Args {
     /// Tiny workloads and short runs: shows that the benchmark works, and nothing about speed
     #[arg(long)]
     quick: bool,
-    /// What to measure; with --edges or --baseline, nothing else unless given
+    /// What to measure; with --edges nothing else unless given, and with --baseline the parts baseline and cold
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "reads,ranking,writes,overload,plan,streams,modes,star,sources,notifications,cluster"
+        default_value = "reads,ranking,writes,overload,plan,streams,threads,memory,modes,star,sources,notifications,cluster"
     )]
     #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
-    #[arg(default_value_if("baseline", ArgPredicate::IsPresent, None))]
+    #[arg(default_value_if("baseline", ArgPredicate::IsPresent, "baseline,cold"))]
     parts: Vec<Part>,
     /// Measure reads on this graph: any file that `fanline import follows` takes
     #[arg(long, value_name = "FILE")]
     edges: Option<PathBuf>,
-    /// Compare pages, posts and likes with those of this other `fanline` binary
+    /// Another `fanline` binary to compare with [default: the last release, built from the history]
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Draw the reference graph's main figures in this SVG file
@@ -69,6 +70,16 @@ enum Part {
     Plan,
     /// Open streams, and a post to many of them
     Streams,
+    /// Warm pages on two threads against one
+    Threads,
+    /// Resident memory beside `memory.total`
+    Memory,
+    /// Warm pages, posts, likes, and posts beside reads, beside the baseline
+    Baseline,
+    /// Pages with small and with empty caches, beside the baseline
+    Cold,
+    /// First reads after a reset on PostgreSQL, beside the baseline
+    ColdCluster,
     /// Hybrid, push and pull, with warm and small caches, on each workload of the run
     Modes,
     /// One author with 1,000,000 followers
@@ -124,11 +135,19 @@ async fn until_stopped(args: Args) -> Result<()> {
 
 async fn measure(args: Args) -> Result<()> {
     let (scale, rounds, round) = if args.quick { (100, 1, 100) } else { (1, 7, 2_000) };
-    let mut run = Run::new(rounds, Duration::from_millis(round), scale)?;
     let wants = |part| args.parts.contains(&part);
+    let needs_baseline = [Part::Baseline, Part::Cold, Part::ColdCluster].into_iter().any(wants);
+    // It is built before the run has pinned this process to one core.
+    let baseline = match args.baseline.as_deref().map(as_typed) {
+        None if needs_baseline => Some(baselines::released::build()?),
+        given => given,
+    };
+    let mut run = Run::new(rounds, Duration::from_millis(round), scale)?;
     let (readers, posts) = (50_000 / scale, 1_000_000 / scale);
     // Whatever can be wrong comes first, so that it does not end a long run.
-    if [Part::Reads, Part::Writes, Part::Cluster, Part::Regions].into_iter().any(wants)
+    if [Part::Reads, Part::Writes, Part::Cluster, Part::ColdCluster, Part::Regions]
+        .into_iter()
+        .any(wants)
         || args.edges.is_some()
     {
         baselines::check_installed()?;
@@ -139,7 +158,6 @@ async fn measure(args: Args) -> Result<()> {
         let is_possible = !path.is_dir() && path.parent().is_some_and(Path::is_dir);
         ensure!(is_possible, "--chart: {} is not a file in a folder that exists", path.display());
     }
-    let baseline = args.baseline.as_deref().map(as_typed);
     if let Some(path) = &baseline {
         ensure!(path.is_file(), "--baseline: {} is not a file", path.display());
     }
@@ -154,7 +172,10 @@ async fn measure(args: Args) -> Result<()> {
     let shares_a_server =
         [Part::Reads, Part::Writes, Part::Plan, Part::Tenfold].into_iter().any(wants);
     if shares_a_server
-        || [Part::Ranking, Part::Overload, Part::Streams].into_iter().any(wants)
+        || [Part::Ranking, Part::Overload, Part::Streams, Part::Threads, Part::Memory]
+            .into_iter()
+            .any(wants)
+        || [Part::Baseline, Part::Cold].into_iter().any(wants)
         || wants(Part::Modes) && !has_other_workload
     {
         let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
@@ -179,6 +200,24 @@ async fn measure(args: Args) -> Result<()> {
         }
         if wants(Part::Streams) {
             measures::streams::all(&mut run, &data).await?;
+        }
+        if wants(Part::Threads) {
+            measures::threads::all(&mut run, &data).await?;
+        }
+        if wants(Part::Memory) {
+            measures::memory::bound(&mut run, &data).await?;
+        }
+        if let Some(program) =
+            baseline.as_deref().filter(|_| wants(Part::Baseline) || wants(Part::Cold))
+        {
+            run.say(&format!("importing the same with {}", program.display()));
+            let other = Data::import_with(program, data.workload.clone(), None)?;
+            if wants(Part::Baseline) {
+                measures::baseline::compare(&mut run, [&data, &other]).await?;
+            }
+            if wants(Part::Cold) {
+                measures::cold::compare(&mut run, [&data, &other]).await?;
+            }
         }
         if wants(Part::Overload) {
             measures::overload::all(&mut run, &data).await?;
@@ -216,9 +255,9 @@ async fn measure(args: Args) -> Result<()> {
         let data = run.prepare(Workload::reference("Notifications", readers, posts)).await?;
         measures::notifications::all(&mut run, &data).await?;
     }
-    if let Some(program) = baseline {
-        let data = run.prepare(Workload::reference("Beside the baseline", readers, posts)).await?;
-        measures::baseline::compare(&mut run, &data, &program).await?;
+    if let Some(program) = baseline.filter(|_| wants(Part::ColdCluster)) {
+        let workload = Workload::reference("Cold cluster", readers, posts);
+        measures::cold::compare_clusters(&mut run, workload.into(), &program).await?;
     }
     if wants(Part::Cluster) {
         measures::cluster::all(&mut run, Workload::reference("Cluster", readers, posts)).await?;

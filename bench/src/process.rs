@@ -69,6 +69,18 @@ pub fn processor_time(pids: &[u32]) -> Result<Duration> {
     pids.iter().map(of_family).sum()
 }
 
+/// Returns as soon as none of the process's threads has run or waited for the disk, in a few looks in a row.
+pub fn until_idle(pid: u32) -> Result<()> {
+    let mut idle_looks = 0;
+    while idle_looks < 3 {
+        let threads = std::fs::read_dir(format!("/proc/{pid}/task"))?;
+        let mut stats =
+            threads.filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("stat")).ok());
+        idle_looks = if stats.all(|stat| stat.contains(") S ")) { idle_looks + 1 } else { 0 };
+    }
+    Ok(())
+}
+
 /// The first and the last core that this process may use.
 pub struct Cores {
     servers: String,
@@ -92,6 +104,12 @@ impl Cores {
     /// A child inherits the core of the thread that starts it.
     pub fn on_servers_core<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
         move_to(&self.servers)?;
+        let started = start();
+        move_to(&self.load).and(started)
+    }
+
+    pub fn on_both_cores<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
+        move_to(&format!("{},{}", self.servers, self.load))?;
         let started = start();
         move_to(&self.load).and(started)
     }

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
-use std::process::Command;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,7 @@ use crate::load::{self, Pace, Timings};
 use crate::process::{self, Cores, Process, processor_time};
 use crate::workload::{Posts, Workload, text};
 
-const SECRET: &str = "a secret that only the benchmark knows";
+pub const SECRET: &str = "a secret that only the benchmark knows";
 pub const CHECKED_READERS: usize = 100;
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -52,27 +52,19 @@ impl Server {
     pub async fn start(cores: &Cores, data: &Data, settings: &[(&str, String)]) -> Result<Self> {
         let folder = TempDir::new()?;
         data.copy_to(folder.path())?;
-        let command = process::fanline(data.program.as_deref())?;
-        Self::start_as(command, folder, cores, data.workload.clone(), settings).await
+        Self::start_in(data.program.as_deref(), folder, cores, data.workload.clone(), settings)
+            .await
     }
 
+    /// `program` is another build of Fanline, or `None` for this one.
     pub async fn start_in(
+        program: Option<&Path>,
         folder: TempDir,
         cores: &Cores,
         workload: Rc<Workload>,
         settings: &[(&str, String)],
     ) -> Result<Self> {
-        Self::start_as(process::fanline(None)?, folder, cores, workload, settings).await
-    }
-
-    async fn start_as(
-        mut command: Command,
-        folder: TempDir,
-        cores: &Cores,
-        workload: Rc<Workload>,
-        settings: &[(&str, String)],
-    ) -> Result<Self> {
-        let address = process::free_address()?;
+        let (mut command, address) = (process::fanline(program)?, process::free_address()?);
         command.args(["serve", "--listen", &address.to_string(), "--data"]).arg(folder.path());
         let common = [
             ("AUTH_SECRET", SECRET.into()),

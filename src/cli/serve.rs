@@ -16,13 +16,17 @@ use crate::fanout::Lease;
 use crate::http;
 use crate::region::Region;
 use crate::settings::{Role, Settings};
+use crate::store::sqlite;
 
 /// RFC 7518 asks for a key as long as the hash.
 const ADVISED_SECRET_BYTES: usize = 32;
 /// There is one blocking thread for each of the store's connections, and a few to spare. Without a
 /// bound, dozens pile up on a busy core, and each runs so seldom that it finds the processor's caches
 /// cold.
-const BLOCKING_THREADS: usize = 10;
+const SPARE_BLOCKING_THREADS: usize = 5;
+/// Huge pages make lookups quicker, but those that are only partly used take about 60 MB.
+#[cfg(target_os = "linux")]
+const MIN_TOTAL_FOR_HUGE_PAGES: u64 = 512 << 20;
 const FIRST_HEAD_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -44,13 +48,26 @@ pub struct Listen {
 }
 
 pub fn runtime() -> std::io::Result<Runtime> {
-    runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build()
+    let blocking_threads = sqlite::readers() + SPARE_BLOCKING_THREADS;
+    runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(blocking_threads).build()
 }
 
 pub fn run(args: Args) -> Result<()> {
     let settings = args.sources.load_as(args.role)?;
+    #[cfg(target_os = "linux")]
+    if settings.memory.total < Some(MIN_TOTAL_FOR_HUGE_PAGES)
+        && let Err(error) = rustix::thread::disable_transparent_huge_pages(true)
+    {
+        tracing::debug!(%error, "the process keeps using huge pages");
+    }
     runtime()?.block_on(async {
         let server = Server::start(settings, args.listen).await?;
+        tracing::info!(
+            total_mib = server.settings.memory.total.map(|bytes| bytes >> 20),
+            max_connections = server.settings.http.max_connections,
+            max_streams = server.settings.stream.max_open,
+            "the memory is divided"
+        );
         tracing::info!("listening on http://{}", server.listener.local_addr()?);
         server.run().await
     })
@@ -117,8 +134,9 @@ impl Server {
         let Self {
             engine, secret, listener, region, settings, stop, mut tasks, lease, opened, ..
         } = self;
+        let service = http::Service::new(engine, region, &secret, &settings)?;
         tokio::select! {
-            served = http::serve(listener, engine, region, &secret, &settings, stop.wait()) => served?,
+            () = service.serve(listener, stop.wait()) => {}
             // The server cannot work properly without its writer or a lane, so it exits and lets its
             // supervisor restart it.
             Some(Err(failure)) = tasks.join_next() => bail!("a background task failed: {failure}"),

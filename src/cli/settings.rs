@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use config::{Config, ConfigError, File, FileFormat};
 
 use super::{logging, variables};
-use crate::settings::{Role, Settings};
+use crate::settings::{Machine, Role, Settings};
 
 #[derive(clap::Args, Default)]
 pub struct Sources {
@@ -32,17 +32,22 @@ impl Sources {
     /// Loads the file and the variables over `defaults`, and then applies `flags`, which overrides
     /// them all. It also starts logging, as the loaded settings say.
     pub fn load_over(self, defaults: &Settings, flags: impl Fn(&mut Settings)) -> Result<Settings> {
-        let mut layers = Config::builder().add_source(Config::try_from(defaults)?);
+        let mut given = Config::builder();
         if let Some(path) = &self.config {
-            layers = layers.add_source(read_file(path)?);
+            given = given.add_source(read_file(path)?);
         }
         for (key, value) in variables::settings(defaults)? {
-            layers = layers.set_override(key, value)?;
+            given = given.set_override(key, value)?;
         }
+        let given = given.build()?;
+        let layers =
+            Config::builder().add_source(Config::try_from(defaults)?).add_source(given.clone());
         let mut settings: Settings = serde_path_to_error::deserialize(layers.build()?)
             .map_err(|error| anyhow!("bad setting {}: {}", error.path(), cause(error.inner())))?;
         flags(&mut settings);
-        settings.check().map_err(|cause| anyhow!("bad setting: {cause}"))?;
+        let is_given = |name: &str| given.get::<config::Value>(name).is_ok();
+        (settings.check().and_then(|()| settings.fit(Machine::this_one(), is_given)))
+            .map_err(|cause| anyhow!("bad setting: {cause}"))?;
         if let Some(data) = self.data {
             settings.store.data = data;
         }

@@ -198,12 +198,17 @@ impl Feed {
             None => {
                 let unmuted = reader.followees.iter().copied().filter(|&it| !reader.mutes(it));
                 let lists = unmuted.flat_map(|source| filter.lists(PostList::for_others(source)));
-                let needs_store = || lists.clone().any(|it| !self.view.has_recent(it));
-                viewer.context.begin_deep_merge(|| filter.has_kinds() && needs_store());
-                viewer.context.refuse_if_queue_is_full(needs_store)?;
+                if filter.has_kinds() {
+                    let needs_store = || lists.clone().any(|it| !self.view.has_recent(it));
+                    viewer.context.begin_deep_merge(needs_store);
+                    viewer.context.refuse_if_queue_is_full(needs_store)?;
+                }
                 TimelineStart { candidates: empty, sources: lists.map(Source::all_of).collect() }
             }
         };
+        if !filter.has_kinds() {
+            sources = candidates.merge_newest_posts(sources, viewer.context, &self.view).await?;
+        }
         sources.extend(filter.lists(PostList::own(reader.key)).map(Source::all_of));
         candidates.merge(sources, viewer.context, &self.view, &self.store).await?;
         Ok(candidates)
@@ -241,7 +246,7 @@ impl Feed {
         let slice = read.or(Err(TimelineRead::Unreachable))?.ok_or(TimelineRead::Missing)?;
         // Another node's worker may be ahead of this view. Its marks are trusted only once the
         // view has found them in the log, since they could also be of writes that the store has lost.
-        if slice.marks.small.max(slice.marks.large) > self.view.progress().position {
+        if slice.marks.small.max(slice.marks.large) > self.view.reached() {
             drop(Box::pin(self.view.barrier()).await);
         }
         let mut candidates = Newest::starting_with(slice.ids, span, count);

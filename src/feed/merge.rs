@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::model::{PostId, PostList, Span};
 use crate::overload::{Context, GuardedStore};
 use crate::store::Result;
-use crate::view::{Source, View};
+use crate::view::{NewestPosts, Source, View};
 
 /// The newest `limit` ids of a span, among those that have been offered.
 pub struct Newest {
@@ -80,9 +80,53 @@ impl Newest {
     }
 
     fn sort_and_truncate(&mut self) {
-        self.ids.sort_unstable_by_key(|&id| Reverse(id));
+        // This sort is quick on a list that is mostly in order already.
+        self.ids.sort_by_key(|&id| Reverse(id));
         self.ids.dedup();
         self.ids.truncate(self.limit);
+    }
+
+    /// Takes what the table of newest posts has of the sources, which are lists for others without a kind.
+    /// Returns the sources whose lists may add more.
+    ///
+    /// The table may have an id that is no longer in its list. So this is only for the home feed, which
+    /// checks of every post that it belongs there.
+    pub async fn merge_newest_posts(
+        &mut self,
+        mut sources: Vec<Source>,
+        context: &Context,
+        view: &View,
+    ) -> Result<Vec<Source>> {
+        let found = view.newest_posts(sources.iter().map(|source| source.list.source));
+        self.take_newest_posts(sources.iter_mut(), &found);
+
+        let (above, lookups) = (self.covered().above, found.len());
+        let unsettled = sources.iter_mut().zip(found).filter(|(source, found)| {
+            source.newest > above && !found.is_settled && !view.has_recent(source.list)
+        });
+        let unsettled: Vec<_> = unsettled.map(|(source, _)| source).collect();
+        view.count_newest_lookups(lookups, unsettled.len());
+        if !unsettled.is_empty() {
+            let authors: Vec<_> = unsettled.iter().map(|source| source.list.source).collect();
+            // Boxed, so that a warm read does not carry this future's state.
+            Box::pin(view.load_newest_posts(context, &authors)).await?;
+            let loaded = view.newest_posts(authors.into_iter());
+            self.take_newest_posts(unsettled.into_iter(), &loaded);
+        }
+        let above = self.covered().above;
+        sources.retain(|source| source.newest > above);
+        Ok(sources)
+    }
+
+    fn take_newest_posts<'a>(
+        &mut self,
+        sources: impl Iterator<Item = &'a mut Source>,
+        found: &[NewestPosts],
+    ) {
+        self.offer(found.iter().map(|found| &found.ids[..]));
+        for (source, found) in sources.zip(found) {
+            source.newest = source.newest.min(found.floor);
+        }
     }
 
     /// Merges in the sources' posts, in at most two batches of lists and one query for older posts,

@@ -31,6 +31,7 @@ pub use self::notifications::{
 };
 pub use self::page::{Filler, Page};
 pub use self::posts::ProfileWalk;
+use self::rebuild::Depth;
 pub use self::rebuild::Rebuilder;
 pub use self::threads::{Ancestor, Replies};
 pub use self::viewer::{Read, Requester, Viewer};
@@ -83,7 +84,7 @@ impl Feed {
         let Some(key) = self.view.user_key(Context::background(), user).await? else {
             return Ok(BuildOutcome::UnknownUser);
         };
-        if self.rebuilder.rebuild(key).await.map_err(StoreError::new)? {
+        if self.rebuilder.rebuild(key, Depth::Full).await.map_err(StoreError::new)? {
             return Ok(BuildOutcome::Built);
         }
         let slice = self.timelines.read(key, Span::ALL, 1, self.clock.now_ms()).await;

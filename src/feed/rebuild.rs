@@ -17,6 +17,17 @@ use crate::view::{Source, View};
 
 /// A request that finds the queue full is dropped, and the reader's next read makes it again.
 const MAX_WAITING: usize = 10_000;
+/// A timeline of the full `timelines.cap` needs nearly every followee's list. If more of them than this are
+/// not in memory, a read's rebuild makes a short one, for which the table of newest posts nearly suffices.
+const MAX_LISTS_TO_LOAD: usize = 16;
+/// The ids of a short timeline: six pages, or a window of a ranked feed. Deliveries then fill it to the cap.
+const SHORT_TIMELINE: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    Full,
+    ShortIfCold,
+}
 
 pub struct Rebuilder {
     view: Arc<View>,
@@ -99,7 +110,7 @@ impl Rebuilder {
         loop {
             let Some(reader) = self.queue.lock().await.recv().await else { return };
             ladder.until_below(Step::LessWork).await;
-            if let Err(error) = self.rebuild(reader).await
+            if let Err(error) = self.rebuild(reader, Depth::ShortIfCold).await
                 && self.warnings.is_due()
             {
                 tracing::warn!(%error, "could not rebuild a timeline");
@@ -109,8 +120,12 @@ impl Rebuilder {
     }
 
     /// Returns whether it was this call that made the timeline.
-    pub(super) async fn rebuild(&self, key: UserKey) -> Result<bool, Box<dyn Error + Send + Sync>> {
-        let built = self.build(key).await;
+    pub(super) async fn rebuild(
+        &self,
+        key: UserKey,
+        depth: Depth,
+    ) -> Result<bool, Box<dyn Error + Send + Sync>> {
+        let built = self.build(key, depth).await;
         self.metrics.count_rebuild(match built {
             Ok(true) => Rebuild::Built,
             Ok(false) => Rebuild::Skipped,
@@ -119,17 +134,30 @@ impl Rebuilder {
         built
     }
 
-    async fn build(&self, key: UserKey) -> Result<bool, Box<dyn Error + Send + Sync>> {
+    async fn build(
+        &self,
+        key: UserKey,
+        depth: Depth,
+    ) -> Result<bool, Box<dyn Error + Send + Sync>> {
         let Some(token) = self.timelines.begin_rebuild(key, self.clock.now_ms()).await? else {
             return Ok(false);
         };
         // Deliveries land in the timeline from here on, and the barrier covers all earlier ones.
         let now = self.view.local_head().await?;
-        let reader = self.view.reader(Context::background(), key).await?;
-        let followees = reader.followees.iter().copied().map(Source::any_post_of).collect();
-        let mut newest = Newest::new(Span::ALL.through(now), self.cap + 1);
-        newest.merge(followees, Context::background(), &self.view, &self.store).await?;
-        let (ids, floor) = timelines::fit(newest.ids(), self.cap);
+        let (view, context) = (&*self.view, Context::background());
+        let reader = view.reader(context, key).await?;
+        let followees: Vec<_> = reader.followees.iter().copied().map(Source::any_post_of).collect();
+        let mut missing = followees.iter().filter(|source| !view.has_recent(source.list));
+        let is_short = depth == Depth::ShortIfCold && missing.nth(MAX_LISTS_TO_LOAD).is_some();
+        let length = if is_short { SHORT_TIMELINE.min(self.cap) } else { self.cap };
+
+        let mut newest = Newest::new(Span::ALL.through(now), length + 1);
+        let sources = match is_short {
+            true => newest.merge_newest_posts(followees, context, view).await?,
+            false => followees,
+        };
+        newest.merge(sources, context, view, &self.store).await?;
+        let (ids, floor) = timelines::fit(newest.ids(), length);
         Ok(self.timelines.finish_rebuild(key, token, ids, floor).await?)
     }
 }

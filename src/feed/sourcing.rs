@@ -16,6 +16,7 @@ pub struct Sourcing<'a> {
     context: &'a Context,
     reader: UserKey,
     rebuild: PendingRebuild<'a>,
+    has_missed: bool,
     page_path: Path,
     dead_ids: usize,
 }
@@ -23,7 +24,15 @@ pub struct Sourcing<'a> {
 impl<'a> Sourcing<'a> {
     pub fn new(feed: &'a Feed, context: &'a Context, reader: UserKey) -> Self {
         let rebuild = feed.rebuilder.after_this_read(reader);
-        Self { feed, context, reader, rebuild, page_path: feed.best_path(), dead_ids: 0 }
+        Self {
+            feed,
+            context,
+            reader,
+            rebuild,
+            has_missed: false,
+            page_path: feed.best_path(),
+            dead_ids: 0,
+        }
     }
 
     /// Records whether the timeline can serve the next batch, and returns that batch's path. `read`
@@ -35,7 +44,10 @@ impl<'a> Sourcing<'a> {
         walk: Walk,
     ) -> Path {
         let path = if read == Some(TimelineRead::Hit) { Path::Precomputed } else { Path::Merged };
-        self.rebuild.is_needed |= read == Some(TimelineRead::Missing);
+        // One read counts as one visit, however many batches it takes.
+        if read == Some(TimelineRead::Missing) && !std::mem::replace(&mut self.has_missed, true) {
+            self.rebuild.is_needed |= self.feed.timelines.is_worth_building(self.reader);
+        }
         // A batch that only finds out whether there is a next page does not count.
         if !page.is_full() {
             self.page_path = self.page_path.max(path);

@@ -56,10 +56,7 @@ impl<T> Read<T> {
 impl Feed {
     pub async fn viewer<'a>(&self, Requester { id, context }: Requester<'a>) -> Result<Viewer<'a>> {
         let Now { position: now, is_stale } = self.view.barrier().await?;
-        let reader = match self.view.user_key(context, id).await? {
-            Some(key) => Some(self.view.reader(context, key).await?),
-            None => None,
-        };
+        let reader = self.view.reader_named(context, id).await?;
         context
             .note_cost(|cost| cost.followees = reader.as_ref().map_or(0, |it| it.followees.len()));
         Ok(Viewer { id, context, now, is_stale, reader })

@@ -10,15 +10,24 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::{Code, Problem};
+use crate::cores::{self, Shards};
 use crate::model::UserId;
 
 const SERVED_AT_ONCE: usize = 4;
 const MAX_IN_PROGRESS: usize = 512;
+const SHARDS_PER_CORE: usize = 16;
 
 /// Each user's reads in progress. A user who has none has no entry.
-#[derive(Clone, Default)]
 pub struct ReadsInProgress {
-    by_user: Arc<Mutex<HashMap<UserId, UserReads>>>,
+    shards: Shards<Shard>,
+}
+
+type Shard = Arc<Mutex<HashMap<UserId, UserReads>>>;
+
+impl Default for ReadsInProgress {
+    fn default() -> Self {
+        Self { shards: Shards::new(SHARDS_PER_CORE * cores::count(), Shard::default) }
+    }
 }
 
 struct UserReads {
@@ -29,23 +38,24 @@ struct UserReads {
 
 /// The read is in progress until this is dropped.
 pub struct ReadPermit {
-    reads: ReadsInProgress,
+    shard: Shard,
     user: UserId,
     permit: Option<OwnedSemaphorePermit>,
 }
 
 impl ReadsInProgress {
     pub async fn admit(&self, user: &UserId) -> Result<ReadPermit, Problem> {
-        let permits = self.register(user)?;
+        let shard = self.shards.of(user).clone();
+        let permits = Self::register(&shard, user)?;
         // The guard is made before the wait, so that its `Drop` lowers the count even if the request
         // is cancelled while it waits.
-        let mut read = ReadPermit { reads: self.clone(), user: user.clone(), permit: None };
+        let mut read = ReadPermit { shard, user: user.clone(), permit: None };
         read.permit = permits.acquire_owned().await.ok();
         Ok(read)
     }
 
-    fn register(&self, user: &UserId) -> Result<Arc<Semaphore>, Problem> {
-        let mut users = self.by_user.lock();
+    fn register(shard: &Shard, user: &UserId) -> Result<Arc<Semaphore>, Problem> {
+        let mut users = shard.lock();
         let none_yet = || UserReads { count: 0, permits: Semaphore::new(SERVED_AT_ONCE).into() };
         let reads = users.entry(user.clone()).or_insert_with(none_yet);
         if reads.count >= MAX_IN_PROGRESS {
@@ -59,7 +69,7 @@ impl ReadsInProgress {
 
 impl Drop for ReadPermit {
     fn drop(&mut self) {
-        let mut users = self.reads.by_user.lock();
+        let mut users = self.shard.lock();
         match users.get_mut(&self.user) {
             Some(reads) if reads.count > 1 => reads.count -= 1,
             _ => drop(users.remove(&self.user)),
@@ -88,6 +98,6 @@ mod tests {
         served.pop();
         assert!((&mut waiting[SERVED_AT_ONCE]).now_or_never().unwrap().is_ok());
         drop((waiting, served));
-        assert!(reads.by_user.lock().is_empty());
+        assert!(reads.shards.iter().all(|shard| shard.lock().is_empty()));
     }
 }

@@ -45,14 +45,14 @@ use self::error::Problem;
 use self::forward::Forwarder;
 pub use self::observer::Observer;
 use self::rate::RateLimits;
-pub use self::server::run as serve_router;
+pub use self::server::{Routes, run as serve_router};
 use self::stream_limit::StreamLimit;
 use self::token::Verifier;
 pub use self::token::mint;
 use crate::engine::Engine;
 use crate::log_limiter::LogLimiter;
 use crate::region::Region;
-use crate::settings::{Limits, Role, Settings};
+use crate::settings::{Http, Limits, Role, Settings};
 
 /// What every handler shares.
 struct Api {
@@ -83,81 +83,101 @@ struct Api {
 
 type Shared = Arc<Api>;
 
-/// Serves until `shutdown`, then lets the requests in progress finish. `secret` is `auth.secret`,
-/// or what stands in for it.
-pub async fn serve(
-    listener: TcpListener,
-    engine: Engine,
-    region: Region,
-    secret: &str,
-    settings: &Settings,
-    shutdown: impl Future<Output = ()>,
-) -> anyhow::Result<()> {
-    let role = settings.node.role;
-    let (routes, missing) = match role {
-        Role::Fanout => (routes::for_operators(), "a node with the role fanout has no such route"),
-        Role::Api | Role::All => (routes::all(), "there is no such route"),
-    };
-    let (mut routes, document) = routes.split_for_parts();
-    let observer =
-        Observer::new(engine.feed.metrics.clone(), engine.feed.ladder.clone(), &settings.logging)
-            .with_positions_of(engine.feed.view.clone());
-    let api = Arc::new(Api {
-        verifier: Verifier::new(secret, &settings.auth)?,
-        rate_limits: RateLimits::new(&settings.limits, governor::clock::MonotonicClock),
-        reads_in_progress: ReadsInProgress::default(),
-        cursors: Cursors::new(engine.feed.store.unguarded().cursor_key()),
-        limits: settings.limits.clone(),
-        body_timeout: settings.http.body_timeout,
-        buffers: Buffers::new(settings.http.buffers),
-        openapi: openapi::complete(&document).into(),
-        streams: StreamLimit::new(&settings.stream),
-        stream_warnings: LogLimiter::default(),
-        // Heartbeats must come within the idle timeout, because a stream on which nothing is written
-        // is closed as idle.
-        heartbeat: settings.stream.heartbeat.min(settings.http.idle_timeout / 2),
-        has_public_metrics: settings.metrics.public,
-        needs_provider_keys: settings.is_cluster_without_secret()
-            && settings.auth.previous_secret.is_none(),
-        draining: watch::Sender::new(false),
-        region_name: settings.region.name.clone(),
-        replica_patience: settings.feed.stale_after * 2,
-        engine,
-        role,
-        region,
-    });
-    let mut other_sockets =
-        settings.ranking.url.as_ref().map_or(0, |_| settings.ranking.connections);
-    if let Region::Reading(writer) = &api.region {
-        let forwarder = Forwarder::new(api.clone(), writer.clone(), &settings.region);
-        routes = routes.route_layer(from_fn_with_state(forwarder, forward::forward_writes));
-        other_sockets += settings.region.connections;
+/// The API on an engine, before it has a listener.
+pub struct Service {
+    api: Shared,
+    router: Router,
+    observer: Observer,
+    settings: Http,
+    /// How many sockets it may open in addition to those of its clients.
+    other_sockets: usize,
+}
+
+impl Service {
+    /// `secret` is `auth.secret`, or what stands in for it.
+    pub fn new(
+        engine: Engine,
+        region: Region,
+        secret: &str,
+        settings: &Settings,
+    ) -> anyhow::Result<Self> {
+        let role = settings.node.role;
+        let (routes, missing) = match role {
+            Role::Fanout => {
+                (routes::for_operators(), "a node with the role fanout has no such route")
+            }
+            Role::Api | Role::All => (routes::all(), "there is no such route"),
+        };
+        let (mut routes, document) = routes.split_for_parts();
+        let observer = Observer::new(
+            engine.feed.metrics.clone(),
+            engine.feed.ladder.clone(),
+            &settings.logging,
+        )
+        .with_positions_of(engine.feed.view.clone());
+        let api = Arc::new(Api {
+            verifier: Verifier::new(secret, &settings.auth, settings.cache.tokens)?,
+            rate_limits: RateLimits::new(
+                &settings.limits,
+                settings.cache.rate_limits,
+                governor::clock::MonotonicClock,
+            ),
+            reads_in_progress: ReadsInProgress::default(),
+            cursors: Cursors::new(engine.feed.store.unguarded().cursor_key()),
+            limits: settings.limits.clone(),
+            body_timeout: settings.http.body_timeout,
+            buffers: Buffers::new(settings.http.buffers),
+            openapi: openapi::complete(&document).into(),
+            streams: StreamLimit::new(&settings.stream),
+            stream_warnings: LogLimiter::default(),
+            // Heartbeats must come within the idle timeout, because a stream on which nothing is written
+            // is closed as idle.
+            heartbeat: settings.stream.heartbeat.min(settings.http.idle_timeout / 2),
+            has_public_metrics: settings.metrics.public,
+            needs_provider_keys: settings.is_cluster_without_secret()
+                && settings.auth.previous_secret.is_none(),
+            draining: watch::Sender::new(false),
+            region_name: settings.region.name.clone(),
+            replica_patience: settings.feed.stale_after * 2,
+            engine,
+            role,
+            region,
+        });
+        let mut other_sockets =
+            settings.ranking.url.as_ref().map_or(0, |_| settings.ranking.connections);
+        if let Region::Reading(writer) = &api.region {
+            let forwarder = Forwarder::new(api.clone(), writer.clone(), &settings.region);
+            routes = routes.route_layer(from_fn_with_state(forwarder, forward::forward_writes));
+            other_sockets += settings.region.connections;
+        }
+        let mut router = with_fallbacks(routes, missing).with_state(api.clone());
+        if api.engine.feed.store.unguarded().is_shared() {
+            router = router
+                .layer(from_fn_with_state(api.engine.feed.view.clone(), outage::cut_reads_short));
+        }
+        Ok(Self { api, router, observer, settings: settings.http.clone(), other_sockets })
     }
-    let mut router = with_fallbacks(routes, missing).with_state(api.clone());
-    if api.engine.feed.store.unguarded().is_shared() {
-        router =
-            router.layer(from_fn_with_state(api.engine.feed.view.clone(), outage::cut_reads_short));
+
+    /// Serves until `shutdown`, then lets the requests in progress finish.
+    pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) {
+        let Self { api, router, observer, settings, other_sockets } = self;
+        let shutdown = async {
+            shutdown.await;
+            api.draining.send_replace(true);
+        };
+        tokio::select! {
+            // `biased` polls in order, so the first fetch of keys begins before any request can prompt
+            // one.
+            biased;
+            () = api.verifier.keep_keys_fresh() => {}
+            () = server::run(listener, router, &api.buffers, observer, &settings, other_sockets, shutdown) => {}
+        }
     }
-    let shutdown = async {
-        shutdown.await;
-        api.draining.send_replace(true);
-    };
-    tokio::select! {
-        // `biased` polls in order, so the first fetch of keys begins before any request can prompt
-        // one.
-        biased;
-        () = api.verifier.keep_keys_fresh() => {}
-        () = server::run(
-            listener,
-            router,
-            &api.buffers,
-            observer,
-            &settings.http,
-            other_sockets,
-            shutdown,
-        ) => {}
+
+    /// For requests that are made in this process. They pass all that a connection's requests do.
+    pub fn without_listener(self) -> Routes {
+        Routes::new(self.router, &self.api.buffers, self.observer.into(), &self.settings)
     }
-    Ok(())
 }
 
 fn with_fallbacks(routes: Router<Shared>, missing: &'static str) -> Router<Shared> {

@@ -15,10 +15,6 @@ use super::error::{Code, Problem};
 use crate::model::UserId;
 use crate::settings::Limits;
 
-/// With more limiters than this, the least active are evicted, and their users start with a full
-/// allowance. Governor's own keyed limiter is not used, because its size has no bound.
-const LIMITERS_KEPT: usize = 300_000;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Posts,
@@ -52,8 +48,10 @@ pub struct RateLimits<C: Clock = MonotonicClock> {
 }
 
 impl<C: Clock + Clone> RateLimits<C> {
-    pub fn new(limits: &Limits, clock: C) -> Self {
-        Self { limits: limits.clone(), clock, limiters: Cache::new(LIMITERS_KEPT) }
+    /// With more limiters than `kept`, the least active are evicted, and their users start with a full
+    /// allowance. Governor's own keyed limiter is not used, because its size has no bound.
+    pub fn new(limits: &Limits, kept: usize, clock: C) -> Self {
+        Self { limits: limits.clone(), clock, limiters: Cache::new(kept) }
     }
 
     pub fn check(&self, user: &UserId, class: Class) -> Result<(), Problem> {
@@ -87,8 +85,11 @@ mod tests {
     #[test]
     fn the_limit_is_admitted_at_once_and_a_refusal_says_when_the_next_request_is() {
         let clock = FakeRelativeClock::default();
-        let rate_limits =
-            RateLimits::new(&Limits { posts_per_minute: 2, ..Limits::default() }, clock.clone());
+        let rate_limits = RateLimits::new(
+            &Limits { posts_per_minute: 2, ..Limits::default() },
+            100,
+            clock.clone(),
+        );
         let retry_after = |pause_ms| {
             clock.advance(Duration::from_millis(pause_ms));
             let refusal = rate_limits.check(&"ana".parse().unwrap(), Class::Posts).err()?;

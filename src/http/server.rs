@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::{Body, HttpBody};
 use axum::http::{HeaderValue, Request, header};
 use axum::response::Response;
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
@@ -49,7 +50,8 @@ struct Acceptor {
     routes: Arc<Routes>,
 }
 
-struct Routes {
+/// Answers requests, whatever connection they have come on.
+pub struct Routes {
     router: TowerToHyperService<Router>,
     buffers: Buffers,
     observer: Arc<Observer>,
@@ -70,11 +72,7 @@ pub async fn run(
         async || Problem::new(Code::Overloaded, "too many connections (http.max_connections)");
     let observer = Arc::new(observer);
     let acceptor = |permits, router| {
-        let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
-        Acceptor::new(
-            permits,
-            Routes { router, buffers: buffers.clone(), observer: observer.clone() },
-        )
+        Acceptor::new(permits, Routes::new(router, buffers, observer.clone(), settings))
     };
     let mut main = acceptor(
         connections_allowed(settings.max_connections, SPARE_FILES + other_sockets),
@@ -152,7 +150,12 @@ impl Acceptor {
             let (routes, timer) = (self.routes.clone(), timer.clone());
             // The future is boxed, because hyper would otherwise keep its 6 KB for as long as the
             // connection lasts, even for a stream.
-            move |request| Box::pin(timer.clone().while_serving(routes.clone().answer(request)))
+            move |request: Request<Incoming>| {
+                let routes = routes.clone();
+                let answer =
+                    async move { Ok::<_, Infallible>(routes.answer(request.map(Body::new)).await) };
+                Box::pin(timer.clone().while_serving(answer))
+            }
         });
         let connection = connections.watch(self.http.serve_connection(socket, service));
         let (head, idle) = (settings.header_timeout, settings.idle_timeout);
@@ -169,11 +172,21 @@ impl Acceptor {
 }
 
 impl Routes {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
-        Ok(self.observer.around(request, |request| self.route(request)).await)
+    pub(super) fn new(
+        router: Router,
+        buffers: &Buffers,
+        observer: Arc<Observer>,
+        settings: &Http,
+    ) -> Self {
+        let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
+        Self { router, buffers: buffers.clone(), observer }
     }
 
-    async fn route(&self, mut request: Request<Incoming>) -> Response {
+    pub async fn answer(&self, request: Request<Body>) -> Response {
+        self.observer.around(request, |request| self.route(request)).await
+    }
+
+    async fn route(&self, mut request: Request<Body>) -> Response {
         // Only the answers to API reads count against the buffer budget. A write's answer is no
         // larger than a request body, and the paths outside `/v1/` answer with shared bytes.
         let is_read = request.method().is_safe() && request.uri().path().starts_with("/v1/");

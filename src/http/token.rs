@@ -15,8 +15,6 @@ use crate::settings::Auth;
 /// How far the issuer's clock may be ahead of ours.
 const NOT_BEFORE_LEEWAY_SECS: u64 = 60;
 
-const TOKENS_REMEMBERED: usize = 100_000;
-
 pub struct Verifier {
     key: DecodingKey,
     previous_key: Option<DecodingKey>,
@@ -24,13 +22,13 @@ pub struct Verifier {
     audience: Option<String>,
     jwks: Option<Jwks>,
     admin_subjects: Vec<String>,
-    /// The tokens that a public key has verified, by the token's hash and the version of the keys.
-    /// They are cached because checking such a signature costs many times what serving a page does.
-    verified: quick_cache::sync::Cache<(blake3::Hash, u64), Grant>,
+    /// The tokens that were found valid, by the token's hash and the version of the public keys, or `None` if a
+    /// secret signed it. Checking a public key's signature costs many times what serving a page does.
+    verified: quick_cache::sync::Cache<(blake3::Hash, Option<u64>), Grant>,
 }
 
 impl Verifier {
-    pub fn new(secret: &str, auth: &Auth) -> anyhow::Result<Self> {
+    pub fn new(secret: &str, auth: &Auth, remembered: usize) -> anyhow::Result<Self> {
         let mut validation = Validation::new(Algorithm::HS256);
         validation.validate_nbf = true;
         // The library applies one leeway to both `nbf` and `exp`. The second assignment cancels it
@@ -53,7 +51,7 @@ impl Verifier {
             audience: auth.audience.clone(),
             jwks: auth.jwks_url.clone().map(|url| Jwks::new(url, auth.jwks_refresh)).transpose()?,
             admin_subjects: auth.admin_subjects.clone(),
-            verified: quick_cache::sync::Cache::new(TOKENS_REMEMBERED),
+            verified: quick_cache::sync::Cache::new(remembered),
         })
     }
 
@@ -72,7 +70,8 @@ impl Verifier {
 
     pub async fn verify(&self, token: &[u8]) -> Result<Grant, Problem> {
         let secrets = [&self.key].into_iter().chain(&self.previous_key);
-        match (self.decode(token, secrets, &self.validation), &self.jwks) {
+        let decode = || self.decode(token, secrets, &self.validation);
+        match (self.remembered_or(token, None, decode), &self.jwks) {
             (Err(error), Some(jwks)) if matches!(error.kind(), ErrorKind::InvalidAlgorithm) => {
                 Box::pin(self.verify_by_jwks(token, jwks)).await
             }
@@ -82,10 +81,13 @@ impl Verifier {
 
     async fn verify_by_jwks(&self, token: &[u8], jwks: &Jwks) -> Result<Grant, Problem> {
         let mut keys = jwks.keys();
-        let mut verdict = self.verify_with(token, &keys);
+        let verify_with = |keys: &KeySet| {
+            self.remembered_or(token, Some(keys.version), || self.verify_with(token, keys))
+        };
+        let mut verdict = verify_with(&keys);
         if verdict.as_ref().is_err_and(is_wrong_signature) {
             keys = jwks.newer_than(&keys).await;
-            verdict = self.verify_with(token, &keys);
+            verdict = verify_with(&keys);
         }
         verdict.map_err(|error| match is_wrong_signature(&error) {
             false => unauthorized(explain(&error)),
@@ -94,12 +96,21 @@ impl Verifier {
         })
     }
 
-    fn verify_with(&self, token: &[u8], keys: &KeySet) -> Result<Grant, Error> {
-        let entry = (blake3::hash(token), keys.version);
+    fn remembered_or(
+        &self,
+        token: &[u8],
+        version_of_keys: Option<u64>,
+        verify: impl FnOnce() -> Result<Grant, Error>,
+    ) -> Result<Grant, Error> {
+        let entry = (blake3::hash(token), version_of_keys);
         let now = jsonwebtoken::get_current_timestamp() as f64;
         if let Some(grant) = self.verified.get(&entry).filter(|grant| grant.expires > now) {
             return Ok(grant);
         }
+        verify().inspect(|grant| self.verified.insert(entry, grant.clone()))
+    }
+
+    fn verify_with(&self, token: &[u8], keys: &KeySet) -> Result<Grant, Error> {
         let Header { alg, kid, .. } = jsonwebtoken::decode_header(token)?;
         if alg.family() == AlgorithmFamily::Hmac {
             return Err(ErrorKind::InvalidAlgorithm.into());
@@ -109,7 +120,6 @@ impl Verifier {
         let mut grant = self.decode(token, keys.matching(alg, kid.as_deref()), &validation)?;
         // Many providers give any user whatever scope they ask for, so the scope alone proves nothing.
         grant.is_admin &= grant.subject.as_ref().is_some_and(|it| self.admin_subjects.contains(it));
-        self.verified.insert(entry, grant.clone());
         Ok(grant)
     }
 
@@ -182,4 +192,22 @@ pub fn mint(
     }
     let key = EncodingKey::from_secret(secret.as_bytes())?;
     jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_remembered_token_vouches_for_no_other_and_still_expires() {
+        let (auth, user) = (Auth::default(), "ana".parse().unwrap());
+        let verifier = Verifier::new("secret", &auth, 100).unwrap();
+        let is_valid = async |token: &str| verifier.verify(token.as_bytes()).await.is_ok();
+        let [token, forged] = ["secret", "other"]
+            .map(|it| mint(it, &auth, &user, None, Duration::from_secs(2)).unwrap());
+        assert!(is_valid(&token).await && !is_valid(&forged).await);
+        assert_eq!(verifier.verified.len(), 1);
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        assert!(!is_valid(&token).await);
+    }
 }

@@ -37,7 +37,7 @@ label!(
 );
 label!(
     /// They are named like their settings.
-    "cache", CacheName { Users, Posts, Roots, Authors, Profiles, Readers, Likes, Affinities, Followers, Reposters, Notifications, Actors }
+    "cache", CacheName { Users, Posts, Roots, Newest, Authors, Profiles, Readers, Likes, Affinities, Followers, Reposters, Notifications, Actors }
 );
 label!(
     "status",

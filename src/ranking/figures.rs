@@ -7,6 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use strum::VariantArray;
 
 use super::{Failure, Order, Ranked, RankedPage};
+use crate::cores::{self, Shards};
 use crate::model::Cohort;
 
 #[derive(Clone, Default)]
@@ -29,6 +30,25 @@ pub struct Figures {
 }
 
 impl Figures {
+    fn plus(self, other: &Self) -> Self {
+        let latencies = self.latencies.into_iter().chain(other.latencies.clone());
+        Self {
+            pages: self.pages + other.pages,
+            ranked_pages: self.ranked_pages + other.ranked_pages,
+            authors: self.authors + other.authors,
+            // A histogram that grows takes any other, so this cannot fail.
+            latencies: latencies.reduce(|mut sum, more| {
+                _ = sum.add(more);
+                sum
+            }),
+            timeouts: self.timeouts + other.timeouts,
+            errors: self.errors + other.errors,
+            fallbacks: self.fallbacks + other.fallbacks,
+            logged: self.logged + other.logged,
+            unlogged: self.unlogged + other.unlogged,
+        }
+    }
+
     pub fn calls(&self) -> u64 {
         self.latencies.as_ref().map_or(0, Histogram::len)
     }
@@ -38,12 +58,25 @@ impl Figures {
     }
 }
 
-#[derive(Default)]
-pub struct AllFigures([Mutex<Figures>; Cohort::VARIANTS.len()]);
+/// The counts are split into shards, so that pages on different cores seldom wait for each other.
+pub struct AllFigures(Shards<[Mutex<Figures>; Cohort::VARIANTS.len()]>);
+
+impl Default for AllFigures {
+    fn default() -> Self {
+        Self(Shards::new(cores::count(), Default::default))
+    }
+}
 
 impl AllFigures {
+    /// Any one shard of the cohort's figures, to count in.
     pub fn of(&self, cohort: Cohort) -> MutexGuard<'_, Figures> {
-        self.0[cohort as usize].lock()
+        self.0.of(&std::thread::current().id())[cohort as usize].lock()
+    }
+
+    pub fn total(&self, cohort: Cohort) -> Figures {
+        self.0
+            .iter()
+            .fold(Figures::default(), |sum, shard| sum.plus(&shard[cohort as usize].lock()))
     }
 
     pub fn count_page(&self, page: &RankedPage) {

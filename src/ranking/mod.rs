@@ -85,6 +85,6 @@ impl Ranking {
     }
 
     pub fn figures(&self, cohort: Cohort) -> Figures {
-        self.figures.of(cohort).clone()
+        self.figures.total(cohort)
     }
 }

@@ -61,6 +61,8 @@ impl Settings {
             ("cache.reader_blocks", cache.reader_blocks as u64, 100_000),
             ("cache.tail_events", cache.tail_events as u64, 100_000_000),
             ("cache.pulled_authors", cache.pulled_authors as u64, 100_000_000),
+            ("cache.rate_limits", cache.rate_limits as u64, 100_000_000),
+            ("cache.tokens", cache.tokens as u64, 100_000_000),
             ("limits.data_depth", limits.data_depth as u64, MAX_DATA_DEPTH as u64),
             ("limits.body", limits.body, MAX_BODY),
         ] {

@@ -53,4 +53,10 @@ pub mod size {
             .map(|bytesize::ByteSize(bytes)| bytes)
             .map_err(|_| de::Error::custom(format!("{text:?} is not a size like 4096 or 512MiB")))
     }
+
+    pub fn optional<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+        #[derive(Deserialize)]
+        struct Size(#[serde(deserialize_with = "deserialize")] u64);
+        Ok(Option::deserialize(from)?.map(|Size(bytes)| bytes))
+    }
 }

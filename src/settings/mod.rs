@@ -1,7 +1,10 @@
 //! Every setting, with its default. `docs/settings.md` says what each one means.
+//!
+//! The defaults of the settings that take memory are only shares, which [`Settings::fit`] scales to the machine.
 
 mod check;
 mod formats;
+mod machine;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,6 +14,7 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use serde::{Deserialize, Serialize};
 
 use self::formats::{choice, duration, list, size};
+pub use self::machine::Machine;
 use crate::model::{AffinityLimits, FanoutMode, Policy};
 
 const KIB: u64 = 1 << 10;
@@ -51,6 +55,7 @@ section!(Settings {
     erasure: Erasure = Erasure::default(),
     fanout: Fanout = Fanout::default(),
     timelines: Timelines = Timelines::default(),
+    memory: Memory = Memory::default(),
     cache: Cache = Cache::default(),
     limits: Limits = Limits::default(),
     overload: Overload = Overload::default(),
@@ -234,7 +239,14 @@ section!(Timelines {
     head: usize = 100,
 });
 
+section!(Memory {
+    #[serde(deserialize_with = "size::optional")]
+    total: Option<u64> = None,
+});
+
 section!(Cache {
+    #[serde(with = "size")]
+    newest: u64 = 64 * MIB,
     #[serde(with = "size")]
     posts: u64 = 256 * MIB,
     #[serde(with = "size")]
@@ -265,6 +277,8 @@ section!(Cache {
     reader_blocks: usize = 1_000,
     tail_events: usize = 200_000,
     pulled_authors: usize = 1_000_000,
+    rate_limits: usize = 300_000,
+    tokens: usize = 100_000,
 });
 
 section!(Limits {

@@ -354,6 +354,25 @@ pub trait Store: Send + Sync {
         limit: usize,
     ) -> Result<WithLogState<Vec<Vec<PostId>>>>;
 
+    /// The `limit` newest posts up to `through` that are neither deleted nor private, each with its author,
+    /// newest first.
+    async fn scan_posts(
+        &self,
+        through: PostId,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<(PostId, UserKey)>>>;
+
+    /// How many users have been named in a write.
+    async fn count_users(&self) -> Result<u64>;
+
+    /// The reader with this id, and the newest `own_posts` of their own list. `None` if nobody has the id.
+    async fn reader_named(
+        &self,
+        id: &UserId,
+        limits: ReaderLimits,
+        own_posts: usize,
+    ) -> Result<WithLogState<Option<(Reader, Vec<PostId>)>>>;
+
     async fn readers(
         &self,
         users: Vec<UserKey>,

@@ -13,8 +13,8 @@ use super::queries::{
 };
 use super::request::{Reply, Request};
 use super::tables::{
-    ChannelRow, EVENTS, EVENTS_BACKWARDS, Key, REPLIES_BY_PARENT, REPLIES_BY_ROOT, Rows,
-    USERS_WHO_FOLLOW, UserRow,
+    ChannelRow, EVENTS, EVENTS_BACKWARDS, Key, NEWEST_POSTS_WITH_AUTHORS, REPLIES_BY_PARENT,
+    REPLIES_BY_ROOT, Rows, USERS_WHO_FOLLOW, UserRow,
 };
 use super::{
     ApplierStatus, Committed, Import, Imported, Names, PeriodStart, PostLabels, ReaderLimits,
@@ -307,6 +307,34 @@ impl<B: Backend> Store for B {
             self,
             for_each(lists, move |rows, &list| posts::ids(rows, list, span, limit)),
         )
+        .await
+    }
+
+    async fn scan_posts(
+        &self,
+        through: PostId,
+        limit: usize,
+    ) -> Result<WithLogState<Vec<(PostId, UserKey)>>> {
+        let range = NEWEST_POSTS_WITH_AUTHORS.all().within(Span::ALL.through(through)).limit(limit);
+        ask_with_log_state(self, move |rows| rows.list_pairs(range)).await
+    }
+
+    async fn count_users(&self) -> Result<u64> {
+        ask(self, users::count).await
+    }
+
+    async fn reader_named(
+        &self,
+        id: &UserId,
+        limits: ReaderLimits,
+        own_posts: usize,
+    ) -> Result<WithLogState<Option<(Reader, Vec<PostId>)>>> {
+        let id = id.clone();
+        ask_with_log_state(self, move |rows| {
+            let key = users::find(rows, &id)?.key;
+            let own_posts = posts::ids(rows, PostList::own(key), Span::ALL, own_posts);
+            Some((readers::reader(rows, key, limits), own_posts))
+        })
         .await
     }
 

@@ -101,6 +101,12 @@ pub trait Timelines: Send + Sync {
         Size::default()
     }
 
+    /// Notes that a read has found no timeline, and returns whether the reader is likely to be back before
+    /// a new one would be evicted. A back end that cannot tell how full it is says yes.
+    fn is_worth_building(&self, _reader: UserKey) -> bool {
+        true
+    }
+
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>>;
 
     /// Returns the bucket's state. If it has none, or a mark below `void_below`, first gives it a new

@@ -1,10 +1,17 @@
 //! How the view follows the log.
 
+use std::sync::atomic::Ordering;
+
+use parking_lot::RwLockWriteGuard;
+
+use super::newest::NewestTable;
 use super::{RenderedAuthor, RenderedPost, State, View};
 use crate::model::{AccountChange, Change, Event, Position, Span, without_unfinished_group};
-use crate::store::{Applied, Committed, Result, StoreError, WithLogState};
+use crate::store::{Applied, Committed, LogState, Result, StoreError, WithLogState};
 
 const EVENTS_PER_READ: usize = 4_096;
+/// The state's lock is released after about this many events, so that a large batch does not hold up reads.
+const EVENTS_PER_LOCK: usize = 64;
 
 impl View {
     /// Applies this node's own commit, and caches its posts for their first readers. `before` is
@@ -34,7 +41,7 @@ impl View {
 
     /// Reads the log until the view has reached a position that is known to be committed.
     pub async fn catch_up(&self, target: Position) -> Result<()> {
-        while self.progress().position < target {
+        while self.reached() < target {
             // While other nodes write, nearly every load is ahead of the view. The lock lets one read
             // of the log serve all of those loads.
             let _guard = self.catching_up.lock().await;
@@ -91,39 +98,42 @@ impl View {
         let fresh = State::new(pulled, &self.settings);
         let mut state = self.state.write();
         if state.progress.position < fresh.progress.position {
-            *state = fresh;
-            self.keys.write().clear();
-            self.posts.clear();
-            self.roots.clear();
-            self.authors.clear();
-            self.accounts.clear();
-            self.readers.clear();
-            self.old_reactions.clear();
-            self.affinities.clear();
-            self.followers.clear();
-            self.reposters.clear();
-            self.inboxes.clear();
-            self.groups.clear();
+            let head = fresh.progress.position;
+            let newest = NewestTable::new(head, self.settings.newest);
+            let old = (
+                std::mem::replace(&mut *state, fresh),
+                std::mem::replace(&mut *self.newest.write(), newest),
+                self.keys.take_all(),
+                self.caches().map(|cache| cache.take_all()),
+            );
+            self.position.store(head.get(), Ordering::Release);
+            // Freeing full caches takes seconds, which no read should wait for.
+            tokio::task::spawn_blocking(|| drop(old));
             self.sweeps.notify_one();
+            self.scan_wanted.notify_one();
         }
         Ok(())
     }
 
     fn apply(&self, WithLogState { log, value: events }: &WithLogState<Vec<Event>>) {
-        let state = &mut *self.state.write();
-        let applied = state.progress.position;
-        let events = &events[events.partition_point(|event| event.position <= applied)..];
-        self.posts.apply(events);
-        self.roots.apply(events);
-        self.authors.apply(events);
-        self.accounts.apply(events);
-        self.readers.apply(events);
-        self.old_reactions.apply(events);
-        self.affinities.apply(events);
-        self.followers.apply(events);
-        self.reposters.apply(events);
-        self.inboxes.apply(events);
-        self.groups.apply(events);
+        let mut state = self.state.write();
+        loop {
+            let applied = state.progress.position;
+            let rest = &events[events.partition_point(|event| event.position <= applied)..];
+            if rest.is_empty() {
+                return;
+            }
+            let ends_a_group = |event: &Event| !event.change.precedes_main_event();
+            let last =
+                rest.iter().enumerate().skip(EVENTS_PER_LOCK).find(|(_, it)| ends_a_group(it));
+            self.apply_to(&mut state, log, last.map_or(rest, |(last, _)| &rest[..=last]));
+            RwLockWriteGuard::bump(&mut state);
+        }
+    }
+
+    fn apply_to(&self, state: &mut State, log: &LogState, events: &[Event]) {
+        self.caches().iter().for_each(|cache| cache.apply(events));
+        self.newest.write().apply(events);
         for event in events {
             if let Some((source, post)) = event.pulled_post() {
                 state.pulled.record(source, post);
@@ -141,5 +151,6 @@ impl View {
             state.tail.push(*event);
             state.progress.position = event.position;
         }
+        self.position.store(state.progress.position.get(), Ordering::Release);
     }
 }

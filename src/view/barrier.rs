@@ -99,7 +99,7 @@ impl View {
             return Err(StoreError::new(Outage));
         }
         let is_stale = self.is_region_stale()? || silence.is_some();
-        Ok(Now { position: self.progress().position, is_stale })
+        Ok(Now { position: self.reached(), is_stale })
     }
 
     /// See [`Rounds::pass`].

@@ -1,14 +1,72 @@
 //! How the view fills its caches.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::View;
 use super::cache::{Cache, Kind, Load};
-use crate::model::Position;
+use crate::model::{Position, PostList, Reader, UserId, UserKey};
 use crate::overload::Context;
 use crate::store::{Result, StoreError};
 
 impl View {
+    /// The reader with this id, or `None` if no write has ever named them.
+    pub async fn reader_named(
+        &self,
+        context: &Context,
+        id: &UserId,
+    ) -> Result<Option<Arc<Reader>>> {
+        match self.cached_key(id) {
+            Some(key) => self.reader(context, key).await.map(Some),
+            // Boxed, so that a warm read does not carry this future's state.
+            None => Box::pin(self.load_reader_named(context, id)).await,
+        }
+    }
+
+    /// A user whose key is not cached has not read for a long time. So one call loads the key, the reader and
+    /// their own posts, all of which a page of their feed needs.
+    async fn load_reader_named(
+        &self,
+        context: &Context,
+        id: &UserId,
+    ) -> Result<Option<Arc<Reader>>> {
+        context.take_permit().await?;
+        // A request that has waited for another's load goes on without a claim, in case that load has failed.
+        let mut claim = Some(self.key_flights.claim(std::slice::from_ref(id)));
+        if let Some(claim) = claim.take_if(|claim| claim.keys.is_empty()) {
+            claim.wait_for_others().await;
+        }
+        if let Some(key) = self.keys.read(id, |&key| key) {
+            drop(claim);
+            return self.reader(context, key).await.map(Some);
+        }
+        let (store, lists) = (self.store.admit(context).await?, &self.authors.kind);
+        let began = self.reached();
+        let read = store.reader_named(id, self.readers.kind.0, lists.ids_to_load()).await?;
+        let Some((reader, own_posts)) = read.value else { return Ok(None) };
+        self.catch_up(read.log.head).await?;
+        let (key, reader) = (reader.key, Arc::new(reader));
+        self.readers.lookups.add(0, 1);
+        self.install(&self.readers, &[(key, reader.clone())], read.log.head);
+        self.install(
+            &self.authors,
+            &[(PostList::own(key), lists.list_of(own_posts))],
+            read.log.head,
+        );
+        self.install_key(id, key, began);
+        Ok(Some(reader))
+    }
+
+    /// Caches a key, unless the view has started over since its load `began`. A store that has lost writes may
+    /// have given the same key to someone else.
+    pub(super) fn install_key(&self, id: &UserId, key: UserKey, began: Position) {
+        let state = self.state.read();
+        if state.tail.reaches(began) {
+            self.keys.write(id).insert(id.clone(), key);
+        }
+    }
+
     /// Returns one value for each key, in order, and loads those that are not cached.
     pub(super) async fn get<K: Load>(
         &self,
@@ -88,7 +146,7 @@ impl View {
         context.take_permit().await?;
         // Others may have loaded the same keys while we waited.
         fill_in(values, HashMap::default());
-        let claim = cache.claim(&missing(values));
+        let claim = cache.flights.claim(&missing(values));
         let loaded = self.load(context, cache, claim.keys.clone()).await?;
         claim.wait_for_others().await;
         fill_in(values, loaded);

@@ -6,18 +6,23 @@
 mod advance;
 mod barrier;
 mod cache;
+mod flights;
 mod followers;
 mod kinds;
 mod lag;
 mod load;
 mod loss;
+mod newest;
 mod peers;
 mod pulled;
+mod scan;
+mod sharded;
 mod table;
 mod tail;
 mod usage;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
@@ -25,7 +30,8 @@ use tokio::sync::{Mutex, Notify, watch};
 
 pub use self::barrier::Now;
 use self::barrier::Rounds;
-use self::cache::Cache;
+use self::cache::{AnyCache, Cache};
+use self::flights::Flights;
 use self::followers::Followers;
 use self::kinds::{
     Accounts, Authors, Groups, Inboxes, OldReactions, Posts, ReaderAffinities, Readers, Reposters,
@@ -33,9 +39,11 @@ use self::kinds::{
 };
 pub use self::kinds::{Outline, Render, RenderedAuthor, RenderedPost};
 use self::lag::Lag;
+pub use self::newest::NewestPosts;
+use self::newest::NewestTable;
 pub use self::peers::Peers;
 use self::pulled::Pulled;
-use self::table::Table;
+use self::sharded::Sharded;
 use self::tail::Tail;
 use self::usage::Lookups;
 use crate::model::{
@@ -54,6 +62,8 @@ pub struct View {
     /// Events change the caches only under the write lock, and loads fill them only under the read
     /// lock, so a loaded value cannot slip in behind an event.
     state: RwLock<State>,
+    /// A copy of the state's position, which a read can take without the lock.
+    position: AtomicU64,
     advanced: watch::Sender<()>,
     /// `None` if nobody else writes to the store.
     rounds: Option<Rounds>,
@@ -64,9 +74,14 @@ pub struct View {
     catching_up: Mutex<()>,
     starting_over: Mutex<()>,
     sweeps: Notify,
-    /// Each user's key. A key never changes, so this cache needs no events. Unknown ids are not cached.
-    keys: RwLock<Table<UserId, UserKey>>,
+    /// Each user's key. Only a reset can change a key, so this cache needs no events. Unknown ids are not cached.
+    keys: Sharded<UserId, UserKey>,
     key_lookups: Lookups,
+    key_flights: Flights<UserId>,
+    newest: RwLock<NewestTable>,
+    newest_lookups: Lookups,
+    newest_flights: Flights<UserKey>,
+    scan_wanted: Notify,
     posts: Cache<Posts>,
     roots: Cache<Roots>,
     authors: Cache<Authors>,
@@ -163,11 +178,13 @@ impl View {
         let settings = &settings.cache;
         let pulled = store.last_pulled(settings.pulled_authors + 1).await?;
         let limits = ReaderLimits { likes: settings.reader_likes, blocks: settings.reader_blocks };
+        let head = pulled.log.head;
         Ok(Self {
             render,
             store: GuardedStore::new(store),
             settings: settings.clone(),
             state: RwLock::new(State::new(pulled, settings)),
+            position: head.get().into(),
             advanced: watch::Sender::new(()),
             rounds,
             peers,
@@ -175,8 +192,13 @@ impl View {
             catching_up: Mutex::default(),
             starting_over: Mutex::default(),
             sweeps: Notify::new(),
-            keys: Table::new(settings.users, |id: &UserId, _| id.as_str().len()).into(),
+            keys: Sharded::new(settings.users, |id: &UserId, _| id.as_str().len()),
             key_lookups: Lookups::default(),
+            key_flights: Flights::default(),
+            newest: NewestTable::new(head, settings.newest).into(),
+            newest_lookups: Lookups::default(),
+            newest_flights: Flights::default(),
+            scan_wanted: Notify::new(),
             posts: Cache::new(Posts(render), settings.posts),
             roots: Cache::new(Roots, settings.roots),
             authors: Cache::new(Authors { depth: settings.author_posts }, settings.authors),
@@ -191,8 +213,30 @@ impl View {
         })
     }
 
+    fn caches(&self) -> [&dyn AnyCache; 11] {
+        [
+            &self.posts,
+            &self.roots,
+            &self.authors,
+            &self.accounts,
+            &self.readers,
+            &self.old_reactions,
+            &self.affinities,
+            &self.followers,
+            &self.reposters,
+            &self.inboxes,
+            &self.groups,
+        ]
+    }
+
+    /// It waits for the events that are being applied, so no value that the view has returned is ahead of it.
     pub fn progress(&self) -> Progress {
         self.state.read().progress
+    }
+
+    /// A position that the view has reached. It takes no lock, so some caches may be a few events further.
+    pub fn reached(&self) -> Position {
+        Position::new(self.position.load(Ordering::Acquire)).unwrap_or_default()
     }
 
     /// The first `limit` events of a span that ends at or below the view's position, if the tail
@@ -222,13 +266,18 @@ impl View {
 
     /// Returns the user's key, or `None` if no write has ever named them.
     pub async fn user_key(&self, context: &Context, id: &UserId) -> Result<Option<UserKey>> {
-        let cached = self.keys.read().get(id).copied();
-        self.key_lookups.add(cached.iter().count(), 1);
-        if cached.is_some() {
-            return Ok(cached);
+        if let Some(key) = self.cached_key(id) {
+            return Ok(Some(key));
         }
+        let began = self.reached();
         let key = self.store.admit(context).await?.user_key(id).await?;
-        Ok(key.inspect(|&key| self.keys.write().insert(id.clone(), key)))
+        Ok(key.inspect(|&key| self.install_key(id, key, began)))
+    }
+
+    fn cached_key(&self, id: &UserId) -> Option<UserKey> {
+        let cached = self.keys.read(id, |&key| key);
+        self.key_lookups.add(cached.iter().count(), 1);
+        cached
     }
 
     pub async fn reader(&self, context: &Context, key: UserKey) -> Result<Arc<Reader>> {

@@ -1,4 +1,4 @@
-//! A map within a memory budget, made for looking up a page's worth of keys at once.
+//! A map within a memory budget.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash};
@@ -8,7 +8,6 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::metrics::Size;
-use crate::prefetch;
 
 /// What the allocator and a reference count add to a value.
 const HEAP_OVERHEAD_BYTES: usize = 32;
@@ -28,7 +27,7 @@ pub struct Table<K, V> {
     budget: usize,
 }
 
-struct Slot<K, V> {
+pub struct Slot<K, V> {
     key: K,
     /// `None` once the value is taken. The slot stays until it comes up for eviction, so that its key
     /// need not be searched for in `arrivals`.
@@ -36,7 +35,12 @@ struct Slot<K, V> {
     was_read: AtomicBool,
 }
 
-impl<K, V> Slot<K, V> {
+impl<K: Clone, V> Slot<K, V> {
+    /// For prefetching. The values are not used.
+    pub fn fields_of_a_read(&self) -> (K, bool, bool) {
+        (self.key.clone(), self.value.is_some(), self.was_read.load(Relaxed))
+    }
+
     fn read(&self) -> Option<&V> {
         if !self.was_read.load(Relaxed) {
             self.was_read.store(true, Relaxed);
@@ -65,17 +69,15 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         self.slots.find(self.hasher.hash_one(key), |slot| slot.key == *key)?.read()
     }
 
-    /// Returns the value of each key, in the order of the keys.
-    pub fn get_each(&self, keys: &[K]) -> Vec<Option<&V>> {
-        let hashes = keys.iter().map(|key| self.hasher.hash_one(key));
-        let likely = prefetch::slots(&self.slots, hashes, |slot| {
-            (slot.key.clone(), slot.value.is_some(), slot.was_read.load(Relaxed))
-        });
-        let confirm = |(slot, key): (Option<_>, &K)| {
-            let slot: &Slot<K, V> = slot?;
-            if slot.key == *key { slot.read() } else { self.get(key) }
-        };
-        likely.into_iter().zip(keys).map(confirm).collect()
+    /// The first slot that may hold the key, which is nearly always the one that does, or `None` if no slot
+    /// can. It does not read the slot, so that a caller can [prefetch](crate::prefetch) many.
+    pub fn likely_slot(&self, key: &K) -> Option<&Slot<K, V>> {
+        self.slots.find(self.hasher.hash_one(key), |_| true)
+    }
+
+    /// Finishes a lookup that [`Self::likely_slot`] began.
+    pub fn confirm<'a>(&'a self, slot: &'a Slot<K, V>, key: &K) -> Option<&'a V> {
+        if slot.key == *key { slot.read() } else { self.get(key) }
     }
 
     /// Removes a value. If another is inserted before the slot is evicted, the key keeps its place in
@@ -109,10 +111,8 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         Size { bytes: self.bytes, budget: self.budget }
     }
 
-    pub fn clear(&mut self) {
-        self.slots = HashTable::new();
-        self.arrivals = VecDeque::new();
-        self.bytes = 0;
+    pub fn take_all(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.budget as u64, self.heap_bytes))
     }
 
     fn weight(&self, key: &K, value: &V) -> usize {
@@ -148,6 +148,10 @@ mod tests {
         Table::new(budget as u64, |_, &bytes| bytes)
     }
 
+    fn get_each<'a>(table: &'a Table<u32, usize>, keys: &[u32]) -> Vec<Option<&'a usize>> {
+        keys.iter().map(|key| table.confirm(table.likely_slot(key)?, key)).collect()
+    }
+
     const EMPTY: usize = Table::<u32, usize>::SLOT_BYTES + HEAP_OVERHEAD_BYTES;
 
     #[test]
@@ -164,7 +168,7 @@ mod tests {
                     last.insert(key, value);
                     assert_eq!(table.get(&key), (EMPTY + value <= budget).then_some(&value));
                 }
-                let found = table.get_each(&keys);
+                let found = get_each(&table, &keys);
                 for (key, &found) in keys.iter().zip(&found) {
                     assert_eq!(found, table.get(key));
                     assert!(found == last.get(key) || (found.is_none() && budget < usize::MAX));
@@ -182,9 +186,9 @@ mod tests {
     fn one_insert_passes_over_a_bounded_number_of_keys() {
         let (mut table, keys) = (table(1_000 * EMPTY), Vec::from_iter(0..1_000));
         keys.iter().for_each(|&key| table.insert(key, 0));
-        assert!(table.get_each(&keys).iter().all(Option::is_some));
+        assert!(get_each(&table, &keys).iter().all(Option::is_some));
         table.insert(1_000, 0);
-        assert_eq!(table.get_each(&keys).iter().position(Option::is_none), Some(MAX_SPARED));
+        assert_eq!(get_each(&table, &keys).iter().position(Option::is_none), Some(MAX_SPARED));
     }
 
     #[test]
@@ -194,6 +198,6 @@ mod tests {
             table.insert(key, 0);
             assert!(table.get(&0).is_some());
         }
-        assert_eq!(table.get_each(&[1, 96, 97, 99]), [None, None, Some(&0), Some(&0)]);
+        assert_eq!(get_each(&table, &[1, 96, 97, 99]), [None, None, Some(&0), Some(&0)]);
     }
 }

@@ -65,7 +65,8 @@ impl Tail {
     }
 
     /// Calls `found` with each followee who has a pushed post beyond its lane's mark, and at least
-    /// once with the newest of them. It goes through the events or the followees, whichever is quicker.
+    /// once with the newest of them. Going through the events is quicker while fan-out keeps up, and going through
+    /// the followees bounds the cost when it is far behind.
     pub fn undelivered(
         &self,
         reader: &Reader,

@@ -33,7 +33,8 @@ impl Lookups {
 impl View {
     pub fn usage(&self, cache: CacheName) -> Usage {
         match cache {
-            CacheName::Users => self.key_lookups.usage(self.keys.read().size()),
+            CacheName::Users => self.key_lookups.usage(self.keys.size()),
+            CacheName::Newest => self.newest_lookups.usage(self.newest.read().size()),
             CacheName::Posts => self.posts.usage(),
             CacheName::Roots => self.roots.usage(),
             CacheName::Authors => self.authors.usage(),

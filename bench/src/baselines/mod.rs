@@ -5,6 +5,7 @@ pub mod cassandra;
 pub mod floor;
 pub mod postgres;
 pub mod redis;
+pub mod released;
 pub mod sqlite;
 
 use std::process::Command;

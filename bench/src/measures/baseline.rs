@@ -1,10 +1,9 @@
 //! This build beside another, on a workload that both can serve.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::reads::capacity;
+use super::writes::mixed_load;
 use super::{READ_CLIENTS, Run, WRITE_CLIENTS};
 use crate::data::Data;
 use crate::load::medians;
@@ -13,10 +12,11 @@ use crate::server::Server;
 /// A difference of a few percent needs more rounds than the other measures do.
 const MORE_ROUNDS: usize = 3;
 
-pub async fn compare(run: &mut Run, data: &Data, program: &Path) -> Result<()> {
-    run.say(&format!("importing the same with {}", program.display()));
-    let other = Data::import_with(program, data.workload.clone())?;
-    let servers = [run.warm_server(data).await?, run.warm_server(&other).await?];
+pub const TABLE: &str = "Beside the baseline";
+pub const BASELINE: &str = "the baseline";
+
+pub async fn compare(run: &mut Run, [data, other]: [&Data; 2]) -> Result<()> {
+    let servers = [run.warm_server(data).await?, run.warm_server(other).await?];
     let pace = run.flat_out();
 
     let pages = async |server: &Server| {
@@ -39,8 +39,10 @@ pub async fn compare(run: &mut Run, data: &Data, program: &Path) -> Result<()> {
         capacity(&[server.process.id()], server.write(WRITE_CLIENTS, pace, like)).await
     };
     in_turn(run, &servers, "Likes", likes).await?;
-    for server in &servers {
-        server.check().await?;
+
+    let [this, other] = [mixed_load(run, &servers[0]).await?, mixed_load(run, &servers[1]).await?];
+    for ((measure, this), (_, other)) in this.into_iter().zip(other) {
+        run.report.beside(TABLE, &measure, this, (BASELINE, other));
     }
     Ok(())
 }
@@ -62,6 +64,6 @@ async fn in_turn(
     }
     let [this_build, other_build] = medians(&rounds);
     let measure = format!("{work} for each second of the server's processor time");
-    run.report.beside(&this.workload.name, &measure, this_build, ("the baseline", other_build));
+    run.report.beside(TABLE, &measure, this_build, (BASELINE, other_build));
     Ok(())
 }

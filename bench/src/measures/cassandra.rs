@@ -98,6 +98,7 @@ pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
     deployment.durable_deliveries(run).await?;
     deployment.warm_up_refills().await?;
     deployment.first_pages_after_a_flush(run).await?;
+    deployment.first_pages_after_a_reset(run).await?;
     deployment.pair.start_nodes(run, deployment.settings.clone()).await?;
     deployment.pair.nodes[0].admin("POST /v1/admin/fanout/pause", "").await?;
     deployment.sustained_posts(run).await?;
@@ -116,7 +117,9 @@ impl Deployment {
         let imported =
             data::import(&workload, &CassandraStore::open(&servers.own_settings()).await?).await?;
         run.report.alone(&workload.name, "Rows imported a second", imported);
-        let pair = Pair::start(run, workload, servers.settings(), servers.processes()?).await?;
+        let pair =
+            Pair::start(run, None, workload, servers.settings(), servers.processes()?).await?;
+        pair.warm(run).await?;
         Ok(Self { pair, settings: servers.settings(), servers })
     }
 
@@ -262,6 +265,17 @@ impl Deployment {
                 ("not durable", costs[1][n]),
             );
         }
+        Ok(())
+    }
+
+    async fn first_pages_after_a_reset(&self, run: &mut Run) -> Result<()> {
+        let mut rounds = Vec::new();
+        for _ in 0..run.rounds {
+            let spent = self.pair.read_after_reset(run).await?;
+            rounds.push([spent.done / spent.database]);
+        }
+        let measure = "First reads after a reset, for each second of Cassandra's processor time";
+        run.report.alone(&self.pair.workload.name, measure, medians(&rounds)[0]);
         Ok(())
     }
 

@@ -1,23 +1,25 @@
 //! Two nodes on PostgreSQL and Redis, which all share the servers' core.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
 use fanline::store::postgres::PostgresStore;
 use fanline_testbed::Postgres;
 
-use super::Run;
 use super::pair::Pair;
 use super::reads::capacity;
+use super::{Run, WRITE_CLIENTS};
 use crate::baselines;
 use crate::data;
 use crate::load::{Pace, medians};
+use crate::process::processor_time;
 use crate::workload::Workload;
 
 /// Commits are synced, as by default. The last one counts statements.
-const POSTGRES: [&str; 3] =
+pub const POSTGRES: [&str; 3] =
     ["shared_buffers=2GB", "max_wal_size=8GB", "shared_preload_libraries=pg_stat_statements"];
-const COLD_READS: usize = 200;
+const STEADY_POSTS_A_SECOND: f64 = 500.0;
 
 pub struct Cluster {
     pub pair: Pair,
@@ -38,18 +40,32 @@ pub async fn all(run: &mut Run, workload: Workload) -> Result<()> {
     cluster.primary(run).await
 }
 
+/// Starts two nodes on a database that has just imported the workload.
+pub async fn start_pair(
+    run: &Run,
+    program: Option<&Path>,
+    workload: Rc<Workload>,
+    postgres: &Postgres,
+) -> Result<Pair> {
+    for statement in ["CREATE EXTENSION pg_stat_statements", "VACUUM", "CHECKPOINT"] {
+        postgres.sql(statement)?;
+    }
+    Pair::start(run, program, workload, vec![("STORE_URL", postgres.url())], vec![postgres.id()?])
+        .await
+}
+
 impl Cluster {
     pub async fn start(run: &Run, workload: Rc<Workload>) -> Result<Self> {
+        let cluster = Self::start_cold(run, workload).await?;
+        cluster.pair.warm(run).await.map(|()| cluster)
+    }
+
+    pub async fn start_cold(run: &Run, workload: Rc<Workload>) -> Result<Self> {
         let postgres = run.cores.on_servers_core(|| Postgres::start(&POSTGRES))?;
         run.say_importing(&workload);
         let store = PostgresStore::open(&postgres.url(), &Default::default()).await?;
         let rows_imported_a_second = data::import(&workload, &store).await?;
-        for statement in ["CREATE EXTENSION pg_stat_statements", "VACUUM", "CHECKPOINT"] {
-            postgres.sql(statement)?;
-        }
-        let pair =
-            Pair::start(run, workload, vec![("STORE_URL", postgres.url())], vec![postgres.id()?])
-                .await?;
+        let pair = start_pair(run, None, workload, &postgres).await?;
         Ok(Self { pair, postgres, rows_imported_a_second })
     }
 
@@ -106,6 +122,17 @@ impl Cluster {
         Ok(redis::cmd("EVAL").arg(count).arg(0).query(&mut self.pair.redis.connect()?)?)
     }
 
+    /// Posts come so slowly that each is delivered at once, and hardly any two ids share an append.
+    async fn inserts_without_backlog(&self, run: &Run) -> Result<f64> {
+        let (node, redis) = (&self.pair.nodes[0], [self.pair.redis.id()?]);
+        let (earlier, before) = (self.pair.inserts().await?, processor_time(&redis)?);
+        node.post(WRITE_CLIENTS, Pace::Fixed(STEADY_POSTS_A_SECOND, run.round), node.anyone())
+            .await?;
+        node.delivered().await?;
+        Ok((self.pair.inserts().await? - earlier)
+            / (processor_time(&redis)? - before).as_secs_f64())
+    }
+
     async fn posts(&self, run: &mut Run) -> Result<()> {
         let (node, before) = (&self.pair.nodes[0], self.pair.redis.figure("used_memory")?);
         let mut sorted_sets =
@@ -132,10 +159,11 @@ impl Cluster {
                 posts.done / posts.seconds,
                 delivered.done / delivered.seconds,
                 inserts.done / inserts.all,
+                self.inserts_without_backlog(run).await?,
                 theirs,
             ]);
         }
-        let ([posts, delivered, inserts, their_inserts], name) =
+        let ([posts, delivered, inserts, steady_inserts, their_inserts], name) =
             (medians(&rounds), &self.pair.workload.name);
         run.report.alone(name, "Durable posts a second, 64 clients a node, fan-out paused", posts);
         run.report.alone(name, "The same, delivered on the same core", delivered);
@@ -145,6 +173,8 @@ impl Cluster {
             inserts,
             ("sorted sets", their_inserts),
         );
+        let measure = "The same without a backlog, for each second of Redis's processor time";
+        run.report.beside(name, measure, steady_inserts, ("sorted sets", their_inserts));
         let bytes = (self.pair.redis.figure("used_memory")? - theirs) / self.entries()?;
         run.report.beside(
             name,
@@ -174,24 +204,6 @@ impl Cluster {
             let figures: Vec<_> = rounds.iter().map(|it| it[n].rate_and_cost()).collect();
             run.report.across(table, &columns, kind, &medians(&figures));
         }
-
-        node.admin("POST /v1/admin/fanout/resume", "").await?;
-        let mut rounds = Vec::new();
-        for _ in 0..run.rounds {
-            node.admin("DELETE /v1/admin/timelines", "").await?;
-            let count = Pace::Count((COLD_READS / run.scale).max(4));
-            let cold = self.pair.spend(async {
-                let pages = node.read(4, count).await?.answered;
-                node.at_rest().await.map(|()| pages as f64)
-            });
-            rounds.push(cold.await?.rate_and_cost());
-        }
-        run.report.across(
-            table,
-            &columns,
-            "First reads after a reset, with their rebuilds",
-            &medians(&rounds),
-        );
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ mod budgets;
 #[cfg(feature = "cassandra")]
 pub mod cassandra;
 pub mod cluster;
+pub mod cold;
 pub mod memory;
 pub mod modes;
 pub mod notifications;
@@ -18,6 +19,7 @@ pub mod regions;
 pub mod sources;
 pub mod star;
 pub mod streams;
+pub mod threads;
 pub mod writes;
 
 use std::rc::Rc;
@@ -60,7 +62,7 @@ impl Run {
         Ok(Self { report, cores: Cores::take()?, rounds, round, scale, began })
     }
 
-    fn say(&self, step: &str) {
+    pub fn say(&self, step: &str) {
         let seconds = self.began.elapsed().as_secs();
         eprintln!("[{}:{:02}] {step}", seconds / 60, seconds % 60);
     }
@@ -91,11 +93,15 @@ impl Run {
     pub async fn warm_server(&self, data: &Data) -> Result<Server> {
         self.say("starting Fanline");
         let server = self.live_server(data, &Budgets::warm(&data.workload), "hybrid").await?;
-        self.warm(&server, &server.reads).await?;
-        self.warm(&server, &Server::reads_of(&data.workload.wide_readers)?).await?;
+        self.warm_all(&server).await.map(|()| server)
+    }
+
+    async fn warm_all(&self, server: &Server) -> Result<()> {
+        self.warm(server, &server.reads).await?;
+        self.warm(server, &Server::reads_of(&server.workload.wide_readers)?).await?;
         let (_, precomputed) = server.check().await?;
         ensure!(precomputed == 1.0, "timelines do not serve every first page");
-        Ok(server)
+        Ok(())
     }
 
     async fn live_server(&self, data: &Data, budgets: &Budgets, mode: &str) -> Result<Server> {

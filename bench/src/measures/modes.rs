@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
+use super::Run;
 use super::budgets::Budgets;
-use super::reads::capacity;
+use super::cold::pages_with_rebuilds;
 use super::writes::delivered_posts;
-use super::{READ_CLIENTS, Run};
 use crate::data::Data;
 use crate::load::medians;
 use crate::process::memory_bytes;
@@ -17,15 +17,14 @@ const MAX_ROUNDS: usize = 3;
 
 pub async fn compare(run: &mut Run, data: &Data) -> Result<()> {
     let workload = &data.workload;
-    // Small caches are full after a tenth of the readers.
-    let sizes = [("warm", Budgets::warm(workload), 1), ("small", Budgets::tenth_of(workload), 10)];
-    for (caches, budgets, share) in sizes {
+    for (caches, budgets) in
+        [("warm", Budgets::warm(workload)), ("small", Budgets::tenth_of(workload))]
+    {
         let mut figures = Vec::new();
         for mode in MODES {
             run.say(&format!("{mode}, with {caches} caches"));
             let server = run.live_server(data, &budgets, mode).await?;
-            run.warm(&server, &server.reads[server.reads.len() - server.reads.len() / share..])
-                .await?;
+            run.warm(&server, &server.reads).await?;
             figures.push(measure(run, &server).await?);
         }
         let memory = format!("peak MB with budgets of {}", figure(budgets.total() / 1e6));
@@ -42,12 +41,7 @@ pub async fn compare(run: &mut Run, data: &Data) -> Result<()> {
 async fn measure(run: &Run, server: &Server) -> Result<[f64; 3]> {
     let (pid, mut rounds) = (server.process.id(), Vec::new());
     for _ in 0..run.rounds.min(MAX_ROUNDS) {
-        // The rebuilds that the reads leave behind are part of their cost.
-        let reads = async {
-            let timings = server.read(READ_CLIENTS, run.flat_out()).await?;
-            server.at_rest().await.map(|()| timings)
-        };
-        rounds.push([capacity(&[pid], reads).await?, delivered_posts(run, server).await?]);
+        rounds.push([pages_with_rebuilds(run, server).await?, delivered_posts(run, server).await?]);
     }
     server.check().await?;
     let [pages, posts] = medians(&rounds);

@@ -1,5 +1,6 @@
 //! Two nodes on a shared store and one Redis.
 
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -16,12 +17,16 @@ use crate::process::processor_time;
 use crate::server::Server;
 use crate::workload::Workload;
 
+const COLD_READS: usize = 200;
+
 pub struct Pair {
     pub nodes: Vec<Server>,
     pub redis: Rc<Redis>,
     pub workload: Rc<Workload>,
     /// The ids of the store's processes. The first holds the tables.
     store: Vec<u32>,
+    /// Another build of Fanline, or `None` for this one.
+    program: Option<PathBuf>,
 }
 
 /// What a load came to.
@@ -41,17 +46,18 @@ impl Spent {
 }
 
 impl Pair {
-    /// The store holds the workload, and `own_settings` name it. The nodes take live posts, and are warmed.
+    /// The store holds the workload, and `own_settings` name it. The nodes take live posts.
     pub async fn start(
         run: &Run,
+        program: Option<&Path>,
         workload: Rc<Workload>,
         own_settings: Vec<(&'static str, String)>,
         store: Vec<u32>,
     ) -> Result<Self> {
-        let mut pair = Self { nodes: Vec::new(), redis: run.redis()?, workload, store };
+        let program = program.map(Into::into);
+        let mut pair = Self { nodes: Vec::new(), redis: run.redis()?, workload, store, program };
         pair.start_nodes(run, own_settings).await?;
-        Run::post_live(&pair.nodes[0]).await?;
-        pair.warm(run).await.map(|()| pair)
+        Run::post_live(&pair.nodes[0]).await.map(|()| pair)
     }
 
     /// Starts and warms two nodes of a reading region, on a replica of this pair's store.
@@ -61,14 +67,19 @@ impl Pair {
         own_settings: Vec<(&'static str, String)>,
         store: Vec<u32>,
     ) -> Result<Self> {
-        let mut pair =
-            Self { nodes: Vec::new(), redis: run.redis()?, workload: self.workload.clone(), store };
+        let mut pair = Self {
+            nodes: Vec::new(),
+            redis: run.redis()?,
+            workload: self.workload.clone(),
+            store,
+            program: None,
+        };
         pair.start_nodes(run, own_settings).await?;
         pair.nodes.iter_mut().for_each(|node| node.posts = self.nodes[0].posts.clone());
         pair.warm(run).await.map(|()| pair)
     }
 
-    async fn warm(&self, run: &Run) -> Result<()> {
+    pub async fn warm(&self, run: &Run) -> Result<()> {
         for node in &self.nodes {
             run.warm(node, &node.reads).await?;
             run.warm(node, &Server::reads_of(&node.workload.wide_readers)?).await?;
@@ -88,9 +99,14 @@ impl Pair {
         settings.extend(own_settings);
         let mut posts = std::mem::take(&mut self.nodes).pop().map(|node| node.posts);
         for _ in 0..2 {
-            let mut node =
-                Server::start_in(TempDir::new()?, &run.cores, self.workload.clone(), &settings)
-                    .await?;
+            let mut node = Server::start_in(
+                self.program.as_deref(),
+                TempDir::new()?,
+                &run.cores,
+                self.workload.clone(),
+                &settings,
+            )
+            .await?;
             node.posts = posts.get_or_insert(node.posts.clone()).clone();
             self.nodes.push(node);
         }
@@ -120,6 +136,21 @@ impl Pair {
         let (done, seconds, after) = (work.await?, began.elapsed().as_secs_f64(), now()?);
         let database = after[0] - before[0];
         Ok(Spent { done, seconds, all: database + after[1] - before[1], database })
+    }
+
+    /// The first reads of some readers after a reset. It includes the rebuilds that they cause, and what both nodes read to
+    /// start over.
+    pub async fn read_after_reset(&self, run: &Run) -> Result<Spent> {
+        let (node, count) = (&self.nodes[0], Pace::Count((COLD_READS / run.scale).max(4)));
+        self.spend(async {
+            node.admin("DELETE /v1/admin/timelines", "").await?;
+            let pages = node.read(4, count).await?.answered;
+            while node.metric("fanline_rebuilds_waiting").await? > 0.0 {
+                node.at_rest().await?;
+            }
+            node.at_rest().await.map(|()| pages as f64)
+        })
+        .await
     }
 
     /// The timeline inserts that both nodes' workers have made so far.

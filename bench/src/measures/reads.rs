@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use super::budgets::Budgets;
-use super::{READ_CLIENTS, Run};
+use super::{READ_CLIENTS, Run, cold};
 use crate::baselines::postgres::{Postgres, Session};
 use crate::baselines::redis::Redis;
 use crate::data::Data;
@@ -12,8 +11,6 @@ use crate::process::{self, processor_time};
 use crate::report::figure;
 use crate::server::{self, Server};
 use crate::workload::Workload;
-
-const COLD_READS: usize = 100;
 
 /// Answers for each second of the serving processes' own processor time. Unlike the plain rate, it
 /// does not depend on whether the load keeps up with a very fast server.
@@ -32,7 +29,7 @@ pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     latency(run, server, pages / 2.0).await?;
     wide(run, server).await?;
     server.check().await?;
-    cold(run, data, (&postgres, &sessions[..1])).await
+    cold::first_reads(run, data, (&postgres, &sessions[..1])).await
 }
 
 /// Returns Fanline's pages a second.
@@ -108,30 +105,4 @@ async fn wide(run: &mut Run, server: &Server) -> Result<()> {
     let measure = format!("µs a page for a reader of {accounts} accounts, {pulled} of them pulled");
     run.report.beside(name, &measure, wide, ("an ordinary reader", ordinary));
     Ok(())
-}
-
-/// A core that has been idle is slower for a moment, so PostgreSQL is timed after a rest too.
-async fn cold(
-    run: &mut Run,
-    data: &Data,
-    (postgres, session): (&Postgres, &[Session]),
-) -> Result<()> {
-    run.say("reading with empty caches");
-    let server = run.live_server(data, &Budgets::warm(&data.workload), "hybrid").await?;
-    let (count, mut rounds) = ((COLD_READS / run.scale).max(3), Vec::new());
-    let back_to_back = postgres.read(session, Pace::Count(count)).await?.percentile_ms(50.0);
-    server.read_files()?;
-    for _ in 0..count {
-        server.admin("DELETE /v1/admin/timelines", "").await?;
-        server.at_rest().await?;
-        let read = server.read(1, Pace::Count(1)).await?;
-        server.at_rest().await?;
-        let query = postgres.read(session, Pace::Count(1)).await?;
-        rounds.push([read, query].map(|timings| timings.percentile_ms(50.0)));
-    }
-    let (name, [read, query]) = (&data.workload.name, medians(&rounds));
-    let measure = "ms for a first read with no timeline and empty caches";
-    run.report.beside(name, measure, read, ("warm PostgreSQL, in turn", query));
-    run.report.beside(name, "The same", read, ("warm PostgreSQL, back to back", back_to_back));
-    server.check().await.map(drop)
 }

@@ -62,7 +62,10 @@ pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     report.draw("Bytes a timeline entry", &[("Fanline", bytes), ("Redis", redis.bytes_per_entry)]);
     server.check().await?;
     drop(redis);
-    beside_reads(run, server).await
+    for (measure, figure) in mixed_load(run, server).await? {
+        run.report.alone(name, &measure, figure);
+    }
+    Ok(())
 }
 
 /// Posts a second, until the last is delivered.
@@ -78,8 +81,8 @@ pub fn inserts(fanout: &Value, lanes: &[&str]) -> f64 {
     lanes.iter().map(|lane| fanout["lanes"][lane]["inserts"].as_f64().unwrap_or(f64::NAN)).sum()
 }
 
-/// Twice as many reads as posts.
-async fn beside_reads(run: &mut Run, server: &Server) -> Result<()> {
+/// Posts at a fixed rate beside twice as many reads. Returns each measure with its figure.
+pub async fn mixed_load(run: &Run, server: &Server) -> Result<[(String, f64); 5]> {
     let (posts, length) = (POSTS_A_SECOND / run.scale as f64, run.round * 30);
     run.say(&format!("{posts} posts a second beside reads"));
     let load = async {
@@ -89,16 +92,17 @@ async fn beside_reads(run: &mut Run, server: &Server) -> Result<()> {
         )
     };
     let ((written, read), lag) = with_lag(server, "/oldest_pending_ms", load).await?;
-    let (report, name) = (&mut run.report, &server.workload.name);
     let asked = format!("{} posts and {} reads a second", figure(posts), figure(posts * 2.0));
     let share = (written.rate() + read.rate()) / (posts * 3.0);
-    report.alone(name, &format!("{asked} for {} s: % served", length.as_secs()), share * 100.0);
-    report.alone(name, "Its reads, p50 ms", read.percentile_ms(50.0));
-    report.alone(name, "Its reads, p99 ms", read.percentile_ms(99.0));
-    report.alone(name, "Its posts, p99 ms", written.percentile_ms(99.0));
-    report.alone(name, "Its delivery lag, p99 ms", lag);
     server.check().await?;
-    server.delivered().await.map(drop)
+    server.delivered().await?;
+    Ok([
+        (format!("{asked} for {} s: % served", length.as_secs()), share * 100.0),
+        ("Its reads, p50 ms".into(), read.percentile_ms(50.0)),
+        ("Its reads, p99 ms".into(), read.percentile_ms(99.0)),
+        ("Its posts, p99 ms".into(), written.percentile_ms(99.0)),
+        ("Its delivery lag, p99 ms".into(), lag),
+    ])
 }
 
 /// Runs a load, and returns beside its result the p99 of an age in the status of fan-out. The age

@@ -13,7 +13,7 @@ use crate::store::{LogState, Result, StoreError};
 
 const MAGIC: &[u8; 3] = b"FNL";
 /// The format of the topics and of the keyspace.
-pub const FORMAT: u8 = 3;
+pub const FORMAT: u8 = 4;
 /// Half of what Kafka takes in one record by default.
 pub const PART_BYTES: usize = 512 << 10;
 /// The most that a batch or a request may take, in all its parts.
@@ -256,7 +256,7 @@ mod tests {
         };
         assert_eq!(
             encode(&request).unwrap(),
-            b"FNL\x03\0\x03\0\x03ana\x01\x01\x01p\x01\0\0\x01\x01\x02{}\0\0\0\x03ana\x0d\0\0\0\x01\x01\0\x0a\0\x01\x02\x03\x04\x05\x06\x07"
+            b"FNL\x04\0\x03\0\x03ana\x01\x01\x01p\x01\0\0\x01\x01\x02{}\0\0\0\x03ana\x0d\0\0\0\x01\x01\0\x0a\0\x01\x02\x03\x04\x05\x06\x07"
         );
     }
 }

@@ -3,7 +3,8 @@
 use super::edges;
 use crate::model::{Account, PostId, Profile, Span, UserId, UserKey, UserList};
 use crate::store::tables::{
-    Key, POSTS_BY_AUTHOR, PROFILES, ProfileRow, Rows, USERS, UserRow, edges_at,
+    CounterRow, Key, POSTS_BY_AUTHOR, PROFILES, ProfileRow, Rows, USER_COUNTER, USERS, UserRow,
+    edges_at,
 };
 
 const NEWEST_LISTED: usize = 48;
@@ -19,6 +20,10 @@ pub fn get(rows: &mut Rows<'_>, key: UserKey) -> UserRow {
         rows.fail("a row names a user who does not exist");
         UserRow::new(key, UserId::placeholder())
     })
+}
+
+pub fn count(rows: &mut Rows<'_>) -> u64 {
+    rows.get::<CounterRow>(Key::one(USER_COUNTER)).map_or(0, |counter| counter.last)
 }
 
 /// Whether this batch has created the user. Then no stored row can name them.

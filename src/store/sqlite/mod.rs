@@ -1,5 +1,6 @@
 //! The embedded store: one SQLite file in WAL mode, with one writer and a few readers.
 
+mod checkpoints;
 mod pool;
 mod schema;
 mod statements;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 
+use self::checkpoints::Checkpoints;
 use self::pool::Pool;
 pub use self::schema::OpenError;
 use self::transaction::Transaction;
@@ -19,16 +21,11 @@ use super::request::{Reply, Request};
 use super::tables::Source;
 use super::{DiskFull, Result, StoreError};
 
-/// Enough that both lanes and the policy can be busy while a request still finds one.
-const READERS: usize = 6;
 /// Every commit empties a reader's cache, and a small one reuses its memory within a query.
 const READER_CACHE_KIB: i64 = 512;
 const WRITER_CACHE_KIB: i64 = 32 << 10;
 const IMPORT_CACHE_KIB: i64 = 16 << 10;
-/// Ten times the default. A page that many commits changed is then copied once for all of them.
-const CHECKPOINT_PAGES: i64 = 10_000;
 const LOCK_WAIT: Duration = Duration::from_secs(5);
-const CHECKPOINT_WAIT: Duration = Duration::from_millis(250);
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
@@ -39,23 +36,26 @@ impl From<rusqlite::Error> for StoreError {
     }
 }
 
+/// How many connections read. Both lanes, the policy and a scan can be busy while each core still finds one.
+pub fn readers() -> usize {
+    crate::cores::count().clamp(2, 64) + 4
+}
+
 pub struct SqliteStore {
     readers: Pool,
     writer: Pool,
+    checkpoints: Checkpoints,
     cursor_key: [u8; 32],
 }
 
 impl SqliteStore {
     pub fn open(path: &Path) -> std::result::Result<Self, OpenError> {
         let mut writer = connect(path, WRITER_CACHE_KIB)?;
-        // `fullfsync` makes a sync reach the disk on macOS. `secure_delete` overwrites the bytes of
-        // a deleted post instead of leaving them in free space.
-        writer.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
-        )?;
+        // This overwrites the bytes of a deleted post instead of leaving them in free space.
+        writer.pragma_update(None, "secure_delete", true)?;
         schema::migrate(&mut writer)?;
         writer.pragma_update(None, "journal_mode", "WAL")?;
-        writer.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
+        writer.pragma_update(None, "wal_autocheckpoint", checkpoints::MAX_PAGES)?;
         Self::with_writer(path, writer)
     }
 
@@ -74,10 +74,13 @@ impl SqliteStore {
 
     fn with_writer(path: &Path, writer: Connection) -> std::result::Result<Self, OpenError> {
         let cursor_key = writer.query_one("SELECT cursor_key FROM state", [], |row| row.get(0))?;
-        let readers = (0..READERS)
+        let readers = (0..readers())
             .map(|_| connect(path, READER_CACHE_KIB))
             .collect::<rusqlite::Result<_>>()?;
-        Ok(Self { readers: Pool::new(readers), writer: Pool::new(vec![writer]), cursor_key })
+        let [writer, copier] =
+            [writer, connect(path, READER_CACHE_KIB)?].map(|db| Pool::new(vec![db]));
+        let checkpoints = Checkpoints::new(copier, writer.clone());
+        Ok(Self { readers: Pool::new(readers), writer, checkpoints, cursor_key })
     }
 
     /// Lowers the priority of the threads that run its queries, so that on a busy core a commit or
@@ -92,22 +95,12 @@ fn connect(path: &Path, cache_kib: i64) -> rusqlite::Result<Connection> {
     let db = Connection::open(Path::new(".").join(path))?;
     db.busy_timeout(LOCK_WAIT)?;
     db.pragma_update(None, "cache_size", -cache_kib)?;
+    // `fullfsync` makes a sync reach the disk on macOS.
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
     // Otherwise SQLite plans `LIMIT ?` with the bound value, and compiles it anew on every call.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(256);
     Ok(db)
-}
-
-/// Empties the WAL if readers allow it soon. Automatic checkpoints never shrink it, and cannot
-/// restart it while reads overlap without a break.
-fn checkpoint(db: &Connection) -> rusqlite::Result<()> {
-    db.busy_timeout(CHECKPOINT_WAIT)?;
-    let is_busy = db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-    db.busy_timeout(LOCK_WAIT)?;
-    if is_busy? {
-        tracing::warn!("a long read keeps the write-ahead log, and deleted text in it, on disk");
-    }
-    Ok(())
 }
 
 impl Backend for SqliteStore {
@@ -131,9 +124,14 @@ impl Backend for SqliteStore {
             let (result, changes) = request.decide(&mut transaction)?;
             transaction.apply(&changes)?;
             transaction.finish()?;
-            Ok(result)
+            drop(transaction);
+            Ok((result, checkpoints::is_due(db)))
         };
-        self.writer.run(work).await
+        let (reply, is_due) = self.writer.run(work).await?;
+        if is_due {
+            self.checkpoints.start();
+        }
+        Ok(reply)
     }
 
     async fn session<T: Send + 'static>(
@@ -156,7 +154,7 @@ impl Backend for SqliteStore {
     }
 
     async fn compact(&self) -> Result<()> {
-        self.writer.run(|db| Ok(checkpoint(db)?)).await
+        self.checkpoints.truncate().await
     }
 }
 

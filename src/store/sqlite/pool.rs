@@ -9,10 +9,12 @@ use tokio::sync::Semaphore;
 
 use crate::store::{Busy, MAX_WAITING, Result, StoreError};
 
+/// Its clones lend the same connections.
+#[derive(Clone)]
 pub struct Pool {
     idle: Arc<Mutex<Vec<Connection>>>,
     permits: Arc<Semaphore>,
-    queue_slots: Semaphore,
+    queue_slots: Arc<Semaphore>,
     pub niceness: u8,
 }
 
@@ -22,7 +24,7 @@ impl Pool {
         Self {
             idle: Arc::new(Mutex::new(connections)),
             permits,
-            queue_slots: Semaphore::new(MAX_WAITING),
+            queue_slots: Semaphore::new(MAX_WAITING).into(),
             niceness: 0,
         }
     }

@@ -50,6 +50,9 @@ orders! {
         .only(&[Present("parent"), False("deleted")]).index("posts_replies").whole_rows();
     ALL_POSTS = Order::of(&POSTS, &["id"]).whole_rows();
     NEWEST_POSTS = Order::of(&POSTS, &["id"]).descending();
+    /// The posts of all the lists of `POSTS_BY_AUTHOR`, each with its author.
+    NEWEST_POSTS_WITH_AUTHORS = Order::of(&POSTS, &["id", "author"]).descending()
+        .only(&[False("deleted"), IsNotNumber("visibility", PRIVATE)]);
 
     LISTED_POSTS = Order::of(&LISTINGS, &["post"]).partitioned_by("list").descending();
 

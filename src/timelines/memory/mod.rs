@@ -68,6 +68,14 @@ impl Timelines for MemoryTimelines {
         Size { bytes, budget: self.shard_bytes.saturating_mul(self.shards.len()) }
     }
 
+    /// While there is room, every reader gets a timeline. After that, a new one evicts another, so it goes only
+    /// to a reader who is back while a quarter as many others have missed as there are full timelines.
+    fn is_worth_building(&self, reader: UserKey) -> bool {
+        let remembered = self.shard_bytes / bytes_for(self.cap) / 4;
+        let mut shard = self.shard_of(reader);
+        shard.has_room(self.shard_bytes) || shard.note_miss(reader, remembered.max(1))
+    }
+
     async fn state(&self, bucket: Bucket) -> Result<Option<BucketState>> {
         Ok(self.shard(bucket).state)
     }
@@ -173,5 +181,39 @@ impl Timelines for MemoryTimelines {
     async fn remove_idle(&self, bucket: Bucket, since_ms: u64) -> Result<()> {
         self.shard(bucket).remove_idle(since_ms);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn once_the_timelines_are_full_only_a_reader_who_is_soon_back_is_worth_one() {
+        let settings = settings::Timelines {
+            buckets: 1,
+            cap: 10,
+            memory: 40 * bytes_for(10) as u64,
+            ..Default::default()
+        };
+        let (timelines, ids) =
+            (MemoryTimelines::new(&settings), [10, 9, 8, 7, 6, 5, 4, 3, 2, 1].map(PostId::at));
+        timelines.open(Bucket(0), Position::ZERO, Position::ZERO).await.unwrap();
+        let mut readers = (0..).filter_map(UserKey::nth);
+        let mut built = 0;
+        for reader in readers.by_ref().take(100).filter(|&it| timelines.is_worth_building(it)) {
+            let token = timelines.begin_rebuild(reader, 0).await.unwrap().unwrap();
+            built += u32::from(
+                timelines.finish_rebuild(reader, token, &ids, PostId::ZERO).await.unwrap(),
+            );
+        }
+        assert!((36..=40).contains(&built), "{built}");
+
+        let [soon, late] = [(); 2].map(|()| readers.next().unwrap());
+        assert_eq!(
+            [soon, late, soon].map(|it| timelines.is_worth_building(it)),
+            [false, false, true]
+        );
+        assert!(!readers.take(10).chain([late]).any(|it| timelines.is_worth_building(it)));
     }
 }

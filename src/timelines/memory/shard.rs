@@ -10,6 +10,9 @@ use crate::model::{PostId, UserKey};
 use crate::prefetch;
 use crate::timelines::BucketState;
 
+/// An eviction frees the budget divided by this beyond what it must, so that it seldom has to sort the timelines.
+const SPARE_SHARE: usize = 32;
+
 #[derive(Default)]
 pub struct Shard {
     pub state: Option<BucketState>,
@@ -17,6 +20,8 @@ pub struct Shard {
     hasher: RandomState,
     bytes: usize,
     uses: u64,
+    /// Readers who lately found no timeline while the shard was full. Each takes the place of an earlier one.
+    recent_misses: Vec<Option<UserKey>>,
 }
 
 impl Clone for Shard {
@@ -24,7 +29,7 @@ impl Clone for Shard {
         let (timelines, hasher) = (self.timelines.clone(), self.hasher.clone());
         // The size is counted again, because a cloned ring has no spare capacity.
         let bytes = timelines.iter().map(Timeline::bytes).sum();
-        Self { timelines, hasher, bytes, ..*self }
+        Self { timelines, hasher, bytes, recent_misses: Vec::new(), ..*self }
     }
 }
 
@@ -35,6 +40,17 @@ impl Shard {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// The room that an eviction has just made does not count.
+    pub fn has_room(&self, budget: usize) -> bool {
+        self.bytes < budget - budget / SPARE_SHARE * 2
+    }
+
+    /// Remembers the reader in one of so many places, and returns whether they were there already.
+    pub fn note_miss(&mut self, reader: UserKey, places: usize) -> bool {
+        self.recent_misses.resize(places, None);
+        self.recent_misses[reader.number() as usize % places].replace(reader) == Some(reader)
     }
 
     /// Returns a number above all that it has returned before, which orders timelines by their last
@@ -92,8 +108,7 @@ impl Shard {
         }
     }
 
-    /// Evicts the least recently read timelines until the shard is within the budget. It frees a
-    /// little extra, so that it seldom has to sort them.
+    /// Evicts the least recently read timelines until the shard is within the budget.
     pub fn evict_to_fit(&mut self, budget: usize) {
         if self.bytes <= budget {
             return;
@@ -103,7 +118,7 @@ impl Shard {
         by_age.sort_unstable();
         for (_, reader) in by_age {
             self.remove(reader);
-            if self.bytes <= budget - budget / 32 {
+            if self.bytes <= budget - budget / SPARE_SHARE {
                 break;
             }
         }

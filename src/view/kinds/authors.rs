@@ -13,6 +13,17 @@ pub struct Authors {
     pub depth: usize,
 }
 
+impl Authors {
+    /// One more than is kept, to learn the list's floor.
+    pub fn ids_to_load(&self) -> usize {
+        self.depth + 1
+    }
+
+    pub fn list_of(&self, loaded: Vec<PostId>) -> Recent {
+        Recent::new(loaded, self.depth)
+    }
+}
+
 impl Kind for Authors {
     type Key = PostList;
     type Value = Recent;
@@ -65,8 +76,8 @@ impl Load for Authors {
         store: &dyn Store,
         lists: Vec<PostList>,
     ) -> Result<WithLogState<Vec<Recent>>> {
-        let lists = store.post_ids(lists, Span::ALL, self.depth + 1).await?;
-        Ok(lists.map_each(|ids| Recent::new(ids, self.depth)))
+        let lists = store.post_ids(lists, Span::ALL, self.ids_to_load()).await?;
+        Ok(lists.map_each(|ids| self.list_of(ids)))
     }
 }
 

@@ -187,6 +187,7 @@ pub fn tiny_settings(rng: &mut Rng) -> Settings {
     timelines.idle = Duration::from_secs(pick(rng, &[4, 86_400]));
     cache.posts = pick(rng, &[0, 2_000, 1_000_000]);
     cache.authors = pick(rng, &[0, 400, 100_000, 100_000]);
+    cache.newest = pick(rng, &[0, 100, 100_000, 100_000]);
     cache.readers = pick(rng, &[0, 600, 100_000, 100_000]);
     cache.followers = pick(rng, &[0, 300, 100_000, 100_000]);
     cache.author_posts = pick(rng, &[1, 3, 50]);

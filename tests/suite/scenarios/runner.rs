@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fanline::feed::{HomePage, Path, Requester, Walk};
+use fanline::metrics::CacheName;
 use fanline::model::{Edge, Edit, Position, PostId, PostRef, ProfileEdit, Route, Span};
 use fanline::settings::Settings;
 use fanline::store::{Action, Applied, ImportPart, Write};
@@ -183,6 +184,11 @@ impl Runner {
                 assert_eq!(self.rig.around.gate.parked.lock().len(), 1);
             }
             ["follow", follower, followee] => self.commit(follow(follower, followee)).await,
+            ["follow-many", follower, prefix, count] => {
+                for n in 1..=number(count) {
+                    self.commit(follow(follower, &format!("{prefix}{n}"))).await;
+                }
+            }
             ["begin-follow", follower, followee] => {
                 let write = follow(follower, followee);
                 self.rig.tasks.spawn(async move { drop(writer.write(write).await.unwrap()) });
@@ -314,6 +320,10 @@ impl Runner {
                 Ok(_) => "posted".into(),
                 Err(refusal) => format!("{refusal:?}"),
             },
+            ["has-cached-keys"] => {
+                let bytes = engine.feed.view.usage(CacheName::Users).size.bytes;
+                if bytes > 0 { "yes" } else { "no" }.into()
+            }
             ["source"] => self.source(),
             ["crowd-reads", prefix, count] => {
                 let mut seen = BTreeMap::<_, usize>::new();
@@ -371,6 +381,11 @@ impl Runner {
                 self.rig.around.gate.calls.lock().clear();
                 self.home(reader, Walk::FROM_THE_TOP, number(limit)).await;
                 self.count_calls(Call::is_to_store).to_string()
+            }
+            ["lists-loaded", reader, limit] => {
+                self.rig.around.gate.calls.lock().clear();
+                let page = self.home(reader, Walk::FROM_THE_TOP, number(limit)).await;
+                format!("{page}, {} of post-ids", self.count_calls(|call| call == Call::PostIds))
             }
             ["loads-at-once", reader, count] => {
                 self.rig.around.gate.calls.lock().clear();

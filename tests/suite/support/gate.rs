@@ -26,6 +26,7 @@ pub enum Call {
     Signals,
     Followers,
     LastPulled,
+    Scan,
     /// Any other read of the store.
     Figures,
     Open,

@@ -92,6 +92,9 @@ gated! {
     Posts: fn posts(ids: Vec<PostId>) -> WithLogState<Vec<Option<Post>>>;
     PostIds: fn post_ids(lists: Vec<PostList>, span: Span, limit: usize) -> WithLogState<Vec<Vec<PostId>>>;
     Readers: fn readers(users: Vec<UserKey>, limits: ReaderLimits) -> WithLogState<Vec<Reader>>;
+    Readers: fn reader_named(id: &UserId, limits: ReaderLimits, own_posts: usize) -> WithLogState<Option<(Reader, Vec<PostId>)>>;
+    Scan: fn scan_posts(through: PostId, limit: usize) -> WithLogState<Vec<(PostId, UserKey)>>;
+    Figures: fn count_users() -> u64;
     Accounts: fn accounts(users: Vec<UserKey>) -> WithLogState<Vec<Account>>;
     Liked: fn reacted(keys: Vec<(UserKey, PostId, Reaction)>) -> WithLogState<Vec<bool>>;
     Reposters: fn reposters(shards: Vec<ReposterShard>) -> WithLogState<Vec<Vec<(UserKey, PostId)>>>;
@@ -168,6 +171,10 @@ gated! {
 
         fn entries_per_reader(&self) -> usize {
             (self.real)().entries_per_reader()
+        }
+
+        fn is_worth_building(&self, reader: UserKey) -> bool {
+            (self.real)().is_worth_building(reader)
         }
     }
 }

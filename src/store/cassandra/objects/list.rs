@@ -57,6 +57,7 @@ fn name_of(order: &Order) -> String {
     match (order.index, order.filter.first()) {
         (Some(index), _) => index.into(),
         (None, None) => order.table.name.into(),
+        (None, Some(False(column))) => format!("{}_without_{column}", order.table.name),
         (None, Some(condition)) => format!("{}_with_{}", order.table.name, first_column(condition)),
     }
 }

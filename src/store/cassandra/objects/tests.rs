@@ -191,9 +191,9 @@ fn every_order_has_a_list_that_sorts_as_it_does() {
          likes_by_time listings log log_by_clock members members_by_channel mutes notifications \
          notifications_by_cause notifications_by_list notified_follows posts posts_by_author \
          posts_by_clock posts_by_parent posts_by_root posts_deleted posts_private posts_replies \
-         repost_sweeps reposts reposts_by_post reposts_by_time requests requests_by_followee \
-         undone_actions undone_by_actor undone_by_recipient users users_by_last_pulled \
-         users_erased users_erasing users_pulled_by_mode users_pulled_by_threshold \
-         users_with_follower_count users_with_following_count"
+         posts_without_deleted repost_sweeps reposts reposts_by_post reposts_by_time requests \
+         requests_by_followee undone_actions undone_by_actor undone_by_recipient users \
+         users_by_last_pulled users_erased users_erasing users_pulled_by_mode \
+         users_pulled_by_threshold users_with_follower_count users_with_following_count"
     );
 }

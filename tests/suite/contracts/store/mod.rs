@@ -1,5 +1,6 @@
 //! The contract of [`Store`].
 
+pub mod cold_reads;
 pub mod imports;
 pub mod log;
 pub mod notifications;
@@ -37,6 +38,8 @@ macro_rules! suite {
             log::followers_come_in_key_order_within_a_total,
             log::the_route_follows_the_standing,
             log::profiles_count_and_relate,
+            cold_reads::the_newest_posts_are_those_of_every_list_for_others,
+            cold_reads::a_reader_by_name_is_the_reader_by_key_with_their_own_posts,
             imports::a_post_count_follows_posts_deletes_and_imports,
             imports::an_import_places_posts_by_date_and_ends_with_a_reset,
             imports::an_import_adds_only_what_is_not_there,

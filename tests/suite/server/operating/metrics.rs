@@ -21,7 +21,8 @@ fn the_manual_lists_every_metric_and_they_can_be_public() {
 #[test]
 pub fn requests_commits_deliveries_and_caches_are_counted_without_naming_anyone() {
     let folder = Folder::new();
-    let server = folder.serve_with(&[("FANLINE_FANOUT_LARGE_FOLLOWERS", "2")]);
+    let server = folder
+        .serve_with(&[("FANLINE_FANOUT_LARGE_FOLLOWERS", "2"), ("FANLINE_CACHE_POSTS", "256MiB")]);
     let [ana, bo, cy] = ["Sesame", "bo", "cy"].map(|id| server.user(id));
     for route in ["bo", "cy", "di"].map(|id| format!("PUT /v1/me/following/{id}")) {
         ana.done(&route);
@@ -46,7 +47,8 @@ pub fn requests_commits_deliveries_and_caches_are_counted_without_naming_anyone(
         ("fanline_requests_total kind=write", 4.0),
         ("fanline_feed_seconds_count source=precomputed following=0-99", 1.0),
         ("fanline_feed_stage_seconds_count", 4.0),
-        ("fanline_feed_merged_lists_sum", 2.0),
+        ("fanline_feed_merged_lists_sum", 1.0),
+        ("fanline_cache_lookups_total cache=newest result=hit", 1.0),
         ("fanline_timeline_reads_total result=hit", 1.0),
         ("fanline_cache_lookups_total cache=posts result=hit", 4.0),
         ("fanline_cache_lookups_total cache=affinities result=miss", 1.0),
@@ -82,7 +84,8 @@ fn with_timelines_missing_only_for_wide_readers_the_metrics_say_who_and_why() {
     let edges = follows("wide", 2_000).chain(follows("less", 1_999)).chain(follows("few", 99));
     folder.write("edges", edges.collect::<String>());
     folder.run("import follows edges");
-    let server = folder.serve();
+    // Without the table of newest posts, a merged page opens the list of every followee.
+    let server = folder.serve_with(&[("FANLINE_CACHE_NEWEST", "0")]);
     server.user("u1").post("hi");
     ["wide", "less", "few"].iter().for_each(|reader| warm(&server, reader));
     until_delivered(&server);

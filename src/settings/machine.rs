@@ -108,7 +108,7 @@ fn divide(room: f64, parts: Vec<Part<'_>>) {
 }
 
 impl Settings {
-    /// The parts that this node has. The bytes of a connection, a stream and so on were measured.
+    /// The parts that this node has. The bytes of a connection and of a stream were measured, and the others are estimates.
     fn parts(&mut self) -> Vec<Part<'_>> {
         let is_cassandra = self.store.is_cassandra();
         let Self { http, store, stream, fanout, timelines, cache, .. } = self;

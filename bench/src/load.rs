@@ -48,6 +48,27 @@ pub fn percentile(values: &[f64], percent: f64) -> f64 {
     values.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
 }
 
+/// Runs a load, and takes one sample after another until it ends.
+pub async fn sampled<T>(
+    load: impl Future<Output = Result<T>>,
+    mut sample: impl AsyncFnMut() -> Result<f64>,
+) -> Result<(T, Vec<f64>)> {
+    let is_over = Cell::new(false);
+    let load = async {
+        let result = load.await;
+        is_over.set(true);
+        result
+    };
+    let samples = async {
+        let mut samples = Vec::new();
+        while !is_over.get() {
+            samples.push(sample().await?);
+        }
+        Ok(samples)
+    };
+    tokio::try_join!(load, samples)
+}
+
 /// The median of each figure over the rounds.
 pub fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
     std::array::from_fn(|n| percentile(&Vec::from_iter(rounds.iter().map(|round| round[n])), 50.0))

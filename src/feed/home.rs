@@ -173,7 +173,7 @@ impl Feed {
     }
 
     pub fn home_rule(&self, filter: Filter) -> Rule {
-        Rule { home: Some(self.repost_window), filter }
+        Rule { home: Some(self.repost_window), filter, ..Rule::VISIBLE }
     }
 
     pub fn best_path(&self) -> Path {

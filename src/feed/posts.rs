@@ -3,7 +3,7 @@
 use super::merge::Newest;
 use super::page::{Filler, Page};
 use super::{Feed, Item, Read, Requester, Viewer};
-use crate::model::{Filter, PostId, PostList, PostRef, Rule, Span, UserId, Visibility};
+use crate::model::{Filter, PostId, PostList, PostRef, Rule, Span, UserId};
 use crate::store::Result;
 use crate::view::Source;
 
@@ -78,16 +78,16 @@ impl Feed {
         span: Span,
         limit: usize,
     ) -> Result<Page> {
-        let (span, rule) = (span.through(viewer.now), Rule { filter, ..Rule::VISIBLE });
+        // A post may be made private after the list is read, so the rule must check that again.
+        let rule = Rule { home: None, filter, has_private_posts: list.has_private_posts };
+        let span = span.through(viewer.now);
         let mut filler = Filler::of_posts(limit);
         while let Some(count) = filler.wanted() {
             let mut found = Newest::new(span.below(filler.reached()), count);
             let sources = filter.lists(list).map(Source::all_of).collect();
             found.merge(sources, viewer.context, &self.view, &self.store).await?;
             let ids = self.screen(viewer, found.ids(), &rule, filler.hidden()).await?;
-            let mut shown = self.show(viewer, &ids, &rule).await?;
-            // A post may have been made private since the list was read, and its author still sees it.
-            shown.retain(|it| list.has_private_posts || it.post.visibility != Visibility::Private);
+            let shown = self.show(viewer, &ids, &rule).await?;
             filler.take(shown, found.ids().len(), found.reached_in(span));
         }
         Ok(filler.finish())

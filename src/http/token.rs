@@ -15,6 +15,9 @@ use crate::settings::Auth;
 /// How far the issuer's clock may be ahead of ours.
 const NOT_BEFORE_LEEWAY_SECS: u64 = 60;
 
+/// A token's hash, and the version of the public keys that checked it, or `None` if a secret did.
+type Fingerprint = (blake3::Hash, Option<u64>);
+
 pub struct Verifier {
     key: DecodingKey,
     previous_key: Option<DecodingKey>,
@@ -22,9 +25,8 @@ pub struct Verifier {
     audience: Option<String>,
     jwks: Option<Jwks>,
     admin_subjects: Vec<String>,
-    /// The tokens that were found valid, by the token's hash and the version of the public keys, or `None` if a
-    /// secret signed it. Checking a public key's signature costs many times what serving a page does.
-    verified: quick_cache::sync::Cache<(blake3::Hash, Option<u64>), Grant>,
+    /// The tokens that were found valid. Checking a public key's signature costs many times what serving a page does.
+    verified: quick_cache::sync::Cache<Fingerprint, Grant>,
 }
 
 impl Verifier {
@@ -71,18 +73,24 @@ impl Verifier {
     pub async fn verify(&self, token: &[u8]) -> Result<Grant, Problem> {
         let secrets = [&self.key].into_iter().chain(&self.previous_key);
         let decode = || self.decode(token, secrets, &self.validation);
-        match (self.remembered_or(token, None, decode), &self.jwks) {
+        let hash = blake3::hash(token);
+        match (self.remembered_or((hash, None), decode), &self.jwks) {
             (Err(error), Some(jwks)) if matches!(error.kind(), ErrorKind::InvalidAlgorithm) => {
-                Box::pin(self.verify_by_jwks(token, jwks)).await
+                Box::pin(self.verify_by_jwks(token, hash, jwks)).await
             }
             (decoded, _) => decoded.map_err(|error| unauthorized(explain(&error))),
         }
     }
 
-    async fn verify_by_jwks(&self, token: &[u8], jwks: &Jwks) -> Result<Grant, Problem> {
+    async fn verify_by_jwks(
+        &self,
+        token: &[u8],
+        hash: blake3::Hash,
+        jwks: &Jwks,
+    ) -> Result<Grant, Problem> {
         let mut keys = jwks.keys();
         let verify_with = |keys: &KeySet| {
-            self.remembered_or(token, Some(keys.version), || self.verify_with(token, keys))
+            self.remembered_or((hash, Some(keys.version)), || self.verify_with(token, keys))
         };
         let mut verdict = verify_with(&keys);
         if verdict.as_ref().is_err_and(is_wrong_signature) {
@@ -98,11 +106,9 @@ impl Verifier {
 
     fn remembered_or(
         &self,
-        token: &[u8],
-        version_of_keys: Option<u64>,
+        entry: Fingerprint,
         verify: impl FnOnce() -> Result<Grant, Error>,
     ) -> Result<Grant, Error> {
-        let entry = (blake3::hash(token), version_of_keys);
         let now = jsonwebtoken::get_current_timestamp() as f64;
         if let Some(grant) = self.verified.get(&entry).filter(|grant| grant.expires > now) {
             return Ok(grant);

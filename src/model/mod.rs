@@ -40,8 +40,8 @@ pub use notification::{
 pub use policy::{AuthorFigures, AuthorMode, AuthorRouting, FanoutMode, Policy, RATE_WINDOW};
 pub use position::{Position, PostId, Span};
 pub use post::{
-    Content, Draft, Edit, Embedded, Media, Original, Parent, Post, PostCounts, PostList, PostRef,
-    PostWithViewer, Reaction, ReactionPlace,
+    Content, Draft, Edit, Embedded, MAX_POSTS_OF_A_PAGE, Media, Original, Parent, Post, PostCounts,
+    PostList, PostRef, PostWithViewer, Reaction, ReactionPlace,
 };
 pub use reader::Reader;
 pub use recent::Recent;

@@ -9,6 +9,8 @@ use super::{
     UserKey, Visibility,
 };
 
+pub const MAX_POSTS_OF_A_PAGE: usize = 50;
+
 /// A post that has not been deleted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Post {

@@ -4,7 +4,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::{Http, MIB, Settings};
 use crate::cores;
-use crate::model::FanoutMode;
+use crate::model::{FanoutMode, MAX_POSTS_OF_A_PAGE};
 
 const MIN_TOTAL: u64 = 192 * MIB;
 const MAX_TOTAL: u64 = 1 << 42;
@@ -14,8 +14,6 @@ const FIXED_BYTES: f64 = (96 * MIB) as f64;
 const ALLOCATOR_FACTOR: f64 = 1.2;
 /// The parts that are not given must keep at least this much between them.
 const MIN_LEFT: f64 = (16 * MIB) as f64;
-/// In posts.
-const LARGEST_PAGE: u64 = 50;
 
 /// What the process may use.
 #[derive(Clone, Copy)]
@@ -192,7 +190,7 @@ impl Settings {
         self.http.max_connections =
             self.http.max_connections.max(for_streams.min(unscaled.max_connections));
         // A full page of the largest posts must fit.
-        let for_a_page = self.limits.body.saturating_mul(LARGEST_PAGE);
+        let for_a_page = self.limits.body.saturating_mul(MAX_POSTS_OF_A_PAGE as u64);
         self.http.buffers = self.http.buffers.max(for_a_page.min(unscaled.buffers));
     }
 }

@@ -109,6 +109,7 @@ impl View {
                 posts.last().and_then(|(last, _)| add(posts, last.previous()));
                 tokio::task::yield_now().await;
             }
+            // At the oldest post, the floor falls to zero although no post is added.
             if add(&[], through).is_none() {
                 break;
             }

@@ -32,9 +32,6 @@ impl<K: Clone + Eq + Hash, V> Sharded<K, V> {
 
     /// Lends `read` the value of each key, in the order of the keys.
     pub fn read_each<T>(&self, keys: &[K], read: impl FnOnce(Vec<Option<&V>>) -> T) -> T {
-        if let [key] = keys {
-            return read(vec![self.0.of(key).read().get(key)]);
-        }
         let places: Vec<_> = keys.iter().map(|key| self.0.place_of(key)).collect();
         // Every thread takes these locks in the same order, and a writer holds only one, so none can
         // wait for another in a circle.

@@ -1,6 +1,5 @@
 //! What timelines cost in memory, whether `memory.total` holds, and what ten times the data costs a page.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -14,7 +13,7 @@ use super::reads::capacity;
 use super::{READ_CLIENTS, Run, WRITE_CLIENTS};
 use crate::client::{Connection, request};
 use crate::data::Data;
-use crate::load::{Pace, drive, medians};
+use crate::load::{Pace, drive, medians, percentile, sampled};
 use crate::process;
 use crate::report::figure;
 use crate::server::{Server, connect, home, token};
@@ -71,24 +70,16 @@ pub async fn tenfold(run: &mut Run, reference: &Server, data: &Data) -> Result<(
 
 /// One reader asks for their page again and again during the load. Returns the longest time that took, in milliseconds.
 async fn longest_pause(server: &Server, load: impl Future<Output = Result<()>>) -> Result<f64> {
-    let (mut connection, is_over) = (Connection::open(server.address).await?, Cell::new(false));
+    let mut connection = Connection::open(server.address).await?;
     connection.send(&server.reads[0]).await?;
-    let load = async {
-        let result = load.await;
-        is_over.set(true);
-        result
+    let probe = async || {
+        tokio::time::sleep(PROBE_EVERY).await;
+        let began = Instant::now();
+        connection.send(&server.reads[0]).await?;
+        Ok(began.elapsed().as_secs_f64() * 1e3)
     };
-    let probe = async {
-        let mut longest = Duration::ZERO;
-        while !is_over.get() {
-            let began = Instant::now();
-            connection.send(&server.reads[0]).await?;
-            longest = longest.max(began.elapsed());
-            tokio::time::sleep(PROBE_EVERY).await;
-        }
-        Ok(longest.as_secs_f64() * 1e3)
-    };
-    tokio::try_join!(load, probe).map(|((), longest)| longest)
+    let ((), times) = sampled(load, probe).await?;
+    Ok(percentile(&times, 100.0))
 }
 
 /// Gives a server less memory than its data would take, and fills it with streams, pages of every depth and posts.

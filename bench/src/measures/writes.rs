@@ -1,6 +1,5 @@
 //! Posts, their fan-out, and both beside reads.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -9,7 +8,7 @@ use serde_json::Value;
 use super::{Run, WRITE_CLIENTS, memory};
 use crate::baselines::redis::Redis;
 use crate::data::Data;
-use crate::load::{Pace, medians, percentile};
+use crate::load::{Pace, medians, percentile, sampled};
 use crate::process;
 use crate::report::figure;
 use crate::server::Server;
@@ -112,20 +111,12 @@ pub async fn with_lag<T>(
     age: &str,
     load: impl Future<Output = Result<T>>,
 ) -> Result<(T, f64)> {
-    let is_over = Cell::new(false);
-    let load = async {
-        let result = load.await;
-        is_over.set(true);
-        result
+    let mut schedule = tokio::time::interval(LAG_SAMPLED_EVERY);
+    let sample = async || {
+        let due = schedule.tick().await;
+        let age = server.fanout().await?.pointer(age).and_then(Value::as_f64);
+        Ok(age.context("the status has no age")? + due.elapsed().as_secs_f64() * 1e3)
     };
-    let sample = async {
-        let (mut ages, mut schedule) = (Vec::new(), tokio::time::interval(LAG_SAMPLED_EVERY));
-        while !is_over.get() {
-            let due = schedule.tick().await;
-            let age = server.fanout().await?.pointer(age).and_then(Value::as_f64);
-            ages.push(age.context("the status has no age")? + due.elapsed().as_secs_f64() * 1e3);
-        }
-        Ok(percentile(&ages, 99.0))
-    };
-    tokio::try_join!(load, sample)
+    let (result, ages) = sampled(load, sample).await?;
+    Ok((result, percentile(&ages, 99.0)))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::lists::{PostsQuery, Users, UsersQuery};
-use super::{Answer, JsonRead, MAX_POSTS, act, page_limit};
+use super::{Answer, JsonRead, act, page_limit};
 use crate::feed::{Read, Walk};
 use crate::http::Shared;
 use crate::http::auth::Caller;
@@ -17,7 +17,7 @@ use crate::http::extract::{NoBody, Query, parse};
 use crate::http::filter::{FilterQuery, Wanted};
 use crate::http::ids::PathChannel;
 use crate::http::wire::{Channel, Post, RawJson};
-use crate::model::UserList;
+use crate::model::{MAX_POSTS_OF_A_PAGE, UserList};
 use crate::store::Action;
 
 fn no_such_channel() -> Problem {
@@ -79,7 +79,7 @@ pub async fn list_channel_posts(
     Wanted(filter): Wanted,
 ) -> Answer<Read<Answer<RawJson>>> {
     let pages = api.pages(List::PostsIn(&id), &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
+    let limit = page_limit(query.limit.as_deref(), MAX_POSTS_OF_A_PAGE)?;
     let since = since_id.map(|id| parse("since_id", &id)).transpose()?;
     let walk = pages
         .resume(query.cursor.as_deref())

@@ -2,7 +2,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, MAX_POSTS, page_limit};
+use super::{Answer, page_limit};
 use crate::engine::Engine;
 use crate::feed::{Item, Path, Read, Walk};
 use crate::http::Shared;
@@ -13,7 +13,7 @@ use crate::http::extract::{Query, parse};
 use crate::http::filter::{FilterQuery, Wanted};
 use crate::http::wire::{Post, RawJson};
 use crate::metrics;
-use crate::model::{Cohort, PostId, Reason};
+use crate::model::{Cohort, MAX_POSTS_OF_A_PAGE, PostId, Reason};
 use crate::overload::Context;
 use crate::ranking::{self, RankedWalk};
 
@@ -136,7 +136,8 @@ pub async fn home_feed(
     Wanted(filter): Wanted,
 ) -> Answer<Read<RawJson>> {
     let pages = api.pages(List::Home, &caller.user);
-    let limit = api.engine.feed.ladder.page_limit(page_limit(query.limit.as_deref(), MAX_POSTS)?);
+    let limit =
+        api.engine.feed.ladder.page_limit(page_limit(query.limit.as_deref(), MAX_POSTS_OF_A_PAGE)?);
     let since = query.since_id.map(|id| parse("since_id", &id)).transpose()?;
     let top = Walk { filter, ..Walk::FROM_THE_TOP };
     let walk = pages.resume(query.cursor.as_deref()).await?.unwrap_or(match query.mode {

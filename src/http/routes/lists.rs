@@ -5,7 +5,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, JsonRead, MAX_POSTS, MAX_USERS, page_limit};
+use super::{Answer, JsonRead, MAX_USERS, page_limit};
 use crate::feed::{Page, ProfileWalk, Read};
 use crate::http::auth::Caller;
 use crate::http::cursor::List;
@@ -17,7 +17,7 @@ use crate::http::ids::PathUser;
 use crate::http::position::Pages;
 use crate::http::wire::{PostList, RawJson, User};
 use crate::http::{Api, Shared};
-use crate::model::{Profile, UserId, UserList};
+use crate::model::{MAX_POSTS_OF_A_PAGE, Profile, UserId, UserList};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -45,7 +45,7 @@ pub async fn list_user_posts(
     Wanted(filter): Wanted,
 ) -> Answer<Read<Answer<RawJson>>> {
     let pages = api.pages(List::PostsOf(&author), &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
+    let limit = page_limit(query.limit.as_deref(), MAX_POSTS_OF_A_PAGE)?;
     let first = ProfileWalk { last: None, filter };
     let walk = pages.resume(query.cursor.as_deref()).await?.unwrap_or(first);
     Ok(api.engine.feed.posts_of(caller.requester(), &author, walk, limit).await?.map(|page| {

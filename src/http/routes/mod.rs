@@ -39,7 +39,6 @@ use crate::region::HEAD_PATH;
 use crate::store::{Action, Applied, Write};
 
 const DEFAULT_LIMIT: usize = 20;
-const MAX_POSTS: usize = 50;
 const MAX_USERS: usize = 1_000;
 
 type Answer<T> = Result<T, Problem>;

@@ -5,7 +5,7 @@ use axum::extract::{RawQuery, State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, MAX_POSTS, page_limit};
+use super::{Answer, page_limit};
 use crate::clock::rfc_3339;
 use crate::feed::{NotificationItem, NotificationPage, NotificationWalk, Read};
 use crate::http::Shared;
@@ -13,7 +13,7 @@ use crate::http::auth::Caller;
 use crate::http::cursor::List;
 use crate::http::extract::{Body, Id, Query, parse, query_values};
 use crate::http::wire::{ADDED_BYTES, Author, Post, RawJson, write_item};
-use crate::model::{MarkerName, NotificationType, NotificationTypes};
+use crate::model::{MAX_POSTS_OF_A_PAGE, MarkerName, NotificationType, NotificationTypes};
 use crate::store::{Action, Applied, StoreError, Write};
 
 #[derive(Deserialize, IntoParams)]
@@ -107,7 +107,7 @@ pub async fn list_notifications(
     RawQuery(raw_query): RawQuery,
 ) -> Answer<Read<RawJson>> {
     let pages = api.pages(List::Notifications, &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
+    let limit = page_limit(query.limit.as_deref(), MAX_POSTS_OF_A_PAGE)?;
     let since = query.since_id.map(|id| parse("since_id", &id)).transpose()?;
     let top = NotificationWalk::from_the_top(types_in(raw_query.as_deref())?);
     let walk = pages.resume(query.cursor.as_deref()).await?.unwrap_or(top);

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Answer, MAX_POSTS, act};
+use super::{Answer, act};
 use crate::clock::{Clock, Time};
 use crate::feed::{Item, Read};
 use crate::http::auth::Caller;
@@ -18,7 +18,7 @@ use crate::http::rate::Class;
 use crate::http::wire::{Post, PostList, RENDER, RawJson};
 use crate::http::{Api, Shared};
 use crate::model::strict::{Fields, Name};
-use crate::model::{Draft, Media, PostRef, Visibility};
+use crate::model::{Draft, MAX_POSTS_OF_A_PAGE, Media, PostRef, Visibility};
 use crate::store::{Action, Applied, StoreError, Write};
 use crate::write::{EditFields, PostFields};
 
@@ -182,8 +182,11 @@ pub async fn get_posts(
     }
     let ids = lists.iter().flat_map(|list| list.split_terminator(','));
     let posts: Vec<_> = ids.map(|id| parse("ids", id)).collect::<Answer<_>>()?;
-    if posts.len() > MAX_POSTS {
-        return Err(Problem::invalid("ids", format_args!("can name at most {MAX_POSTS} posts")));
+    if posts.len() > MAX_POSTS_OF_A_PAGE {
+        return Err(Problem::invalid(
+            "ids",
+            format_args!("can name at most {MAX_POSTS_OF_A_PAGE} posts"),
+        ));
     }
     Ok(api
         .engine

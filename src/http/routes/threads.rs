@@ -3,7 +3,7 @@
 use axum::extract::State;
 
 use super::lists::PostsQuery;
-use super::{Answer, MAX_POSTS, page_limit};
+use super::{Answer, page_limit};
 use crate::feed::{Read, Replies};
 use crate::http::auth::Caller;
 use crate::http::cursor::List;
@@ -11,7 +11,7 @@ use crate::http::error::Problem;
 use crate::http::extract::{Id, Query};
 use crate::http::wire::{AncestorList, PostList, RawJson, Thread};
 use crate::http::{Api, Shared};
-use crate::model::PostRef;
+use crate::model::{MAX_POSTS_OF_A_PAGE, PostRef};
 
 /// List a post's direct replies
 #[utoipa::path(
@@ -63,7 +63,7 @@ async fn replies(
         Replies::WholeThread => List::ThreadOf(post),
     };
     let pages = api.pages(list, &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
+    let limit = page_limit(query.limit.as_deref(), MAX_POSTS_OF_A_PAGE)?;
     let after = pages.resume(query.cursor.as_deref()).await?;
     Ok(api.engine.feed.replies(caller.requester(), post, which, after, limit).await?.map(|page| {
         let (top, page) = page.ok_or_else(|| Problem::no_such("post"))?;
@@ -91,7 +91,7 @@ pub async fn list_ancestors(
     Query(query): Query<PostsQuery>,
 ) -> Answer<Read<Answer<RawJson>>> {
     let pages = api.pages(List::AncestorsOf(&post), &caller.user);
-    let limit = page_limit(query.limit.as_deref(), MAX_POSTS)?;
+    let limit = page_limit(query.limit.as_deref(), MAX_POSTS_OF_A_PAGE)?;
     let after = pages.resume(query.cursor.as_deref()).await?;
     Ok(api.engine.feed.ancestors(caller.requester(), &post, after, limit).await?.map(|page| {
         let page = page.ok_or_else(|| Problem::no_such("post"))?;

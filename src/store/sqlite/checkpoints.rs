@@ -21,9 +21,10 @@ const PASSES: usize = 3;
 const TRUNCATE_WAIT: Duration = Duration::from_millis(250);
 
 pub struct Checkpoints {
-    /// A connection of its own. It is locked for the length of a checkpoint, since SQLite refuses a second one.
-    copier: Arc<Mutex<Pool>>,
-    writer: Pool,
+    /// A connection of its own.
+    pub copier: Pool,
+    /// It is held for the length of a checkpoint, since SQLite refuses a second one.
+    running: Arc<Mutex<()>>,
 }
 
 /// Whether the log has grown enough for a checkpoint.
@@ -37,15 +38,16 @@ fn copy(db: &mut Connection) -> Result<()> {
 }
 
 impl Checkpoints {
-    pub fn new(copier: Pool, writer: Pool) -> Self {
-        Self { copier: Arc::new(copier.into()), writer }
+    pub fn new(copier: Pool) -> Self {
+        Self { copier, running: Arc::default() }
     }
 
     /// Starts a checkpoint in the background, unless one is running.
-    pub fn start(&self) {
-        let Ok(copier) = self.copier.clone().try_lock_owned() else { return };
-        let writer = self.writer.clone();
+    pub fn start(&self, writer: &Pool) {
+        let Ok(running) = self.running.clone().try_lock_owned() else { return };
+        let (copier, writer) = (self.copier.clone(), writer.clone());
         tokio::spawn(async move {
+            let _running = running;
             let copied = copier.run(|db| (0..PASSES).try_for_each(|_| copy(db))).await;
             // The log starts over only if all of it is copied, so the last few pages are copied between two commits.
             if let Err(error) = copied.and(writer.run(copy).await) {
@@ -56,15 +58,15 @@ impl Checkpoints {
 
     /// Empties the log's file if readers allow it soon. Other checkpoints never shrink it, and cannot
     /// restart it while reads overlap without a break.
-    pub async fn truncate(&self) -> Result<()> {
-        let _copier = self.copier.lock().await;
+    pub async fn truncate(&self, writer: &Pool) -> Result<()> {
+        let _running = self.running.lock().await;
         let truncate = |db: &mut Connection| {
             db.busy_timeout(TRUNCATE_WAIT)?;
             let is_busy = db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
             db.busy_timeout(LOCK_WAIT)?;
             Ok(is_busy?)
         };
-        if self.writer.run(truncate).await? {
+        if writer.run(truncate).await? {
             tracing::warn!(
                 "a long read keeps the write-ahead log, and deleted text in it, on disk"
             );
@@ -83,7 +85,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [writer, copier] =
             [(); 2].map(|()| Pool::new(vec![connect(&folder.path().join("db"), 64).unwrap()]));
-        let checkpoints = Checkpoints::new(copier, writer.clone());
+        let checkpoints = Checkpoints::new(copier);
         let is_due_after = async |sql: &'static str| {
             writer.run(move |db| Ok(db.execute_batch(sql).map(|()| is_due(db))?)).await.unwrap()
         };
@@ -94,12 +96,12 @@ mod tests {
             !is_due_after(create).await && is_due_after(large).await && is_due_after(small).await
         );
 
-        checkpoints.start();
-        drop(checkpoints.copier.lock().await);
+        checkpoints.start(&writer);
+        drop(checkpoints.running.lock().await);
         assert!(!is_due_after(small).await && is_due_after(large).await);
 
-        checkpoints.start();
-        checkpoints.truncate().await.unwrap();
+        checkpoints.start(&writer);
+        checkpoints.truncate(&writer).await.unwrap();
         assert_eq!(folder.path().join("db-wal").metadata().unwrap().len(), 0);
     }
 }

@@ -79,14 +79,16 @@ impl SqliteStore {
             .collect::<rusqlite::Result<_>>()?;
         let [writer, copier] =
             [writer, connect(path, READER_CACHE_KIB)?].map(|db| Pool::new(vec![db]));
-        let checkpoints = Checkpoints::new(copier, writer.clone());
+        let checkpoints = Checkpoints::new(copier);
         Ok(Self { readers: Pool::new(readers), writer, checkpoints, cursor_key })
     }
 
     /// Lowers the priority of the threads that run its queries, so that on a busy core a commit or
     /// a checkpoint does not hold up the reads that memory can answer.
     pub fn set_niceness(&mut self, niceness: u8) {
-        (self.readers.niceness, self.writer.niceness) = (niceness, niceness);
+        for pool in [&mut self.readers, &mut self.writer, &mut self.checkpoints.copier] {
+            pool.niceness = niceness;
+        }
     }
 }
 
@@ -129,7 +131,7 @@ impl Backend for SqliteStore {
         };
         let (reply, is_due) = self.writer.run(work).await?;
         if is_due {
-            self.checkpoints.start();
+            self.checkpoints.start(&self.writer);
         }
         Ok(reply)
     }
@@ -154,7 +156,7 @@ impl Backend for SqliteStore {
     }
 
     async fn compact(&self) -> Result<()> {
-        self.checkpoints.truncate().await
+        self.checkpoints.truncate(&self.writer).await
     }
 }
 
@@ -171,5 +173,21 @@ mod tests {
         let modes = store.writer.run(|db| Ok(db.query_one(query, [], |row| row.try_into())?));
         const FULL: i32 = 2;
         assert_eq!(modes.await.ok(), Some((FULL, String::from("wal"))));
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_thread_whose_first_work_is_a_checkpoint_lowers_its_priority() {
+        let niceness = || rustix::process::getpriority_process(None).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let mut store = SqliteStore::open(&folder.path().join("db")).unwrap();
+        store.set_niceness(7);
+        let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).build();
+        let lowered = runtime.unwrap().block_on(async {
+            store.checkpoints.start(&store.writer);
+            tokio::task::yield_now().await;
+            tokio::task::spawn_blocking(niceness).await.unwrap()
+        });
+        assert_eq!(lowered, (niceness() + 7).min(19));
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::reads::capacity;
-use super::writes::mixed_load;
+use super::writes::{POSTS_A_SECOND, mixed_load};
 use super::{READ_CLIENTS, Run, WRITE_CLIENTS};
 use crate::data::Data;
 use crate::load::medians;
@@ -40,9 +40,13 @@ pub async fn compare(run: &mut Run, [data, other]: [&Data; 2]) -> Result<()> {
     };
     in_turn(run, &servers, "Likes", likes).await?;
 
-    let [this, other] = [mixed_load(run, &servers[0]).await?, mixed_load(run, &servers[1]).await?];
-    for ((measure, this), (_, other)) in this.into_iter().zip(other) {
-        run.report.beside(TABLE, &measure, this, (BASELINE, other));
+    // The full rate can take all of a core, and then shows only how fast a queue grows.
+    for posts in [POSTS_A_SECOND / 2.0, POSTS_A_SECOND] {
+        let this = mixed_load(run, &servers[0], posts).await?;
+        let other = mixed_load(run, &servers[1], posts).await?;
+        for ((measure, this), (_, other)) in this.into_iter().zip(other) {
+            run.report.beside(TABLE, &measure, this, (BASELINE, other));
+        }
     }
     Ok(())
 }

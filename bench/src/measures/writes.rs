@@ -14,7 +14,7 @@ use crate::report::figure;
 use crate::server::Server;
 
 pub const LANES: &[&str] = &["small", "large"];
-const POSTS_A_SECOND: f64 = 5_000.0;
+pub const POSTS_A_SECOND: f64 = 5_000.0;
 const LAG_SAMPLED_EVERY: Duration = Duration::from_millis(100);
 /// Enough that a slow answer does not keep the next request from being sent on time.
 const PACED_CLIENTS: usize = 256;
@@ -61,7 +61,7 @@ pub async fn all(run: &mut Run, data: &Data, server: &Server) -> Result<()> {
     report.draw("Bytes a timeline entry", &[("Fanline", bytes), ("Redis", redis.bytes_per_entry)]);
     server.check().await?;
     drop(redis);
-    for (measure, figure) in mixed_load(run, server).await? {
+    for (measure, figure) in mixed_load(run, server, POSTS_A_SECOND).await? {
         run.report.alone(name, &measure, figure);
     }
     Ok(())
@@ -81,8 +81,8 @@ pub fn inserts(fanout: &Value, lanes: &[&str]) -> f64 {
 }
 
 /// Posts at a fixed rate beside twice as many reads. Returns each measure with its figure.
-pub async fn mixed_load(run: &Run, server: &Server) -> Result<[(String, f64); 5]> {
-    let (posts, length) = (POSTS_A_SECOND / run.scale as f64, run.round * 30);
+pub async fn mixed_load(run: &Run, server: &Server, posts: f64) -> Result<[(String, f64); 5]> {
+    let (posts, length) = (posts / run.scale as f64, run.round * 30);
     run.say(&format!("{posts} posts a second beside reads"));
     let load = async {
         tokio::try_join!(

@@ -98,7 +98,9 @@ impl Timeline {
         }
         let Err(mut index) = self.search(id) else { return false };
         if self.ids.len() < cap {
-            self.reserve(1 + self.ids.len() / 4, cap);
+            // A floor shows that the feed has more posts than the timeline, which is then likely to fill up.
+            let share = if self.floor > PostId::ZERO { 1 } else { 4 };
+            self.reserve(1 + self.ids.len() / share, cap);
         } else if index == 0 {
             self.floor = id;
             return false;

@@ -116,6 +116,8 @@ impl Rebuilder {
                 tracing::warn!(%error, "could not rebuild a timeline");
             }
             self.pending.lock().remove(&reader);
+            // A rebuild from warm caches never waits, so a long queue would keep reads off this thread.
+            tokio::task::yield_now().await;
         }
     }
 

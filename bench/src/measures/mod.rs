@@ -127,6 +127,10 @@ impl Run {
             }
             server::get(server.address, READ_CLIENTS, Pace::Count(reads.len()), reads, 0).await?;
             server.at_rest().await?;
+            // A node also looks idle while its rebuilds wait for another server.
+            while server.metric("fanline_rebuilds_waiting").await? > 0.0 {
+                server.at_rest().await?;
+            }
         }
         Ok(())
     }

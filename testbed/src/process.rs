@@ -1,7 +1,7 @@
 //! What the servers have in common.
 
 use std::fs::File;
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::net::{self, AddressFamily, SocketType};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, geteuid, kill_process};
 use tempfile::TempDir;
@@ -23,10 +24,19 @@ pub fn free_port() -> u16 {
     loop {
         let port = 12_000
             + ((std::process::id() % 40 * 500 + TAKEN.fetch_add(1, Relaxed)) % 20_000) as u16;
-        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+        if try_to_bind(port).is_ok() {
             return port;
         }
     }
+}
+
+/// The socket must not listen. A process that another thread is just starting holds a copy of it for a
+/// moment, and a copy that listens would keep the server from binding the port.
+fn try_to_bind(port: u16) -> rustix::io::Result<()> {
+    let socket =
+        net::socket_with(AddressFamily::INET, SocketType::STREAM, net::SocketFlags::CLOEXEC, None)?;
+    net::sockopt::set_socket_reuseaddr(&socket, true)?;
+    net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, port))
 }
 
 /// What a command that must succeed prints.

@@ -1,5 +1,5 @@
-//! What the server's outgoing HTTP calls have in common: those for a provider's keys, to the ranker, and to
-//! the writing region.
+//! What the server's outgoing HTTP calls have in common: those for a provider's keys, and those to the ranker, the
+//! webhook, the collector of traces and the writing region.
 
 use std::net::ToSocketAddrs;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::sync::Arc;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Bytes;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::redirect::Policy;
 use reqwest::{Body, ClientBuilder, Response};
 use tokio::sync::Mutex;
 
@@ -15,6 +16,11 @@ use crate::tls::Tls;
 /// The client trusts the system's certificates. A machine may have none, and `http` then still works.
 pub fn builder() -> anyhow::Result<ClientBuilder> {
     Ok(builder_with(Tls::default().client_config()?))
+}
+
+/// For a call that carries users' data, and so goes only to the address that its setting names.
+pub fn direct() -> anyhow::Result<ClientBuilder> {
+    Ok(builder()?.no_proxy().redirect(Policy::none()))
 }
 
 pub fn builder_with(tls: rustls::ClientConfig) -> ClientBuilder {

@@ -42,6 +42,7 @@ pub mod store;
 #[doc(hidden)]
 pub mod timelines;
 mod tls;
+mod trace;
 #[doc(hidden)]
 pub mod view;
 #[doc(hidden)]

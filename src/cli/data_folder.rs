@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::terminal;
 use crate::settings::Settings;
+use crate::store::Found;
 use crate::store::sqlite::{OpenError, SqliteStore};
 
 const DATABASE: &str = "fanline.db";
@@ -151,6 +152,24 @@ impl<'a> DataFolder<'a> {
                 })
             }
             (opened, _) => opened.with_context(|| format!("cannot open {shown}")),
+        }
+    }
+
+    /// Fails if a server could not use the folder, and changes nothing.
+    pub fn check(&self) -> Result<Found> {
+        let folder = std::path::absolute(self.path).context("store.data is empty")?;
+        let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(&folder);
+        tempfile::tempfile_in(nearest)
+            .with_context(|| format!("cannot write to {}", nearest.display()))?;
+        self.existing_secret()?;
+        if !self.has_database()? {
+            return Ok(Found::Nothing);
+        }
+        let database = self.path.join(DATABASE);
+        match SqliteStore::open_read_only(&database) {
+            Ok(_) => Ok(Found::Current),
+            Err(OpenError::Older) => Ok(Found::Older),
+            Err(error) => Err(error).with_context(|| format!("cannot open {}", database.display())),
         }
     }
 

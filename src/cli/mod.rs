@@ -1,6 +1,7 @@
 //! The command line.
 
 mod backends;
+mod check;
 mod data_folder;
 mod demo;
 mod dump;
@@ -38,6 +39,8 @@ struct Cli {
 enum Command {
     /// Serve the HTTP API
     Serve(serve::Args),
+    /// Validate the settings and try each connection, without changing anything
+    Check(settings::Sources),
     /// Serve a generated community that keeps posting, from a throwaway folder
     Demo(demo::Args),
     /// Print a token for a user
@@ -61,6 +64,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
+        Command::Check(sources) => check::run(sources),
         Command::Demo(args) => demo::run(args),
         Command::Token(args) => token::run(args),
         Command::Feed(args) => feed::run(args),

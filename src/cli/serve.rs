@@ -3,7 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use sysinfo::System;
 use tokio::net::TcpListener;
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -89,18 +90,16 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(settings: Settings, Listen { listen }: Listen) -> Result<Self> {
+    pub async fn start(mut settings: Settings, Listen { listen }: Listen) -> Result<Self> {
+        check_tokens(&settings)?;
         let lacks_secret = settings.is_cluster_without_secret();
-        if lacks_secret && settings.auth.jwks_url.is_none() {
-            bail!(
-                "all nodes of a cluster must accept the same tokens; set auth.secret or auth.jwks_url"
-            );
-        }
         let opened = WritableStore::new(&settings, settings.store.niceness.try_into()?).await?;
         let listen = listen.as_ref().unwrap_or(&settings.http.listen);
         let listener = TcpListener::bind(listen)
             .await
             .with_context(|| format!("cannot listen on {listen} (--listen or http.listen)"))?;
+        let (host, port) = (System::host_name().unwrap_or_default(), listener.local_addr()?.port());
+        settings.node.name.get_or_insert_with(|| format!("{host}:{port}"));
         // A cluster without auth.secret uses a random one that nobody knows, so no token can be
         // signed with it. Its tokens come from the provider at auth.jwks_url.
         let secret =
@@ -132,11 +131,20 @@ impl Server {
     /// Serves until a signal arrives.
     pub async fn run(self) -> Result<()> {
         let Self {
-            engine, secret, listener, region, settings, stop, mut tasks, lease, opened, ..
+            engine,
+            secret,
+            listener,
+            region,
+            settings,
+            mut stop,
+            mut tasks,
+            lease,
+            opened,
+            ..
         } = self;
         let service = http::Service::new(engine, region, &secret, &settings)?;
         tokio::select! {
-            () = service.serve(listener, stop.wait()) => {}
+            () = service.serve(listener, async || stop.wait().await) => {}
             // The server cannot work properly without its writer or a lane, so it exits and lets its
             // supervisor restart it.
             Some(Err(failure)) = tasks.join_next() => bail!("a background task failed: {failure}"),
@@ -149,6 +157,14 @@ impl Server {
         drop(opened);
         Ok(())
     }
+}
+
+pub fn check_tokens(settings: &Settings) -> Result<()> {
+    ensure!(
+        !settings.is_cluster_without_secret() || settings.auth.jwks_url.is_some(),
+        "all nodes of a cluster must accept the same tokens; set auth.secret or auth.jwks_url"
+    );
+    Ok(())
 }
 
 fn reachable(mut address: SocketAddr) -> SocketAddr {
@@ -174,8 +190,8 @@ impl StopSignals {
         })
     }
 
-    async fn wait(self) {
-        let Self { mut terminate, mut interrupt } = self;
+    async fn wait(&mut self) {
+        let Self { terminate, interrupt } = self;
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use crate::settings::Settings;
-use crate::store::SharedStore;
 use crate::store::postgres::PostgresStore;
+use crate::store::{Found, SharedStore};
 use crate::timelines::Timelines;
 
 const CANNOT_OPEN: &str = "cannot open store.url";
@@ -37,6 +37,17 @@ pub async fn open_read_only(url: &str, settings: &Settings) -> Result<Arc<dyn Sh
         false => PostgresStore::open_read_only(url, &settings.store).await,
     };
     Ok(Arc::new(store.context(CANNOT_OPEN)?))
+}
+
+/// Connects as a node would, and changes nothing.
+pub async fn check(url: &str, settings: &Settings) -> Result<Found> {
+    if settings.region.is_reading() {
+        open_read_only(url, settings).await.map(|_| Found::Current)
+    } else if settings.store.is_cassandra() {
+        cassandra::check(settings).await
+    } else {
+        Ok(PostgresStore::check(url, &settings.store).await?)
+    }
 }
 
 /// For the commands that change the store.
@@ -75,6 +86,10 @@ mod cassandra {
         Ok(Arc::new(CassandraStore::open_read_only(settings).await.context(CANNOT_OPEN)?))
     }
 
+    pub async fn check(settings: &Settings) -> Result<Found> {
+        Ok(CassandraStore::check(settings).await?)
+    }
+
     pub async fn note_restored(settings: &Settings) -> Result<()> {
         CassandraStore::note_restored(settings).await.context("cannot use the store")
     }
@@ -82,6 +97,7 @@ mod cassandra {
 
 #[cfg(not(feature = "cassandra"))]
 mod cassandra {
+    pub use self::refuse as check;
     pub use self::refuse as open;
     pub use self::refuse as open_read_only;
     pub use self::refuse as note_restored;

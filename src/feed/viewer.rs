@@ -55,7 +55,10 @@ impl<T> Read<T> {
 
 impl Feed {
     pub async fn viewer<'a>(&self, Requester { id, context }: Requester<'a>) -> Result<Viewer<'a>> {
+        let span = context.span("barrier");
         let Now { position: now, is_stale } = self.view.barrier().await?;
+        drop(span);
+        let _span = context.span("reader");
         let reader = self.view.reader_named(context, id).await?;
         context
             .note_cost(|cost| cost.followees = reader.as_ref().map_or(0, |it| it.followees.len()));

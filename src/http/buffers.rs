@@ -113,6 +113,7 @@ impl Buffers {
                 let mut cors = answer.into_parts().0.headers;
                 cors.remove(header::CONTENT_TYPE);
                 cors.remove(header::CONTENT_LENGTH);
+                cors.remove(header::CONTENT_ENCODING);
                 refusal.headers_mut().extend(cors);
                 refusal
             }

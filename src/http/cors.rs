@@ -9,6 +9,7 @@ use tower_http::cors::{AllowOrigin, CorsLayer};
 use super::observer::REQUEST_ID;
 use super::position::POSITION;
 use super::wire::STALE;
+use crate::trace::{TRACEPARENT, TRACESTATE};
 
 const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(7_200);
 
@@ -33,6 +34,8 @@ pub fn allow(router: Router, origins: &[String]) -> Router {
                 after,
                 last_event,
                 REQUEST_ID,
+                HeaderName::from_static(TRACEPARENT),
+                HeaderName::from_static(TRACESTATE),
             ])
             .expose_headers([header::LOCATION, header::RETRY_AFTER, STALE, POSITION, REQUEST_ID])
             .max_age(PREFLIGHT_LIFETIME),

@@ -64,6 +64,7 @@ codes! {
     IdempotencyKeyReused, "idempotency_key_reused", UNPROCESSABLE_ENTITY, "This `Idempotency-Key` was used with another body.";
     RateLimited, "rate_limited", TOO_MANY_REQUESTS, "The user is past a limit for this minute, or has too many streams, reads or large bodies in progress, or is showing a much reposted post again too soon. Wait for `Retry-After` seconds.";
     Overloaded, "overloaded", SERVICE_UNAVAILABLE, "Too many connections, requests or large bodies are waiting. Try again after `Retry-After` seconds.";
+    Draining, "draining", SERVICE_UNAVAILABLE, "The node is about to stop. Only `/readyz` answers with this.";
     KeysUnavailable, "keys_unavailable", SERVICE_UNAVAILABLE, "`auth.jwks_url` has not answered since the server started. Try again.";
     StoreUnavailable, "store_unavailable", SERVICE_UNAVAILABLE, "The store failed. A write may or may not have happened; try again.";
 }

@@ -11,6 +11,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use opentelemetry::trace::SpanKind;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -18,6 +19,7 @@ use super::Shared;
 use super::auth::{ACT_AS, Admin, Caller};
 use super::error::{Code, Problem};
 use super::extract::Body;
+use super::observer::context_of;
 use super::owner::Owner;
 use super::position::POSITION;
 use super::usage::Usage;
@@ -25,6 +27,7 @@ use crate::model::{DOT_SEGMENT, Position, UserId};
 use crate::region::{Reply, WriterClient};
 use crate::settings;
 use crate::store::{Outage, ReplicaIsBehind, StoreError};
+use crate::trace::Trace;
 
 /// One user may have `region.connections` divided by this on their way.
 const USER_SHARES: u64 = 16;
@@ -136,7 +139,9 @@ impl Forwarder {
         let url = self.writer.url_of(head.uri.path(), head.uri.query());
         let url = url.ok_or_else(|| Problem::invalid("id", DOT_SEGMENT))?;
         let passed = ["Authorization", "Content-Type", "Idempotency-Key", ACT_AS, "X-Request-Id"];
-        let headers = only(&head.headers, &passed);
+        let mut headers = only(&head.headers, &passed);
+        let span = context_of(head).trace().map(|trace| trace.begin("forward", SpanKind::Client));
+        headers.extend(span.as_ref().map(Trace::headers).unwrap_or_default());
         let unanswered = Problem::new(Code::StoreUnavailable, "the writing region did not answer");
         let reply =
             self.writer.send(head.method.clone(), url, headers, body.bytes.clone(), self.timeout);

@@ -106,8 +106,14 @@ impl Jwks {
         Ok(Self { url, refresh, client, keys: Arc::default(), fetching: None.into() })
     }
 
-    pub fn keys(&self) -> Arc<KeySet> {
+    pub(super) fn keys(&self) -> Arc<KeySet> {
         self.keys.read().clone()
+    }
+
+    /// Fetches the keys once, and returns how many of them can be used.
+    pub async fn count_keys(&self) -> anyhow::Result<usize> {
+        download(self.client.get(&self.url), &self.keys).await?;
+        Ok(self.keys().keys.len())
     }
 
     /// Fetches the keys now, and then on a schedule, forever.
@@ -124,7 +130,7 @@ impl Jwks {
     /// Called when no key in `tried` signed a token, which may mean that the keys were rotated. It
     /// fetches them again, unless they have changed meanwhile or a token prompted a fetch a moment
     /// ago, and returns the current set.
-    pub async fn newer_than(&self, tried: &KeySet) -> Arc<KeySet> {
+    pub(super) async fn newer_than(&self, tried: &KeySet) -> Arc<KeySet> {
         let mut prompted = self.fetching.lock().await;
         if self.keys().version == tried.version
             && prompted.is_none_or(|at| at.elapsed() >= REFETCH_DELAY)

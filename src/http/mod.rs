@@ -3,12 +3,14 @@
 mod auth;
 mod buffers;
 mod claims;
+mod compression;
 mod concurrency;
 mod connection;
 mod cors;
 mod cursor;
 mod cursor_states;
 mod error;
+mod examples;
 mod extract;
 mod filter;
 mod forward;
@@ -24,12 +26,15 @@ mod routes;
 mod server;
 mod stream_limit;
 mod token;
+mod traces;
 mod usage;
 pub mod wire;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
+use anyhow::Context;
 use axum::Router;
 use axum::body::Bytes;
 use axum::middleware::from_fn_with_state;
@@ -43,21 +48,26 @@ use self::cursor::Cursors;
 pub use self::error::Code;
 use self::error::Problem;
 use self::forward::Forwarder;
+pub use self::jwks::Jwks;
 pub use self::observer::Observer;
 use self::rate::RateLimits;
 pub use self::server::{Routes, run as serve_router};
 use self::stream_limit::StreamLimit;
 use self::token::Verifier;
 pub use self::token::mint;
+use self::traces::Traces;
 use crate::engine::Engine;
 use crate::log_limiter::LogLimiter;
 use crate::region::Region;
 use crate::settings::{Http, Limits, Role, Settings};
+use crate::trace::Exporter;
 
 /// What every handler shares.
 struct Api {
     engine: Engine,
     role: Role,
+    node_name: String,
+    started: SystemTime,
     region: Region,
     region_name: Option<String>,
     /// How long a read waits for the replica.
@@ -77,8 +87,10 @@ struct Api {
     streams: StreamLimit,
     stream_warnings: LogLimiter,
     heartbeat: Duration,
-    /// Turns true when the server begins to drain, so that requests stop waiting.
-    draining: watch::Sender<bool>,
+    /// The server has been told to stop. For `http.drain`, it is unready and still answers.
+    is_draining: AtomicBool,
+    /// Turns true when the listener closes, so that requests stop waiting.
+    stopping: watch::Sender<bool>,
 }
 
 type Shared = Arc<Api>;
@@ -88,6 +100,7 @@ pub struct Service {
     api: Shared,
     router: Router,
     observer: Observer,
+    exporter: Option<Exporter>,
     settings: Http,
     /// How many sockets it may open in addition to those of its clients.
     other_sockets: usize,
@@ -109,12 +122,19 @@ impl Service {
             Role::Api | Role::All => (routes::all(), "there is no such route"),
         };
         let (mut routes, document) = routes.split_for_parts();
+        let exporter = settings.tracing.otlp_url.as_deref().map(|url| Exporter::new(url, settings));
+        let exporter = exporter.transpose().context("cannot use tracing.otlp_url")?;
+        let traces = Traces {
+            tracer: exporter.as_ref().map(Exporter::tracer),
+            routes: document.paths.paths.keys().cloned().collect(),
+        };
         let observer = Observer::new(
             engine.feed.metrics.clone(),
             engine.feed.ladder.clone(),
             &settings.logging,
         )
-        .with_positions_of(engine.feed.view.clone());
+        .with_positions_of(engine.feed.view.clone())
+        .with_traces(traces);
         let api = Arc::new(Api {
             verifier: Verifier::new(secret, &settings.auth, settings.cache.tokens)?,
             rate_limits: RateLimits::new(
@@ -136,7 +156,10 @@ impl Service {
             has_public_metrics: settings.metrics.public,
             needs_provider_keys: settings.is_cluster_without_secret()
                 && settings.auth.previous_secret.is_none(),
-            draining: watch::Sender::new(false),
+            is_draining: AtomicBool::new(false),
+            stopping: watch::Sender::new(false),
+            node_name: settings.node.name.clone().unwrap_or_default(),
+            started: SystemTime::now(),
             region_name: settings.region.name.clone(),
             replica_patience: settings.feed.stale_after * 2,
             engine,
@@ -155,15 +178,24 @@ impl Service {
             router = router
                 .layer(from_fn_with_state(api.engine.feed.view.clone(), outage::cut_reads_short));
         }
-        Ok(Self { api, router, observer, settings: settings.http.clone(), other_sockets })
+        Ok(Self { api, router, observer, exporter, settings: settings.http.clone(), other_sockets })
     }
 
-    /// Serves until `shutdown`, then lets the requests in progress finish.
-    pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) {
-        let Self { api, router, observer, settings, other_sockets } = self;
+    /// Serves until `stop_signal` returns, then for `http.drain` or until it returns again, and then lets
+    /// the requests in progress finish.
+    pub async fn serve(self, listener: TcpListener, mut stop_signal: impl AsyncFnMut()) {
+        let Self { api, router, observer, exporter, settings, other_sockets } = self;
         let shutdown = async {
-            shutdown.await;
-            api.draining.send_replace(true);
+            stop_signal().await;
+            api.is_draining.store(true, Ordering::Relaxed);
+            if !settings.drain.is_zero() {
+                let time = humantime::format_duration(settings.drain);
+                tracing::info!(
+                    "unready, and stopping in {time} (http.drain) or at a second signal"
+                );
+                drop(tokio::time::timeout(settings.drain, stop_signal()).await);
+            }
+            api.stopping.send_replace(true);
         };
         tokio::select! {
             // `biased` polls in order, so the first fetch of keys begins before any request can prompt
@@ -171,6 +203,9 @@ impl Service {
             biased;
             () = api.verifier.keep_keys_fresh() => {}
             () = server::run(listener, router, &api.buffers, observer, &settings, other_sockets, shutdown) => {}
+        }
+        if let Some(exporter) = exporter {
+            exporter.stop().await;
         }
     }
 

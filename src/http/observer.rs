@@ -1,4 +1,4 @@
-//! Gives each request an id and its context, and its answer a position. It also counts and logs them.
+//! Gives each request an id and its context, and its answer a position. It also counts, logs and traces them.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -11,9 +11,10 @@ use tracing::Level;
 
 use super::error::{Code, Failure};
 use super::position::POSITION;
+use super::traces::{self, Traces};
 use super::wire::STALE;
 use crate::log_limiter::LogLimiter;
-use crate::metrics::{Cost, Metrics, RequestKind};
+use crate::metrics::{Metrics, RequestKind};
 use crate::overload::{Context, Ladder};
 use crate::settings::{self, LoggedRequests};
 use crate::view::View;
@@ -27,6 +28,7 @@ pub struct Observer {
     metrics: Arc<Metrics>,
     ladder: Arc<Ladder>,
     view: Option<Arc<View>>,
+    traces: Traces,
     settings: settings::Logging,
     /// Shed, failed and slow requests each have their own limiter, so that a flood of one kind does
     /// not hide the others.
@@ -78,6 +80,7 @@ impl Observer {
             metrics,
             ladder,
             view: None,
+            traces: Traces::default(),
             settings: settings.clone(),
             shed_lines: LogLimiter::default(),
             failed_lines: LogLimiter::per_second(LINES_PER_SECOND),
@@ -88,6 +91,10 @@ impl Observer {
     /// Has every answer name the view's position.
     pub fn with_positions_of(self, view: Arc<View>) -> Self {
         Self { view: Some(view), ..self }
+    }
+
+    pub(super) fn with_traces(self, traces: Traces) -> Self {
+        Self { traces, ..self }
     }
 
     pub async fn around<B, F: Future<Output = Response>>(
@@ -101,10 +108,11 @@ impl Observer {
             method: request.method().clone(),
             uri: request.uri().clone(),
         };
-        let context = Arc::new(match kind {
+        let context = match kind {
             RequestKind::Feed | RequestKind::Read => Context::for_read(&self.ladder),
             _ => Context::for_other_request(),
-        });
+        };
+        let context = Arc::new(context.with_trace(self.traces.begin(&request)));
         request.extensions_mut().insert(context.clone());
         if !logged.method.is_safe() {
             // A write that is forwarded has the same id in both regions' logs.
@@ -132,7 +140,10 @@ impl Observer {
         };
         if self.settings.requests == LoggedRequests::All || notable.is_some_and(LogLimiter::is_due)
         {
-            log(&logged, &answer, &cost, took, notable.is_some());
+            log(&logged, &answer, &context, took, notable.is_some());
+        }
+        if let Some(trace) = context.trace() {
+            traces::finish(trace, logged.id.to_str().unwrap_or_default(), &answer, &cost);
         }
         answer.headers_mut().insert(REQUEST_ID, logged.id);
         if let Some(view) = &self.view {
@@ -147,16 +158,18 @@ impl Observer {
 fn log(
     LoggedRequest { id, method, uri }: &LoggedRequest,
     answer: &Response,
-    cost: &Cost,
+    context: &Context,
     took: Duration,
     is_notable: bool,
 ) {
     let (path, failure) = (uri.path(), answer.extensions().get::<Failure>());
+    let cost = context.cost();
     macro_rules! line {
         ($level:expr) => {
             tracing::event!(
                 $level,
                 request_id = id.to_str().ok(),
+                trace_id = context.trace().map(|it| tracing::field::display(it.id())),
                 method = method.as_str(),
                 path = &path[..path.floor_char_boundary(MAX_PATH_BYTES)],
                 status = answer.status().as_u16(),

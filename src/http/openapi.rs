@@ -5,6 +5,7 @@ use utoipa::PartialSchema;
 use utoipa::openapi::OpenApi;
 
 use super::error::{Code, ProblemBody};
+use super::examples;
 use super::ids::STORED_ID;
 use super::position::AFTER;
 
@@ -18,6 +19,8 @@ pub fn complete(document: &OpenApi) -> String {
         "version": env!("CARGO_PKG_VERSION"),
         "license": { "name": env!("CARGO_PKG_LICENSE"), "identifier": env!("CARGO_PKG_LICENSE") },
     });
+    // The address is relative to the document's own, so it keeps the prefix of a proxy.
+    document["servers"] = json!([{ "url": ".", "description": "This server" }]);
     document["components"]["schemas"]["Problem"] = json!(ProblemBody::schema());
     document["components"]["securitySchemes"] =
         json!({ "token": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" } });
@@ -40,6 +43,10 @@ pub fn complete(document: &OpenApi) -> String {
                     "description": "Present when the node cannot reach the store or its region is behind, so the answer may lack recent writes.",
                     "schema": { "type": "string", "enum": ["true"] },
                 });
+            }
+            if let Some(body) = operation.pointer_mut("/requestBody/content/application~1json") {
+                body["examples"] =
+                    examples::of_body(body["schema"]["$ref"].as_str().unwrap_or_default());
             }
             if !is_admin {
                 add_parameter(&mut operation["parameters"], acting_user());

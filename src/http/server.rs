@@ -20,6 +20,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::buffers::Buffers;
+use super::compression::{self, Compressor};
 use super::connection::{ConnectionTimer, TimedSocket};
 use super::cors;
 use super::error::{Code, Problem};
@@ -53,6 +54,8 @@ struct Acceptor {
 /// Answers requests, whatever connection they have come on.
 pub struct Routes {
     router: TowerToHyperService<Router>,
+    /// The same routes. It is `None` if `http.compression` is off.
+    compressor: Option<Compressor>,
     buffers: Buffers,
     observer: Arc<Observer>,
 }
@@ -178,8 +181,14 @@ impl Routes {
         observer: Arc<Observer>,
         settings: &Http,
     ) -> Self {
-        let router = TowerToHyperService::new(cors::allow(router, &settings.allowed_origins));
-        Self { router, buffers: buffers.clone(), observer }
+        let router = cors::allow(router, &settings.allowed_origins);
+        let compressor = settings.compression.then(|| Compressor::new(router.clone()));
+        Self {
+            router: TowerToHyperService::new(router),
+            compressor,
+            buffers: buffers.clone(),
+            observer,
+        }
     }
 
     pub async fn answer(&self, request: Request<Body>) -> Response {
@@ -196,7 +205,12 @@ impl Routes {
         }
         let owner = Owner::default();
         request.extensions_mut().insert(owner.clone());
-        let Ok(mut answer) = self.router.call(request).await;
+        let Ok(mut answer) =
+            match self.compressor.as_ref().filter(|_| compression::is_asked_for(&request)) {
+                // Boxed, so that other requests do not carry this future's state.
+                Some(compressor) => Ok(Box::pin(compressor.answer(request)).await),
+                None => self.router.call(request).await,
+            };
         if is_read {
             answer = self.buffers.hold(answer, &owner).await;
         }

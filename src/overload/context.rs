@@ -6,12 +6,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use opentelemetry::trace::SpanKind;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Gate, Ladder, Step};
 use crate::metrics::{Cost, Stage};
 use crate::store::{self, Shed, Store};
+use crate::trace::Trace;
 
 /// One request's permit and cost. It is passed to everything that reads the store for the request.
 pub struct Context {
@@ -19,6 +21,8 @@ pub struct Context {
     admission: Option<Admission>,
     /// `None` for work whose cost is not reported.
     cost: Option<Mutex<Cost>>,
+    /// `None` unless the request is part of a trace.
+    trace: Option<Box<Trace>>,
 }
 
 struct Admission {
@@ -71,7 +75,7 @@ impl Admission {
 
 impl Context {
     pub fn background() -> &'static Self {
-        static BACKGROUND: Context = Context { admission: None, cost: None };
+        static BACKGROUND: Context = Context { admission: None, cost: None, trace: None };
         &BACKGROUND
     }
 
@@ -83,13 +87,26 @@ impl Context {
     }
 
     pub fn for_other_request() -> Self {
-        Self { admission: None, cost: Some(Mutex::default()) }
+        Self { admission: None, cost: Some(Mutex::default()), trace: None }
     }
 
     /// Thousands of streams may need the store at the same moment, as after a restart. They wait in
     /// a queue of their own, where they are never refused and never make the node refuse others.
     pub fn for_stream(ladder: &Arc<Ladder>) -> Self {
-        Self { admission: Some(Admission::new(ladder, Queue::Streams)), cost: None }
+        Self { admission: Some(Admission::new(ladder, Queue::Streams)), cost: None, trace: None }
+    }
+
+    pub fn with_trace(self, trace: Option<Box<Trace>>) -> Self {
+        Self { trace, ..self }
+    }
+
+    pub fn trace(&self) -> Option<&Trace> {
+        self.trace.as_deref()
+    }
+
+    /// If the request is traced, begins a span that lasts until the result is dropped.
+    pub fn span(&self, name: &'static str) -> Option<Box<Trace>> {
+        Some(self.trace()?.begin(name, SpanKind::Internal).into())
     }
 
     pub async fn take_permit(&self) -> Result<(), Shed> {
@@ -145,10 +162,13 @@ pub struct Stopwatch<'a> {
 }
 
 impl Stopwatch<'_> {
-    /// Adds the time since the last lap to this stage.
+    /// Adds the time since the last lap to this stage, and gives it a span.
     pub fn lap(&mut self, stage: Stage) {
         let began = std::mem::replace(&mut self.lap_began, Instant::now());
         self.context.note_cost(|cost| cost.stages[stage as usize] += self.lap_began - began);
+        if let Some(trace) = self.context.trace() {
+            trace.add(stage.into(), self.lap_began - began);
+        }
     }
 }
 

@@ -91,7 +91,8 @@ impl Ranking {
         if found.items.is_empty() {
             return Ok(());
         }
-        let (window, began) = (Window { reader, items: &found.items, affinities }, Instant::now());
+        let (window, began) =
+            (Window { reader, items: &found.items, affinities, trace: None }, Instant::now());
         let outcome = match self.breaker.admits_in_background(reader) {
             true => self.call_ranker(&window, cohort, self.settings.budget).await,
             false => Err(Failure::BreakerOpen),

@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http_body_util::LengthLimitError;
 use hyper::body::Bytes;
+use opentelemetry::trace::SpanKind;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder, Url};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -17,6 +17,7 @@ use super::candidate::Candidate;
 use super::{Failure, Ranked, Ranker, Window};
 use crate::clock::millis;
 use crate::model::strict::Fields;
+use crate::trace::Trace;
 use crate::{http_client, settings};
 
 /// A call goes on for this long after its reader has stopped waiting. That way a late answer does not
@@ -48,9 +49,7 @@ struct Answer {
 
 impl Outside {
     pub fn new(url: &str, settings: &settings::Ranking) -> anyhow::Result<Self> {
-        let client = http_client::builder()?
-            .no_proxy()
-            .redirect(Policy::none())
+        let client = http_client::direct()?
             .connect_timeout(settings.budget + GRACE)
             .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(settings.connections);
@@ -80,9 +79,12 @@ impl Outside {
 impl Ranker for Outside {
     async fn rank(&self, window: &Window<'_>, within: Duration) -> Result<Ranked, Failure> {
         let permit = self.permits.clone().try_acquire_owned().map_err(|_| Failure::Busy)?;
-        let exchange = exchange(self.request(window, within).map_err(fault)?, self.max_answer);
+        let span = window.trace.map(|trace| trace.begin("call ranker", SpanKind::Client));
+        let request = self.request(window, within).map_err(fault)?;
+        let request = request.headers(span.as_ref().map(Trace::headers).unwrap_or_default());
+        let exchange = exchange(request, self.max_answer);
         let call = tokio::spawn(async move {
-            let _permit = permit;
+            let _held = (permit, span);
             timeout(within + GRACE, exchange).await.map_err(|_| Failure::Late)?
         });
         scores(&call.await.map_err(fault)??, window.items.len()).map(Ranked::by)

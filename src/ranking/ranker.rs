@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use crate::feed::Item;
 use crate::model::UserId;
+use crate::trace::Trace;
 
 pub struct Window<'a> {
     pub reader: &'a UserId,
@@ -13,6 +14,7 @@ pub struct Window<'a> {
     pub items: &'a [Item],
     /// The reader's affinity to each item's author.
     pub affinities: Vec<f64>,
+    pub trace: Option<&'a Trace>,
 }
 
 pub struct Ranked {

@@ -173,7 +173,8 @@ impl Ranking {
             self.gather(viewer, walk).await.inspect_err(|_| fall_back()).ok()?;
         let mut ranked = None;
         if !found.items.is_empty() {
-            let window = Window { reader: viewer.id, items: &found.items, affinities };
+            let trace = viewer.context.trace();
+            let window = Window { reader: viewer.id, items: &found.items, affinities, trace };
             viewer.context.release_permit();
             let (began, mut watch) = (Instant::now(), viewer.context.stopwatch());
             let outcome = self.call_ranker(&window, Cohort::Ranked, *budget).await;

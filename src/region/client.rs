@@ -112,6 +112,14 @@ impl WriterClient {
         }
     }
 
+    /// Like [`Self::check`], but silence and a refusal that may pass are errors too.
+    pub async fn check_now(&self) -> anyhow::Result<()> {
+        match self.ask(Question::default()).await? {
+            Answer::Refused(refusal) => bail!(refusal),
+            _ => Ok(()),
+        }
+    }
+
     /// The address of a route in the writing region. It is `None` if the path has a `.` or `..` segment, because a
     /// URL resolves those, and would then lead to another route.
     pub fn url_of(&self, path: &str, query: Option<&str>) -> Option<Url> {

@@ -105,10 +105,14 @@ impl Settings {
             ("store.log_url", &store.log_url),
             ("ranking.token", &ranking.token),
             ("timelines.url", &timelines.url),
+            ("node.name", &self.node.name),
         ] {
             if value.as_deref() == Some("") {
                 return Err(format!("{name} is empty; give it a value or leave it out"));
             }
+        }
+        if http.drain > MINUTE * 10 {
+            return Err("http.drain can be at most 10m".into());
         }
         if self.overload.highest_step > 4 {
             return Err("overload.highest_step must be between 0 and 4".into());
@@ -135,10 +139,9 @@ impl Settings {
                 "http.allowed_origins: {origin:?} is not an origin as browsers send it, like \
                  https://example.com, in lower case and without a path, a final slash or the default port"
             )),
-            None => self
-                .check_ranking()
-                .and_then(|()| self.check_webhooks())
-                .and_then(|()| Ok(self.check_back_ends().and(self.check_region())?)),
+            None => self.check_ranking().and_then(|()| self.check_webhooks()).and_then(|()| {
+                Ok(self.check_back_ends().and(self.check_region()).and(self.check_tracing())?)
+            }),
         }
     }
 
@@ -191,6 +194,21 @@ impl Settings {
             return Ok(());
         }
         .into())
+    }
+
+    fn check_tracing(&self) -> Result<(), &'static str> {
+        let url = self.tracing.otlp_url.as_deref().map(web_address);
+        if !(0.0..=1.0).contains(&self.tracing.sample) {
+            Err("tracing.sample must be between 0 and 1")
+        } else if url == Some(None) {
+            Err(
+                "tracing.otlp_url must be an https:// or http:// address, like http://collector:4318",
+            )
+        } else if url.flatten().as_ref().is_some_and(has_password) {
+            Err("tracing.otlp_url cannot hold a user or a password; use OTEL_EXPORTER_OTLP_HEADERS")
+        } else {
+            Ok(())
+        }
     }
 
     fn check_region(&self) -> Result<(), &'static str> {

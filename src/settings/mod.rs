@@ -61,6 +61,7 @@ section!(Settings {
     overload: Overload = Overload::default(),
     metrics: Metrics = Metrics::default(),
     logging: Logging = Logging::default(),
+    tracing: Tracing = Tracing::default(),
 });
 
 section!(Http {
@@ -76,6 +77,9 @@ section!(Http {
     body_timeout: Duration = Duration::from_secs(15),
     #[serde(with = "duration")]
     idle_timeout: Duration = Duration::from_secs(75),
+    #[serde(with = "duration")]
+    drain: Duration = Duration::ZERO,
+    compression: bool = true,
 });
 
 section!(Auth {
@@ -104,6 +108,7 @@ pub enum Role {
 section!(Node {
     #[serde(deserialize_with = "choice")]
     role: Role = Role::All,
+    name: Option<String> = None,
 });
 
 section!(Region {
@@ -324,6 +329,8 @@ section!(Logging {
     #[serde(with = "duration")]
     slow: Duration = Duration::from_millis(600),
 });
+
+section!(Tracing { otlp_url: Option<String> = None, sample: f64 = 1.0 });
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

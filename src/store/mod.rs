@@ -35,7 +35,7 @@ pub use self::import::{
     DatedPost, Finding, Import, ImportPart, Imported, PastChannel, PastProfile, PastReaction,
 };
 pub use self::roster::{LEASE, Node, Roster};
-pub use self::shared::{ApplierStatus, OpenError, SharedStore};
+pub use self::shared::{ApplierStatus, Found, OpenError, SharedStore};
 pub use self::write::{
     Action, Applied, Committed, IDEMPOTENCY_WINDOW, Outcome, Refusal, Rules, WebhookProgress, Write,
 };

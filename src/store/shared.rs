@@ -21,6 +21,14 @@ pub enum OpenError {
     Store(#[from] StoreError),
 }
 
+/// What a look at a database finds, before anything is created or upgraded there.
+#[derive(Clone, Copy)]
+pub enum Found {
+    Nothing,
+    Older,
+    Current,
+}
+
 #[async_trait]
 pub trait SharedStore: Archive + Roster {
     /// The store's time, which all nodes go by.

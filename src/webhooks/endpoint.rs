@@ -7,7 +7,6 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::body::Bytes;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
 use tokio::time::{Instant, timeout_at};
 
@@ -38,10 +37,7 @@ impl Failure {
 impl Endpoint {
     pub fn new(url: &str, settings: &settings::Webhooks) -> anyhow::Result<Self> {
         let keys = settings.keys().map_err(anyhow::Error::msg)?;
-        let client = http_client::builder()?
-            .no_proxy()
-            .redirect(Policy::none())
-            .pool_idle_timeout(IDLE_TIMEOUT);
+        let client = http_client::direct()?.pool_idle_timeout(IDLE_TIMEOUT);
         Ok(Self {
             url: url.parse()?,
             keys: keys.iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, key)).collect(),

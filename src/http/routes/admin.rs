@@ -32,6 +32,8 @@ pub struct Status {
 
 #[derive(Serialize, ToSchema)]
 struct NodeStatus {
+    /// The setting `node.name`, or else the machine's name and the port.
+    name: String,
     role: Role,
     /// How many buckets it delivers.
     buckets: usize,
@@ -145,7 +147,11 @@ pub async fn get_status(State(api): State<Shared>, _: Admin) -> Answer<Json<Stat
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION"),
         log_position: status.progress.position.to_string(),
-        node: NodeStatus { role: api.role, buckets: status.own_buckets },
+        node: NodeStatus {
+            name: api.node_name.clone(),
+            role: api.role,
+            buckets: status.own_buckets,
+        },
         region: RegionStatus {
             name: api.region_name.clone(),
             takes_writes: matches!(api.region, Region::Writing(_)),

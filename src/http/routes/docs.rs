@@ -16,21 +16,21 @@ const POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self'
 
 /// The only files of the library that are served, which are those that our page loads. The library's
 /// own HTML pages would run without `POLICY`.
-const FILES: [&str; 5] = [
-    "swagger-ui.css",
-    "swagger-ui-bundle.js",
-    "swagger-ui-standalone-preset.js",
-    "swagger-initializer.js",
-    "favicon-32x32.png",
-];
+const FILES: [&str; 3] = ["swagger-ui.css", "swagger-ui-bundle.js", "favicon-32x32.png"];
 
 pub async fn page() -> impl IntoResponse {
-    ([(CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("docs.html")))
+    ([(CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("../../../web/docs/index.html")))
+}
+
+pub async fn script() -> impl IntoResponse {
+    (
+        [(CONTENT_TYPE, "text/javascript"), (CACHE_CONTROL, "no-cache")],
+        include_str!("../../../web/docs/start.js"),
+    )
 }
 
 pub async fn file(Id(name): Id<String>) -> Answer<impl IntoResponse> {
-    let config = Config::from("openapi.json").use_base_layout().validator_url("none");
-    let file = utoipa_swagger_ui::serve(&name, Arc::new(config)).ok().flatten();
+    let file = utoipa_swagger_ui::serve(&name, Arc::new(Config::default())).ok().flatten();
     let file = file.filter(|_| FILES.contains(&name.as_str()));
     let file = file.ok_or_else(|| Problem::new(Code::NotFound, "there is no such file"))?;
     Ok(([(CONTENT_TYPE, file.content_type), (CACHE_CONTROL, "no-cache".into())], file.bytes))

@@ -60,12 +60,12 @@ pub async fn list_events(
     let mut found = read(&api, after, limit).await?;
     let deadline = Instant::now() + Duration::from_secs(wait as u64);
     // An event that applications never see also ends a wait, so it may take several.
-    while found.items.is_empty() && Instant::now() < deadline && !*api.draining.borrow() {
-        let mut draining = api.draining.subscribe();
+    while found.items.is_empty() && Instant::now() < deadline && !*api.stopping.borrow() {
+        let mut stopping = api.stopping.subscribe();
         tokio::select! {
             () = api.engine.feed.event_after(found.position) => {}
             () = sleep_until(deadline) => {}
-            _ = draining.wait_for(|&is_draining| is_draining) => {}
+            _ = stopping.wait_for(|&is_stopping| is_stopping) => {}
         }
         found = read(&api, Some(found.position), limit).await?;
     }

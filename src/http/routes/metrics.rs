@@ -1,6 +1,6 @@
 //! `/metrics`: what the node has counted, and readings of its parts.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -55,6 +55,12 @@ pub async fn get_metrics(
 fn text(api: &Api, status: Option<Status>, webhook_lag: Option<Duration>) -> Result<String> {
     let (registry, feed) = (Registry::default(), &api.engine.feed);
     registry.gauge("fanline_info", "Always 1.", |ThisVersion| 1.0)?;
+    registry.gauge_with_label(
+        "fanline_node_start_time_seconds",
+        "When the node that answered began to count, in Unix time.",
+        ("name", &api.node_name),
+        api.started.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+    )?;
     registry.gauge("fanline_store_up", "Whether the store answered for this scrape.", |()| {
         status.is_some().into()
     })?;

@@ -106,6 +106,7 @@ pub(super) fn for_operators() -> OpenApiRouter<Shared> {
         .routes(routes!(service::openapi))
         .route(HEAD_PATH, post(region::head))
         .route("/docs", get(docs::page))
+        .route("/docs/start.js", get(docs::script))
         .route("/docs/{file}", get(docs::file))
 }
 
@@ -122,14 +123,24 @@ fn number(field: &str, given: Option<&str>, range: RangeInclusive<usize>) -> Ans
         .transpose()
 }
 
-/// Commits a write that has no body to answer with.
+/// The answer to a write that has no body to answer with.
+fn status_of(applied: &Applied) -> StatusCode {
+    if matches!(applied, Applied::Requested) {
+        StatusCode::ACCEPTED
+    } else {
+        StatusCode::NO_CONTENT
+    }
+}
+
 async fn apply(api: &Api, write: Write) -> Answer<StatusCode> {
-    Ok(match api.engine.writer.write(write).await? {
-        Applied::Requested => StatusCode::ACCEPTED,
-        _ => StatusCode::NO_CONTENT,
-    })
+    Ok(status_of(&api.engine.writer.write(write).await?))
+}
+
+async fn commit(api: &Api, caller: Caller, action: Action) -> Answer<Applied> {
+    let _span = caller.context.span("commit");
+    Ok(api.engine.writer.write(Write::By(caller.user, action)).await?)
 }
 
 async fn act(api: &Api, caller: Caller, action: Action) -> Answer<StatusCode> {
-    apply(api, Write::By(caller.user, action)).await
+    Ok(status_of(&commit(api, caller, action).await?))
 }

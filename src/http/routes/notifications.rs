@@ -5,7 +5,7 @@ use axum::extract::{RawQuery, State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, page_limit};
+use super::{Answer, commit, page_limit};
 use crate::clock::rfc_3339;
 use crate::feed::{NotificationItem, NotificationPage, NotificationWalk, Read};
 use crate::http::Shared;
@@ -14,7 +14,7 @@ use crate::http::cursor::List;
 use crate::http::extract::{Body, Id, Query, parse, query_values};
 use crate::http::wire::{ADDED_BYTES, Author, Post, RawJson, write_item};
 use crate::model::{MAX_POSTS_OF_A_PAGE, MarkerName, NotificationType, NotificationTypes};
-use crate::store::{Action, Applied, StoreError, Write};
+use crate::store::{Action, Applied, StoreError};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -177,7 +177,7 @@ pub async fn set_marker(
     body: Body,
 ) -> Answer<Json<Marker>> {
     let action = Action::SetMarker(name, parse("id", &body.json::<Marker>()?.id)?);
-    match api.engine.writer.write(Write::By(caller.user, action)).await? {
+    match commit(&api, caller, action).await? {
         Applied::Marked(id) => Ok(Json(Marker { id: id.to_string() })),
         _ => Err(StoreError::new("the commit of a marker returned none").into()),
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Answer, act};
+use super::{Answer, act, commit};
 use crate::clock::{Clock, Time};
 use crate::feed::{Item, Read};
 use crate::http::auth::Caller;
@@ -19,7 +19,7 @@ use crate::http::wire::{Post, PostList, RENDER, RawJson};
 use crate::http::{Api, Shared};
 use crate::model::strict::{Fields, Name};
 use crate::model::{Draft, MAX_POSTS_OF_A_PAGE, Media, PostRef, Visibility};
-use crate::store::{Action, Applied, StoreError, Write};
+use crate::store::{Action, Applied, StoreError};
 use crate::write::{EditFields, PostFields};
 
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
@@ -127,7 +127,8 @@ pub async fn create_post(
         api.rate_limits.check(&caller.user, Class::Follows)?;
     }
     let item = write_post(&api, caller, Action::Post { draft, idempotency_key }).await?;
-    let location = [(header::LOCATION, format!("/v1/posts/{}", item.post.id))];
+    // It is relative to the request's address, so it keeps whatever prefix a proxy has taken off.
+    let location = [(header::LOCATION, format!("posts/{}", item.post.id))];
     Ok((StatusCode::CREATED, location, RawJson::post(&item, "")))
 }
 
@@ -139,7 +140,7 @@ fn check_key(key: &[u8]) -> Answer<String> {
 }
 
 async fn write_post(api: &Api, caller: Caller, action: Action) -> Answer<Item> {
-    match api.engine.writer.write(Write::By(caller.user, action)).await? {
+    match commit(api, caller, action).await? {
         Applied::Posted(seen) => Ok(Item::new(&seen, RENDER)),
         _ => Err(StoreError::new("the commit of a post returned none").into()),
     }

@@ -87,7 +87,7 @@ pub async fn stream_home_feed(
         stream: Stream::open(feed.clone(), hub.clone(), caller.user, interest, start).await?,
         next_heartbeat: Instant::now(),
         expires: caller.expires,
-        draining: api.draining.subscribe(),
+        stopping: api.stopping.subscribe(),
         owner,
         _permit: permit,
         api,
@@ -110,7 +110,7 @@ struct Sender {
     owner: Owner,
     next_heartbeat: Instant,
     expires: f64,
-    draining: watch::Receiver<bool>,
+    stopping: watch::Receiver<bool>,
     _permit: StreamPermit,
 }
 
@@ -140,7 +140,7 @@ impl Sender {
             let until = self.next_heartbeat.min(Instant::now() + self.time_left()?);
             tokio::select! {
                 biased;
-                _ = self.draining.wait_for(|&is_draining| is_draining) => return None,
+                _ = self.stopping.wait_for(|&is_stopping| is_stopping) => return None,
                 () = self.stream.wait() => {}
                 () = sleep_until(until) => {}
             }

@@ -18,8 +18,8 @@ use super::overlay::Overlay;
 use super::records::{Checkpoint, Id, State};
 use super::term::Term;
 use super::{CassandraStore, Shared, replica};
-use crate::settings::Settings;
-use crate::store::{LEASE, MAX_WAITING, OpenError, SharedStore, StoreError};
+use crate::settings::{self, Settings};
+use crate::store::{Found, LEASE, MAX_WAITING, OpenError, SharedStore, StoreError};
 
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
@@ -56,6 +56,18 @@ impl CassandraStore {
         Self::connect(settings, Permission::Read).await
     }
 
+    /// Checks the servers and their settings, and creates nothing.
+    pub async fn check(settings: &Settings) -> Result<Found> {
+        let (keyspace, kafka) = connect_to_servers(&settings.store).await?;
+        let (_, has_tables) = keyspace.inspect().await?;
+        keyspace.check_cluster(settings.store.replicas).await?;
+        kafka.check_topics(settings.store.replicas, settings.log.retention).await?;
+        match has_tables {
+            true => Self::open_read_only(settings).await.map(|_| Found::Current),
+            false => Ok(Found::Nothing),
+        }
+    }
+
     /// Voids all that was derived from a store before it went back in time.
     pub async fn note_restored(settings: &Settings) -> Result<()> {
         let (store, began) = (Self::connect(settings, Permission::Write).await?, Instant::now());
@@ -70,14 +82,7 @@ impl CassandraStore {
 
     async fn connect(settings: &Settings, permission: Permission) -> Result<Self> {
         let (Settings { store: own, .. }, retention) = (settings, settings.log.retention);
-        let tables = CASSANDRA.parse(own.url.as_deref().unwrap_or_default())?;
-        let log = KAFKA.parse(own.log_url.as_deref().unwrap_or_default())?;
-        if own.ca_file.is_some() && tables.tls.or(log.tls).is_none() {
-            return Err(OpenError::Url(
-                "store.ca_file needs a URL with cassandra+tls or kafka+tls".into(),
-            ));
-        }
-        let (keyspace, kafka) = (Keyspace::connect(&tables, own).await?, Kafka::new(&log, own)?);
+        let (keyspace, kafka) = connect_to_servers(own).await?;
         let (stored_id, has_tables) = keyspace.inspect().await?;
         let has_log = kafka.has_log().await?;
         let is_replica = settings.region.is_reading();
@@ -147,6 +152,17 @@ impl CassandraStore {
             shared.barrier.stop(StoreError::new("one of the store's background tasks has ended"));
         });
     }
+}
+
+async fn connect_to_servers(own: &settings::Store) -> Result<(Keyspace, Kafka)> {
+    let tables = CASSANDRA.parse(own.url.as_deref().unwrap_or_default())?;
+    let log = KAFKA.parse(own.log_url.as_deref().unwrap_or_default())?;
+    if own.ca_file.is_some() && tables.tls.or(log.tls).is_none() {
+        return Err(OpenError::Url(
+            "store.ca_file needs a URL with cassandra+tls or kafka+tls".into(),
+        ));
+    }
+    Ok((Keyspace::connect(&tables, own).await?, Kafka::new(&log, own)?))
 }
 
 fn mismatch(keyspace: &Keyspace, kafka: &Kafka, fault: &str) -> OpenError {

@@ -29,7 +29,7 @@ use super::backend::{Backend, Session, SessionPurpose, Urgency};
 use super::clock::StoreClock;
 use super::request::{Reply, Request};
 use super::tables::Source;
-use super::{DiskFull, LEASE, OpenError, ReadOnly, Result, SharedStore, StoreError};
+use super::{DiskFull, Found, LEASE, OpenError, ReadOnly, Result, SharedStore, StoreError};
 use crate::settings;
 
 /// The barrier's rounds, catching up, and a worker or an operator who reads the log.
@@ -106,6 +106,13 @@ impl PostgresStore {
         }
     }
 
+    /// Checks the server and the schema, and changes nothing.
+    pub async fn check(url: &str, settings: &settings::Store) -> OpenResult<Found> {
+        let server = find_server(url, settings, false).await?;
+        let pool = Pool::new(server.clone(), 1, Purpose::Writes)?;
+        server.schema.check(&mut *pool.own_connection().await?).await
+    }
+
     /// Voids all that was derived from a store before it went back in time.
     pub async fn note_restored(url: &str, settings: &settings::Store) -> OpenResult<()> {
         let (store, began) =
@@ -126,12 +133,8 @@ impl PostgresStore {
         settings: &settings::Store,
         permission: Permission,
     ) -> OpenResult<Self> {
-        let address = Address::parse(url, |variable| std::env::var(variable).ok())?;
         let is_replica = permission == Permission::ReadReplica;
-        let connector = Connector::new(address, settings.timeout, is_replica)?;
-        connector.find_newest_primary().await;
-        let server =
-            Arc::new(Server::new(Schema::new(&settings.schema), connector, settings.timeout));
+        let server = find_server(url, settings, is_replica).await?;
         let log = Pool::new(server.clone(), LOG_CONNECTIONS, Purpose::Log)?;
         let lease = Pool::new(server.clone(), 1, Purpose::Log)?;
         let reads = Pool::new(server.clone(), settings.connections, Purpose::Reads)?;
@@ -152,6 +155,17 @@ impl PostgresStore {
         }
         Ok(store)
     }
+}
+
+async fn find_server(
+    url: &str,
+    settings: &settings::Store,
+    is_replica: bool,
+) -> OpenResult<Arc<Server>> {
+    let address = Address::parse(url, |variable| std::env::var(variable).ok())?;
+    let connector = Connector::new(address, settings.timeout, is_replica)?;
+    connector.find_newest_primary().await;
+    Ok(Arc::new(Server::new(Schema::new(&settings.schema), connector, settings.timeout)))
 }
 
 impl Backend for PostgresStore {

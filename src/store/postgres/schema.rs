@@ -13,7 +13,7 @@ use super::params::typed;
 use super::pool::NO_TIMEOUTS;
 use super::{HAS_RUNNING_NODES, OpenError, routines};
 use crate::log_limiter::LogLimiter;
-use crate::store::LEASE;
+use crate::store::{Found, LEASE};
 
 /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: &[&str] = &[
@@ -64,6 +64,16 @@ pub struct Schema {
     routines: String,
 }
 
+/// What a schema has, if Fanline can use it at all.
+struct Survey {
+    exists: bool,
+    may_create: bool,
+    /// It is 0 if the schema has no store.
+    version: usize,
+    missing_migrations: &'static [&'static str],
+    has_routines: bool,
+}
+
 fn routines() -> String {
     [include_str!("sql/locking.sql"), &routines::text()].concat().replace("BY_INDEX", BY_INDEX)
 }
@@ -100,6 +110,56 @@ impl Schema {
         Ok(())
     }
 
+    async fn survey(&self, tx: &Transaction<'_>) -> Result<Survey, OpenError> {
+        let (name, survey) = (&self.name, include_str!("sql/survey.sql"));
+        let found = tx.query_typed_one(survey, &typed(params![self.name, self.prefix])).await?;
+        let (server, encoding): (i32, String) =
+            (found.try_get("server")?, found.try_get("encoding")?);
+        if server < OLDEST_SERVER {
+            refuse!("it is PostgreSQL {server}; Fanline needs {OLDEST_SERVER} or later");
+        }
+        if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
+            refuse!("its encoding is {encoding}; Fanline needs UTF8");
+        }
+        let version = if found.try_get("is_ours")? {
+            let version = self.qualify("SELECT version FROM fanline.fanline_format");
+            tx.query_typed_one(&version, &[]).await?.try_get::<_, i32>(0)? as usize
+        } else if found.try_get("has_tables")? {
+            refuse!("the schema {name} has another program's tables; set store.schema");
+        } else {
+            0
+        };
+        let Some(missing_migrations) = MIGRATIONS.get(version..) else {
+            let known = MIGRATIONS.len();
+            refuse!(
+                "it has format version {version} and this Fanline reads up to {known}; use a newer release"
+            );
+        };
+        Ok(Survey {
+            exists: found.try_get("has_schema")?,
+            may_create: found.try_get("may_create")?,
+            version,
+            missing_migrations,
+            has_routines: found.try_get("has_routines")?,
+        })
+    }
+
+    /// Fails if [`Self::prepare`] could not do its work, and does none of it.
+    pub async fn check(&self, db: &mut Client) -> Result<Found, OpenError> {
+        let (name, survey) = (&self.name, self.survey(&db.transaction().await?).await?);
+        let is_ready = survey.missing_migrations.is_empty() && survey.has_routines;
+        if !is_ready && !survey.may_create {
+            refuse!(
+                "its user lacks the privilege CREATE, which setting up the schema {name} needs"
+            );
+        }
+        Ok(match survey.version {
+            0 => Found::Nothing,
+            _ if survey.missing_migrations.is_empty() => Found::Current,
+            _ => Found::Older,
+        })
+    }
+
     /// In one transaction, under a lock, so any number of nodes can start at once. A schema that it
     /// refuses is left untouched.
     pub async fn prepare(&self, db: &mut Client, permission: Permission) -> Result<(), OpenError> {
@@ -110,40 +170,20 @@ impl Schema {
              SELECT pg_advisory_xact_lock(x'46616e6c'::integer, 0)",
         ))
         .await?;
-        let survey = include_str!("sql/survey.sql");
-        let found = tx.query_typed_one(survey, &typed(params![self.name, self.prefix])).await?;
-        let (server, encoding): (i32, String) =
-            (found.try_get("server")?, found.try_get("encoding")?);
-        if server < OLDEST_SERVER {
-            refuse!("it is PostgreSQL {server}; Fanline needs {OLDEST_SERVER} or later");
-        }
-        if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
-            refuse!("its encoding is {encoding}; Fanline needs UTF8");
-        }
+        let Survey { exists, version, missing_migrations: missing, has_routines, .. } =
+            self.survey(&tx).await?;
         let name = &self.name;
-        let is_ours: bool = found.try_get("is_ours")?;
-        if !is_ours && permission != Permission::Create {
+        if version == 0 && permission != Permission::Create {
             refuse!("it has no Fanline store in the schema {name} (store.schema)");
         }
         let run = async |sql: &str| tx.batch_execute(&self.qualify(sql)).await;
-        if !found.try_get::<_, bool>("has_schema")? {
+        if !exists {
             run(&format!("CREATE SCHEMA \"{name}\"")).await?;
         }
-        if !is_ours {
-            if found.try_get("has_tables")? {
-                refuse!("the schema {name} has another program's tables; set store.schema");
-            }
+        if version == 0 {
             run("CREATE TABLE fanline.fanline_format AS SELECT 0 AS version").await?;
         }
-        let version = self.qualify("SELECT version FROM fanline.fanline_format");
-        let version: i32 = tx.query_typed_one(&version, &[]).await?.try_get(0)?;
-        let Some(missing) = MIGRATIONS.get(version as usize..) else {
-            let known = MIGRATIONS.len();
-            refuse!(
-                "it has format version {version} and this Fanline reads up to {known}; use a newer release"
-            );
-        };
-        let is_current = missing.is_empty() && found.try_get("has_routines")?;
+        let is_current = missing.is_empty() && has_routines;
         if permission == Permission::ReadReplica && !is_current {
             refuse!("it is of another release; start this release in the writing region first");
         }

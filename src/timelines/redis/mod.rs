@@ -104,7 +104,37 @@ fn state_in(answer: Value) -> Result<Option<BucketState>> {
     }
 }
 
+fn prefix_of(reading_region: Option<&str>) -> String {
+    reading_region.map_or(PREFIX.into(), |region| format!("{PREFIX}:{region}"))
+}
+
+fn probe_keys(buckets: Buckets, prefix: &str, family: &str) -> impl Iterator<Item = String> {
+    buckets.all().map(move |Bucket(n)| format!("{prefix}:{family}:{{{n}}}probe"))
+}
+
+/// Calls that try, on each key, every command that the other scripts use.
+fn probes(server: &Server, keys: impl Iterator<Item = String>) -> impl Iterator<Item = Cmd> {
+    let probe = script!(server, "probe").text;
+    keys.map(move |key| cmd("EVAL").arg(&probe).arg(1).arg(key).to_owned())
+}
+
 impl RedisTimelines {
+    /// Fails unless the servers answer now, and allow all that Fanline does.
+    pub async fn check(
+        url: &str,
+        reading_region: Option<&str>,
+        settings: &settings::Timelines,
+    ) -> std::result::Result<(), OpenError> {
+        let timeout = settings.timeout * WORK_TIMEOUT_FACTOR;
+        let (server, _) = Server::new(url, settings.ca_file.as_deref(), timeout)?;
+        let prefix = prefix_of(reading_region);
+        let keys = probe_keys(Buckets(settings.buckets), &prefix, "check");
+        let link = Link::new(server.clone(), timeout, probes(&server, keys));
+        let Err(error) = link.reconnect().await else { return Ok(()) };
+        let lasting = OpenError::if_lasting(error.clone()).or(server.lasting_error().await);
+        Err(lasting.unwrap_or_else(|| error.into()))
+    }
+
     /// Connects to the servers. If they are down, it still succeeds, and keeps trying in the
     /// background. `family` is the same for a store and all its copies, whereas each copy has its own
     /// `store_id`. A reading region has keys of its own, because its replica has the store's id.
@@ -118,20 +148,18 @@ impl RedisTimelines {
         let work_timeout = settings.timeout * WORK_TIMEOUT_FACTOR;
         let (server, servers) = Server::new(url, settings.ca_file.as_deref(), work_timeout)?;
         let (buckets, holds_heads) = (Buckets(settings.buckets), settings.durable);
-        let prefix = reading_region.map_or(PREFIX.into(), |region| format!("{PREFIX}:{region}"));
-        let probe_keys =
-            || buckets.all().map(|Bucket(n)| format!("{prefix}:{family}:{{{n}}}probe"));
+        let prefix = prefix_of(reading_region);
 
         // A wrong address, password or key pattern stops the start. A command that the user may
         // not run is found by the probe script instead, and shows in the status.
-        let deletes = probe_keys().map(|key| cmd("DEL").arg(key).to_owned());
+        let deletes =
+            probe_keys(buckets, &prefix, family).map(|key| cmd("DEL").arg(key).to_owned());
         let reached = Link::new(server.clone(), work_timeout, deletes).reconnect().await;
         if let Err(error) = reached {
             OpenError::if_lasting(error).map_or(Ok(()), Err)?;
             server.lasting_error().await.map_or(Ok(()), Err)?;
         }
-        let probe = script!(server, "probe").text;
-        let probes = || probe_keys().map(|key| cmd("EVAL").arg(&probe).arg(1).arg(key).to_owned());
+        let probes = || probes(&server, probe_keys(buckets, &prefix, family));
         let reads = Link::new(server.clone(), settings.timeout, probes());
         let work = Link::new(server.clone(), work_timeout, probes());
         // If this fails, the reconnecting tasks log it and go on trying.

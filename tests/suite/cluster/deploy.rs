@@ -1,5 +1,6 @@
 //! What is in `deploy/`, as far as it runs without Docker.
 
+use std::process::Command;
 use std::time::Duration;
 
 use fanline::settings::Settings;
@@ -20,15 +21,34 @@ fn the_deployment_files_name_only_settings_that_exist() {
     let text = concat!(
         include_str!("../../../deploy/compose.yaml"),
         include_str!("../../../deploy/compose.cassandra.yaml"),
-        include_str!("../../../deploy/Dockerfile")
+        include_str!("../../../deploy/Dockerfile"),
+        include_str!("../../../deploy/fanline.service")
     );
     let (known, names) = (json!(Settings::default()), text.split("FANLINE_").skip(1));
     assert!(names.clone().count() > 4);
     for name in names {
         let name = name.split([':', '=']).next().unwrap().to_lowercase();
         let (section, key) = name.split_once('_').unwrap();
-        assert!(known[section].get(key).is_some(), "{name}");
+        assert!(known[section].get(key.trim_end_matches("_file")).is_some(), "{name}");
     }
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn systemd_accepts_the_unit() {
+    let (folder, unit) = (Folder::new(), include_str!("../../../deploy/fanline.service"));
+    folder.write(
+        "fanline.service",
+        unit.replace("/usr/local/bin/fanline", env!("CARGO_BIN_EXE_fanline")),
+    );
+    let verdict = Command::new("systemd-analyze")
+        .arg("verify")
+        .arg(folder.path("fanline.service"))
+        .output()
+        .unwrap();
+    // A directive that it does not know is only a warning.
+    let warnings = String::from_utf8(verdict.stderr).unwrap();
+    assert!(verdict.status.success() && !warnings.contains("fanline"), "{warnings}");
 }
 
 fn dashboard_queries() -> Vec<String> {

@@ -26,15 +26,25 @@ fn run_in_shell(folder: &Folder, script: &str) -> String {
 #[test]
 #[ignore = "needs curl and jq"]
 fn each_screen_prints_what_its_guide_says() {
+    check_prints(include_str!("../../../docs/screens.md"), 11);
+}
+
+#[test]
+#[ignore = "needs curl and jq"]
+fn getting_started_prints_what_it_says() {
+    check_prints(include_str!("../../../docs/getting-started.md"), 4);
+}
+
+fn check_prints(guide: &str, at_least: usize) {
     let folder = Folder::new();
     let server = folder.serve();
-    let script = code(include_str!("../../../docs/screens.md"), "sh");
+    let script = code(guide, "sh");
     let printed = run_in_shell(&folder, &script.replace("127.0.0.1:7410", &server.address));
     // The answers to writes are objects without a line end, and each screen prints arrays.
     let screens = serde_json::Deserializer::from_str(&printed).into_iter::<serde_json::Value>();
     let screens = screens.map(Result::unwrap).filter(|it| it.is_array()).map(|it| it.to_string());
     let expected: Vec<_> = script.lines().filter_map(|line| line.strip_prefix("#> ")).collect();
-    assert!(expected.len() > 10);
+    assert!(expected.len() >= at_least);
     assert_eq!(screens.collect::<Vec<_>>(), expected);
 }
 

@@ -5,6 +5,7 @@ use std::thread;
 use fanline_testbed::{Certificates, Redis, RedisCluster, free_port};
 
 use super::deployment::{Deployment, texts, warm};
+use crate::server::check::{check_fails, check_passes};
 use crate::server::process::{Folder, Server, check_refuses, error_line, eventually};
 
 #[track_caller]
@@ -213,4 +214,32 @@ fn a_url_of_the_wrong_kind_for_its_servers_is_refused() {
     let cluster = RedisCluster::start().unwrap();
     deployment.set("FANLINE_TIMELINES_URL", cluster.servers[0].url());
     refused(&deployment, "must begin with redis+cluster");
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn check_tries_postgresql_and_redis_and_creates_nothing() {
+    let (mut deployment, mut redis) = Deployment::with_redis();
+    check_passes(&mut deployment.command("check"), "store.url", "no store yet");
+    check_passes(&mut deployment.command("check"), "timelines.url", "it answers");
+    assert_eq!(deployment.postgres.sql("SELECT to_regnamespace('fanline') IS NULL").unwrap(), "t");
+    assert_eq!(redis.call::<u64>("DBSIZE").unwrap(), 0);
+
+    deployment.postgres.sql("CREATE ROLE guest LOGIN").unwrap();
+    let as_guest = deployment.postgres.url().replacen("app", "guest", 1);
+    check_fails(
+        deployment.command("check").env("FANLINE_STORE_URL", as_guest),
+        "store.url",
+        "CREATE",
+    );
+    drop(deployment.node());
+    check_passes(&mut deployment.command("check"), "store.url", "this release's format");
+
+    redis.call::<()>("ACL SETUSER default -eval").unwrap();
+    check_fails(&mut deployment.command("check"), "timelines.url", "permission");
+    redis.crash();
+    deployment.postgres.crash();
+    for setting in ["store.url", "timelines.url"] {
+        check_fails(&mut deployment.command("check"), setting, "refused");
+    }
 }

@@ -7,6 +7,7 @@ use fanline_testbed::{Redis, output};
 use flate2::read::GzDecoder;
 
 use super::deployment::Deployment;
+use crate::server::check::check_passes;
 use crate::server::operating::fixtures;
 use crate::server::process::check_refuses;
 
@@ -32,6 +33,8 @@ fn released_schema() -> (Deployment, Redis) {
 fn it_gives_the_same_answers_and_takes_the_same_cursors() {
     let (mut deployment, _redis) = released_schema();
     deployment.unset("FANLINE_FANOUT_LARGE_FOLLOWERS");
+    check_passes(&mut deployment.command("check"), "store.url", "older release");
+    assert_eq!(deployment.postgres.sql("SELECT version FROM fanline.fanline_format").unwrap(), "3");
     let node = deployment.node();
     fixtures::check(&node, &fixtures::root().join(FIXTURE));
     node.user("new").done("PUT /v1/me/following/bo");

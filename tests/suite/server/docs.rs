@@ -1,5 +1,8 @@
 //! Keeps the manual and the OpenAPI document in step with the server.
 
+use std::fs;
+use std::path::Path;
+
 use fanline::http::Code;
 use fanline::settings::Settings;
 use serde_json::{Value, json};
@@ -133,9 +136,83 @@ fn the_docs_page_loads_everything_from_the_binary() {
         parts.windows(2).filter(|pair| pair[0].ends_with("src=") || pair[0].ends_with("href="));
     let statuses: Vec<_> =
         links.map(|pair| client.call(&format!("GET /{}", pair[1])).status).collect();
-    assert_eq!(statuses, [200; 5]);
-    assert!(
-        client.call("GET /docs/swagger-initializer.js").text.contains(r#""validatorUrl": "none""#)
-    );
+    assert_eq!(statuses, [200; 4]);
     client.call("GET /docs/index.html").problem(404, "not_found", "file");
+}
+
+#[test]
+fn every_example_of_a_body_works_and_the_first_changes_nothing_for_others() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let (admin, document, mut count) = (server.admin(), openapi(&server), 0);
+    let post = admin.post("hi");
+    admin.patch("/v1/admin/fanout", json!({ "pull_followers": 7 })).expect(200);
+    let seen = || {
+        let paths = [
+            "/v1/admin/fanout",
+            "/v1/admin/ranking",
+            "/v1/users/root",
+            "/v1/users/root/posts",
+            "/v1/channels/root",
+        ];
+        paths.map(|path| admin.header("Fanline-User", "bo").get(path))
+    };
+    for is_first in [true, false] {
+        let before = seen();
+        for route in routes(&server) {
+            let (method, path) = route.split_once(' ').unwrap();
+            let Some(body) = document["paths"][path][method.to_lowercase()].get("requestBody")
+            else {
+                continue;
+            };
+            let examples = body["content"]["application/json"]["examples"].as_object().unwrap();
+            assert!(!examples.is_empty(), "{route}");
+            let route =
+                route.replace("posts/{id}", &format!("posts/{post}")).replace("{id}", "root");
+            for example in examples.values().take(if is_first { 1 } else { usize::MAX }) {
+                let answer =
+                    admin.send(&route.replace("{name}", "home"), example["value"].to_string());
+                assert!(answer.status < 300, "{route}: {}", answer.text);
+                count += 1;
+            }
+        }
+        assert_eq!(seen() == before, is_first);
+    }
+    assert!(count > 25);
+}
+
+#[test]
+fn every_link_in_the_manual_leads_to_a_file_and_a_heading_and_the_readme_lists_every_page() {
+    let (root, mut count) = (Path::new(env!("CARGO_MANIFEST_DIR")), 0);
+    let anchor = |heading: &str| {
+        let is_kept = |c: &char| c.is_alphanumeric() || " -_".contains(*c);
+        heading
+            .trim_start_matches(['#', ' '])
+            .chars()
+            .filter(is_kept)
+            .collect::<String>()
+            .to_lowercase()
+            .replace(' ', "-")
+    };
+    let pages = fs::read_dir(root.join("docs")).unwrap().map(|it| it.unwrap().path());
+    let pages = Vec::from_iter(pages.filter(|it| it.extension().is_some_and(|it| it == "md")));
+    for page in pages.iter().chain(&[root.join("README.md"), root.join("CHANGELOG.md")]) {
+        let text = fs::read_to_string(page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || {
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted)
+            };
+            assert!(target.exists() && (wanted.is_empty() || has_heading()), "{page:?}: {link}");
+            count += 1;
+        }
+    }
+    assert!(count > 200, "{count}");
+    for page in pages {
+        let link = format!("(docs/{})", page.file_name().unwrap().display());
+        assert!(include_str!("../../../README.md").contains(&link), "{link}");
+    }
 }

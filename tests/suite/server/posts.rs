@@ -35,7 +35,7 @@ pub fn a_post_reads_back_the_same_everywhere() {
     drop(server);
     let server = folder.serve();
     let bo = server.user("bo");
-    assert_eq!(bo.get(&location), post);
+    assert_eq!(bo.get(&format!("/v1/{location}")), post);
     assert_eq!(
         bo.get("/v1/users/a%2Fb%20%C3%A9/posts"),
         json!({ "items": [post], "next_cursor": null })

@@ -98,6 +98,10 @@ fn need_of_retention(retention: Duration) -> Need {
     }
 }
 
+fn all_needs(replicas: usize, retention: Duration) -> Vec<Need> {
+    needs_of_durability(replicas).into_iter().chain([need_of_retention(retention)]).collect()
+}
+
 struct Placement {
     brokers: usize,
     /// How many replicas the topic has. `None` if there is no such topic.
@@ -157,29 +161,54 @@ impl Kafka {
         replicas: usize,
         retention: Duration,
     ) -> std::result::Result<(), OpenError> {
-        let mut needs = needs_of_durability(replicas);
-        needs.push(need_of_retention(retention));
+        let needs = all_needs(replicas, retention);
         for topic in TOPICS {
-            let name = self.name(topic);
-            match self.placement(topic).await? {
-                Placement { replicas: Some(count), .. } if count < replicas => {
-                    return Err(OpenError::Unfit(format!(
-                        "store.replicas is {replicas}, and the Kafka topic {name} has only {count}"
-                    )));
-                }
-                Placement { replicas: Some(_), .. } => {}
-                Placement { brokers, .. } if brokers < replicas => {
-                    return Err(OpenError::Unfit(format!(
-                        "store.replicas is {replicas}, and the number of Kafka's brokers is only {brokers}"
-                    )));
-                }
-                Placement { .. } => self.create(topic, replicas, &needs).await?,
+            if !self.exists_with_replicas(topic, replicas).await? {
+                self.create(topic, replicas, &needs).await?;
             }
             self.fault_of(topic, &needs).await?.map(OpenError::Unfit).map_or(Ok(()), Err)?;
         }
         self.check_requests_pass().await?;
         self.check_trimming(Topic::Log).await?;
         Ok(self.check_trimming(Topic::Requests).await?)
+    }
+
+    /// Checks the topics that exist, and that there are enough brokers for the others.
+    pub async fn check_topics(
+        &self,
+        replicas: usize,
+        retention: Duration,
+    ) -> std::result::Result<(), OpenError> {
+        for topic in TOPICS {
+            if self.exists_with_replicas(topic, replicas).await?
+                && let Some(fault) = self.fault_of(topic, &all_needs(replicas, retention)).await?
+            {
+                return Err(OpenError::Unfit(fault));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the topic exists. It is an error if it has, or would have, fewer than `replicas`.
+    async fn exists_with_replicas(
+        &self,
+        topic: Topic,
+        replicas: usize,
+    ) -> std::result::Result<bool, OpenError> {
+        match self.placement(topic).await? {
+            Placement { replicas: Some(count), .. } if count < replicas => {
+                Err(OpenError::Unfit(format!(
+                    "store.replicas is {replicas}, and the Kafka topic {} has only {count}",
+                    self.name(topic)
+                )))
+            }
+            Placement { replicas: None, brokers, .. } if brokers < replicas => {
+                Err(OpenError::Unfit(format!(
+                    "store.replicas is {replicas}, and the number of Kafka's brokers is only {brokers}"
+                )))
+            }
+            Placement { replicas, .. } => Ok(replicas.is_some()),
+        }
     }
 
     /// It trims nothing, and fails only for a missing permission. A broker that is down must not stop a start.

@@ -6,6 +6,7 @@ use fanline_testbed::{CassandraOptions, Certificates, KafkaOptions, KafkaSecurit
 
 use super::{Place, cluster_at, has_logged, metric};
 use crate::cluster::deployment::texts;
+use crate::server::check::{check_fails, check_passes};
 use crate::server::process::{check_refuses, error_line, eventually};
 use crate::support::cassandra::{SAFE_TOPIC, Servers};
 
@@ -14,9 +15,12 @@ use crate::support::cassandra::{SAFE_TOPIC, Servers};
 fn nodes_that_start_at_once_make_one_store() {
     let place = Place::new();
     let (cluster, _redis) = cluster_at(&place);
+    // The second check would find what the first had created.
+    (0..2).for_each(|_| check_passes(&mut cluster.command("check"), "store.url", "no store yet"));
     let nodes = std::thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(|| cluster.node())).map(|start| start.join().unwrap())
     });
+    check_passes(&mut cluster.command("check"), "store.url", "this release's format");
     let ids = nodes.each_ref().map(|node| node.user("bo").post("hi"));
     let cursor = nodes[0].user("bo").get("/v1/feed/home?limit=3")["next_cursor"].take();
     for node in &nodes {
@@ -32,6 +36,7 @@ fn a_topic_that_could_lose_a_write_is_refused_and_the_setting_is_named() {
     let place = Place::new();
     let (mut cluster, _redis) = cluster_at(&place);
     place.create_topic(&[]);
+    check_fails(&mut cluster.command("check"), "store.url", "retention.ms");
     check_refuses(
         &mut cluster.serve(),
         &format!("topic {} has retention.ms=604800000, and needs -1", place.name),

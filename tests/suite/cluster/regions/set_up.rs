@@ -9,6 +9,7 @@ use super::cases::A_WHILE;
 use super::on_postgres::Database;
 use super::{Region, Servers, east_and_west, until_caught_up};
 use crate::cluster::deployment::{Cluster, status, texts, warm};
+use crate::server::check::{check_fails, check_passes};
 use crate::server::client::{Answer, Client};
 use crate::server::process::{Folder, check_refuses, error_line, eventually, stdout};
 
@@ -155,11 +156,17 @@ fn a_forwarded_write_keeps_its_caller_its_id_and_its_errors_through_a_proxy_with
 
     let acting =
         near.admin().header("Fanline-User", "%C3%A9ve").header("X-Request-Id", "from-the-west");
+    let trace = "0af7651916cd43dd8448eb211c80319c";
+    let acting = acting.header("traceparent", &format!("00-{trace}-b7ad6b7169203331-01"));
     let posted = acting.create(json!({ "text": "hi", "external_id": "p1" }));
     assert_eq!(
         posted.headers["Location"],
-        format!("/v1/posts/{}", posted.json["post_id"].as_str().unwrap())
+        format!("posts/{}", posted.json["post_id"].as_str().unwrap())
     );
+    eventually(|| far.log.lock().iter().any(|line| line.contains(trace)));
+    let mut check = west.cluster.command("check");
+    check_fails(check.env(WRITER_URL, &url), "region.writer_url", "certificate");
+    check_passes(check.env("FANLINE_REGION_CA_FILE", &authority), "region.writer_url", "accepts");
     assert!(
         posted.headers["X-Request-Id"] == "from-the-west" && posted.json["author"]["id"] == "éve",
         "{posted:?}"

@@ -10,7 +10,7 @@ fn the_manual_lists_every_metric_and_they_can_be_public() {
     assert_eq!(answer.headers["content-type"], "text/plain; version=0.0.4");
     let names =
         answer.text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
-    let manual = include_str!("../../../../docs/operations.md");
+    let manual = include_str!("../../../../docs/metrics.md");
     assert!(names.clone().count() > 30);
     assert_eq!(
         Vec::from_iter(names.filter(|name| !manual.contains(&format!("`{name}`")))),

@@ -16,18 +16,19 @@ export async function run(test, args, env, pattern) {
   const child = spawn(PROGRAM, args, { env });
   const exited = once(child, "exit");
   const stop = (signal) => child.kill(signal) && exited;
-  test.after(() => stop("SIGTERM"));
+  // A test may have left it frozen.
+  test.after(() => child.kill("SIGCONT") && stop("SIGTERM"));
   const found = await new Promise((resolve, reject) => {
     for (const input of [child.stdout, child.stderr]) {
       createInterface({ input }).on("line", (line) => pattern.test(line) && resolve(line.match(pattern)[1]));
     }
     exited.then(() => reject(new Error("fanline stopped")), reject);
   });
-  return { found, stop };
+  return { found, stop, signal: (name) => child.kill(name) };
 }
 
 /** Starts with an empty store, or with the one that a dump holds. */
-export async function serve(test, settings = {}, dump = undefined) {
+export async function serve(test, settings = {}, dump = undefined, port = 0) {
   const data = mkdtempSync(join(tmpdir(), "fanline-"));
   const env = { FANLINE_AUTH_SECRET: SECRET, ...settings };
   const command = (args, input) =>
@@ -35,13 +36,14 @@ export async function serve(test, settings = {}, dump = undefined) {
   if (dump) command(["import", "dump", "-"], dump);
   const start = (address) =>
     run(test, ["serve", "--data", data, "--listen", address], env, /listening on http:..(.*)/);
-  let running = await start("127.0.0.1:0");
+  let running = await start(`127.0.0.1:${port}`);
   test.after(async () => {
     await running.stop("SIGKILL");
     rmSync(data, { recursive: true });
   });
   return {
     url: `http://${running.found}`,
+    signal: (name) => running.signal(name),
     dump: () => command(["export"]),
     kill: () => running.stop("SIGKILL"),
     restart: async () => (running = await start(running.found)),

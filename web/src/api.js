@@ -1,7 +1,7 @@
 // Calls the API as the signed-in user. Paths are relative, so a proxy may add a prefix.
 
-import { toast } from "./dom.js";
 import { session, signOut } from "./session.js";
+import { inWords } from "./words.js";
 
 /** @typedef {import("../../clients/typescript/src/schema.js").components["schemas"]} Schemas */
 
@@ -11,11 +11,12 @@ let seenPosition = 0n;
 export class Refusal extends Error {
   /**
    * @param {number} status
-   * @param {string} detail
+   * @param {{code?: string, detail?: string}} problem
    */
-  constructor(status, detail) {
-    super(detail);
+  constructor(status, problem) {
+    super(inWords(status, problem));
     this.status = status;
+    this.code = problem.code;
   }
 }
 
@@ -36,6 +37,9 @@ function withSafePath(address) {
   return query.has("stored_id") ? `${segments.join("/")}?${query}` : address;
 }
 
+/** @param {unknown} cause */
+const silence = (cause) => Promise.reject(new Error("The server does not answer.", { cause }));
+
 /** @typedef {{body?: object, headers?: Record<string, string>, signal?: AbortSignal}} Options */
 
 /**
@@ -55,16 +59,13 @@ export async function send(method, path, { body, headers, signal } = {}) {
       "Fanline-After": String(seenPosition),
       ...headers,
     },
-  }).catch((cause) => Promise.reject(new Error("The server does not answer.", { cause })));
+  }).catch(silence);
   const position = BigInt(answer.headers.get("Fanline-Position") ?? 0);
   if (position > seenPosition) seenPosition = position;
   if (answer.ok) return answer;
-  const { detail = `The server answered ${answer.status}.` } = await answer.json().catch(() => ({}));
-  if (answer.status === 401 && session()?.token === who?.token) {
-    signOut();
-    toast(detail);
-  }
-  throw new Refusal(answer.status, detail);
+  const refusal = new Refusal(answer.status, await answer.json().catch(() => ({})));
+  if (answer.status === 401 && who && session()?.token === who.token) signOut(refusal.message);
+  throw refusal;
 }
 
 /**
@@ -75,5 +76,8 @@ export async function send(method, path, { body, headers, signal } = {}) {
  */
 export async function get(path, query = {}) {
   const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []));
-  return (await send("GET", `${path}?${new URLSearchParams(given)}`)).json();
+  return jsonOf(await send("GET", `${path}?${new URLSearchParams(given)}`));
 }
+
+/** @param {Response} answer */
+export const jsonOf = (answer) => answer.json().catch(silence);

@@ -60,11 +60,32 @@ export function guarded(action) {
 }
 
 /**
+ * The second click of a double click is ignored, or it would undo what the first did.
  * @param {string} label
  * @param {() => unknown} action
  */
-export const button = (label, action, className = "") =>
-  h("button", { type: "button", className, onclick: guarded(action) }, label);
+export function button(label, action, className = "") {
+  const act = guarded(action);
+  return h(
+    "button",
+    { type: "button", className, onclick: (click) => click.detail > 1 || act(click) },
+    label,
+  );
+}
+
+/**
+ * Links of which one is the current view.
+ * @param {[label: string, href: string, isCurrent: boolean][]} links
+ */
+export const tabs = (links) =>
+  h(
+    "div",
+    { className: "switch" },
+    ...links.map(([label, href, isCurrent]) => h("a", { href, ariaCurrent: String(isCurrent) }, label)),
+  );
+
+/** @param {string} text */
+export const tag = (text) => h("bdi", { className: "tag" }, text);
 
 /**
  * What stands where there is nothing to show.
@@ -88,13 +109,6 @@ export const loading = () => h("div", { className: "loading", role: "status", ar
  * @param {string} noun
  */
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
-
-/**
- * Calls back when a view is left.
- * @param {AbortSignal} signal
- * @param {() => void} cleanUp
- */
-export const whenLeft = (signal, cleanUp) => signal.addEventListener("abort", cleanUp);
 
 /** @param {number} ms */
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,10 +1,15 @@
 // The home feed. New posts wait behind the pill, so that nothing moves under the reader.
 
 import { get } from "./api.js";
-import { button, counted, fill, h, notice } from "./dom.js";
-import { endlessList } from "./list.js";
+import { button, counted, fill, h, notice, tabs, toast } from "./dom.js";
+import { on } from "./events.js";
+import { filterOf } from "./filters.js";
+import { finder } from "./finder.js";
+import { composer } from "./forms.js";
+import { postList } from "./list.js";
 import { listen } from "./live.js";
-import { composer, postCard, profileLink } from "./post.js";
+import { session } from "./session.js";
+import { LONG_AGO, forget, now, postOf, refresh } from "./store.js";
 
 /** @typedef {import("./api.js").Schemas["HomeFeed"]} Page */
 
@@ -26,52 +31,25 @@ const pageMark = ({ source, order, stale }, number) =>
     [`Page ${number}`, source, order === "ranked" && order, stale && "stale"].filter(Boolean).join(" · "),
   );
 
-function personFinder() {
-  const id = h("input", {
-    placeholder: "Find by id",
-    ariaLabel: "Find a person by their id",
-    required: true,
-  });
-  /** @param {Event} event */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    location.hash = profileLink(id.value);
-  };
-  return h("form", { onsubmit, role: "search" }, id);
-}
-
 /**
- * @param {AbortSignal} signal
+ * @param {import("./navigation.js").View} view
  * @param {"chronological" | "ranked"} mode
- * @param {() => void} reload
  */
-export function home(signal, mode, reload) {
-  /** @type {Map<string, import("./post.js").Post>} */
+export function home({ signal, query, reload }, mode) {
+  const filter = filterOf(query);
+  /** @type {Map<string, import("./store.js").Post>} */
   const waiting = new Map();
   let hasMissed = false;
   const [pill, state] = [h("div", { className: "pill", role: "status" }), h("span", { className: "live" })];
-  /** @param {string} id */
-  const cardOf = (id) => posts.querySelector(`#post-${id}`);
-
-  /**
-   * Puts it above the first that is older, which in a ranked feed is near the top.
-   * @param {import("./post.js").Post} post
-   */
-  function insert(post) {
-    if (cardOf(post.post_id)) return;
-    const cards = [...posts.querySelectorAll("article")];
-    const older = cards.find((card) => BigInt(card.id.slice("post-".length)) < BigInt(post.post_id));
-    if (older === cards[0]) posts.prepend(postCard(post));
-    else if (older) older.before(postCard(post));
-    else if (element.querySelector(".last")) posts.append(postCard(post));
-  }
 
   function showWaiting() {
     if (hasMissed) return reload();
-    waiting.forEach(insert);
+    for (const post of waiting.values()) list.insert(post, LONG_AGO);
+    // Others may have liked or answered them while they waited.
+    refresh([...waiting.keys()]);
     waiting.clear();
     drawPill();
-    posts.querySelector("article")?.focus({ preventScroll: true });
+    list.rows.querySelector("article")?.focus({ preventScroll: true });
     scrollTo({ top: 0 });
   }
 
@@ -79,72 +57,78 @@ export function home(signal, mode, reload) {
   function drawPill() {
     show.textContent = hasMissed ? "Refresh the feed" : counted(waiting.size, "new post");
     if (!hasMissed && !waiting.size) fill(pill);
-    else if (!show.isConnected) fill(pill, show);
+    else if (!show.parentNode) fill(pill, show);
   }
 
-  /** @type {NonNullable<Parameters<typeof listen>[2]>} */
+  /** @type {import("./live.js").OnEvent} */
   function onEvent(name, item, isEarly) {
     // The feed has only just appeared, so the reader has no place in it to lose.
-    if (name === "reset" && isEarly) return reload();
+    if (name === "reset" && isEarly && pill.isConnected) {
+      reload();
+      return;
+    }
     const id = item.post_id;
     if (name === "reset" || waiting.size >= MAX_WAITING) hasMissed = true;
     if (name === "delete") {
       waiting.delete(id);
-      cardOf(id)?.remove();
+      // It may only have been made private, and then its author still sees it.
+      if (postOf(id)?.author.id === session()?.user) refresh([id]);
+      else forget(id);
     } else if (name === "update") {
-      cardOf(id)?.replaceWith(postCard(item));
       if (waiting.has(id)) waiting.set(id, item);
-      else if (mode !== "ranked" && !cardOf(id)) insert(item);
-    } else if (name === "post" && !hasMissed && !cardOf(id)) {
+      else if (mode !== "ranked") list.insert(item, postOf(id) ? LONG_AGO : now());
+      refresh([id]);
+    } else if (name === "post" && !hasMissed && !list.cardOf(id)) {
       waiting.set(id, item);
     }
     drawPill();
   }
 
+  /** @param {boolean} isLive */
+  function onState(isLive) {
+    state.textContent = isLive ? "Live" : "Reconnecting…";
+    state.classList.toggle("on", isLive);
+  }
+
   /** @param {string | null} cursor */
   async function load(cursor) {
     /** @type {Page} */
-    const page = await get("v1/feed/home", { mode, cursor });
-    if (!cursor) {
-      listen(page.newest_id, signal, onEvent, (isLive) => {
-        state.textContent = isLive ? "Live" : "Reconnecting…";
-        state.classList.toggle("on", isLive);
-      });
-    }
+    const page = await get("v1/feed/home", { mode, cursor, ...filter.parameters });
+    if (!cursor) listen(signal, { newestId: page.newest_id, filter: filter.parameters, onEvent, onState });
     return page;
   }
 
-  const empty = notice(
-    "Nothing here yet",
-    h("p", {}, "Write a post, or find someone to follow by their id."),
-  );
-  const { posts, element } = endlessList(signal, load, empty, pageMark);
-  /**
-   * @param {string} label
-   * @param {string} href
-   * @param {boolean} isCurrent
-   */
-  const choice = (label, href, isCurrent) => h("a", { href, ariaCurrent: String(isCurrent) }, label);
+  /** @param {import("./store.js").Post} post */
+  function onPosted(post) {
+    waiting.delete(post.post_id);
+    drawPill();
+    if (filter.keeps(post)) list.insert(post, now());
+    else if (pill.isConnected) toast("Posted. Your filter keeps it out of this list.");
+  }
+
+  function onGrowth() {
+    hasMissed = true;
+    drawPill();
+  }
+
+  const advice = filter.isSet
+    ? "No post passes your filter."
+    : "Write a post, or find someone to follow by their id.";
+  const list = postList(signal, load, notice("Nothing here yet", h("p", {}, advice)), pageMark);
+  on("posted", onPosted, signal);
+  on("feedGrew", onGrowth, signal);
+  const [search, rest] = [finder(), query.size ? `?${query}` : ""];
+  const modes = tabs([
+    ["Latest", `#/${rest}`, mode !== "ranked"],
+    ["Ranked", `#/ranked${rest}`, mode === "ranked"],
+  ]);
   return [
     h("h1", { className: "unseen" }, "Home feed"),
-    composer(null, (post) => {
-      waiting.delete(post.post_id);
-      drawPill();
-      insert(post);
-    }),
-    h(
-      "div",
-      { className: "bar" },
-      h(
-        "div",
-        { className: "switch" },
-        choice("Latest", "#/", mode !== "ranked"),
-        choice("Ranked", "#/ranked", mode === "ranked"),
-      ),
-      state,
-      personFinder(),
-    ),
+    h("div", { className: "card" }, composer(signal, { label: "What is new?" })),
+    h("div", { className: "bar" }, modes, state, search.form),
+    search.result,
+    filter.controls,
     pill,
-    element,
+    list.element,
   ];
 }

@@ -2,8 +2,11 @@
 
 import { get, send } from "./api.js";
 import { refreshBadge } from "./badge.js";
-import { button, counted, h, notice } from "./dom.js";
-import { avatar, nameLink, timeAgo } from "./post.js";
+import { button, counted, fill, h, notice, tag } from "./dom.js";
+import { avatar, nameLink } from "./names.js";
+import { textLink } from "./post.js";
+import { now, postOf, remember, watch } from "./store.js";
+import { timeAgo } from "./time.js";
 
 /** @typedef {import("./api.js").Schemas} Schemas */
 
@@ -19,32 +22,47 @@ const ACTIONS = {
   follow_accepted: "accepted your request to follow them",
 };
 
-/** @param {Schemas["Notification"]} item */
-function row({ type, actors: [actor], actor_count, post, created_at, unread }) {
+/**
+ * @param {AbortSignal} signal
+ * @param {Schemas["Notification"]} item
+ * @param {number} asOf
+ */
+function row(signal, { type, actors: [actor], actor_count, post, created_at, unread }, asOf) {
   if (!actor) return "";
   const others = actor_count > 1 && ` and ${counted(actor_count - 1, "other")}`;
+  const about = h(
+    "div",
+    {},
+    type === "follow_request" && h("a", { href: "#/people/requests", className: "link" }, "Answer requests"),
+  );
   const body = h(
     "div",
     {},
     h("p", { className: "summary" }, nameLink(actor), others, ` ${ACTIONS[type]}`),
-    post &&
-      h("a", { href: `#/post/${post.post_id}`, className: "text", dir: "auto" }, post.text || "See the post"),
-    h("div", { className: "byline" }, timeAgo(created_at), unread && h("span", { className: "tag" }, "new")),
+    about,
+    h("div", { className: "byline" }, timeAgo(created_at), unread && tag("new")),
   );
-  return h("article", { className: "notification", tabIndex: -1 }, avatar(actor), body);
+  const element = h("article", { className: "notification", tabIndex: -1 }, avatar(actor), body);
+  if (post) {
+    const id = post.post_id;
+    remember(post, asOf);
+    watch([id], signal, () => (postOf(id) ? fill(about, textLink(id, postOf(id)?.text)) : element.remove()));
+  }
+  return element;
 }
 
-/** @param {AbortSignal} signal */
-export async function notifications(signal) {
+/** @param {import("./navigation.js").View} view */
+export async function notifications({ signal }) {
   const rows = h("div", { className: "posts" });
   const more = button("Show older", loadPage, "plain");
   /** @type {string | null} */
   let cursor = null;
 
   async function loadPage() {
+    const asOf = now();
     /** @type {Schemas["NotificationList"]} */
     const page = await get("v1/me/notifications", { cursor });
-    rows.append(...page.items.map(row));
+    rows.append(...page.items.map((item) => row(signal, item, asOf)));
     cursor = page.next_cursor;
     more.hidden = !cursor;
     return page;

@@ -1,150 +1,166 @@
-// What the node is doing, and controls to disturb it.
+// What the nodes are doing, and controls to disturb them.
 
 import { get, send } from "./api.js";
+import { authorTable } from "./authors.js";
 import { chart } from "./chart.js";
-import { button, counted, explain, fill, guarded, h, sleep, toast } from "./dom.js";
-import { profileLink } from "./post.js";
+import { button, counted, explain, fill, h, sleep, toast } from "./dom.js";
+import { Nodes, SOURCES } from "./nodes.js";
 
-/** @typedef {import("./api.js").Schemas} Schemas */
+/** @typedef {import("./nodes.js").Reading} Reading */
 
-const SOURCES = ["precomputed", "merged"];
+/** With no answer for this long, the last figures no longer count as the present. */
+const SILENT_MS = 6000;
 
-/** Each source's pages and their seconds so far. */
-async function scrape() {
-  const lines = (await (await send("GET", "metrics")).text()).split("\n");
-  /** @param {string} part */
-  const totals = (part) =>
-    SOURCES.map((source) =>
-      lines
-        .filter(
-          (line) => line.startsWith(`fanline_feed_seconds_${part}{`) && line.includes(`source="${source}"`),
-        )
-        .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0),
-    );
-  return { at: performance.now() / 1000, pages: totals("count"), seconds: totals("sum") };
-}
+/** @param {number} moment As `performance.now` gives it. */
+const clockTime = (moment) => new Date(performance.timeOrigin + moment).toLocaleTimeString();
 
 /**
- * @param {string} id
- * @param {string} mode
+ * @param {Reading} last
+ * @param {boolean} keepsTimelines
  */
-async function setMode(id, mode) {
-  const answer = await send("PUT", `v1/admin/authors/${encodeURIComponent(id)}/mode`, { body: { mode } });
-  toast(`The next post by ${id} will be ${(await answer.json()).effective}ed.`);
-}
-
-/**
- * @param {string} ariaLabel
- * @param {string} mode
- */
-const modeChoice = (ariaLabel, mode) =>
-  h(
-    "select",
-    { ariaLabel },
-    ...["auto", "push", "pull"].map((it) => h("option", { selected: it === mode }, it)),
-  );
-
-/** @param {Schemas["AuthorStatus"]} author */
-function authorRow({ id, follower_count, daily_writes, effective, mode }) {
-  const choice = modeChoice(`Mode of ${id}`, mode);
-  choice.onchange = guarded(() => setMode(id, choice.value));
-  const cells = [
-    h("a", { href: profileLink(id) }, id),
-    follower_count.toLocaleString(),
-    daily_writes.toLocaleString(),
-    h("span", { className: `tag ${effective}` }, `${effective}ed`),
-    choice,
+function faultsOf(last, keepsTimelines) {
+  const buckets = counted(last.unreachableBuckets, "bucket");
+  return [
+    last.unreachableBuckets > 0 &&
+      `Redis does not answer for ${buckets}. Their readers' feeds stay right, and are slower.`,
+    last.workers === 0 &&
+      keepsTimelines &&
+      "No node delivers posts. Feeds stay right, and get slower until one with the role fanout or all runs.",
   ];
-  return h("tr", {}, ...cells.map((cell) => h("td", {}, cell)));
 }
 
-function anyAuthor() {
-  const id = h("input", { placeholder: "Author", ariaLabel: "Any author's id", required: true });
-  const choice = modeChoice("Their mode", "pull");
-  const onsubmit = guarded(() => setMode(id.value, choice.value));
-  return h("form", { className: "row", onsubmit }, id, choice, h("button", {}, "Set mode"));
+/** @param {Reading} node */
+const faultsOfNode = ({ name, hasStore, overloadStep }) => [
+  !hasStore && `${name} cannot reach the database. It refuses writes, and its reads are stale or refused.`,
+  overloadStep > 0 && `${name} is overloaded, and at step ${overloadStep} of 4.`,
+];
+
+/**
+ * @param {Reading} last
+ * @param {import("./api.js").Schemas["Status"]["fanout"] | null} fanout
+ */
+function stateOfFanout(last, fanout) {
+  if (last.isPaused) return "Fan-out is paused.";
+  if (!last.hasStore) return "The state of fan-out is not known.";
+  if (fanout?.mode === "pull") return "Every feed is merged when it is read, so there is no fan-out.";
+  if (!last.workers || last.unreachableBuckets) return "Fan-out is held up.";
+  const pulled = fanout ? `, with ${counted(fanout.pulled_authors, "pulled author")}` : "";
+  return `Fan-out is running on ${counted(last.workers, "node")}${pulled}.`;
 }
 
-/** @param {AbortSignal} signal */
-export function operations(signal) {
+async function dropTimelines() {
+  if (!confirm("Drop every timeline and cache? Feeds stay right, and are slower until they are rebuilt."))
+    return;
+  await send("DELETE", "v1/admin/timelines");
+  toast("Dropped. Pages are merged until each timeline is rebuilt.");
+}
+
+/** @param {import("./navigation.js").View} view */
+export function operations({ signal }) {
   const reads = chart("Feed reads", SOURCES, "/s");
   const latency = chart("Mean time a page", SOURCES, " ms");
   const lag = chart("Oldest undelivered post", ["small lane", "large lane"], " s");
-  const [summary, rows] = [h("p", { className: "quiet" }, "Loading…"), h("tbody")];
-  let [isPaused, shownAuthors] = [false, ""];
+  const [nodes, authors, opened] = [new Nodes(), authorTable(), performance.now()];
+  const [summary, whose] = [h("p", { className: "quiet" }, "Loading…"), h("p", { className: "quiet" })];
+  const faults = h("div", { className: "faults", role: "alert" });
+  /** @type {Reading | null} */
+  let last = null;
+  /** @type {Parameters<typeof stateOfFanout>[1]} */
+  let fanout = null;
+  let scrapeError = "";
+  /** A scrape that began before `at` may not have the operator's last change. */
+  let pausing = { isPaused: false, at: 0 };
+
   const pause = button("Pause fan-out", async () => {
-    await send("POST", `v1/admin/fanout/${isPaused ? "resume" : "pause"}`);
-    await refreshStatus();
-  });
-  const drop = button("Drop all timelines", async () => {
-    if (!confirm("Drop every timeline and cache? Feeds stay right, and are slower until they are rebuilt."))
-      return;
-    await send("DELETE", "v1/admin/timelines");
-    toast("Dropped. Pages are merged until each timeline is rebuilt.");
+    const isPaused = !pausing.isPaused;
+    await send("POST", `v1/admin/fanout/${isPaused ? "pause" : "resume"}`);
+    pausing = { isPaused, at: performance.now() };
+    drawState();
   });
 
-  async function refreshStatus() {
-    /** @type {Schemas["Status"]} */
-    const { fanout } = await get("v1/admin/status");
-    isPaused = fanout.paused;
-    pause.textContent = isPaused ? "Resume fan-out" : "Pause fan-out";
-    pause.className = isPaused ? "primary" : "";
-    const state = isPaused ? "Fan-out is paused" : `Fan-out is running on ${counted(fanout.workers, "node")}`;
-    summary.textContent = `${state}, with ${counted(fanout.pulled_authors, "pulled author")}. Whatever you do here, the feed stays right.`;
-    // Rows are drawn anew only if that takes no control from under the operator.
-    const authors = fanout.costliest_authors;
-    const modes = JSON.stringify(authors.map(({ id, effective, mode }) => [id, effective, mode]).sort());
-    if (modes !== shownAuthors || !rows.contains(document.activeElement)) {
-      const focused = rows.contains(document.activeElement) && document.activeElement?.ariaLabel;
-      const none = h(
-        "tr",
-        {},
-        h("td", { colSpan: 5, className: "quiet" }, "Nobody with followers has posted lately."),
-      );
-      fill(rows, ...authors.map(authorRow), !authors.length && none);
-      [...rows.querySelectorAll("select")].find((choice) => choice.ariaLabel === focused)?.focus();
-      shownAuthors = modes;
-    }
-    return fanout.lanes;
+  const isSilent = () => performance.now() - (last?.at ?? opened) > SILENT_MS;
+
+  function drawState() {
+    pause.textContent = pausing.isPaused ? "Resume fan-out" : "Pause fan-out";
+    pause.className = pausing.isPaused ? "primary" : "";
+    const current = isSilent() ? [] : nodes.current();
+    const silence = `${scrapeError || "The server does not answer."} ${last ? `The last figures are from ${clockTime(last.at)}.` : ""}`;
+    const found = isSilent()
+      ? [silence]
+      : [...current.flatMap(faultsOfNode), ...(last ? faultsOf(last, fanout?.mode !== "pull") : [])];
+    const lines = found.filter(Boolean);
+    // A screen reader says an alert again whenever it is drawn.
+    if (faults.textContent !== lines.join("")) fill(faults, ...lines.map((line) => h("p", {}, line)));
+    if (isSilent()) fill(summary, "The state of fan-out is not known.");
+    else if (last) fill(summary, stateOfFanout({ ...last, isPaused: pausing.isPaused }, fanout));
+    const names = current.map(({ name }) => name).join(", ");
+    fill(
+      whose,
+      names &&
+        `Reads and times are those of the ${current.length > 1 ? `${current.length} nodes that have` : "node that has"} answered: ${names}.`,
+    );
   }
 
-  async function keepWatching() {
-    /** @type {Awaited<ReturnType<typeof scrape>> | undefined} */
-    let last;
+  /** The charts move by the clock, so that a server that has frozen leaves a gap. */
+  function drawCharts() {
+    const rated = isSilent()
+      ? []
+      : nodes.current().filter(({ pagesPerSecond }) => !pagesPerSecond.some(isNaN));
+    /** @param {"pagesPerSecond" | "busyPerSecond"} part */
+    const total = (part) =>
+      SOURCES.map((_, index) =>
+        rated.reduce((sum, node) => sum + (node[part][index] ?? 0), rated.length ? 0 : NaN),
+      );
+    const [pages, busy] = [total("pagesPerSecond"), total("busyPerSecond")];
+    reads.add(pages);
+    latency.add(pages.map((count, index) => (1000 * (busy[index] ?? NaN)) / (count || NaN)));
+    lag.add(last && !isSilent() ? last.lag : [NaN, NaN]);
+  }
+
+  async function keepScraping() {
     for (; !signal.aborted; await sleep(1000)) {
       try {
-        const [now, { small, large }] = await Promise.all([scrape(), refreshStatus()]);
-        /** @type {(part: "pages" | "seconds", index: number) => number} */
-        const more = (part, index) => Math.max((now[part][index] ?? NaN) - (last?.[part][index] ?? NaN), 0);
-        reads.add(SOURCES.map((_, index) => more("pages", index) / (now.at - (last?.at ?? NaN))));
-        latency.add(
-          SOURCES.map((_, index) => (1000 * more("seconds", index)) / (more("pages", index) || NaN)),
-        );
-        lag.add([small, large].map((lane) => lane.oldest_pending_ms / 1000));
-        last = now;
+        [last, scrapeError] = [await nodes.read(), ""];
+        if (last.began > pausing.at) pausing.isPaused = last.isPaused;
       } catch (error) {
-        summary.textContent = `${explain(error)} Trying again…`;
-        [reads, latency, lag].forEach(({ add }) => add([NaN, NaN]));
+        scrapeError = explain(error);
       }
     }
   }
 
-  keepWatching();
-  const heads = ["Author", "Followers", "Writes a day", "Posts are", "Mode"].map((name) => h("th", {}, name));
+  async function keepReadingStatus() {
+    let answeredAt = 0;
+    // The pauses vary, or a balancer that takes two nodes in turn could send every scrape to the same one.
+    for (; !signal.aborted; await sleep(1000 + 3000 * Math.random())) {
+      const askedAt = performance.now();
+      try {
+        /** @type {import("./api.js").Schemas["Status"]} */
+        const status = await get("v1/admin/status");
+        [fanout, answeredAt] = [status.fanout, performance.now()];
+        authors.update(fanout.costliest_authors, askedAt);
+      } catch (error) {
+        fill(
+          authors.note,
+          `${explain(error)} ${answeredAt ? `This table is from ${clockTime(answeredAt)}.` : ""}`,
+        );
+      }
+    }
+  }
+
+  const timer = setInterval(() => [drawState, drawCharts].forEach((draw) => draw()), 1000);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  keepScraping();
+  keepReadingStatus();
   return [
     h(
       "div",
       { className: "heading" },
       h("div", {}, h("h1", {}, "Operations"), summary),
-      h("div", { className: "row" }, pause, drop),
+      h("div", { className: "row" }, pause, button("Drop all timelines", dropTimelines)),
     ),
+    faults,
     h("div", { className: "charts" }, reads.element, latency.element, lag.element),
-    h(
-      "section",
-      { className: "authors card" },
-      h("h2", {}, "Costliest authors"),
-      h("div", { className: "scrolls" }, h("table", {}, h("thead", {}, h("tr", {}, ...heads)), rows)),
-      anyAuthor(),
-    ),
+    whose,
+    authors.element,
   ];
 }

@@ -1,5 +1,7 @@
 // The token lasts as long as the tab. Its claims only shape the page; the server checks them.
 
+import { announce } from "./events.js";
+
 /** @typedef {{token: string, owner: string, user: string, isAdmin: boolean}} Session */
 
 /** @returns {Session | null} */
@@ -29,10 +31,14 @@ export function actAs(user) {
   if (now) save({ ...now, user });
 }
 
-export const signOut = () => save(null);
+/** @param {string} reason It is shown until someone signs in. */
+export const signOut = (reason = "") => save(null, reason);
+
+export const reasonForSignIn = () => sessionStorage.getItem("reason");
 
 /** @param {Session | null} next */
-function save(next) {
+function save(next, reason = "") {
+  sessionStorage.setItem("reason", reason);
   sessionStorage.setItem("session", JSON.stringify(next));
-  dispatchEvent(new Event("session"));
+  announce("session");
 }

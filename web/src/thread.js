@@ -1,29 +1,65 @@
-// A post with its replies.
+// A post, below the posts that it answers and above its replies.
 
 import { get } from "./api.js";
-import { h, notice } from "./dom.js";
-import { endlessList } from "./list.js";
-import { composer, postCard } from "./post.js";
+import { fill, h, notice } from "./dom.js";
+import { on } from "./events.js";
+import { composer } from "./forms.js";
+import { postList } from "./list.js";
+import { postCard } from "./post.js";
+import { now, postOf, watch } from "./store.js";
+
+/** @typedef {import("./api.js").Schemas} Schemas */
+
+/** The topmost of them links to those above it. */
+const MAX_ANCESTORS = "5";
 
 /**
- * @param {AbortSignal} signal
+ * @param {import("./navigation.js").View} view
  * @param {string} id
- * @param {() => void} reload
  */
-export async function thread(signal, id, reload) {
-  const path = `v1/posts/${encodeURIComponent(id)}`;
-  /** @type {import("./post.js").Post} */
-  const post = await get(path);
-  /** @type {(cursor: string | null) => Promise<import("./api.js").Schemas["PostList"]>} */
-  const replies = (cursor) => get(`${path}/replies`, { cursor });
+export async function thread({ signal }, id) {
+  const [path, asOf] = [`v1/posts/${encodeURIComponent(id)}`, now()];
+  /** @type {[Schemas["Post"], Schemas["AncestorList"], Schemas["User"]]} */
+  const [found, ancestors, me] = await Promise.all([
+    get(path),
+    get(`${path}/ancestors`, { limit: MAX_ANCESTORS }),
+    get("v1/me"),
+  ]);
+  const post = found.repost_of ?? found;
+  const above = ancestors.items
+    .toReversed()
+    .map((ancestor) =>
+      "author" in ancestor
+        ? postCard(signal, ancestor, asOf)
+        : h("p", { className: "last" }, "This post is unavailable."),
+    );
+  const card = postCard(signal, post, asOf);
+  card.classList.add("focal");
+
+  // A thread's first post shows all the replies under it, and any other post its direct ones.
+  /** @type {(cursor: string | null) => Promise<Schemas["PostList"]>} */
+  const replies = (cursor) =>
+    get(`v1/posts/${post.post_id}/${post.reply_to ? "replies" : "thread"}`, { cursor });
+  const list = postList(signal, replies, notice("No replies yet"));
+  /** @param {Schemas["Post"]} reply */
+  function onPosted(reply) {
+    if (![reply.reply_to?.post_id, reply.reply_to?.root_id].includes(post.post_id)) return;
+    // Replies are listed oldest first, so its place may be many pages down. It is shown first instead.
+    list.cardOf(reply.post_id)?.remove();
+    list.rows.prepend(postCard(signal, reply, now()));
+  }
+  on("posted", onPosted, signal);
+
+  // A reply for the whole thread would show a locked account's words to people who do not follow it.
+  /** @type {Schemas["Visibility"][]} */
+  const audiences = [me.locked ? "followers" : "thread", "thread", "public", "followers", "private"];
+  const to = { reply_to: post.post_id };
+  const form = h("div", { className: "card" }, composer(signal, { label: "Write a reply", to, audiences }));
+  watch([post.post_id], signal, () => postOf(post.post_id) || fill(form, notice("This post is gone")));
   return [
     h("h1", { className: "unseen" }, "A post and its replies"),
-    h(
-      "div",
-      { className: "card" },
-      postCard(post, () => (location.hash = "#/")),
-    ),
-    composer(post, reload),
-    endlessList(signal, replies, notice("No replies yet")).element,
+    h("div", { className: "list card posts" }, ...above, card),
+    form,
+    list.element,
   ];
 }

@@ -1,49 +1,20 @@
-// The page in a real Chromium, which is `chromium` on the PATH, or $CHROMIUM.
+// The feed, signing in and notifications.
 
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
 import { test } from "node:test";
-
-import { chromium } from "playwright-core";
 
 import { Fanline, mintToken } from "../../clients/typescript/dist/index.js";
 import { SECRET, run, serve } from "../../testbed/server.js";
-
-const MARKUP = `<script>window.hacked = 1</script><img src=x onerror="window.hacked = 1">`;
-
-/** Any error of a script, breach of the policy or request to another origin fails the test. */
-async function browser(t) {
-  const executablePath = process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim();
-  const [instance, faults] = [await chromium.launch({ executablePath, args: ["--disable-quic"] }), []];
-  t.after(() => instance.close());
-  const open = async (link) => {
-    const page = await instance.newPage();
-    page.on("pageerror", (error) => faults.push(error));
-    page.on("console", (message) => /policy|trusted/i.test(message.text()) && faults.push(message.text()));
-    page.on(
-      "request",
-      (request) => request.url().startsWith(new URL(link).origin) || faults.push(request.url()),
-    );
-    page.on("dialog", (dialog) => dialog.accept());
-    await page.goto(link);
-    return page;
-  };
-  return { open, faults };
-}
-
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
-const texts = (page) => page.locator("article .text").allTextContents();
+import { MARKUP, THROUGH_NGINX, browser, press, site, texts } from "./support.js";
 
 test("post, see the pill, scroll past the cap, and block", async (t) => {
-  const { url } = await serve(t, { FANLINE_TIMELINES_CAP: "30" });
-  const api = new Fanline({ url, token: await mintToken(SECRET, "root", { scope: "admin" }) });
+  const { url, api, open } = await site(t, { FANLINE_TIMELINES_CAP: "30" });
   const history = Array.from({ length: 70 }, (_, n) => `post ${n}`);
   await api.as("ana").call("PUT /v1/me/following/{id}", { id: "bo" });
   for (const text of history) await api.as("bo").call("POST /v1/posts", { body: { text } });
   const script = "javascript:window.hacked = 1";
   await api.as("bo").call("PATCH /v1/me", { body: { name: "<b>Bo</b>", avatar_url: script } });
   await api.call("PUT /v1/admin/timelines/{user}", { user: "ana" });
-  const { open, faults } = await browser(t);
   const [ana, bo] = await Promise.all(
     ["ana", "bo"].map(async (id) => open(`${url}/#token=${await mintToken(SECRET, id)}`)),
   );
@@ -85,12 +56,10 @@ test("post, see the pill, scroll past the cap, and block", async (t) => {
   assert.deepEqual(await texts(ana), ["nice"]);
   await bo.goto(`${url}/#/user/ana`);
   await bo.getByText("Not found").waitFor();
-  assert.deepEqual(faults, []);
 });
 
 test("the feed keeps its order, its draft and its place, and rests while hidden", async (t) => {
-  const [{ url }, { open, faults }] = [await serve(t), await browser(t)];
-  const api = new Fanline({ url, token: await mintToken(SECRET, "root", { scope: "admin" }) });
+  const { url, api, open, nodes = [{ url }] } = await site(t);
   const post = (text) => api.as("bo").call("POST /v1/posts", { body: { text, visibility: "followers" } });
   await api.as("ana").call("PUT /v1/me/following/{id}", { id: "bo" });
   for (let n = 0; n < 30; n++) await post(`post ${n}`);
@@ -116,7 +85,7 @@ test("the feed keeps its order, its draft and its place, and rests while hidden"
   const top = await page.evaluate(() => scrollY);
   await reply.click();
   await page.getByLabel("Write a reply").waitFor();
-  assert.equal(await page.getByLabel("Who sees it").inputValue(), "followers");
+  assert.equal(await page.getByLabel("Who sees it").inputValue(), "thread");
   await page.goBack();
   await page.getByLabel("What is new?").waitFor();
   assert.deepEqual([top > 1000, await page.evaluate(() => scrollY)], [true, top]);
@@ -132,7 +101,9 @@ test("the feed keeps its order, its draft and its place, and rests while hidden"
   await page.waitForFunction(() => document.querySelector(".live:not(.on)"));
   await post("while hidden");
   await page.waitForTimeout(3500);
-  assert.match(await (await fetch(`${url}/metrics`, metrics)).text(), /^fanline_open_streams 0$/m);
+  for (const node of nodes) {
+    assert.match(await (await fetch(`${node.url}/metrics`, metrics)).text(), /^fanline_open_streams 0$/m);
+  }
   await page.evaluate(hide, false);
   await press(page, "1 new post");
 
@@ -142,18 +113,17 @@ test("the feed keeps its order, its draft and its place, and rests while hidden"
   await page.getByText("That is all.").waitFor();
   assert.deepEqual(await texts(page), ["mine"]);
   assert.equal(await page.getByLabel("What is new?").inputValue(), "half a thought");
-  assert.deepEqual(faults, []);
 });
 
 test("a server lets nobody in without a token, and its faults are shown", async (t) => {
-  const [server, { open, faults }] = [await serve(t), await browser(t)];
-  const page = await open(server.url);
+  const server = await site(t);
+  const page = await server.open(`${server.url}/`);
   const signIn = async (secret) => {
     await page.getByLabel("Token").fill(await mintToken(secret, "ana"));
     await page.keyboard.press("Enter");
   };
   await signIn("another secret");
-  await page.getByRole("alert").getByText("Authorization").waitFor();
+  await page.getByText("The server does not accept your token.").waitFor();
   await signIn(SECRET);
   await page.getByText("Nothing here yet").waitFor();
   assert.equal(await page.getByRole("link", { name: "Operations" }).count(), 0);
@@ -164,12 +134,12 @@ test("a server lets nobody in without a token, and its faults are shown", async 
   await server.restart();
   await press(page, "Try again");
   await page.getByText("Nothing here yet").waitFor();
-  assert.deepEqual(faults, []);
 });
 
-test("the demo's link signs in, switches people and steers fan-out", async (t) => {
+test("the demo's link signs in, switches people and steers fan-out", { skip: THROUGH_NGINX }, async (t) => {
   const { found: link } = await run(t, ["demo", "--listen", "127.0.0.1:0"], {}, /^(http.*#token=.*)/);
-  const { open, faults } = await browser(t);
+  const { open, close } = await browser();
+  t.after(close);
   const page = await open(link);
   await page.locator("article").first().waitFor();
   await page.keyboard.type("jj");
@@ -195,24 +165,21 @@ test("the demo's link signs in, switches people and steers fan-out", async (t) =
   await page.getByRole("row", { name: /city_news.*pushed/ }).waitFor();
   await page.setViewportSize({ width: 360, height: 700 });
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
-  assert.deepEqual(faults, []);
 });
 
 test("a suspension after the newest post costs one reload, and no more", async (t) => {
-  const { url } = await serve(t);
-  const api = new Fanline({ url, token: await mintToken(SECRET, "root", { scope: "admin" }) });
+  const { url, api, open } = await site(t);
   for (const id of ["cy", "bo"]) {
     await api.as("ana").call("PUT /v1/me/following/{id}", { id });
     await api.as(id).call("POST /v1/posts", { body: { text: `by ${id}` } });
   }
   await api.call("PUT /v1/admin/users/{id}/suspension", { id: "cy" });
-  const { open, faults } = await browser(t);
   const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
   await page.getByText("Live", { exact: true }).waitFor();
   await page.waitForTimeout(1000);
   await api.as("bo").call("POST /v1/posts", { body: { text: "new" } });
   await press(page, "1 new post");
-  assert.deepEqual([await texts(page), faults], [["new", "by bo"], []]);
+  assert.deepEqual(await texts(page), ["new", "by bo"]);
 });
 
 test("a stored user whose id is two dots can be opened and blocked", async (t) => {
@@ -220,19 +187,20 @@ test("a stored user whose id is two dots can be opened and blocked", async (t) =
   const as = async (url, user) => new Fanline({ url, token: await mintToken(SECRET, user) });
   await (await as(source.url, "ana")).call("PUT /v1/me/following/{id}", { id: "DOTS" });
   await (await as(source.url, "DOTS")).call("POST /v1/posts", { body: { text: "hi" } });
-  const { url } = await serve(t, {}, source.dump().replaceAll("DOTS", ".."));
-  const { open, faults } = await browser(t);
+  const { url, api, open } = await site(t, {}, source.dump().replaceAll("DOTS", ".."));
   const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
   await page.locator("article").getByRole("link", { name: ".." }).first().click();
   await press(page, "Block");
   await page.getByRole("button", { name: "Unblock" }).waitFor();
-  const { items } = await (await as(url, "ana")).call("GET /v1/me/blocks");
-  assert.deepEqual([items.map((user) => user.id), faults], [[".."], []]);
+  const { items } = await api.as("ana").call("GET /v1/me/blocks");
+  assert.deepEqual(
+    items.map((user) => user.id),
+    [".."],
+  );
 });
 
 test("a read after a post asks for that post's position", async (t) => {
-  const { url } = await serve(t);
-  const { open, faults } = await browser(t);
+  const { url, open } = await site(t);
   const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
   await page.getByLabel("What is new?").fill("mine");
   const posted = page.waitForResponse((answer) => answer.request().method() === "POST");
@@ -242,7 +210,6 @@ test("a read after a post asks for that post's position", async (t) => {
   const read = page.waitForRequest(/v1\/users\/ana/);
   await page.locator("article a").first().click();
   assert.equal((await read).headers()["fanline-after"], position);
-  assert.deepEqual(faults, []);
 });
 
 const summaries = (page) => page.locator(".notification .summary").allTextContents();
@@ -253,8 +220,7 @@ const badge = (page, count) =>
     .waitFor();
 
 test("notifications are told in words, paged and marked as read, and the badge is live", async (t) => {
-  const [{ url }, { open, faults }] = [await serve(t), await browser(t)];
-  const api = new Fanline({ url, token: await mintToken(SECRET, "root", { scope: "admin" }) });
+  const { url, api, open } = await site(t);
   const post = (user, body) => api.as(user).call("POST /v1/posts", { body });
   const follow = (user, id) => api.as(user).call("PUT /v1/me/following/{id}", { id });
   await api.as("bo").call("PATCH /v1/me", { body: { name: "<b>Bo</b>" } });
@@ -313,11 +279,10 @@ test("notifications are told in words, paged and marked as read, and the badge i
   await page.goBack();
   await page.locator(".notification").getByRole("link", { name: "cy" }).first().click();
   await page.getByRole("heading", { name: "cy" }).waitFor();
-  assert.deepEqual(faults, []);
 });
 
 test("the ids after an @ in a post or a reply are its mentions", async (t) => {
-  const [{ url }, { open, faults }] = [await serve(t), await browser(t)];
+  const { url, open } = await site(t);
   const page = await open(`${url}/#token=${await mintToken(SECRET, "ana")}`);
   const mentionsOf = async (label, text) => {
     await page.getByLabel(label).fill(text);
@@ -330,5 +295,4 @@ test("the ids after an @ in a post or a reply are its mentions", async (t) => {
   await page.getByRole("link", { name: "Reply" }).click();
   const many = Array.from({ length: 21 }, (_, n) => `user_${n}`);
   assert.deepEqual(await mentionsOf("Write a reply", `@${many.join(" @")}`), many.slice(0, 20));
-  assert.deepEqual(faults, []);
 });

@@ -180,9 +180,10 @@ def test_the_guides_example_runs(tmp_path, request, monkeypatch, capsys):
     server = Server(tmp_path)
     request.addfinalizer(server.kill)
     monkeypatch.setenv("FANLINE_AUTH_SECRET", SECRET)
-    example = (ROOT / "docs/integration.md").read_text().split("```python\n")[1].split("```")[0]
-    exec(example.replace("127.0.0.1:7410", server.address), {})  # noqa: S102
-    assert capsys.readouterr().out == "Shipped it.\nAnd it is live.\n"
+    for block in (ROOT / "docs/integration.md").read_text().split("```python\n")[1:]:
+        exec(block.split("```")[0].replace("127.0.0.1:7410", server.address), {})  # noqa: S102
+    printed = ["Shipped it.", "And it is live."]
+    assert capsys.readouterr().out.splitlines() == printed + printed[::-1]
 
 
 def test_reads_ask_for_the_largest_position_that_any_answer_has_named(server):

@@ -51,8 +51,18 @@ export class Fanline {
 
   /** Calls any route. A retry does nothing twice, since a new post is given an idempotency key. */
   async call<R extends Route>(route: R, ...[input]: Arguments<R>): Promise<Output<R>> {
+    const { text } = await this.#call(route, (input ?? {}) as Parameters);
+    return (text ? JSON.parse(text) : undefined) as Output<R>;
+  }
+
+  /** Follows a user. It gives `requested` if the account is locked, and its owner has yet to accept. */
+  async follow(id: string): Promise<"following" | "requested"> {
+    const { status } = await this.#call("PUT /v1/me/following/{id}", { id });
+    return status === 202 ? "requested" : "following";
+  }
+
+  async #call(route: Route, { body, idempotencyKey, ...parameters }: Parameters) {
     const { retries = RETRIES, timeoutMs = 10_000 } = this.#options;
-    const { body, idempotencyKey, ...parameters } = (input ?? {}) as Parameters;
     const [method, template = ""] = route.split(" ");
     const [url, json] = [this.#url(template, parameters), JSON.stringify(body)];
     const headers = new Headers(body ? { "Content-Type": "application/json" } : {});
@@ -65,8 +75,8 @@ export class Fanline {
     for (let failures = 0; ; failures++) {
       try {
         const signal = AbortSignal.timeout(timeoutMs + waitMs);
-        const text = await (await this.#send(url, { method, headers, body: json, signal })).text();
-        return (text ? JSON.parse(text) : undefined) as Output<R>;
+        const answer = await this.#send(url, { method, headers, body: json, signal });
+        return { status: answer.status, text: await answer.text() };
       } catch (error) {
         if (failures >= retries) throw error;
         await backOff(error, failures);

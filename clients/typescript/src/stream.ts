@@ -1,5 +1,5 @@
 import { backOff } from "./retry.js";
-import type { FeedItem, Notification } from "./types.js";
+import type { FeedItem, Lists, Notification } from "./types.js";
 
 export type FeedEvent = { id: string } & (
   | { type: "post" | "update"; data: FeedItem }
@@ -17,8 +17,8 @@ export interface NotificationEvent {
 export interface StreamOptions {
   sinceId?: string;
   lastEventId?: string;
-  /** Like `run,swim`. Give the stream the same three filters as the page that it follows. */
-  kind?: string;
+  /** Like `["run", "swim"]`. Give the stream the same three filters as the page that it follows. */
+  kind?: string | Lists["kind"];
   replies?: boolean;
   reposts?: boolean;
   signal?: AbortSignal;

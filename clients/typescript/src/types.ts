@@ -36,9 +36,17 @@ type Part<Of, Name> = Name extends keyof Of
 /** So that a `next_cursor` can be passed as it is. */
 type OrNull<Of> = { [Name in keyof Of]: undefined extends Of[Name] ? Of[Name] | null : Of[Name] };
 
+/** These take a list as well as a text with commas. */
+export interface Lists {
+  ids: readonly string[];
+  kind: readonly string[];
+  type: readonly NotificationType[];
+}
+type OrList<Of> = { [Name in keyof Of]: Name extends keyof Lists ? Of[Name] | Lists[Name] : Of[Name] };
+
 /** Parameters of the path and of the query, side by side, and the body. */
 export type Input<R extends Route> = Part<Routes[R]["parameters"], "path"> &
-  OrNull<Part<Routes[R]["parameters"], "query">> &
+  OrList<OrNull<Part<Routes[R]["parameters"], "query">>> &
   (Routes[R] extends { requestBody: infer Body } ? { body: Json<Body> } : unknown) & {
     idempotencyKey?: string;
   };

@@ -48,6 +48,20 @@ test("two ids in a path, lists and filters", async (t) => {
   await stream.return();
 });
 
+test("a follow tells whether it waits, and lists are parameters", async (t) => {
+  const { url } = await serve(t);
+  const [ana, bo] = [as(url, "ana"), as(url, "bo")];
+  await bo.call("PATCH /v1/me", { body: { locked: true } });
+  assert.deepEqual([await ana.follow("bo"), await bo.follow("ana")], ["requested", "following"]);
+  const ids = [];
+  for (const kind of ["run", "swim", "ride"]) {
+    ids.push((await ana.call("POST /v1/posts", { body: { kind, text: kind } })).post_id);
+  }
+  const texts = async (route, input) => (await all(bo.items(route, input))).map((it) => it.text);
+  assert.deepEqual(await texts("GET /v1/feed/home", { kind: ["run", "ride"], limit: 1 }), ["ride", "run"]);
+  assert.deepEqual(await texts("GET /v1/posts", { ids }), ["run", "swim", "ride"]);
+});
+
 test("an id that would name another route or user is refused before anything is sent", async () => {
   const options = { url: "http://127.0.0.1:1", token: "no", retries: 0 };
   const nowhere = new Fanline(options);

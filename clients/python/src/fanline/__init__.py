@@ -1,12 +1,14 @@
 """A client for the Fanline feed server."""
 
 from . import schema
-from ._client import Fanline
+from ._async import AsyncFanline
+from ._events import DeleteEvent, FeedEvent, ItemEvent, NotificationEvent, ResetEvent
 from ._http import FanlineError
-from ._stream import DeleteEvent, FeedEvent, ItemEvent, NotificationEvent, ResetEvent
+from ._sync import Fanline
 from ._token import mint_token
 
 __all__ = [
+    "AsyncFanline",
     "DeleteEvent",
     "Fanline",
     "FanlineError",

@@ -28,7 +28,6 @@ class FanlineError(Exception):
     """An answer that is an error. Act on `code`; it is `unknown` if a proxy answered."""
 
     def __init__(self, answer: httpx.Response) -> None:
-        answer.read()
         is_ours = answer.headers.get("Content-Type") == "application/problem+json"
         self.problem: dict[str, Any] = answer.json() if is_ours else {}
         self.status = answer.status_code
@@ -50,17 +49,11 @@ FAULTS = (
 )
 
 
-def checked(answer: httpx.Response) -> httpx.Response:
-    if not answer.is_success:
-        raise FanlineError(answer)
-    return answer
-
-
-def back_off(error: Exception | None, failures: int) -> None:
-    """Waits before another try, or raises the error if none would help."""
-    wait = min(0.2 * 2 ** min(failures, 6), 10) * random.uniform(0.5, 1)
+def pause_after(error: Exception | None, failures: int) -> float:
+    """Returns the seconds to wait before another try, or raises the error if none would help."""
+    wait: float = min(0.2 * 2 ** min(failures, 6), 10) * random.uniform(0.5, 1)
     if isinstance(error, FanlineError):
         if not may_pass(error.status):
             raise error
         wait += error.retry_after
-    time.sleep(min(wait, MAX_WAIT))
+    return min(wait, MAX_WAIT)

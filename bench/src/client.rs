@@ -17,6 +17,11 @@ pub fn request(route: &str, token: &str, body: &str) -> Vec<u8> {
     .into()
 }
 
+/// Adds a header line to a request that has no body.
+pub fn with_header(request: &[u8], line: &str) -> Vec<u8> {
+    [request.trim_ascii_end(), format!("\r\n{line}\r\n\r\n").as_bytes()].concat()
+}
+
 pub struct Connection {
     stream: TcpStream,
     buffer: Vec<u8>,
@@ -82,7 +87,7 @@ impl Connection {
 
     /// The status, and where the body starts and how long it is.
     fn head(&self) -> Result<Option<(u16, usize, usize)>> {
-        let mut headers = [httparse::EMPTY_HEADER; 8];
+        let mut headers = [httparse::EMPTY_HEADER; 12];
         let mut head = httparse::Response::new(&mut headers);
         let httparse::Status::Complete(start) = head.parse(&self.buffer)? else { return Ok(None) };
         let length = match head.headers.iter().find(|header| header.name == "content-length") {

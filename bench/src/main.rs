@@ -37,7 +37,7 @@ struct Args {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "reads,ranking,writes,overload,plan,streams,threads,memory,modes,star,sources,notifications,cluster"
+        default_value = "reads,ranking,writes,overload,plan,streams,threads,compression,memory,modes,star,sources,notifications,cluster"
     )]
     #[arg(default_value_if("edges", ArgPredicate::IsPresent, None))]
     #[arg(default_value_if("baseline", ArgPredicate::IsPresent, "baseline,cold"))]
@@ -72,6 +72,8 @@ enum Part {
     Streams,
     /// Warm pages on two threads against one
     Threads,
+    /// What gzip, zstd and traces add to a warm page
+    Compression,
     /// Resident memory beside `memory.total`
     Memory,
     /// Warm pages, posts, likes, and posts beside reads, beside the baseline
@@ -175,7 +177,7 @@ async fn measure(args: Args) -> Result<()> {
         || [Part::Ranking, Part::Overload, Part::Streams, Part::Threads, Part::Memory]
             .into_iter()
             .any(wants)
-        || [Part::Baseline, Part::Cold].into_iter().any(wants)
+        || [Part::Compression, Part::Baseline, Part::Cold].into_iter().any(wants)
         || wants(Part::Modes) && !has_other_workload
     {
         let data = run.prepare(Workload::reference("Reference", readers, posts)).await?;
@@ -203,6 +205,9 @@ async fn measure(args: Args) -> Result<()> {
         }
         if wants(Part::Threads) {
             measures::threads::all(&mut run, &data).await?;
+        }
+        if wants(Part::Compression) {
+            measures::compression::all(&mut run, &data).await?;
         }
         if wants(Part::Memory) {
             measures::memory::bound(&mut run, &data).await?;

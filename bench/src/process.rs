@@ -1,6 +1,6 @@
 //! Processes that run on the servers' core, and what they use. It reads `/proc`, so it needs Linux.
 
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -19,8 +19,8 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
 
-pub fn free_address() -> Result<SocketAddr> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+pub fn free_address() -> SocketAddr {
+    ([127, 0, 0, 1], fanline_testbed::free_port()).into()
 }
 
 /// This program in one of the roles that `main` knows.

@@ -64,7 +64,7 @@ impl Server {
         workload: Rc<Workload>,
         settings: &[(&str, String)],
     ) -> Result<Self> {
-        let (mut command, address) = (process::fanline(program)?, process::free_address()?);
+        let (mut command, address) = (process::fanline(program)?, process::free_address());
         command.args(["serve", "--listen", &address.to_string(), "--data"]).arg(folder.path());
         let common = [
             ("AUTH_SECRET", SECRET.into()),

@@ -6,6 +6,7 @@ mod budgets;
 pub mod cassandra;
 pub mod cluster;
 pub mod cold;
+pub mod compression;
 pub mod memory;
 pub mod modes;
 pub mod notifications;

@@ -48,3 +48,13 @@ pub async fn sample(server: &Server, reads: &[Vec<u8>]) -> Result<Vec<Vec<Value>
     }
     Ok(pages)
 }
+
+/// The mean size of the first few of these pages, as they are sent.
+pub async fn mean_bytes(server: &Server, reads: &[Vec<u8>]) -> Result<f64> {
+    let (mut connection, mut bytes) = (Connection::open(server.address).await?, 0);
+    let reads = &reads[..reads.len().min(CHECKED_READERS)];
+    for read in reads {
+        bytes += connection.send(read).await?.len();
+    }
+    Ok(bytes as f64 / reads.len() as f64)
+}

@@ -38,7 +38,7 @@ async fn warm(
     server: &Server,
     (postgres, sessions): (&Postgres, &[Session]),
 ) -> Result<f64> {
-    let ((page_bytes, _), address) = (server.check().await?, process::free_address()?);
+    let ((page_bytes, _), address) = (server.check().await?, process::free_address());
     let mut redis = Redis::load(run.redis()?, &server.workload)?;
     let floor = run.cores.serve(
         process::role("floor")?.args([address.to_string(), page_bytes.to_string()]),

@@ -12,6 +12,8 @@ RUN apt-get update \
 COPY --from=build /out/bin/fanline /usr/local/bin/fanline
 USER 65532:65532
 ENV FANLINE_HTTP_LISTEN=0.0.0.0:7410 FANLINE_STORE_DATA=/data
+# The database and the token secret, unless store.url is set.
+VOLUME /data
 EXPOSE 7410
 HEALTHCHECK --interval=5s --timeout=3s CMD ["curl", "-fsS", "http://127.0.0.1:7410/readyz"]
 ENTRYPOINT ["fanline"]

@@ -16,10 +16,8 @@ const fromRoot = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url))
 
 async function backends(test) {
   const child = spawn(fromRoot("target/debug/fanline-testbed"), { stdio: ["pipe", "pipe", "inherit"] });
-  const [exited, lines] = [
-    once(child, "exit"),
-    createInterface({ input: child.stdout })[Symbol.asyncIterator](),
-  ];
+  const exited = once(child, "exit");
+  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   test.after(() => child.stdin.end() && exited);
   const tell = (command) => child.stdin.write(`${command}\n`) && lines.next();
   return { ...JSON.parse((await lines.next()).value), tell };
@@ -35,7 +33,7 @@ async function nginx(test, { ports: [port, first, second], certificate, key }) {
     .replace(/^ *listen 443/m, `listen 127.0.0.1:${port}`)
     .replace(/\S*fullchain.pem/, certificate)
     .replace(/\S*privkey.pem/, key)
-    .replace("/var/log/nginx", home);
+    .replaceAll("/var/log/nginx", home);
   const folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((it) => `${it}_temp_path ${it};`);
   writeFileSync(
     join(home, "nginx.conf"),
@@ -56,7 +54,8 @@ async function nginx(test, { ports: [port, first, second], certificate, key }) {
   }
   return {
     url: `https://127.0.0.1:${port}/feeds`,
-    log: () => readFileSync(join(home, "fanline.log"), "utf8"),
+    log: () =>
+      ["fanline.log", "fanline-errors.log", "errors"].map((it) => readFileSync(join(home, it))).join(""),
   };
 }
 

@@ -98,7 +98,8 @@ impl Server {
         let listener = TcpListener::bind(listen)
             .await
             .with_context(|| format!("cannot listen on {listen} (--listen or http.listen)"))?;
-        let (host, port) = (System::host_name().unwrap_or_default(), listener.local_addr()?.port());
+        let host = System::host_name().unwrap_or_default();
+        let port = listener.local_addr()?.port();
         settings.node.name.get_or_insert_with(|| format!("{host}:{port}"));
         // A cluster without auth.secret uses a random one that nobody knows, so no token can be
         // signed with it. Its tokens come from the provider at auth.jwks_url.

@@ -28,7 +28,7 @@ pub fn settings(defaults: &Settings) -> Result<Vec<(String, String)>> {
             (key, value.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?)
         } else if let Some(key) = key.strip_suffix("_file").filter(exists) {
             ensure!(
-                is_secret_or_url(key),
+                is_secret_or_url(key, &sections[section][key]),
                 "{name}: only a secret, a token or a URL can be read from a file"
             );
             // The path is not shown, because the secret itself may have been put in its place.
@@ -54,8 +54,9 @@ pub fn settings(defaults: &Settings) -> Result<Vec<(String, String)>> {
     Ok(found)
 }
 
-fn is_secret_or_url(key: &str) -> bool {
-    matches!(key.rsplit('_').next(), Some("secret" | "token" | "url"))
+/// None of them has a default. That tells them from `limits.avatar_url`, which is a size.
+fn is_secret_or_url(key: &str, default: &Value) -> bool {
+    default.is_null() && matches!(key.rsplit('_').next(), Some("secret" | "token" | "url"))
 }
 
 /// Returns the file's one line, without the white space that editors and `echo` leave around it.

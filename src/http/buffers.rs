@@ -93,13 +93,8 @@ impl Buffers {
 
     /// Counts the answer to a read until its last byte is sent, or refuses the read.
     pub(super) async fn hold(&self, answer: Response, owner: &Owner) -> Response {
+        let answer = yield_if_large(answer).await;
         let bytes = answer.body().size_hint().lower();
-        if bytes > SMALL_BYTES {
-            // A read from memory never waits, so one user's large pages would be made back to back,
-            // and other clients' sockets would go unread. Yielding here holds the user's read permit
-            // until the runtime has polled those sockets.
-            tokio::task::yield_now().await;
-        }
         match self.reserve(bytes, owner) {
             Ok(None) => answer,
             Ok(reservation) => {
@@ -119,4 +114,14 @@ impl Buffers {
             }
         }
     }
+}
+
+/// A read from memory never waits, so one user's large pages would be made back to back, and other
+/// clients' sockets would go unread. Yielding holds the user's read permit until the runtime has polled
+/// those sockets.
+pub(super) async fn yield_if_large(answer: Response) -> Response {
+    if answer.body().size_hint().lower() > SMALL_BYTES {
+        tokio::task::yield_now().await;
+    }
+    answer
 }

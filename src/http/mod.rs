@@ -55,7 +55,7 @@ pub use self::server::{Routes, run as serve_router};
 use self::stream_limit::StreamLimit;
 use self::token::Verifier;
 pub use self::token::mint;
-use self::traces::Traces;
+use self::traces::RequestSpans;
 use crate::engine::Engine;
 use crate::log_limiter::LogLimiter;
 use crate::region::Region;
@@ -124,7 +124,7 @@ impl Service {
         let (mut routes, document) = routes.split_for_parts();
         let exporter = settings.tracing.otlp_url.as_deref().map(|url| Exporter::new(url, settings));
         let exporter = exporter.transpose().context("cannot use tracing.otlp_url")?;
-        let traces = Traces {
+        let traces = RequestSpans {
             tracer: exporter.as_ref().map(Exporter::tracer),
             routes: document.paths.paths.keys().cloned().collect(),
         };

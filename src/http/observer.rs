@@ -11,7 +11,7 @@ use tracing::Level;
 
 use super::error::{Code, Failure};
 use super::position::POSITION;
-use super::traces::{self, Traces};
+use super::traces::{self, RequestSpans};
 use super::wire::STALE;
 use crate::log_limiter::LogLimiter;
 use crate::metrics::{Metrics, RequestKind};
@@ -28,7 +28,7 @@ pub struct Observer {
     metrics: Arc<Metrics>,
     ladder: Arc<Ladder>,
     view: Option<Arc<View>>,
-    traces: Traces,
+    traces: RequestSpans,
     settings: settings::Logging,
     /// Shed, failed and slow requests each have their own limiter, so that a flood of one kind does
     /// not hide the others.
@@ -80,7 +80,7 @@ impl Observer {
             metrics,
             ladder,
             view: None,
-            traces: Traces::default(),
+            traces: RequestSpans::default(),
             settings: settings.clone(),
             shed_lines: LogLimiter::default(),
             failed_lines: LogLimiter::per_second(LINES_PER_SECOND),
@@ -93,7 +93,7 @@ impl Observer {
         Self { view: Some(view), ..self }
     }
 
-    pub(super) fn with_traces(self, traces: Traces) -> Self {
+    pub(super) fn with_traces(self, traces: RequestSpans) -> Self {
         Self { traces, ..self }
     }
 

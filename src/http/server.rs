@@ -31,7 +31,8 @@ use crate::settings::Http;
 
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const NEVER_CACHED: HeaderValue = HeaderValue::from_static("private, no-store");
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the requests in progress may still take once the listener has closed.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 /// Evicting idle connections wakes every connection, so it is done at most this often.
 const EVICTION_INTERVAL: Duration = Duration::from_millis(250);
@@ -60,7 +61,7 @@ pub struct Routes {
     observer: Arc<Observer>,
 }
 
-/// Serves connections until `shutdown`, and then drains them. `other_sockets` is how many sockets the
+/// Serves connections until `shutdown`, and then lets their requests finish. `other_sockets` is how many sockets the
 /// process may open in addition to those of its clients.
 pub async fn run(
     listener: TcpListener,
@@ -102,7 +103,7 @@ pub async fn run(
         }
     }
     drop(listener);
-    if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
+    if timeout(FINISH_TIMEOUT, connections.shutdown()).await.is_err() {
         tracing::warn!("stopping although some requests have not finished");
     }
 }

@@ -9,14 +9,17 @@ use super::error::Failure;
 use crate::metrics::Cost;
 use crate::trace::{SdkTracer, TRACEPARENT, Trace};
 
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
+/// Decides which requests get a span, and names it.
 #[derive(Default)]
-pub struct Traces {
+pub struct RequestSpans {
     pub tracer: Option<SdkTracer>,
     /// The paths of all routes, like `/v1/users/{id}`.
     pub routes: Vec<String>,
 }
 
-impl Traces {
+impl RequestSpans {
     /// Returns `None` if the caller is not tracing and the request is not sampled. Only the API's
     /// requests begin a trace, so that health checks and scrapes do not crowd them out.
     pub fn begin<B>(&self, request: &Request<B>) -> Option<Box<Trace>> {
@@ -29,16 +32,20 @@ impl Traces {
         if self.tracer.is_none() {
             return caller.is_valid().then(|| caller.into());
         }
-        let (method, route) = (request.method(), self.routes.iter().find(|it| matches(it, path)));
+        // A client can send any word as the method, and must not get to choose a span's name or size.
+        let method = METHODS.into_iter().find(|it| request.method() == *it).unwrap_or("_OTHER");
+        let route = self.routes.iter().find(|route| matches(route, path));
         let name = route.map_or_else(|| "HTTP".into(), |route| format!("{method} {route}"));
         let trace = caller.begin(name, SpanKind::Server);
-        trace.span().set_attribute(KeyValue::new("http.request.method", method.to_string()));
+        trace.span().set_attribute(KeyValue::new("http.request.method", method));
         trace.span().set_attributes(route.map(|route| KeyValue::new("http.route", route.clone())));
         let is_wanted = caller.is_valid() || trace.span().is_recording();
         is_wanted.then(|| trace.into())
     }
 }
 
+/// A span begins before the router has chosen a route, so this repeats that choice. The routes are sorted,
+/// which puts one with a fixed word before one that has a parameter in its place.
 fn matches(route: &str, path: &str) -> bool {
     let mut segments = path.split('/');
     let fits = |part: &str| segments.next().is_some_and(|it| it == part || part.starts_with('{'));

@@ -18,8 +18,10 @@ pub use self::export::{Exporter, traces_url};
 
 pub const TRACEPARENT: &str = "traceparent";
 pub const TRACESTATE: &str = "tracestate";
+/// A longer header is ignored. It would be copied into every span, and a ranker might refuse it.
+const MAX_HEADER_BYTES: usize = 512;
 
-/// A span, which ends when this is dropped.
+/// A span and its place in a trace. The span ends when this is dropped.
 pub struct Trace {
     context: opentelemetry::Context,
     /// `None` if no spans are exported. The span is then the caller's own.
@@ -30,8 +32,14 @@ impl Trace {
     /// The caller's span, as a request's headers name it. It is invalid if they name none, or a malformed one.
     pub fn of_caller(headers: &HeaderMap, tracer: Option<SdkTracer>) -> Self {
         let empty = opentelemetry::Context::new();
+        let mut wanted = HeaderMap::new();
+        for name in [TRACEPARENT, TRACESTATE] {
+            if let Some(value) = headers.get(name).filter(|it| it.len() <= MAX_HEADER_BYTES) {
+                wanted.insert(name, value.clone());
+            }
+        }
         let context =
-            TraceContextPropagator::new().extract_with_context(&empty, &HeaderExtractor(headers));
+            TraceContextPropagator::new().extract_with_context(&empty, &HeaderExtractor(&wanted));
         Self { context, tracer }
     }
 
@@ -54,7 +62,8 @@ impl Trace {
 
     /// Adds a span that has just ended.
     pub fn add(&self, name: &'static str, took: Duration) {
-        self.child(SpanBuilder::from_name(name).with_start_time(SystemTime::now() - took));
+        let span = SpanBuilder::from_name(name).with_start_time(SystemTime::now() - took);
+        drop(self.child(span));
     }
 
     fn child(&self, span: SpanBuilder) -> Self {

@@ -59,8 +59,10 @@ async function remove(id) {
  * @param {string} id
  */
 export function actionBar(signal, id) {
-  const [like, repost] = [reactionButton(id, "like"), reactionButton(id, "repost")];
-  const [reply, slot] = [h("a", { href: `#/post/${id}` }), h("div")];
+  const like = reactionButton(id, "like");
+  const repost = reactionButton(id, "repost");
+  const reply = h("a", { href: `#/post/${id}` });
+  const forms = h("div");
   /**
    * A button that opens a form. The form is open from the start if it has a draft.
    * @param {string} label
@@ -68,6 +70,7 @@ export function actionBar(signal, id) {
    * @param {(post: Post, onClose: () => void) => Node} form
    */
   function opener(label, place, form) {
+    const slot = forms.appendChild(h("div"));
     function open() {
       const post = postOf(id);
       if (post) fill(slot, form(post, close));
@@ -103,5 +106,5 @@ export function actionBar(signal, id) {
     deletion.hidden = edit.hidden && !isUnderOwnPost;
   }
   const bar = h("div", { className: "actions" }, like.element, reply, repost.element, quote, edit, deletion);
-  return { element: h("div", {}, bar, slot), draw };
+  return { element: h("div", {}, bar, forms), draw };
 }

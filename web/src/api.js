@@ -1,5 +1,6 @@
 // Calls the API as the signed-in user. Paths are relative, so a proxy may add a prefix.
 
+import { on } from "./events.js";
 import { session, signOut } from "./session.js";
 import { inWords } from "./words.js";
 
@@ -8,15 +9,30 @@ import { inWords } from "./words.js";
 /** The largest log position that an answer has named. Reads ask for it, so no region shows an older state. */
 let seenPosition = 0n;
 
+/** It ends all requests when the user changes, so that no answer for one user reaches the views of the next. */
+let requestsOfUser = new AbortController();
+
+class UserChanged extends Error {
+  constructor() {
+    super("The user changed before the server answered, so the last change may not have been saved.");
+  }
+}
+
+on("session", () => {
+  requestsOfUser.abort(new UserChanged());
+  requestsOfUser = new AbortController();
+});
+
 export class Refusal extends Error {
   /**
-   * @param {number} status
+   * @param {Response} answer
    * @param {{code?: string, detail?: string}} problem
    */
-  constructor(status, problem) {
+  constructor({ status, headers }, problem) {
     super(inWords(status, problem));
     this.status = status;
     this.code = problem.code;
+    this.retryAfterMs = 1000 * Number(headers.get("Retry-After")) || 0;
   }
 }
 
@@ -38,7 +54,8 @@ function withSafePath(address) {
 }
 
 /** @param {unknown} cause */
-const silence = (cause) => Promise.reject(new Error("The server does not answer.", { cause }));
+const silence = (cause) =>
+  Promise.reject(cause instanceof UserChanged ? cause : new Error("The server does not answer.", { cause }));
 
 /** @typedef {{body?: object, headers?: Record<string, string>, signal?: AbortSignal}} Options */
 
@@ -51,7 +68,7 @@ export async function send(method, path, { body, headers, signal } = {}) {
   const who = session();
   const answer = await fetch(withSafePath(path), {
     method,
-    signal: signal ?? AbortSignal.timeout(20_000),
+    signal: AbortSignal.any([requestsOfUser.signal, signal ?? AbortSignal.timeout(20_000)]),
     body: body && JSON.stringify(body),
     headers: {
       Authorization: `Bearer ${who?.token}`,
@@ -63,7 +80,7 @@ export async function send(method, path, { body, headers, signal } = {}) {
   const position = BigInt(answer.headers.get("Fanline-Position") ?? 0);
   if (position > seenPosition) seenPosition = position;
   if (answer.ok) return answer;
-  const refusal = new Refusal(answer.status, await answer.json().catch(() => ({})));
+  const refusal = new Refusal(answer, await answer.json().catch(() => ({})));
   if (answer.status === 401 && who && session()?.token === who.token) signOut(refusal.message);
   throw refusal;
 }

@@ -32,8 +32,10 @@ const nameOf = ({ id, channel }) => (channel ? `#${id}` : id);
 /** @param {Author} author */
 function authorRow(author) {
   const choice = modeChoice(`Mode of ${nameOf(author)}`);
-  const [followers, writes, route] = [h("td"), h("td"), h("td")];
-  /** A status that was asked for before this moment may not have the last change. */
+  const followers = h("td");
+  const writes = h("td");
+  const route = h("td");
+  /** A status that was asked for before this moment may not have the last change. It is infinite during a save. */
   let savedAt = 0;
 
   function draw() {
@@ -81,7 +83,8 @@ function anyAuthor() {
 export function authorTable() {
   /** @type {Map<string, ReturnType<typeof authorRow>>} */
   let rows = new Map();
-  const [body, note] = [h("tbody"), h("p", { className: "quiet" }, "Loading…")];
+  const body = h("tbody");
+  const note = h("p", { className: "quiet" }, "Loading…");
 
   /** @type {(authors: Author[], askedAt: number) => void} */
   function update(authors, askedAt) {

@@ -8,7 +8,7 @@ import { composer } from "./forms.js";
 import { postList } from "./list.js";
 import { avatar } from "./names.js";
 import { setRelation, writeButton } from "./relations.js";
-import { now } from "./store.js";
+import { nextVersion } from "./store.js";
 
 /** @typedef {import("./api.js").Schemas} Schemas */
 
@@ -17,7 +17,9 @@ import { now } from "./store.js";
  * @param {string} id
  */
 export async function channel(view, id) {
-  const [{ signal }, path, filter] = [view, `v1/channels/${encodeURIComponent(id)}`, filterOf(view.query)];
+  const { signal } = view;
+  const path = `v1/channels/${encodeURIComponent(id)}`;
+  const filter = filterOf(view.query);
   const head = h("div");
 
   async function drawHead() {
@@ -55,7 +57,7 @@ export async function channel(view, id) {
   view.onReturn(redrawHead);
   on(
     "posted",
-    (post) => post.channels.includes(id) && filter.keeps(post) && list.insert(post, now()),
+    (post) => post.channels.includes(id) && filter.keeps(post) && list.insert(post, nextVersion()),
     signal,
   );
   on("posted", redrawHead, signal);

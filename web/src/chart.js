@@ -2,7 +2,9 @@
 
 import { fill, h } from "./dom.js";
 
-const [POINTS, WIDTH, HEIGHT] = [60, 300, 100];
+const POINTS = 60;
+const WIDTH = 300;
+const HEIGHT = 100;
 
 /**
  * @param {string} tag
@@ -23,10 +25,8 @@ export function chart(title, names, unit) {
   /** @type {number[][]} */
   const samples = [];
   const lines = names.map((_, index) => svg("path", { class: `series-${index}` }));
-  const [legend, scale] = [
-    h("div", { className: "legend" }, "Waiting for figures…"),
-    h("div", { className: "scale" }),
-  ];
+  const legend = h("div", { className: "legend" }, "Waiting for figures…");
+  const scale = h("div", { className: "scale" });
   const plot = svg("svg", {
     viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
     preserveAspectRatio: "none",

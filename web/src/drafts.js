@@ -12,7 +12,7 @@ import { session } from "./session.js";
 const drafts = new Map(JSON.parse(sessionStorage.getItem("drafts") ?? "[]"));
 
 /** @param {string} place */
-const nameOf = (place) => JSON.stringify([session()?.user, place]);
+const nameOf = (place) => JSON.stringify([session()?.owner, session()?.user, place]);
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
@@ -27,6 +27,7 @@ function save(name, draft) {
   } catch {
     toast("The browser has no room for your drafts, so a reload would lose them.");
   }
+  announce("draftChanged", name);
 }
 
 /** @param {string} place */
@@ -49,13 +50,14 @@ function unsent(typed, sent, isEdit) {
 }
 
 /**
- * Ties a form to its draft, and sends it. `onDone` is called once a send has left nothing unsent.
+ * Ties a form to its draft, and sends it. `onDone` is called once nothing is left of the draft.
  * @param {HTMLFormElement} form Its fields have names, and the main one is `text`.
  * @param {AbortSignal} signal
  * @param {{place: string, isEdit?: boolean, send: (values: Values, key: string) => Promise<void>, onDone?: () => void}} options
  */
 export function withDraft(form, signal, { place, isEdit = false, send, onDone }) {
-  const [name, error] = [nameOf(place), h("p", { className: "error", role: "alert" })];
+  const name = nameOf(place);
+  const error = h("p", { className: "error", role: "alert" });
   const valuesOf = () => /** @type {Values} */ (Object.fromEntries(new FormData(form)));
 
   function keep() {
@@ -91,13 +93,13 @@ export function withDraft(form, signal, { place, isEdit = false, send, onDone })
     // The draft is read again, because the user may have typed on, also in a later view's form.
     const rest = unsent(drafts.get(name)?.values ?? values, values, isEdit);
     save(name, rest && { values: rest, key: newKey() });
-    announce("draftSent", name);
   }
 
+  // A draft can have several forms at once: in views that are kept, or under a post and its repost.
   on(
-    "draftSent",
-    (sent) => {
-      if (sent !== name) return;
+    "draftChanged",
+    (changed) => {
+      if (changed !== name) return;
       show(drafts.get(name)?.values ?? (isEdit ? {} : { text: "" }));
       if (!drafts.has(name)) onDone?.();
     },

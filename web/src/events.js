@@ -3,7 +3,8 @@
 /**
  * @typedef {object} Events
  * @property {null} session Another user is signed in, or none.
- * @property {string} draftSent The draft with this name has been sent.
+ * @property {string} draftChanged The draft with this name has been changed, sent or discarded.
+ * @property {null} locking The user is locking their account.
  * @property {import("./store.js").Post} posted The user has made this post.
  * @property {null} deleted The user has deleted a post.
  * @property {null} feedGrew The user has followed, unmuted or unblocked, so the feed may lack posts.

@@ -1,40 +1,60 @@
-// Finds the user whom a typed id means.
+// Finds the user or channel that a typed id means.
 
-import { get } from "./api.js";
+import { Refusal, get } from "./api.js";
 import { explain, fill, guarded, h } from "./dom.js";
 import { channelLink, profileLink } from "./names.js";
-
-/** @typedef {import("./api.js").Schemas["User"]} User */
+import { session } from "./session.js";
 
 /**
- * The API answers for an id that it has never seen with a user who has nothing.
- * @param {User} user
+ * The API answers for an id that it has never seen with a user or an open channel that has nothing.
+ * @param {object} found
  */
-export const isKnown = (user) => Object.entries(user).some(([field, value]) => field !== "id" && value);
+export const isKnown = (found) =>
+  Object.entries(found).some(([field, value]) => field !== "id" && value && value !== "open");
 
-/** @param {string} typed */
-const tidied = (typed) => typed.trim().replace(/^@\s*/, "");
-
-export class NobodyHasTheId extends Error {
-  /** @param {string} typed */
-  constructor(typed) {
-    super(`Nobody has the id “${tidied(typed)}”.`);
+class UnknownId extends Error {
+  /**
+   * @param {string} message
+   * @param {string} link Where the id would be shown.
+   */
+  constructor(message, link) {
+    super(message);
+    this.link = link;
   }
 }
 
 /**
- * People add an `@` or a blank, and phones a capital letter. An id may also really have those, so the
- * likeliest reading that someone has is taken.
- * @param {string} typed
+ * People add an `@`, a `#` or a blank, and phones a capital letter. An id may also really have those, so the
+ * likeliest reading that is in use is taken.
+ * @param {string} list The path under which the ids are looked up.
+ * @param {string[]} readings
  */
-export async function userMeantBy(typed) {
-  const id = tidied(typed);
-  for (const reading of new Set([id, typed.trim(), typed, id.toLowerCase()].filter(Boolean))) {
-    /** @type {import("./api.js").Schemas["UserList"]} */
-    const { items } = await get("v1/users", { ids: reading });
-    if (items.some(isKnown)) return reading;
+async function firstKnown(list, readings) {
+  for (const reading of new Set(readings.filter(Boolean))) {
+    try {
+      if (isKnown(await get(`${list}/${encodeURIComponent(reading)}`))) return reading;
+    } catch (error) {
+      if (!(error instanceof Refusal && error.status === 404)) throw error;
+    }
   }
-  throw new NobodyHasTheId(typed);
+  return null;
+}
+
+/** @param {string} typed */
+export async function userMeantBy(typed) {
+  const id = typed.trim().replace(/^@\s*/, "");
+  // An admin must also find those who block them.
+  const list = session()?.isAdmin ? "v1/admin/users" : "v1/users";
+  const found = await firstKnown(list, [id, typed.trim(), typed, id.toLowerCase()]);
+  if (!found) throw new UnknownId(`Nobody has the id “${id}”.`, id && profileLink(id));
+  return found;
+}
+
+/** @param {string} id It has no `#`. */
+async function channelMeantBy(id) {
+  const found = await firstKnown("v1/channels", [id, id.toLowerCase()]);
+  if (!found) throw new UnknownId(`Nobody uses a channel “${id}” that you can see.`, channelLink(id));
+  return found;
 }
 
 export function finder() {
@@ -47,17 +67,17 @@ export function finder() {
   });
   const result = h("p", { className: "quiet", role: "status" });
   async function search() {
-    const [typed, channel] = [input.value, input.value.trim().match(/^#\s*(.+)/)?.[1]];
+    const channel = input.value.trim().match(/^#\s*(.+)/)?.[1];
     try {
-      location.hash = channel ? channelLink(channel) : profileLink(await userMeantBy(typed));
+      const link = channel
+        ? channelLink(await channelMeantBy(channel))
+        : profileLink(await userMeantBy(input.value));
+      // The user may have gone elsewhere meanwhile.
+      if (form.isConnected) location.hash = link;
     } catch (error) {
-      // A user exists from the first write that names them, so one can follow an id before it is used.
-      const isFree = error instanceof NobodyHasTheId && tidied(typed);
-      fill(
-        result,
-        `${explain(error)} `,
-        isFree && h("a", { href: profileLink(tidied(typed)) }, "Open it anyway"),
-      );
+      // A user or channel exists from the first write that names it, so one can follow an id before it is used.
+      const link = error instanceof UnknownId && error.link;
+      fill(result, `${explain(error)} `, link && h("a", { href: link }, "Open it anyway"));
     }
   }
   const form = h("form", { role: "search", onsubmit: guarded(search), oninput: () => fill(result) }, input);

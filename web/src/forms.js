@@ -2,10 +2,10 @@
 
 import { jsonOf, send } from "./api.js";
 import { button, h } from "./dom.js";
-import { discardDraft, withDraft } from "./drafts.js";
-import { announce } from "./events.js";
+import { discardDraft, hasDraft, withDraft } from "./drafts.js";
+import { announce, on } from "./events.js";
 import { MAX_NAME, MAX_TEXT } from "./settings.js";
-import { now, postOf, refreshParents, remember } from "./store.js";
+import { nextVersion, postOf, refreshParents, remember } from "./store.js";
 
 /** @typedef {import("./store.js").Post} Post */
 /** @typedef {Post["visibility"]} Visibility */
@@ -100,22 +100,30 @@ export function composer(
   { label, to = {}, audiences = ["public", "followers", "private"], onClose },
 ) {
   const place = placeOfPost(to);
+  const audience = audienceChoice(audiences);
   const kind = to.reply_to || to.quote_of ? [] : [kindInput({ placeholder: "Kind", ariaLabel: "Its kind" })];
   const form = textForm(textArea(label, { required: true }), {
     max: MAX_TEXT,
     action: to.reply_to ? "Reply" : "Post",
-    fields: [audienceChoice(audiences), ...kind],
-    onCancel: onClose && cancelling(place, onClose),
+    fields: [audience, ...kind],
+    onCancel: onClose && (() => discardDraft(place)),
   });
   /** @type {(values: import("./drafts.js").Values, key: string) => Promise<void>} */
   async function publish({ text = "", visibility, kind }, key) {
     const body = { ...to, text, visibility, kind: kind || undefined, mentions: mentionsIn(text) };
     /** @type {Post} */
     const post = await jsonOf(await send("POST", "v1/posts", { body, headers: { "Idempotency-Key": key } }));
-    if (!signal.aborted) remember(post, now());
+    if (!signal.aborted) remember(post, nextVersion());
     announce("posted", post);
     refreshParents(post);
   }
+  // A reply for the whole thread would show a locked account's words to people who do not follow it.
+  function narrowAudience() {
+    if (audience.value !== "thread") return;
+    audience.value = "followers";
+    if (hasDraft(place)) form.dispatchEvent(new Event("input"));
+  }
+  on("locking", narrowAudience, signal);
   return withDraft(form, signal, { place, send: publish, onDone: onClose });
 }
 
@@ -126,15 +134,6 @@ export const placeOfPost = (to) => `post ${JSON.stringify(to)}`;
 export const placeOfEdit = (id) => `edit ${id}`;
 
 export const PLACE_OF_PROFILE = "profile";
-
-/**
- * @param {string} place
- * @param {() => void} onClose
- */
-const cancelling = (place, onClose) => () => {
-  discardDraft(place);
-  onClose();
-};
 
 /**
  * @param {AbortSignal} signal
@@ -150,14 +149,14 @@ export function postEditor(signal, post, onClose) {
     max: MAX_TEXT,
     action: "Save",
     fields: [audienceChoice(reply_to ? [visibility, "thread", ...others] : [visibility, ...others])],
-    onCancel: cancelling(placeOfEdit(id), onClose),
+    onCancel: () => discardDraft(placeOfEdit(id)),
   });
   /** @param {import("./drafts.js").Values} values */
   async function save({ text, visibility }) {
     // An unchanged visibility is left out, so that it cannot undo a change that was made elsewhere.
     const body = { text: text || null, visibility: visibility === post.visibility ? undefined : visibility };
     post = await jsonOf(await send("PATCH", `v1/posts/${id}`, { body }));
-    if (postOf(id)) remember(post, now());
+    if (postOf(id)) remember(post, nextVersion());
     refreshParents(post);
   }
   return withDraft(form, signal, { place: placeOfEdit(id), isEdit: true, send: save, onDone: onClose });
@@ -178,7 +177,7 @@ export function profileEditor(signal, name, onClose) {
   const form = textForm(text, {
     max: MAX_NAME,
     action: "Save",
-    onCancel: cancelling(PLACE_OF_PROFILE, onClose),
+    onCancel: () => discardDraft(PLACE_OF_PROFILE),
   });
   /** @param {import("./drafts.js").Values} values */
   async function save({ text }) {

@@ -9,7 +9,7 @@ import { composer } from "./forms.js";
 import { postList } from "./list.js";
 import { listen } from "./live.js";
 import { session } from "./session.js";
-import { LONG_AGO, forget, now, postOf, refresh } from "./store.js";
+import { LONG_AGO, forget, nextVersion, postOf, refresh } from "./store.js";
 
 /** @typedef {import("./api.js").Schemas["HomeFeed"]} Page */
 
@@ -40,7 +40,8 @@ export function home({ signal, query, reload }, mode) {
   /** @type {Map<string, import("./store.js").Post>} */
   const waiting = new Map();
   let hasMissed = false;
-  const [pill, state] = [h("div", { className: "pill", role: "status" }), h("span", { className: "live" })];
+  const pill = h("div", { className: "pill", role: "status" });
+  const state = h("span", { className: "live" });
 
   function showWaiting() {
     if (hasMissed) return reload();
@@ -76,7 +77,7 @@ export function home({ signal, query, reload }, mode) {
       else forget(id);
     } else if (name === "update") {
       if (waiting.has(id)) waiting.set(id, item);
-      else if (mode !== "ranked") list.insert(item, postOf(id) ? LONG_AGO : now());
+      else if (mode !== "ranked") list.insert(item, postOf(id) ? LONG_AGO : nextVersion());
       refresh([id]);
     } else if (name === "post" && !hasMissed && !list.cardOf(id)) {
       waiting.set(id, item);
@@ -102,7 +103,7 @@ export function home({ signal, query, reload }, mode) {
   function onPosted(post) {
     waiting.delete(post.post_id);
     drawPill();
-    if (filter.keeps(post)) list.insert(post, now());
+    if (filter.keeps(post)) list.insert(post, nextVersion());
     else if (pill.isConnected) toast("Posted. Your filter keeps it out of this list.");
   }
 
@@ -117,7 +118,8 @@ export function home({ signal, query, reload }, mode) {
   const list = postList(signal, load, notice("Nothing here yet", h("p", {}, advice)), pageMark);
   on("posted", onPosted, signal);
   on("feedGrew", onGrowth, signal);
-  const [search, rest] = [finder(), query.size ? `?${query}` : ""];
+  const search = finder();
+  const rest = query.size ? `?${query}` : "";
   const modes = tabs([
     ["Latest", `#/${rest}`, mode !== "ranked"],
     ["Ranked", `#/ranked${rest}`, mode === "ranked"],

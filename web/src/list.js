@@ -2,7 +2,7 @@
 
 import { failure, fill, h, loading } from "./dom.js";
 import { idOfCard, postCard } from "./post.js";
-import { now } from "./store.js";
+import { nextVersion } from "./store.js";
 
 /** @typedef {import("./store.js").Post} Post */
 
@@ -14,7 +14,8 @@ import { now } from "./store.js";
  * @param {Node} whenEmpty
  */
 export function endlessList(signal, load, draw, whenEmpty) {
-  const [rows, end] = [h("div", { className: "posts" }), h("div", { className: "end" }, loading())];
+  const rows = h("div", { className: "posts" });
+  const end = h("div", { className: "end" }, loading());
   /** @type {string | null} */
   let cursor = null;
 
@@ -22,7 +23,8 @@ export function endlessList(signal, load, draw, whenEmpty) {
     nearEnd.unobserve(end);
     fill(end, loading());
     try {
-      const [asOf, page] = [now(), await load(cursor)];
+      const asOf = nextVersion();
+      const page = await load(cursor);
       if (signal.aborted) return;
       rows.append(...draw(page, asOf));
       cursor = page.next_cursor;

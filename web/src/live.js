@@ -1,7 +1,7 @@
 // The home feed's stream, which also keeps the badge live. EventSource cannot act as another user, since it
 // sends no headers.
 
-import { send } from "./api.js";
+import { Refusal, send } from "./api.js";
 import { refreshBadge, setBadge } from "./badge.js";
 import { sleep } from "./dom.js";
 import { HEARTBEAT_MS } from "./settings.js";
@@ -13,6 +13,7 @@ import { HEARTBEAT_MS } from "./settings.js";
 
 /** A network can drop a connection without telling either side. Two missed heartbeats show that it has. */
 const SILENCE_MS = 2 * HEARTBEAT_MS + 2000;
+const MAX_PAUSE_MS = 30_000;
 
 /** The id of the last `reset`. A page that was read after it has all that the reset was about. */
 let lastReset = 0n;
@@ -45,9 +46,11 @@ export async function listen(signal, { newestId, filter, onEvent, onState } = {}
   if (newestId) query.set("since_id", BigInt(newestId) > lastReset ? newestId : String(lastReset));
   let isEarly = true;
   let lastId = "";
+  let refusals = 0;
   while (!signal.aborted) {
     const connection = new AbortController();
-    const [open, close] = [AbortSignal.any([signal, connection.signal]), () => connection.abort()];
+    const open = AbortSignal.any([signal, connection.signal]);
+    const close = () => connection.abort();
     // A browser has six connections to a host, so a hidden tab gives its own up.
     document.addEventListener("visibilitychange", close, { signal: open });
     addEventListener("offline", close, { signal: open });
@@ -55,10 +58,12 @@ export async function listen(signal, { newestId, filter, onEvent, onState } = {}
       await new Promise((resolve) => open.addEventListener("abort", resolve));
       continue;
     }
+    let pauseMs = 1000;
     let silence = setTimeout(close, SILENCE_MS);
     try {
       const headers = { "Last-Event-ID": lastId };
       const answer = await send("GET", `v1/feed/home/stream?${query}`, { headers, signal: open });
+      refusals = 0;
       onState?.(true);
       // The stream tells neither of earlier notifications nor of those that were read on another device.
       refreshBadge();
@@ -75,13 +80,16 @@ export async function listen(signal, { newestId, filter, onEvent, onState } = {}
         // The first heartbeat follows all that was missed.
         else isEarly = false;
       }
-    } catch {
-      // Whatever ended it, the answer is to resume.
+    } catch (error) {
+      // Whatever ended it, the answer is to resume. A server that keeps refusing is asked less and less often.
+      if (error instanceof Refusal && error.status < 500)
+        pauseMs = Math.min(1000 * 2 ** refusals++, MAX_PAUSE_MS);
+      if (error instanceof Refusal) pauseMs = Math.max(pauseMs, error.retryAfterMs);
     } finally {
       clearTimeout(silence);
       close();
     }
     onState?.(false);
-    await sleep(1000 + 2000 * Math.random());
+    await sleep(pauseMs + 2000 * Math.random());
   }
 }

@@ -86,7 +86,9 @@ function restore(visit) {
  * @param {() => Promise<void>} reload
  */
 async function load(visit, reload) {
-  const [main, { signal }, focused] = [find("main"), visit.life, document.activeElement?.id];
+  const main = find("main");
+  const { signal } = visit.life;
+  const focused = document.activeElement?.id;
   /** @type {View} */
   const view = {
     signal,
@@ -118,7 +120,8 @@ async function load(visit, reload) {
 export async function navigate(route, reload) {
   // An entry has no state until it has been shown once.
   if (!history.state) history.replaceState(crypto.getRandomValues(new Uint32Array(2)).join("-"), "");
-  const [key, left] = [String(history.state), shown];
+  const key = String(history.state);
+  const left = shown;
   const back = kept.get(key);
   kept.delete(key);
   if (left?.parts && left.route.isKept && left.key !== key) {

@@ -57,7 +57,8 @@ export class Nodes {
       );
     const reading = { ...now, pagesPerSecond: rate("pages"), busyPerSecond: rate("seconds") };
     for (const [other, { at, name, started }] of this.#readings) {
-      const hasRestarted = name === now.name && started < now.started;
+      // Two nodes may also share a name. The older one then comes back with its next scrape, and stays.
+      const hasRestarted = !before && name === now.name && started < now.started;
       if (hasRestarted || now.at - at > FORGOTTEN_MS) this.#readings.delete(other);
     }
     this.#readings.set(key, reading);

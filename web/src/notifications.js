@@ -5,7 +5,7 @@ import { refreshBadge } from "./badge.js";
 import { button, counted, fill, h, notice, tag } from "./dom.js";
 import { avatar, nameLink } from "./names.js";
 import { textLink } from "./post.js";
-import { now, postOf, remember, watch } from "./store.js";
+import { nextVersion, postOf, remember, watch } from "./store.js";
 import { timeAgo } from "./time.js";
 
 /** @typedef {import("./api.js").Schemas} Schemas */
@@ -59,7 +59,7 @@ export async function notifications({ signal }) {
   let cursor = null;
 
   async function loadPage() {
-    const asOf = now();
+    const asOf = nextVersion();
     /** @type {Schemas["NotificationList"]} */
     const page = await get("v1/me/notifications", { cursor });
     rows.append(...page.items.map((item) => row(signal, item, asOf)));

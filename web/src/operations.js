@@ -60,8 +60,11 @@ export function operations({ signal }) {
   const reads = chart("Feed reads", SOURCES, "/s");
   const latency = chart("Mean time a page", SOURCES, " ms");
   const lag = chart("Oldest undelivered post", ["small lane", "large lane"], " s");
-  const [nodes, authors, opened] = [new Nodes(), authorTable(), performance.now()];
-  const [summary, whose] = [h("p", { className: "quiet" }, "Loading…"), h("p", { className: "quiet" })];
+  const nodes = new Nodes();
+  const authors = authorTable();
+  const opened = performance.now();
+  const summary = h("p", { className: "quiet" }, "Loading…");
+  const whose = h("p", { className: "quiet" });
   const faults = h("div", { className: "faults", role: "alert" });
   /** @type {Reading | null} */
   let last = null;
@@ -111,7 +114,8 @@ export function operations({ signal }) {
       SOURCES.map((_, index) =>
         rated.reduce((sum, node) => sum + (node[part][index] ?? 0), rated.length ? 0 : NaN),
       );
-    const [pages, busy] = [total("pagesPerSecond"), total("busyPerSecond")];
+    const pages = total("pagesPerSecond");
+    const busy = total("busyPerSecond");
     reads.add(pages);
     latency.add(pages.map((count, index) => (1000 * (busy[index] ?? NaN)) / (count || NaN)));
     lag.add(last && !isSilent() ? last.lag : [NaN, NaN]);

@@ -69,10 +69,11 @@ const TABS = {
 };
 
 /**
+ * @param {import("./navigation.js").View} view
  * @param {Tab} tab
  * @param {import("./names.js").Named} named
  */
-function row({ list, actions }, named) {
+function row(view, { list, actions }, named) {
   const { id, name } = named;
   const [link, sign] = list === "channels" ? [channelLink(id), "#"] : [profileLink(id), "@"];
   const buttons = h("fieldset", { className: "row" });
@@ -82,6 +83,10 @@ function row({ list, actions }, named) {
     buttons.disabled = true;
     try {
       await setRelation(list, id, isIn);
+    } catch (error) {
+      // The change may have been made although its answer was lost.
+      view.reload();
+      throw error;
     } finally {
       buttons.disabled = false;
       element.focus({ preventScroll: true });
@@ -102,16 +107,16 @@ function row({ list, actions }, named) {
  * @param {import("./navigation.js").View} view
  * @param {string} name
  */
-export function people({ signal }, name) {
+export function people(view, name) {
   const tab = new Map(Object.entries(TABS)).get(name || "following");
   if (!tab) return [notice("Not found")];
   const path = `v1/${tab.path.replace("{me}", encodeURIComponent(session()?.user ?? ""))}`;
   /** @type {(cursor: string | null) => Promise<{items: import("./names.js").Named[], next_cursor: string | null}>} */
   const load = (cursor) => get(path, { cursor, limit: "50" });
   const list = endlessList(
-    signal,
+    view.signal,
     load,
-    ({ items }) => items.map((item) => row(tab, item)),
+    ({ items }) => items.map((item) => row(view, tab, item)),
     notice(tab.empty),
   );
   return [

@@ -65,7 +65,8 @@ export function postCard(signal, item, asOf) {
   remember(item, asOf);
   const { post_id: id, author, quote_of } = item.repost_of ?? item;
   const isOwnRepost = item.repost_of && item.author.id === session()?.user;
-  const [body, actions] = [h("div"), actionBar(signal, id)];
+  const body = h("div");
+  const actions = actionBar(signal, id);
   const reposter = item.repost_of && h("div", { className: "quiet" }, "Reposted by ", nameLink(item.author));
   const card = h(
     "article",

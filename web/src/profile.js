@@ -3,7 +3,7 @@
 import { get, send } from "./api.js";
 import { button, counted, fill, h, notice, tag } from "./dom.js";
 import { hasDraft } from "./drafts.js";
-import { on } from "./events.js";
+import { announce, on } from "./events.js";
 import { filterOf } from "./filters.js";
 import { isKnown } from "./finder.js";
 import { PLACE_OF_PROFILE, profileEditor } from "./forms.js";
@@ -11,7 +11,7 @@ import { postList } from "./list.js";
 import { avatar } from "./names.js";
 import { setRelation, writeButton } from "./relations.js";
 import { actAs, session } from "./session.js";
-import { now } from "./store.js";
+import { nextVersion } from "./store.js";
 
 /** @typedef {import("./api.js").Schemas["User"]} User */
 /** @typedef {import("./navigation.js").View} View */
@@ -51,6 +51,8 @@ function ownButtons(view, { name, locked }, slot) {
   async function toggleLock() {
     if (locked && !confirm("Unlock your account? Everyone who has asked to follow you will be accepted."))
       return;
+    // It is announced first, because the account may get locked although the answer is lost.
+    if (!locked) announce("locking");
     await send("PATCH", "v1/me", { body: { locked: !locked } });
   }
   const lock = writeButton(
@@ -74,8 +76,12 @@ function whyEmpty(user) {
  * @param {string} id
  */
 export async function profile(view, id) {
-  const [{ signal }, path, filter] = [view, `v1/users/${encodeURIComponent(id)}`, filterOf(view.query)];
-  const [head, slot, isSelf] = [h("div"), h("div"), id === session()?.user];
+  const { signal } = view;
+  const path = `v1/users/${encodeURIComponent(id)}`;
+  const filter = filterOf(view.query);
+  const head = h("div");
+  const slot = h("div");
+  const isSelf = id === session()?.user;
 
   async function drawHead() {
     /** @type {User} */
@@ -112,7 +118,7 @@ export async function profile(view, id) {
   const list = postList(signal, posts, notice(filter.isSet ? "No post passes your filter" : whyEmpty(user)));
   view.onReturn(redrawHead);
   if (isSelf) {
-    on("posted", (post) => filter.keeps(post) && list.insert(post, now()), signal);
+    on("posted", (post) => filter.keeps(post) && list.insert(post, nextVersion()), signal);
     on("posted", redrawHead, signal);
     on("deleted", redrawHead, signal);
   }

@@ -8,14 +8,14 @@ import { get } from "./api.js";
 const POSTS_PER_READ = 50;
 
 /**
- * A post is null once it is deleted or hidden. `asOf` is a moment at which the state was not yet out of date.
+ * A post is null once it is deleted or hidden. `asOf` is a version at which the state was not yet out of date.
  * @type {Map<string, {post: Post | null, asOf: number, watchers: Set<() => void>}>}
  */
 const entries = new Map();
-let clock = 0;
+let lastVersion = 0;
 
-/** Take it before a read and after a write. Then a slow read never replaces what a later write has changed. */
-export const now = () => ++clock;
+/** Take a version before a read and after a write. Then a slow read never replaces what a later write has changed. */
+export const nextVersion = () => ++lastVersion;
 
 /** For a state whose age is not known, and which so replaces no other. */
 export const LONG_AGO = 0;
@@ -49,7 +49,7 @@ export function remember(post, asOf) {
 }
 
 /** @param {string} id */
-export const forget = (id) => entries.has(id) && set(id, null, now());
+export const forget = (id) => entries.has(id) && set(id, null, nextVersion());
 
 /**
  * Applies what the server has just acknowledged.
@@ -58,7 +58,7 @@ export const forget = (id) => entries.has(id) && set(id, null, now());
  */
 export function change(id, changes) {
   const post = postOf(id);
-  if (post) set(id, { ...post, ...changes(post) }, now());
+  if (post) set(id, { ...post, ...changes(post) }, nextVersion());
 }
 
 /**
@@ -68,7 +68,8 @@ export function change(id, changes) {
 export async function refresh(ids) {
   const held = [...new Set(ids)].flatMap((id) => (id && entries.has(id) ? [id] : []));
   while (held.length) {
-    const [asked, asOf] = [held.splice(0, POSTS_PER_READ), now()];
+    const asked = held.splice(0, POSTS_PER_READ);
+    const asOf = nextVersion();
     /** @type {import("./api.js").Schemas["PostList"] | null} */
     const found = await get("v1/posts", { ids: asked.join() }).catch(() => null);
     if (!found) return;

@@ -6,7 +6,7 @@ import { on } from "./events.js";
 import { composer } from "./forms.js";
 import { postList } from "./list.js";
 import { postCard } from "./post.js";
-import { now, postOf, watch } from "./store.js";
+import { nextVersion, postOf, watch } from "./store.js";
 
 /** @typedef {import("./api.js").Schemas} Schemas */
 
@@ -18,7 +18,8 @@ const MAX_ANCESTORS = "5";
  * @param {string} id
  */
 export async function thread({ signal }, id) {
-  const [path, asOf] = [`v1/posts/${encodeURIComponent(id)}`, now()];
+  const path = `v1/posts/${encodeURIComponent(id)}`;
+  const asOf = nextVersion();
   /** @type {[Schemas["Post"], Schemas["AncestorList"], Schemas["User"]]} */
   const [found, ancestors, me] = await Promise.all([
     get(path),
@@ -46,7 +47,7 @@ export async function thread({ signal }, id) {
     if (![reply.reply_to?.post_id, reply.reply_to?.root_id].includes(post.post_id)) return;
     // Replies are listed oldest first, so its place may be many pages down. It is shown first instead.
     list.cardOf(reply.post_id)?.remove();
-    list.rows.prepend(postCard(signal, reply, now()));
+    list.rows.prepend(postCard(signal, reply, nextVersion()));
   }
   on("posted", onPosted, signal);
 

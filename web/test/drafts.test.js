@@ -110,3 +110,41 @@ test("a counter follows the server's limit, and a refusal is in plain words", as
   await card(page, "😀").waitFor();
   assert.equal(await page.getByText("Your account is suspended").count(), 0);
 });
+
+test("all forms of one draft agree, also in a view that Back brings again", async (t) => {
+  const { post, pageOf } = await site(t);
+  await post("ana", "first");
+  const page = await pageOf("ana");
+  await press(page, "Edit");
+  await page.getByLabel("The post's text").fill("abc");
+  await go(page, "Reply");
+  await page.getByLabel("Write a reply").waitFor();
+  await page.getByLabel("The post's text").fill("abcdef");
+  await page.goBack();
+  await page.getByLabel("What is new?").waitFor();
+  assert.equal(await page.getByLabel("The post's text").inputValue(), "abcdef");
+  await press(page, "Cancel");
+  await page.goForward();
+  await page.getByLabel("Write a reply").waitFor();
+  assert.equal(await page.getByLabel("The post's text").count(), 0);
+});
+
+test("a slow answer for one user never reaches the views of the next", async (t) => {
+  const { api, post, pageOf } = await site(t);
+  await api.follow("bo");
+  await post("bo", "for all");
+  const page = await pageOf("root");
+  await page.getByLabel("What is new?").fill("only for me");
+  await page.getByLabel("Who sees it").selectOption("private");
+  const answer = await holdAnswer(page, "POST", /v1\/posts$/, () => press(page, "Post"));
+  await page.getByLabel("Act as").selectOption("bo");
+  await page.getByText("The user changed before the server answered").waitFor();
+  await answer.pass();
+  await eventually(() => texts(page), ["for all"]);
+
+  await press(page, "Back to root");
+  await card(page, "only for me").waitFor();
+  await press(page, "Post");
+  await eventually(() => page.getByLabel("What is new?").inputValue(), "");
+  assert.deepEqual(await postsOf(api, "root"), ["only for me"]);
+});

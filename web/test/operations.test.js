@@ -99,7 +99,7 @@ test("it says that no node delivers", ONLY_A_CLUSTER, async (t) => {
 });
 
 test("/docs follows the system's colours, and its first example works at the server's address", async (t) => {
-  const { url, open, tokenOf, log } = await site(t);
+  const { url, open, tokenOf, kill, log } = await site(t);
   const [page, token] = [await open(`${url}/docs`, { colorScheme: "dark" }), await tokenOf("ana")];
   const isDark = () =>
     page.evaluate(() =>
@@ -121,5 +121,8 @@ test("/docs follows the system's colours, and its first example works at the ser
   if (!log) return;
   await page.evaluate((token) => fetch(`v1/me?access_token=${token}`), token);
   await eventually(() => log().includes("GET /feeds/v1/me"), true);
+  await kill();
+  await page.evaluate((token) => fetch(`v1/me?access_token=${token}`), token);
+  await eventually(() => log().includes('"GET /feeds/v1/me" 502'), true);
   assert.ok(!log().includes(token));
 });

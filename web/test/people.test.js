@@ -27,6 +27,11 @@ test("a typed id finds the user who was meant, or says that nobody has it", asyn
     await page.getByRole("heading", { name: id, exact: true }).waitFor();
     await page.getByText("1 post ·").waitFor();
   }
+  await post("bo", "in a channel", { channels: ["rust"] });
+  await find("#Rust");
+  await page.getByRole("heading", { name: "#rust", exact: true }).waitFor();
+  await find("#rsut");
+  await page.getByText("Nobody uses a channel “rsut”").waitFor();
   await find("@cy ");
   await page.getByText("Nobody has the id “cy”.").waitFor();
   await go(page, "Open it anyway");
@@ -116,4 +121,13 @@ test("the longest ids and names fit a phone in every view", async (t) => {
   for (const hash of ["", `post/${id}`, `user/${long}`, `channel/${long}`, "notifications", "people"]) {
     await checkFits(hash, "article");
   }
+});
+
+test("a request that was accepted although the answer was lost can no longer be refused", async (t) => {
+  const { api, pageOf } = await site(t);
+  await api.as("ana").call("PATCH /v1/me", { body: { locked: true } });
+  await api.as("bo").follow("ana");
+  const page = await pageOf("ana", "#/people/requests");
+  await (await holdAnswer(page, "PUT", /followers/, () => press(page, "Accept"))).lose();
+  await page.getByText("Nobody is waiting to follow you").waitFor();
 });

@@ -26,6 +26,9 @@ test("a reply reaches its thread, is shown at once, and exposes no locked accoun
   await go(page, "Profile");
   await press(page, "Lock account");
   await buttonOf(page, "Unlock account").waitFor();
+  await page.goBack();
+  await page.getByLabel("Write a reply").waitFor();
+  assert.equal(await page.getByLabel("Who sees it").inputValue(), "followers");
   await page.goto(`${url}/#/post/${parent}`);
   assert.equal(await page.getByLabel("Who sees it").inputValue(), "followers");
   assert.deepEqual((await texts(page)).slice(-2), ["reply 68", "reply 69"]);
@@ -41,6 +44,9 @@ test("Back finds the same place, with the right counts, from any view", async (t
   const [twelfth, place] = [card(page, "post 12."), async () => Math.round((await twelfth.boundingBox()).y)];
   await twelfth.evaluate((element) => element.scrollIntoView({ block: "center" }));
   const before = await place();
+  // A browser scrolls by whole pixels, and a post's height has fractions.
+  const assertPlace = async (y) =>
+    assert.ok(Math.abs((await place()) - y) <= 1, `${await place()} is not ${y}`);
 
   await go(twelfth, "Reply 1");
   await press(card(page, "my reply"), "Delete");
@@ -51,7 +57,8 @@ test("Back finds the same place, with the right counts, from any view", async (t
   await live(page);
   await buttonOf(twelfth, "♥ Liked 1").waitFor();
   await twelfth.getByRole("link", { name: "Reply", exact: true }).waitFor();
-  assert.deepEqual([await place(), await card(page, "my reply").count()], [before, 0]);
+  await assertPlace(before);
+  assert.equal(await card(page, "my reply").count(), 0);
 
   await go(twelfth, "bo");
   await page.getByRole("heading", { name: "bo" }).waitFor();
@@ -63,11 +70,11 @@ test("Back finds the same place, with the right counts, from any view", async (t
   await api.as("cy").call("PUT /v1/posts/{id}/like", { id: ids[11] });
   await page.goBack();
   await buttonOf(card(page, "post 11."), "♡ Like 1").waitFor();
-  assert.equal(await place(), inProfile);
+  await assertPlace(inProfile);
   await page.goBack();
   await live(page);
   await buttonOf(twelfth, "♡ Like").waitFor();
-  assert.equal(await place(), before);
+  await assertPlace(before);
 });
 
 test("a slow read does not undo a like, and a like whose answer is lost is shown", async (t) => {

@@ -17,12 +17,11 @@ export const MARKUP = `<script>window.hacked = 1</script><img src=x onerror="win
 export async function browser() {
   const executablePath = process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim();
   const args = ["--disable-quic", "--ignore-certificate-errors"];
-  const [instance, faults] = [await chromium.launch({ executablePath, args }), []];
+  const instance = await chromium.launch({ executablePath, args });
+  const faults = [];
   const open = async (link, options = {}) => {
-    const [page, folder] = [
-      await instance.newPage({ ignoreHTTPSErrors: true, ...options }),
-      new URL(".", link).href,
-    ];
+    const page = await instance.newPage({ ignoreHTTPSErrors: true, ...options });
+    const folder = new URL(".", link).href;
     page.on("pageerror", (error) => faults.push(error));
     page.on("console", (message) => /policy|trusted/i.test(message.text()) && faults.push(message.text()));
     page.on("request", (request) => request.url().startsWith(folder) || faults.push(request.url()));
@@ -78,7 +77,8 @@ export async function eventually(read, expected) {
 
 /** The request that `act` causes reaches the server, and its answer waits. Resolves to a way to pass or lose that. */
 export async function holdAnswer(page, method, pattern, act) {
-  let [isTaken, resolve] = [false, null];
+  let isTaken = false;
+  let resolve = null;
   const held = new Promise((it) => (resolve = it));
   await page.route(pattern, async (route) => {
     if (isTaken || route.request().method() !== method) return route.fallback();

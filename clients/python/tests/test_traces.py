@@ -131,6 +131,18 @@ def test_without_a_collector_a_trace_is_logged_and_passed_on_unless_it_is_malfor
     assert log_after_stop(server).count("trace_id=") == 1
 
 
+def test_a_caller_chooses_neither_a_spans_name_nor_its_size(serve, backends):
+    server, api = serve(FANLINE_TRACING_OTLP_URL=backends.url, FANLINE_TRACING_SAMPLE="0")
+    state = ",".join(f"vendor{n}={'x' * 200}" for n in range(30))
+    headers = {"traceparent": PARENT, "tracestate": state}
+    api.request("X" * 5000, "/v1/me", headers=headers)
+    assert api.get("/v1/feed/home?mode=ranked", headers=headers).json()["order"] == "ranked"
+    log_after_stop(server)
+    assert "_OTHER /v1/me" in [span.name for span in backends.spans()]
+    assert max(span.ByteSize() for span in backends.spans()) < 500
+    assert not backends.ranker_headers[0]["tracestate"]
+
+
 def test_a_collector_that_refuses_is_logged_without_its_address(serve, backends):
     backends.status = 403
     server, _ = serve(FANLINE_TRACING_OTLP_URL=f"{backends.url}/v1/traces")

@@ -68,7 +68,8 @@ export interface paths {
         /**
          * Check that the server answers reads
          * @description It is 503 while the node refuses all reads: it cannot reach the store and may not answer from its
-         *     caches, its region is too far behind, or it has no key to check tokens with. A node that drains stops listening.
+         *     caches, its region is too far behind, or it has no key to check tokens with. It is also 503
+         *     for `http.drain` before the node stops.
          */
         get: operations["readyz"];
         put?: never;
@@ -1297,6 +1298,8 @@ export interface components {
         NodeStatus: {
             /** @description How many buckets it delivers. */
             buckets: number;
+            /** @description The setting `node.name`, or else the machine's name and the port. */
+            name: string;
             role: components["schemas"]["Role"];
         };
         /** @description One action, or the likes, reposts or follows of one post or user on one UTC day. */
@@ -1699,7 +1702,7 @@ export interface operations {
                     "application/json": components["schemas"]["Health"];
                 };
             };
-            /** @description `store_unavailable` or `keys_unavailable`: The node refuses all reads. */
+            /** @description `store_unavailable`, `keys_unavailable` or `draining`: The node refuses all reads, or is about to stop. */
             503: {
                 headers: {
                     [name: string]: unknown;

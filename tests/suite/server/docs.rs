@@ -155,7 +155,7 @@ fn every_example_of_a_body_works_and_the_first_changes_nothing_for_others() {
             "/v1/users/root/posts",
             "/v1/channels/root",
         ];
-        paths.map(|path| admin.header("Fanline-User", "bo").get(path))
+        paths.map(|path| admin.header("Fanline-User", "bo").call(&format!("GET {path}")).text)
     };
     for is_first in [true, false] {
         let before = seen();

@@ -1,8 +1,5 @@
 //! Variables that end in `_FILE`.
 
-use fanline::settings::Settings;
-use serde_json::json;
-
 use super::process::{Folder, SECRET, Server, error_line};
 
 #[test]
@@ -20,19 +17,16 @@ fn a_secrets_file_is_read_however_it_was_saved() {
 
 #[test]
 fn every_secret_and_url_can_come_from_a_file() {
-    let (folder, mut count) = (Folder::new(), 0);
+    let folder = Folder::new();
     folder.write("empty", "\n");
-    for (section, keys) in json!(Settings::default()).as_object().unwrap() {
-        let is_sensitive =
-            |key: &&String| ["secret", "token", "url"].iter().any(|it| key.ends_with(it));
-        for key in keys.as_object().unwrap().keys().filter(is_sensitive) {
-            let name = format!("FANLINE_{section}_{key}_FILE").to_uppercase();
-            let error = error_line(folder.command("check").env(&name, "empty").output().unwrap());
-            assert!(error.ends_with(&format!("{name} names: it is empty")), "{error}");
-            count += 1;
-        }
+    let settings = "auth.secret auth.previous_secret auth.jwks_url webhooks.url webhooks.secret \
+        webhooks.previous_secret tracing.otlp_url store.url store.log_url timelines.url \
+        region.writer_url ranking.url ranking.token";
+    for setting in settings.split(' ') {
+        let name = format!("FANLINE_{}_FILE", setting.replace('.', "_").to_uppercase());
+        let error = error_line(folder.command("check").env(&name, "empty").output().unwrap());
+        assert!(error.ends_with(&format!("{name} names: it is empty")), "{error}");
     }
-    assert_eq!(count, 13);
 }
 
 #[test]
@@ -50,6 +44,7 @@ fn a_file_that_cannot_be_used_is_refused_without_quoting_it() {
         (&[(file, "/dev/zero")], "larger than 64 KiB"),
         (&[(file, "good"), ("FANLINE_AUTH_SECRET", "hunter2")], "both FANLINE_AUTH_SECRET and"),
         (&[("FANLINE_HTTP_LISTEN_FILE", "good")], "only a secret, a token or a URL"),
+        (&[("FANLINE_LIMITS_AVATAR_URL_FILE", "good")], "only a secret, a token or a URL"),
         (&[("FANLINE_AUTH_SECRT_FILE", "good")], "is not a setting"),
     ] {
         let error = error_line(

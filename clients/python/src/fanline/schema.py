@@ -292,6 +292,7 @@ class NewPost(TypedDict):
 
 class NodeStatus(TypedDict):
     buckets: int
+    name: str
     role: Role
 
 

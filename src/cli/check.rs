@@ -29,6 +29,9 @@ pub fn run(sources: Sources) -> Result<()> {
     let settings = sources.load()?;
     serve::check_tokens(&settings)?;
     terminal::print("ok      settings: they are valid")?;
+    if let Some(warning) = settings.auth.secret.as_deref().and_then(serve::warning_about) {
+        terminal::print(format!("warning settings: {warning}"))?;
+    }
     let finish = async |(name, check): Check<'_>| {
         let outcome = tokio::time::timeout(CHECK_TIMEOUT, check).await;
         (name, outcome.unwrap_or_else(|_| Err(anyhow!("it does not answer"))))

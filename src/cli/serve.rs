@@ -105,10 +105,8 @@ impl Server {
         // signed with it. Its tokens come from the provider at auth.jwks_url.
         let secret =
             if lacks_secret { random_secret() } else { DataFolder::of(&settings).secret() }?;
-        if secret.len() < ADVISED_SECRET_BYTES {
-            tracing::warn!(
-                "auth.secret is shorter than {ADVISED_SECRET_BYTES} bytes, and may be guessed"
-            );
+        if let Some(warning) = warning_about(&secret) {
+            tracing::warn!("{warning}");
         }
 
         let region = opened.region(&settings)?;
@@ -158,6 +156,12 @@ impl Server {
         drop(opened);
         Ok(())
     }
+}
+
+pub fn warning_about(secret: &str) -> Option<String> {
+    (secret.len() < ADVISED_SECRET_BYTES).then(|| {
+        format!("auth.secret is shorter than {ADVISED_SECRET_BYTES} bytes, and may be guessed")
+    })
 }
 
 pub fn check_tokens(settings: &Settings) -> Result<()> {

@@ -52,3 +52,14 @@ pub fn ordering(order: &Order) -> String {
     let direction = if order.is_descending { " DESC" } else { "" };
     list(order.partition.iter().chain(order.sort), |column| format!("{column}{direction}"))
 }
+
+/// Says that migrations have changed a store that was in the format `from`. A new store has format 0.
+pub fn log_upgrade(store: &str, from: usize, migrations: usize) {
+    if from > 0 && migrations > 0 {
+        let to = from + migrations;
+        tracing::info!(
+            store,
+            "upgraded from format {from} to {to}, which older releases cannot open"
+        );
+    }
+}

@@ -99,8 +99,10 @@ export function actionBar(signal, id) {
     repost.draw(post);
     reply.textContent = `Reply ${(post.thread_count ?? post.reply_count) || ""}`.trim();
     const me = session()?.user;
-    const isUnderOwnPost = post.visibility === "thread" && postOf(post.reply_to?.root_id)?.author.id === me;
-    quote.hidden = !["public", "thread"].includes(post.visibility);
+    // A reply for the whole thread has the audience of the thread's first post, which may not be loaded.
+    const root = post.visibility === "thread" ? postOf(post.reply_to?.root_id) : undefined;
+    const isUnderOwnPost = root?.author.id === me;
+    quote.hidden = !["public", "thread"].includes((root ?? post).visibility);
     repost.element.hidden = quote.hidden && !post.reposted;
     edit.hidden = post.author.id !== me;
     deletion.hidden = edit.hidden && !isUnderOwnPost;

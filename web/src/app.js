@@ -38,7 +38,7 @@ function routeOf(name, id) {
     case "notifications":
       return { draw: notifications, isKept: true };
     case "people":
-      return { draw: (view) => people(view, id) };
+      return { draw: (view) => people(view, id), isKept: true };
     case "operations":
       return { draw: (view) => (who.isAdmin ? operations(view) : [notice("This needs an admin token")]) };
     default: {
@@ -115,7 +115,12 @@ function onKey(event) {
     return;
   const posts = [...document.querySelectorAll("article")];
   const at = posts.findIndex((post) => post.contains(target));
-  const next = { j: posts[at + 1], k: posts[at - 1], n: document.querySelector("textarea") }[key];
+  const firstInSight = posts.find((post) => post.getBoundingClientRect().top >= 0);
+  const next = {
+    j: at < 0 ? firstInSight : posts[at + 1],
+    k: posts[at - 1],
+    n: document.querySelector("textarea"),
+  }[key];
   if (next) event.preventDefault();
   next?.focus();
 }
@@ -128,8 +133,8 @@ on("session", () => {
   show();
 });
 on("viewsOutdated", () => {
-  dropKeptViews();
-  keepBadgeLive();
+  // The feed mends itself, so that the reader keeps their place in it.
+  dropKeptViews((visit) => !visit.route.hasStream);
 });
 addEventListener("hashchange", onAddress);
 addEventListener("keydown", onKey);

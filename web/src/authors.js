@@ -2,7 +2,7 @@
 
 import { jsonOf, send } from "./api.js";
 import { explain, fill, guarded, h, sleep, toast } from "./dom.js";
-import { userMeantBy } from "./finder.js";
+import { sourceMeantBy } from "./finder.js";
 import { channelLink, profileLink } from "./names.js";
 
 /** @typedef {import("./api.js").Schemas["AuthorStatus"]} Author */
@@ -74,9 +74,7 @@ function authorRow(author) {
 function anyAuthor() {
   const id = h("input", { placeholder: "Author", ariaLabel: "Any author's id", required: true });
   const choice = Object.assign(modeChoice("Their mode"), { value: "pull" });
-  const onsubmit = guarded(async () =>
-    setMode({ id: await userMeantBy(id.value), channel: false }, choice.value),
-  );
+  const onsubmit = guarded(async () => setMode(await sourceMeantBy(id.value), choice.value));
   return h("form", { className: "row", onsubmit }, id, choice, h("button", {}, "Set mode"));
 }
 

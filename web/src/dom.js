@@ -65,12 +65,17 @@ export function guarded(action) {
  * @param {() => unknown} action
  */
 export function button(label, action, className = "") {
-  const act = guarded(action);
-  return h(
-    "button",
-    { type: "button", className, onclick: (click) => click.detail > 1 || act(click) },
-    label,
-  );
+  const element = h("button", { type: "button", className }, label);
+  const act = guarded(async () => {
+    element.ariaBusy = "true";
+    try {
+      await action();
+    } finally {
+      element.ariaBusy = "false";
+    }
+  });
+  element.onclick = (click) => click.detail > 1 || act(click);
+  return element;
 }
 
 /**

@@ -7,7 +7,8 @@
  * @property {null} locking The user is locking their account.
  * @property {import("./store.js").Post} posted The user has made this post.
  * @property {null} deleted The user has deleted a post.
- * @property {null} feedGrew The user has followed, unmuted or unblocked, so the feed may lack posts.
+ * @property {null} feedChanged The user has changed a follow, a mute or a block, so the feed may have other posts.
+ * @property {{id: string, isUnfollow: boolean}} authorHidden The user has unfollowed, muted or blocked this user.
  * @property {null} viewsOutdated The views that are kept for going back may show what they no longer should.
  */
 

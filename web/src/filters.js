@@ -25,19 +25,21 @@ export function filterOf(query) {
  * @param {{replies: boolean, reposts: boolean}} shown
  */
 function controls(kind, shown) {
-  const replies = h("input", { type: "checkbox", id: "filter-replies", checked: shown.replies });
-  const reposts = h("input", { type: "checkbox", id: "filter-reposts", checked: shown.reposts });
+  const replies = h("input", { type: "checkbox", id: "filter-replies", defaultChecked: shown.replies });
+  const reposts = h("input", { type: "checkbox", id: "filter-reposts", defaultChecked: shown.reposts });
   const kinds = kindInput({
     id: "filter-kind",
     type: "search",
-    value: kind,
+    defaultValue: kind,
     placeholder: "Any kind",
     ariaLabel: "Only this kind",
-    pattern: ".*",
+    pattern: "[A-Za-z0-9_.,\\- ]*",
+    title: "One or more kinds, like run, swim",
   });
   /** @param {Event} event */
   function apply(event) {
     event.preventDefault();
+    if (!form.reportValidity()) return;
     const query = new URLSearchParams();
     const wanted = kinds.value
       .toLowerCase()
@@ -49,12 +51,18 @@ function controls(kind, shown) {
     if (!reposts.checked) query.set("reposts", "false");
     const [path] = (location.hash || "#/").split("?");
     location.hash = query.size ? `${path}?${query}` : `${path}`;
+    // The new address gets a view of its own. This one is kept for Back, and must show its own filter.
+    form.reset();
   }
-  return h(
+  replies.onchange = reposts.onchange = apply;
+  // A kind applies on Enter, or when it is cleared. If leaving the field applied it, a click elsewhere would be lost.
+  kinds.oninput = (event) => kind && !kinds.value && !(event instanceof InputEvent) && apply(event);
+  const form = h(
     "form",
-    { className: "filters", ariaLabel: "Filters", onchange: apply, onsubmit: apply },
+    { className: "filters", ariaLabel: "Filters", onsubmit: apply },
     h("label", {}, replies, "Replies"),
     h("label", {}, reposts, "Reposts"),
     kinds,
   );
+  return form;
 }

@@ -41,13 +41,22 @@ async function firstKnown(list, readings) {
 }
 
 /** @param {string} typed */
-export async function userMeantBy(typed) {
+async function userMeantBy(typed) {
   const id = typed.trim().replace(/^@\s*/, "");
   // An admin must also find those who block them.
   const list = session()?.isAdmin ? "v1/admin/users" : "v1/users";
   const found = await firstKnown(list, [id, typed.trim(), typed, id.toLowerCase()]);
   if (!found) throw new UnknownId(`Nobody has the id “${id}”.`, id && profileLink(id));
   return found;
+}
+
+/**
+ * A `#` in front makes it a channel.
+ * @param {string} typed
+ */
+export async function sourceMeantBy(typed) {
+  const channel = typed.trim().match(/^#\s*(.+)/)?.[1];
+  return { id: await (channel ? channelMeantBy(channel) : userMeantBy(typed)), channel: Boolean(channel) };
 }
 
 /** @param {string} id It has no `#`. */
@@ -60,20 +69,17 @@ async function channelMeantBy(id) {
 export function finder() {
   const label = "Find a person or a #channel";
   const input = h("input", {
-    placeholder: "Find @id or #channel",
+    placeholder: "@id, #channel",
     ariaLabel: label,
     required: true,
     autocapitalize: "none",
   });
   const result = h("p", { className: "quiet", role: "status" });
   async function search() {
-    const channel = input.value.trim().match(/^#\s*(.+)/)?.[1];
     try {
-      const link = channel
-        ? channelLink(await channelMeantBy(channel))
-        : profileLink(await userMeantBy(input.value));
+      const { id, channel } = await sourceMeantBy(input.value);
       // The user may have gone elsewhere meanwhile.
-      if (form.isConnected) location.hash = link;
+      if (form.isConnected) location.hash = (channel ? channelLink : profileLink)(id);
     } catch (error) {
       // A user or channel exists from the first write that names it, so one can follow an id before it is used.
       const link = error instanceof UnknownId && error.link;

@@ -1,7 +1,7 @@
 // The forms that write or edit a post, or a profile.
 
 import { jsonOf, send } from "./api.js";
-import { button, h } from "./dom.js";
+import { button, h, toast } from "./dom.js";
 import { discardDraft, hasDraft, withDraft } from "./drafts.js";
 import { announce, on } from "./events.js";
 import { MAX_NAME, MAX_TEXT } from "./settings.js";
@@ -81,8 +81,8 @@ export const kindInput = (more) =>
     name: "kind",
     className: "kind",
     autocapitalize: "none",
-    pattern: "[a-z0-9_.\\-]{1,32}",
-    title: "A word in lower case for what a post is, like run or photo",
+    pattern: "[A-Za-z0-9_.\\-]{1,32}",
+    title: "One word for what a post is, like run or photo",
     ...more,
   });
 
@@ -110,12 +110,20 @@ export function composer(
   });
   /** @type {(values: import("./drafts.js").Values, key: string) => Promise<void>} */
   async function publish({ text = "", visibility, kind }, key) {
-    const body = { ...to, text, visibility, kind: kind || undefined, mentions: mentionsIn(text) };
+    const body = {
+      ...to,
+      text,
+      visibility,
+      kind: kind?.toLowerCase() || undefined,
+      mentions: mentionsIn(text),
+    };
     /** @type {Post} */
     const post = await jsonOf(await send("POST", "v1/posts", { body, headers: { "Idempotency-Key": key } }));
     if (!signal.aborted) remember(post, nextVersion());
     announce("posted", post);
     refreshParents(post);
+    // A quote can be written in a view that does not list it.
+    if (to.quote_of) toast("Your quote is posted.");
   }
   // A reply for the whole thread would show a locked account's words to people who do not follow it.
   function narrowAudience() {

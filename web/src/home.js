@@ -8,6 +8,7 @@ import { finder } from "./finder.js";
 import { composer } from "./forms.js";
 import { postList } from "./list.js";
 import { listen } from "./live.js";
+import { idOfCard } from "./post.js";
 import { session } from "./session.js";
 import { LONG_AGO, forget, nextVersion, postOf, refresh } from "./store.js";
 
@@ -107,9 +108,19 @@ export function home({ signal, query, reload }, mode) {
     else if (pill.isConnected) toast("Posted. Your filter keeps it out of this list.");
   }
 
-  function onGrowth() {
+  function offerRefresh() {
     hasMissed = true;
     drawPill();
+  }
+
+  const cards = () => [...list.rows.querySelectorAll("article")];
+
+  /** Others' reposts of an author outlast an unfollow. @param {{id: string, isUnfollow: boolean}} author */
+  function removePostsOf({ id, isUnfollow }) {
+    for (const card of cards()) {
+      const item = postOf(idOfCard(card));
+      if (item?.author.id === id || (!isUnfollow && item?.repost_of?.author.id === id)) card.remove();
+    }
   }
 
   const advice = filter.isSet
@@ -117,7 +128,9 @@ export function home({ signal, query, reload }, mode) {
     : "Write a post, or find someone to follow by their id.";
   const list = postList(signal, load, notice("Nothing here yet", h("p", {}, advice)), pageMark);
   on("posted", onPosted, signal);
-  on("feedGrew", onGrowth, signal);
+  on("feedChanged", offerRefresh, signal);
+  on("authorHidden", removePostsOf, signal);
+  on("viewsOutdated", () => refresh(cards().map(idOfCard)), signal);
   const search = finder();
   const rest = query.size ? `?${query}` : "";
   const modes = tabs([

@@ -61,11 +61,11 @@ export const hasLiveStream = () => [shown, ...kept.values()].some((visit) => vis
 function rememberPlace() {
   const top = scrollY;
   const cards = [...document.querySelectorAll("article")];
-  const anchor = top > 0 ? cards.find((card) => card.getBoundingClientRect().top >= 0) : undefined;
-  const offset = anchor?.getBoundingClientRect().top ?? 0;
+  const places = cards.map((card) => ({ card, offset: card.getBoundingClientRect().top }));
   return () => {
     scrollTo({ top });
-    if (anchor?.isConnected) scrollBy({ top: anchor.getBoundingClientRect().top - offset });
+    const anchor = top > 0 && places.find(({ card, offset }) => offset >= 0 && card.isConnected);
+    if (anchor) scrollBy({ top: anchor.card.getBoundingClientRect().top - anchor.offset });
   };
 }
 
@@ -132,8 +132,7 @@ export async function navigate(route, reload) {
 
   shown = back ?? { key, route, life: new AbortController(), parts: null, onReturn: [] };
   if (back) return restore(back);
-  const loaded = load(shown, reload);
   // A reload leaves the old view in place until the new one is ready.
   if (left?.key !== key) fill(find("main"), loading());
-  await loaded;
+  await load(shown, reload);
 }

@@ -5,6 +5,7 @@ import { refreshBadge } from "./badge.js";
 import { button, counted, fill, h, notice, tag } from "./dom.js";
 import { avatar, nameLink } from "./names.js";
 import { textLink } from "./post.js";
+import { session } from "./session.js";
 import { nextVersion, postOf, remember, watch } from "./store.js";
 import { timeAgo } from "./time.js";
 
@@ -52,7 +53,7 @@ function row(signal, { type, actors: [actor], actor_count, post, created_at, unr
 }
 
 /** @param {import("./navigation.js").View} view */
-export async function notifications({ signal }) {
+export async function notifications({ signal, onReturn, reload }) {
   const rows = h("div", { className: "posts" });
   const more = button("Show older", loadPage, "plain");
   /** @type {string | null} */
@@ -69,11 +70,18 @@ export async function notifications({ signal }) {
   }
 
   const { items, newest_id, unread_count } = await loadPage();
-  // Whoever has already left the view has not seen the list.
-  if (unread_count && !signal.aborted) {
+  // Whoever has already left the view has not seen the list, and neither has a user whom an admin acts as.
+  if (unread_count && !signal.aborted && session()?.user === session()?.owner) {
     // A token that cannot write still gets the list, and its badge stays.
     send("PUT", "v1/me/markers/notifications", { body: { id: newest_id } }).then(refreshBadge, () => {});
   }
+  /** @param {Schemas["Notification"][]} list */
+  const summaryOf = (list) => list.map((it) => [it.type, it.created_at, it.actor_count]).join();
+  onReturn(async () => {
+    /** @type {Schemas["NotificationList"] | null} */
+    const latest = await get("v1/me/notifications").catch(() => null);
+    if (latest && summaryOf(latest.items) !== summaryOf(items)) reload();
+  });
   const isEmpty = !items.length && !cursor;
   return [
     h("h1", {}, "Notifications"),

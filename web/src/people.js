@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { refreshBadge } from "./badge.js";
 import { button, fill, h, notice, tabs } from "./dom.js";
+import { on } from "./events.js";
 import { endlessList } from "./list.js";
 import { avatar, channelLink, nameLink, profileLink } from "./names.js";
 import { setRelation } from "./relations.js";
@@ -119,6 +120,9 @@ export function people(view, name) {
     ({ items }) => items.map((item) => row(view, tab, item)),
     notice(tab.empty),
   );
+  let isOutdated = false;
+  on("feedChanged", () => (isOutdated ||= !list.element.isConnected), view.signal);
+  view.onReturn(() => isOutdated && view.reload());
   return [
     h("h1", {}, "People"),
     tabs(Object.entries(TABS).map(([name, other]) => [other.title, `#/people/${name}`, other === tab])),

@@ -89,7 +89,7 @@ export async function profile(view, id) {
     const counts = [
       counted(user.post_count, "post"),
       counted(user.follower_count, "follower"),
-      `follows ${user.following_count.toLocaleString()}`,
+      `follows\u00a0${user.following_count.toLocaleString()}`,
     ];
     fill(
       head,

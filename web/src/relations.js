@@ -13,11 +13,14 @@ import { announce } from "./events.js";
  * @param {boolean} isIn Whether they are to be in the list.
  */
 export async function setRelation(list, id, isIn) {
+  const hidesPosts = list !== "followers" && isIn === (list === "blocks" || list === "mutes");
   try {
     await send(isIn ? "PUT" : "DELETE", `v1/me/${list}/${encodeURIComponent(id)}`);
+    if (hidesPosts && list !== "channels") announce("authorHidden", { id, isUnfollow: list === "following" });
   } finally {
-    const hidesPosts = isIn === (list === "blocks" || list === "mutes");
-    if (list !== "followers") announce(hidesPosts ? "viewsOutdated" : "feedGrew");
+    // The change may have been made although its answer was lost.
+    if (list !== "followers") announce("feedChanged");
+    if (hidesPosts) announce("viewsOutdated");
   }
 }
 

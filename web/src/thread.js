@@ -1,9 +1,10 @@
 // A post, below the posts that it answers and above its replies.
 
 import { get } from "./api.js";
-import { fill, h, notice } from "./dom.js";
+import { button, fill, h, notice } from "./dom.js";
+import { hasDraft } from "./drafts.js";
 import { on } from "./events.js";
-import { composer } from "./forms.js";
+import { composer, placeOfPost } from "./forms.js";
 import { postList } from "./list.js";
 import { postCard } from "./post.js";
 import { nextVersion, postOf, watch } from "./store.js";
@@ -12,12 +13,14 @@ import { nextVersion, postOf, watch } from "./store.js";
 
 /** The topmost of them links to those above it. */
 const MAX_ANCESTORS = "5";
+const LOCKED_HINT =
+  "Your account is locked. Unless you choose the whole thread, only your followers see your reply.";
 
 /**
  * @param {import("./navigation.js").View} view
  * @param {string} id
  */
-export async function thread({ signal }, id) {
+export async function thread({ signal, onReturn, reload }, id) {
   const path = `v1/posts/${encodeURIComponent(id)}`;
   const asOf = nextVersion();
   /** @type {[Schemas["Post"], Schemas["AncestorList"], Schemas["User"]]} */
@@ -50,17 +53,31 @@ export async function thread({ signal }, id) {
     list.rows.prepend(postCard(signal, reply, nextVersion()));
   }
   on("posted", onPosted, signal);
+  const pill = h("div", { className: "pill", role: "status" });
+  onReturn(async () => {
+    const latest = await replies(null).catch(() => null);
+    if (latest?.items.some((reply) => !list.cardOf(reply.post_id)))
+      fill(pill, button("Show new replies", reload, "primary"));
+  });
 
   // A reply for the whole thread would show a locked account's words to people who do not follow it.
   /** @type {Schemas["Visibility"][]} */
   const audiences = [me.locked ? "followers" : "thread", "thread", "public", "followers", "private"];
   const to = { reply_to: post.post_id };
   const form = h("div", { className: "card" }, composer(signal, { label: "Write a reply", to, audiences }));
-  watch([post.post_id], signal, () => postOf(post.post_id) || fill(form, notice("This post is gone")));
+  const gone = notice("This post is gone");
+  watch([post.post_id], signal, () => {
+    if (postOf(post.post_id)) return;
+    // What the user has typed stays, so that they can copy it.
+    if (hasDraft(placeOfPost(to))) form.prepend(gone);
+    else fill(form, gone);
+  });
   return [
     h("h1", { className: "unseen" }, "A post and its replies"),
     h("div", { className: "list card posts" }, ...above, card),
     form,
+    ...(me.locked ? [h("p", { className: "quiet" }, LOCKED_HINT)] : []),
+    pill,
     list.element,
   ];
 }

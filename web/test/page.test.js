@@ -5,7 +5,7 @@ import { test } from "node:test";
 
 import { Fanline, mintToken } from "../../clients/typescript/dist/index.js";
 import { SECRET, run, serve } from "../../testbed/server.js";
-import { MARKUP, THROUGH_NGINX, browser, press, site, texts } from "./support.js";
+import { MARKUP, THROUGH_NGINX, browser, eventually, press, site, texts } from "./support.js";
 
 test("post, see the pill, scroll past the cap, and block", async (t) => {
   const { url, api, open } = await site(t, { FANLINE_TIMELINES_CAP: "30" });
@@ -132,6 +132,8 @@ test("a server lets nobody in without a token, and its faults are shown", async 
   await page.getByRole("link", { name: "Ranked" }).click();
   await page.getByText("The server does not answer.").waitFor();
   await server.restart();
+  // A proxy takes a moment to try its nodes again.
+  await eventually(() => page.evaluate(async () => (await fetch("readyz")).status), 200);
   await press(page, "Try again");
   await page.getByText("Nothing here yet").waitFor();
 });

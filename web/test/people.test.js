@@ -131,3 +131,15 @@ test("a request that was accepted although the answer was lost can no longer be 
   await (await holdAnswer(page, "PUT", /followers/, () => press(page, "Accept"))).lose();
   await page.getByText("Nobody is waiting to follow you").waitFor();
 });
+
+test("an admin who looks at a user's notifications leaves them unread", async (t) => {
+  const { api, pageOf } = await site(t);
+  await api.follow("bo");
+  const page = await pageOf("root", "#/notifications");
+  const writes = [];
+  page.on("request", (request) => request.method() === "PUT" && writes.push(request.url()));
+  await page.getByLabel("Act as").selectOption("bo");
+  await page.getByText("followed you").waitFor();
+  const { unread_count } = await api.as("bo").call("GET /v1/me/notifications");
+  assert.deepEqual([unread_count, writes], [1, []]);
+});

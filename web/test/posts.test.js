@@ -168,3 +168,58 @@ test("filters hold for pages, for the stream and through a reload", async (t) =>
   await press(page, "Post");
   await eventually(() => texts(page), ["my swim", "a ride"]);
 });
+
+test("after a mute, Back finds the same place without that author's posts", async (t) => {
+  const { api, post, pageOf } = await site(t);
+  for (const id of ["bo", "cy"]) await api.as("ana").follow(id);
+  for (let n = 0; n < 40; n++) await post(n % 4 ? "bo" : "cy", `post ${n}.`);
+  const page = await pageOf("ana");
+  const kept = card(page, "post 29.");
+  await kept.evaluate((element) => element.scrollIntoView({ block: "start" }));
+  await page.evaluate(() => scrollBy({ top: -60 }));
+  const before = (await kept.boundingBox()).y;
+  await go(card(page, "post 28."), "cy");
+  await press(page, "Mute");
+  await buttonOf(page, "Unmute").waitFor();
+  await page.goBack();
+  await buttonOf(page, "Refresh the feed").waitFor();
+  assert.ok(Math.abs((await kept.boundingBox()).y - before) <= 1);
+  assert.equal(await page.getByRole("link", { name: "cy", exact: true }).count(), 0);
+});
+
+test("a view that Back brings again shows its own filter, and offers what is new", async (t) => {
+  const { url, api, post, pageOf } = await site(t);
+  const id = await post("bo", "first");
+  const page = await pageOf("ana", "#/user/bo");
+  await card(page, "first").waitFor();
+  await page.getByLabel("Only this kind").fill("run");
+  await page.getByLabel("Replies").click();
+  await page.getByText("No post passes your filter").waitFor();
+  await page.goBack();
+  await card(page, "first").waitFor();
+  assert.ok(await page.getByLabel("Replies").isChecked());
+  assert.equal(await page.getByLabel("Only this kind").inputValue(), "");
+
+  await page.goto(`${url}/#/post/${id}`);
+  await page.getByText("No replies yet").waitFor();
+  await go(page, "Notifications");
+  await page.getByText("No notifications yet").waitFor();
+  await go(page, "People");
+  await page.getByText("You follow nobody yet").waitFor();
+  await post("bo", "second", { reply_to: id });
+  await api.as("cy").follow("ana");
+  await page.goBack();
+  await page.getByText("followed you").waitFor();
+  await page.goBack();
+  await press(page, "Show new replies");
+  await card(page, "second").waitFor();
+
+  await page.getByLabel("Write a reply").fill("too late");
+  await go(page, "People");
+  await api.as("bo").call("DELETE /v1/posts/{id}", { id });
+  await page.goBack();
+  await page.getByText("This post is gone").waitFor();
+  assert.equal(await page.getByLabel("Write a reply").inputValue(), "too late");
+  await page.goto(`${url}/#/user/100%`);
+  await page.getByText("That did not load").waitFor();
+});

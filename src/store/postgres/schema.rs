@@ -13,6 +13,7 @@ use super::params::typed;
 use super::pool::NO_TIMEOUTS;
 use super::{HAS_RUNNING_NODES, OpenError, routines};
 use crate::log_limiter::LogLimiter;
+use crate::store::sql::log_upgrade;
 use crate::store::{Found, LEASE};
 
 /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes.
@@ -188,7 +189,9 @@ impl Schema {
             refuse!("it is of another release; start this release in the writing region first");
         }
         if permission == Permission::Read && !missing.is_empty() {
-            refuse!("it is of an older release; use that release, or upgrade a node first");
+            refuse!(
+                "it is of an older release; use that release's binary, or take a backup with it and then upgrade"
+            );
         }
         if version > 0 && !missing.is_empty() {
             self.wait_for_nodes_to_stop(&tx).await?;
@@ -208,6 +211,8 @@ impl Schema {
         if !is_current {
             run(&routines()).await?;
         }
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        log_upgrade(name, version, missing.len());
+        Ok(())
     }
 }

@@ -2,6 +2,8 @@
 
 use rusqlite::{Connection, TransactionBehavior};
 
+use crate::store::sql::log_upgrade;
+
 /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: &[&str] = &[
     include_str!("sql/001_initial.sql"),
@@ -53,5 +55,7 @@ pub fn migrate(db: &mut Connection) -> Result<(), OpenError> {
         tx.pragma_update(None, "user_version", reached)?;
         tx.pragma_update(None, "application_id", APPLICATION_ID)?;
     }
-    Ok(tx.commit()?)
+    tx.commit()?;
+    log_upgrade(db.path().unwrap_or_default(), version as usize, missing.len());
+    Ok(())
 }

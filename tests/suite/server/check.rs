@@ -37,6 +37,8 @@ fn it_tells_what_a_folder_has_and_changes_nothing() {
     let check = || folder.command("check");
     check_passes(&mut check(), "store.data", "no store yet");
     assert!(!folder.path("fanline-data").exists());
+    let with_short_secret = check().env("FANLINE_AUTH_SECRET", "short").output().unwrap().stdout;
+    assert!(String::from_utf8(with_short_secret).unwrap().contains("may be guessed"));
     let server = folder.serve();
     check_passes(&mut check(), "store.data", "this release's format");
     check_passes(check().env("FANLINE_HTTP_LISTEN", &server.address), "http.listen", "in use");

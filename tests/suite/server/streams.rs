@@ -349,7 +349,10 @@ fn the_page_and_all_that_it_names_come_from_the_binary_under_a_strict_policy() {
     for file in files.map(Result::unwrap) {
         let path = format!("GET /web/{}", file.file_name().display()).replace("web/index.html", "");
         let answer = client.call(&path);
-        assert_eq!(answer.text, std::fs::read_to_string(file.path()).unwrap(), "{path}");
+        let settings =
+            r#"<html data-max-text="5000" data-max-name="200" data-heartbeat-ms="15000""#;
+        let expected = std::fs::read_to_string(file.path()).unwrap().replace("<html", settings);
+        assert_eq!(answer.text, expected, "{path}");
         assert!(
             answer.headers["content-security-policy"]
                 .as_bytes()

@@ -79,7 +79,7 @@ class Fanline:
         """A client on the same connections, whose admin token acts as this user."""
         # Without the header, the request would act as the admin token's own user.
         if not isinstance(user, str) or not user:
-            raise ValueError(f"as_user needs a user's id, not {user!r}")
+            raise ValueError(f"as_user needs a user's id as a string, not {user!r}")
         other = copy(self)
         other._user = user
         return other

@@ -33,6 +33,8 @@ const LOG_BYTES: &str = "fanline_log_read_bytes_total";
 const LAG: &str = "fanline_applier_lag_seconds";
 const PACED_POSTS_A_SECOND: f64 = 1_000.0;
 const PACED_CLIENTS: usize = 256;
+/// A burst has a size and not a length, so that it fits in `store.overlay` however fast the machine is.
+const BURST_POSTS_PER_NODE: usize = 20_000;
 /// While the applier is further behind than this, the load that keeps its lag level pauses.
 const LEVEL_LAG_SECONDS: f64 = 2.0;
 const FIRST_PAGES: usize = 300;
@@ -366,13 +368,14 @@ impl Deployment {
 
     async fn burst(&self, run: &mut Run) -> Result<()> {
         run.say("posting in a burst");
-        let (length, name) = (run.round * 5, &self.pair.workload.name);
-        let burst = self.pair.spend(self.pair.post(Pace::FlatOut(length))).await?;
+        let name = &self.pair.workload.name;
+        let pace = Pace::Count(BURST_POSTS_PER_NODE / run.scale);
+        let burst = self.pair.spend(self.pair.post(pace)).await?;
         let ended = Instant::now();
         self.settle().await?;
         let measure = format!(
-            "Durable posts a second for {} s, 64 clients a node, fan-out paused",
-            length.as_secs()
+            "Durable posts a second in a burst of {}, 64 clients a node, fan-out paused",
+            burst.done
         );
         run.report.alone(name, &measure, burst.done / burst.seconds);
         run.report.alone(

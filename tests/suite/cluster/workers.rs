@@ -117,7 +117,9 @@ fn workers_share_the_buckets_and_answer_only_operators() {
     workers[0].admin().done("POST /v1/admin/fanout/resume");
     backlog.check(&redis);
     assert!(workers.iter().all(|worker| inserts(worker) > FANS * POSTS / 3));
-    assert_eq!(status(&backlog.api)["node"], serde_json::json!({ "role": "api", "buckets": 0 }));
+    let (api, worker) = (&status(&backlog.api)["node"], &status(&workers[0])["node"]);
+    assert!(api["role"] == "api" && api["buckets"] == 0, "{api}");
+    assert_ne!(api["name"], worker["name"]);
     workers[0].user("ana").call("GET /v1/feed/home").problem(404, "not_found", "role fanout");
     workers[0].user("ana").get("/readyz");
 

@@ -118,7 +118,7 @@ fn workers_share_the_buckets_and_answer_only_operators() {
     backlog.check(&redis);
     assert!(workers.iter().all(|worker| inserts(worker) > FANS * POSTS / 3));
     let (api, worker) = (&status(&backlog.api)["node"], &status(&workers[0])["node"]);
-    assert!(api["role"] == "api" && api["buckets"] == 0, "{api}");
+    assert_eq!(*api, serde_json::json!({ "role": "api", "buckets": 0, "name": api["name"] }));
     assert_ne!(api["name"], worker["name"]);
     workers[0].user("ana").call("GET /v1/feed/home").problem(404, "not_found", "role fanout");
     workers[0].user("ana").get("/readyz");

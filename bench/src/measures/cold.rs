@@ -84,7 +84,7 @@ async fn first_read_at_once_ms(server: &Server) -> Result<f64> {
     until_idle(server.process.id()).map(|()| took)
 }
 
-/// A core that has been idle is slower for a moment, so both sides are timed after a rest and without one.
+/// A core that has been idle is slower for a moment, so both sides are timed after a pause and without one.
 pub async fn first_reads(
     run: &mut Run,
     data: &Data,
@@ -106,9 +106,9 @@ pub async fn first_reads(
     let (name, [read, query], [at_once]) =
         (&data.workload.name, medians(&rounds), medians(&at_once));
     let back_to_back = ("warm PostgreSQL, back to back", back_to_back);
-    run.report.beside(name, FIRST_READ, read, ("warm PostgreSQL, in turn", query));
+    run.report.beside(name, FIRST_READ, read, ("warm PostgreSQL, also after a pause", query));
     run.report.beside(name, "The same", read, back_to_back);
-    run.report.beside(name, "The same, without a rest before it", at_once, back_to_back);
+    run.report.beside(name, "The same, without a pause", at_once, back_to_back);
     server.check().await.map(drop)
 }
 

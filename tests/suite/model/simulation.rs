@@ -491,8 +491,12 @@ impl Simulation {
     async fn converge(&mut self) {
         self.record.trace.push("Converge".into());
         (self.failure_rate, self.ranker_failure_rate) = (0.0, 0.0);
+        // Both branches finish the history's own writes. One that is still under way on the other node, such as
+        // a pause, could otherwise commit after the write below that is meant to undo it.
         if self.rig.reading_region.is_some() {
             self.converge_reading_region().await;
+        } else {
+            self.drain().await;
         }
         self.write(Write::SetPaused(false));
         self.write(Write::Tune(TuningEdit([None, None, None, Some(None)])));

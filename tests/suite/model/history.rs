@@ -277,7 +277,8 @@ impl History {
                     world.forget_notifications_of(user, self.events[0].position.get());
                     let was_locked = world.locked.remove(user);
                     for post in world.audiences.values_mut().filter(|post| post.author == user) {
-                        post.was_open.get_or_insert(post.visibility == "public" && !was_locked);
+                        let was_open = post.was_open.unwrap_or(post.visibility == "public");
+                        post.was_open = Some(was_open && !was_locked);
                         post.original = None;
                     }
                     world.names.insert(user, None);

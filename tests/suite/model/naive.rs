@@ -77,7 +77,7 @@ pub struct Audience {
     pub author: User,
     pub visibility: &'static str,
     pub root: Option<u64>,
-    /// Once its author has been erased: whether everyone could see it until then.
+    /// Once its author has been erased: whether it was public, and the author was not locked at any erasure since.
     pub was_open: Option<bool>,
     /// The private channel of the post or of its root.
     pub club: Option<Channel>,

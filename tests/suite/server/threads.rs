@@ -202,6 +202,24 @@ pub fn an_account_is_a_stranger_from_the_start_of_its_erasure_and_its_streams_en
 }
 
 #[test]
+fn a_thread_stays_open_only_if_its_author_was_locked_at_none_of_their_erasures() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    let cases = [("never", [false, false]), ("first", [true, false]), ("second", [false, true])];
+    let is_open = cases.map(|(id, locks)| {
+        let author = server.user(id);
+        let reply = reply(&server.user("fan"), &author.post("root"), "hi", "public");
+        for locked in locks {
+            // It is refused until the earlier erasure has ended.
+            eventually(|| author.patch("/v1/me", json!({ "locked": locked })).status == 200);
+            author.done("DELETE /v1/me");
+        }
+        sees(&server.user("stranger"), &reply)
+    });
+    assert_eq!(is_open, [true, false, false]);
+}
+
+#[test]
 fn an_erasure_in_a_dump_of_version_1_does_not_open_a_locked_accounts_thread() {
     let (source, folder) = (Folder::new(), Folder::new());
     let server = source.serve();
